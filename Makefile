@@ -1,0 +1,35 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: install demo test test-slow lint
+
+install: .venv/installed
+
+demo: .venv/installed
+	$(BIN)/rerunwatch demo
+
+test: .venv/installed-test
+	$(BIN)/pytest -q -n 3
+
+test-slow: .venv/installed-test
+	$(BIN)/pytest -q -m slow
+
+# mypy finds a package by its folder's name, so it gets links named as the installed package is.
+lint: .venv/installed-lint
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	mkdir -p build/typing/rerunwatch
+	ln -sfn ../../../core build/typing/rerunwatch/core
+	ln -sfn ../../../daemon build/typing/rerunwatch/daemon
+	$(BIN)/mypy
+
+$(BIN)/python:
+	$(PYTHON) -m venv .venv
+
+.venv/installed: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --editable .
+	touch $@
+
+.venv/installed-%: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --editable '.[$*]'
+	touch $@

@@ -1,0 +1,1 @@
+"""The method: packets in, airings out. No asyncio, Redis, MQTT or clock."""
