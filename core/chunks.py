@@ -1,0 +1,150 @@
+"""A source's bytes as they arrive, with what its transport knows about them."""
+
+import threading
+from collections import deque
+from collections.abc import Callable, Generator, Iterator
+from dataclasses import dataclass
+from datetime import datetime
+
+from rerunwatch.core.errors import MediaError
+
+# Whole transport packets, and few enough to stay in the processor's cache while they are copied.
+CHUNK_BYTES = 188 * 1400
+
+
+class SourceEnded(MediaError):
+    """A live source was closed in good order by its sender."""
+
+
+@dataclass(frozen=True)
+class Break:
+    """The bytes that follow do not continue the ones before."""
+
+    lost_s: float = 0.0  # how much is known to be missing
+    new_clock: bool = False  # the timestamps that follow say nothing about the time between
+
+
+# A datetime is the date of the first picture in the bytes that follow it.
+Item = bytes | datetime | Break
+
+
+class Watchdog:
+    """Notices that bytes keep coming and video does not.
+
+    It counts periods that ran out while the source was being read, so a reader that pauses is
+    not taken for a source that stalls.
+    """
+
+    _PERIODS = 4
+
+    def __init__(self, timeout_s: float) -> None:
+        self.idle_periods = 0  # whoever gets video sets this back to zero
+        self._period_s = timeout_s / self._PERIODS
+        self._timer: threading.Timer | None = None
+
+    def has_expired(self) -> bool:
+        if self._timer is None or self._timer.finished.is_set():
+            self.idle_periods += 1
+            self._timer = threading.Timer(self._period_s, lambda: None)
+            self._timer.daemon = True
+            self._timer.start()
+        return self.idle_periods > self._PERIODS
+
+    def close(self) -> None:
+        if self._timer:
+            self._timer.cancel()
+
+
+class Chunks:
+    """Bytes in runs, from one break to the next.
+
+    A failure ends the bytes and is kept in `failure`, so that everything that arrived before it
+    is still delivered.
+    """
+
+    def __init__(self, items: Iterator[Item], watchdog: Watchdog | None) -> None:
+        self.failure: MediaError | None = None
+        self.stalled = False
+        self._items = items
+        self._watchdog = watchdog
+        self._waiting: deque[Item] = deque()
+
+    def take(self) -> bytes | datetime | None:
+        """The next item of this run, or None at its end."""
+        item = self._waiting.popleft() if self._waiting else self._receive()
+        if isinstance(item, Break):
+            self._waiting.appendleft(item)
+            return None
+        return item
+
+    def peek(self, size: int) -> bytes:
+        """The next `size` bytes of this run, or all that it has, without taking them."""
+        items, head = [], b""
+        while len(head) < size and (item := self.take()) is not None:
+            items.append(item)
+            if isinstance(item, bytes):
+                head += item[:size]
+        self._waiting.extendleft(reversed(items))
+        return head[:size]
+
+    def next_run(self) -> Break | None:
+        """Skip to the next run and return the break before it, or None if there is none."""
+        while self.take() is not None:
+            pass
+        item = self._waiting.popleft() if self._waiting else None
+        return item if isinstance(item, Break) else None
+
+    def _receive(self) -> Item | None:
+        if self.failure or self.stalled:
+            return None
+        if self._watchdog and self._watchdog.has_expired():
+            self.stalled = True
+            return None
+        try:
+            return next(self._items, None)
+        except MediaError as error:
+            self.failure = error
+            return None
+
+
+class ChunkFile:
+    """Presents items to FFmpeg as a file that cannot seek.
+
+    PyAV swallows a KeyboardInterrupt that is raised in `read`. So `read` resumes a generator,
+    which is inside its `try` from the first instruction, and `raise_caught` raises it afterwards.
+    """
+
+    def __init__(
+        self, items: Iterator[bytes | datetime], on_date: Callable[[int, datetime], None]
+    ) -> None:
+        self._caught: BaseException | None = None
+        reads = self._reads(items, on_date)
+        next(reads)
+        self.read = reads.send
+
+    def raise_caught(self) -> None:
+        if self._caught:
+            raise self._caught
+
+    def _reads(
+        self, items: Iterator[bytes | datetime], on_date: Callable[[int, datetime], None]
+    ) -> Generator[bytes, int, None]:
+        position = 0
+        try:
+            size = yield b""
+            for item in items:
+                if isinstance(item, datetime):
+                    on_date(position, item)
+                    continue
+                start = 0
+                while start < len(item):
+                    piece = item[start : start + size]
+                    start += len(piece)
+                    size = yield piece
+                position += start
+        except GeneratorExit:
+            raise
+        except BaseException as error:
+            self._caught = error
+        while True:
+            yield b""

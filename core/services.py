@@ -1,0 +1,73 @@
+"""The services of a source, and choosing among them."""
+
+import unicodedata
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from rerunwatch.core.errors import MediaError
+
+NO_VIDEO = "has no video (audio or data only)"
+NOT_SENT = "lists video but sends none"
+SCRAMBLED = "is scrambled"
+UNDECODABLE = "has video that does not decode"
+
+
+class AmbiguousService(MediaError):
+    """More than one service fits the choice. The message lists them."""
+
+
+@dataclass(frozen=True)
+class Service:
+    """One channel of a source. Whatever is not MPEG-TS has one, with no number, name or PID."""
+
+    number: int | None = None  # the PID, in a transport stream that has no tables
+    name: str = ""
+    pid: int | None = None
+    codec: str | None = None
+    width: int | None = None
+    height: int | None = None
+    problem: str | None = None  # why it cannot be watched
+
+    @property
+    def watchable(self) -> bool:
+        return self.problem is None
+
+    @property
+    def label(self) -> str:
+        return f"{self.number} ({self.name})" if self.name else str(self.number)
+
+
+def number_in(choice: str) -> int | None:
+    """The service number that a choice spells, in decimal or as 0x..., if it does."""
+    try:
+        return int(choice, 16 if choice.strip().lower().startswith("0x") else 10)
+    except ValueError:
+        return None
+
+
+def choose(choice: str | None, services: Sequence[Service]) -> Service:
+    """The service with this number or name; with no choice, the only one to be watched."""
+    if choice is None:
+        found = [service for service in services if service.watchable]
+        found = found or [service for service in services if service.problem == SCRAMBLED][:1]
+        if not found:
+            listed = any(service.problem == NOT_SENT for service in services)
+            raise MediaError(NOT_SENT if listed else NO_VIDEO)
+        if len(found) > 1:
+            raise AmbiguousService(f"carries several services; choose one of {_list(found)}")
+        return found[0]
+    found = [service for service in services if service.number == number_in(choice)]
+    found = found or [service for service in services if _fold(service.name) == _fold(choice)]
+    if not found:
+        raise MediaError(f"has no service {choice!r}; it carries {_list(services) or 'none'}")
+    if len(found) > 1:
+        raise AmbiguousService(f"has several services named {choice!r}: {_list(found)}")
+    return found[0]
+
+
+def _list(services: Sequence[Service]) -> str:
+    return ", ".join(service.label for service in services)
+
+
+def _fold(name: str) -> str:
+    return "".join(unicodedata.normalize("NFKC", name).casefold().split())

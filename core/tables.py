@@ -1,0 +1,183 @@
+"""The tables of a transport stream: PAT and PMT (ISO 13818-1), and DVB's SDT (EN 300 468)."""
+
+import re
+import unicodedata
+import zlib
+from collections.abc import Iterator, Mapping
+
+PAT_PID, SDT_PID, NULL_PID = 0x00, 0x11, 0x1FFF
+MPEG2, H264, HEVC = 0x02, 0x1B, 0x24
+VIDEO_TYPES = {
+    0x01: "mpeg2video",
+    MPEG2: "mpeg2video",
+    0x10: "mpeg4",
+    H264: "h264",
+    HEVC: "hevc",
+    0x33: "vvc",
+    0xEA: "vc1",
+}
+_REVERSED_BITS = bytes(int(f"{byte:08b}"[::-1], 2) for byte in range(256))
+# ISO 6937 writes an accent, from 0xC1 on, before its letter.
+_ACCENTS = (
+    "\u0300\u0301\u0302\u0303\u0304\u0306\u0307\u0308\u0308\u030a\u0327\u0332\u030b\u0328\u030c"
+)
+_ISO_6937_LETTERS = str.maketrans("áèéêñøùúû", "ÆŁØŒæłøœß")
+
+
+class Tables:
+    """What a transport stream says about its services, kept up to date packet by packet."""
+
+    def __init__(self) -> None:
+        self.pmt_pids: dict[int, int] = {}  # by service number
+        self.streams: dict[int, dict[int, int]] = {}  # by service number: each PID's stream type
+        self.names: dict[int, str] = {}
+        self.pids = {PAT_PID, SDT_PID}  # where tables are found
+        self.has_names = False
+        self._parts: dict[tuple[int, int], bytes] = {}  # PAT and SDT sections, by table and number
+        self._unfinished: dict[int, bytes] = {}
+        self._repeated: dict[int, bytes] = {}  # the last payload, if it was a table by itself
+
+    @property
+    def complete(self) -> bool:
+        """Whether every service's streams are known."""
+        return bool(self.pmt_pids) and self.pmt_pids.keys() == self.streams.keys()
+
+    def read(self, pid: int, packet: bytes) -> bool:
+        """Take in a packet from one of `pids`. Returns whether it said anything new."""
+        if packet[4:] == self._repeated.get(pid):
+            return False
+        self._repeated.pop(pid, None)
+        payload = payload_of(packet)
+        earlier = self._unfinished.pop(pid, b"")
+        if not packet[1] & 0x40 or not payload:
+            return bool(earlier) and self._read_sections(pid, earlier + payload)
+        start = 1 + payload[0]
+        changed = bool(earlier) and self._read_sections(pid, earlier + payload[1:start])
+        self._unfinished.pop(pid, None)
+        changed |= self._read_sections(pid, payload[start:])
+        if pid not in self._unfinished:
+            self._repeated[pid] = packet[4:]
+        return changed
+
+    def _read_sections(self, pid: int, data: bytes) -> bool:
+        changed = False
+        while data and data[0] != 0xFF:
+            end = 3 + _length(data, 1)
+            if len(data) < max(end, 3):
+                self._unfinished[pid] = data
+                break
+            section, data = data[:end], data[end:]
+            is_current = end >= 12 and section[5] & 1
+            if is_current and _crc(section[:-4]) == section[-4:]:
+                changed |= self._read_section(pid, section[:-4])
+        return changed
+
+    def _read_section(self, pid: int, section: bytes) -> bool:
+        table, number = section[0], int.from_bytes(section[3:5])
+        if table == 0x02 and self.pmt_pids.get(number) == pid:
+            entries = _entries(section, 12 + _length(section, 10))
+            streams = {_pid(entry, 1): entry[0] for entry in entries}
+            changed = self.streams.get(number) != streams
+            self.streams[number] = streams
+            return changed
+        if (pid, table) not in ((PAT_PID, 0x00), (SDT_PID, 0x42)):
+            return False
+        if self._parts.get((table, section[6])) == section:
+            return False
+        self._parts[table, section[6]] = section
+        parts = [self._parts.get((table, index), b"") for index in range(section[7] + 1)]
+        if table == 0x00:
+            self._read_pat(b"".join(part[8:] for part in parts))
+        else:
+            self.names = dict(name for part in parts for name in _service_names(part))
+            self.has_names = all(parts)
+        return True
+
+    def _read_pat(self, data: bytes) -> None:
+        listed = {
+            int.from_bytes(data[at : at + 2]): _pid(data, at + 2) for at in range(0, len(data), 4)
+        }
+        listed.pop(0, None)  # the network's own table
+        self.streams = {n: s for n, s in self.streams.items() if listed.get(n) == self.pmt_pids[n]}
+        self.pmt_pids = listed
+        self.pids = {PAT_PID, SDT_PID, *listed.values()}
+        self._repeated.clear()
+
+
+def payload_of(packet: bytes) -> bytes:
+    return packet[5 + packet[4] :] if packet[3] & 0x20 else packet[4:]
+
+
+def write_tables(streams: Mapping[int, int]) -> bytes:
+    """A PAT and a PMT for one service with these PIDs and stream types."""
+    pmt_pid = next(pid for pid in range(0x20, NULL_PID) if pid not in streams)
+    entries = b"".join(
+        bytes([kind]) + (0xE000 | pid).to_bytes(2) + b"\xf0\0" for pid, kind in streams.items()
+    )
+    pat = write_section(PAT_PID, 0x00, 1, b"\0\1" + (0xE000 | pmt_pid).to_bytes(2))
+    return pat + write_section(pmt_pid, 0x02, 1, b"\xff\xff\xf0\0" + entries)
+
+
+def write_section(pid: int, table: int, number: int, body: bytes) -> bytes:
+    """The transport packets of a table that has one section."""
+    section = bytes([table]) + (0xB000 | len(body) + 9).to_bytes(2) + number.to_bytes(2)
+    section += b"\xc1\0\0" + body
+    data = b"\0" + section + _crc(section)
+    return b"".join(
+        b"G"
+        + (pid | (0 if start else 0x4000)).to_bytes(2)
+        + bytes([0x10 | count % 16])
+        + data[start : start + 184].ljust(184, b"\xff")
+        for count, start in enumerate(range(0, len(data), 184))
+    )
+
+
+def decode_text(data: bytes) -> str:
+    """A DVB string, whose first bytes name its character set (EN 300 468, annex A)."""
+    if data[:1] >= b" ":
+        text = re.sub(
+            "([\xc1-\xcf])(.)",
+            lambda match: match[2] + _ACCENTS[ord(match[1]) - 0xC1],
+            data.decode("latin-1").translate(_ISO_6937_LETTERS),
+        )
+    else:
+        first = int.from_bytes(data[:1])
+        part, start = (int.from_bytes(data[1:3]), 3) if first == 0x10 else (first + 4, 1)
+        others = {0x11: "utf-16-be", 0x12: "euc-kr", 0x13: "gb2312", 0x14: "utf-16-be"}
+        is_8859 = 1 <= part <= 15 and part != 12
+        text = data[start:].decode(
+            f"iso8859-{part}" if is_8859 else others.get(first, "utf-8"), "replace"
+        )
+    return "".join(filter(str.isprintable, unicodedata.normalize("NFC", text))).strip()
+
+
+def _service_names(section: bytes) -> Iterator[tuple[int, str]]:
+    for entry in _entries(section, 11):
+        descriptors = entry[5:]
+        while len(descriptors) >= 2:
+            tag, body = descriptors[0], descriptors[2 : 2 + descriptors[1]]
+            if tag == 0x48 and len(body) >= 3:  # its type, its provider's name, then its own
+                yield int.from_bytes(entry[:2]), decode_text(body[3 + body[1] :])
+            descriptors = descriptors[2 + len(body) :]
+
+
+def _entries(section: bytes, start: int) -> Iterator[bytes]:
+    """The entries of a PMT or SDT: five bytes that end in the length of their descriptors."""
+    while start + 5 <= len(section):
+        end = start + 5 + _length(section, start + 3)
+        yield section[start:end]
+        start = end
+
+
+def _length(data: bytes, at: int) -> int:
+    return int.from_bytes(data[at : at + 2]) & 0x0FFF
+
+
+def _pid(data: bytes, at: int) -> int:
+    return int.from_bytes(data[at : at + 2]) & 0x1FFF
+
+
+def _crc(data: bytes) -> bytes:
+    """MPEG-2's CRC, which is zlib's with every bit order reversed and no final inversion."""
+    crc = zlib.crc32(data.translate(_REVERSED_BITS)) ^ 0xFFFFFFFF
+    return crc.to_bytes(4, "little").translate(_REVERSED_BITS)
