@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from fractions import Fraction
-from typing import Any
+from typing import Any, cast
 
 import av
 from av.container import Flags, InputContainer
@@ -51,7 +51,7 @@ def open_container(
         file, "r", container_options=options, metadata_errors="replace", **settings
     )
     # Making up timestamps can make FFmpeg read ahead without limit. The timeline does it instead.
-    container.flags &= ~Flags.gen_pts.value
+    container.flags &= ~cast(int, Flags.gen_pts.value)
     return container
 
 

@@ -10,13 +10,16 @@ from collections.abc import Iterable, Iterator
 from fractions import Fraction
 from itertools import islice, pairwise
 from statistics import median_low
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, Any
 
 import av
 
 from rerunwatch.core.chunks import Break
 
-Packet: TypeAlias = "av.Packet[Any]"
+if TYPE_CHECKING:  # it is generic only in PyAV's stubs
+    Packet = av.Packet[Any]
+else:
+    Packet = av.Packet
 
 LONGEST_LOSS_S = 3600.0  # a longer step is a new clock, whatever else speaks for lost data
 _REORDER = 18  # pictures by which decoding order can differ from presentation order
