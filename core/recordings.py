@@ -1,0 +1,90 @@
+"""The pipeline run over a file, as fast as it decodes."""
+
+from collections.abc import Callable, Iterator
+from math import inf
+from os import PathLike, fspath
+
+from rerunwatch.core.airing import Event
+from rerunwatch.core.analyser import Analyser
+from rerunwatch.core.batch import Batch
+from rerunwatch.core.errors import MediaError
+from rerunwatch.core.library import Library
+from rerunwatch.core.matcher import Matcher
+from rerunwatch.core.pictures import Span
+from rerunwatch.core.reference import ReferenceBuilder
+from rerunwatch.core.shots import Shot, ShotCloser
+from rerunwatch.core.signatures import Signatures
+from rerunwatch.core.source import Source
+from rerunwatch.core.survey import MASTERING_CODECS, Survey
+from rerunwatch.core.views import FULL, View, own_view
+
+Path = str | PathLike[str]
+Progress = Callable[[float, float | None], None] | None
+_EARLY_S = 0.001  # a time that a user typed may be rounded to just after its picture
+
+
+def batches(source: Source, analyser: Analyser, progress: Progress = None) -> Iterator[Batch]:
+    duration_s = source.duration_s
+    for packet in source.packets():
+        if batch := analyser.push(packet):
+            yield batch
+            if progress:
+                progress(batch.newest_s, duration_s)
+    if batch := analyser.flush():
+        yield batch
+    else:
+        raise MediaError("has no picture that can be decoded")
+
+
+def scan(path: Path, library: Library, progress: Progress = None) -> Iterator[Event]:
+    """The events that watching this recording as a live feed would raise."""
+    analyser, matcher = Analyser(), Matcher(library)
+    with Source(fspath(path)) as source:
+        for batch in batches(source, analyser, progress):
+            yield from matcher.push(batch)
+            analyser.review(matcher.wanted)
+    yield from matcher.flush()
+
+
+def find_shots(path: Path, progress: Progress = None) -> Iterator[Shot]:
+    closer = ShotCloser()
+    with Source(fspath(path)) as source:
+        for batch in batches(source, Analyser(every_picture=True), progress):
+            yield from closer.push(batch)
+    yield from closer.flush()
+
+
+def make_signatures(
+    path: Path, *, in_s: float | None = None, out_s: float | None = None, progress: Progress = None
+) -> Signatures:
+    """A reference's signatures. In and out points that are not given are found."""
+    if (in_s or 0) < 0 or (out_s is not None and out_s <= (in_s or 0)):
+        raise MediaError("needs an in point of 0 or more, and an out point after it")
+    survey, builder, analyser = Survey(), None, Analyser(every_picture=True)
+    with Source(fspath(path)) as source:
+        for batch in batches(source, analyser, progress):
+            builder = builder or ReferenceBuilder(own_view(batch.aspect))
+            builder.push(batch)
+            survey.push(batch)
+            length_s = batch.newest_s + batch.picture_s
+    builder = builder or ReferenceBuilder(FULL)
+    if max(in_s or 0, out_s or 0) > length_s + 0.1:
+        raise MediaError(f"lasts only {length_s:.2f} s, less than its in or out point")
+    mastered = analyser.codec in MASTERING_CODECS or fspath(path).lower().endswith(".mxf")
+    found = survey.programme(mastered) or (0.0, inf)
+    keep = found[0] if in_s is None else in_s, found[1] if out_s is None else out_s
+    view = survey.view(builder.view)
+    if keep != (0, inf) or view != builder.view:
+        builder = _build_again(path, view, keep, progress)
+    return builder.finish()
+
+
+def _build_again(path: Path, view: View, keep: Span, progress: Progress) -> ReferenceBuilder:
+    if keep[0] >= keep[1]:
+        raise MediaError(f"has its in point at {keep[0]:.2f} s, after its out point")
+    builder = ReferenceBuilder(view)
+    analyser = Analyser(every_picture=True, keep=(keep[0] - _EARLY_S, keep[1] - _EARLY_S))
+    with Source(fspath(path)) as source:
+        for batch in batches(source, analyser, progress):
+            builder.push(batch)
+    return builder

@@ -1,0 +1,89 @@
+"""Deciding between alignments that explain the same pictures."""
+
+from collections.abc import Iterable
+from math import isnan
+
+import numpy as np
+
+from rerunwatch.core import cards
+from rerunwatch.core.alignment import Alignment
+from rerunwatch.core.viewfinder import is_standard
+from rerunwatch.core.images import framed_luma
+from rerunwatch.core.pictures import Floats
+from rerunwatch.core.recent import Recent
+
+SAME_END_S = 0.75
+CLEARLY_CLOSER = 0.25
+
+
+def shared_s(one: Alignment, other: Alignment) -> float:
+    a, b = one.stretch, other.stretch
+    return max(min(a.end_s, b.end_s) - max(a.start_s, b.start_s), 0.0)
+
+
+def unexplained_s(alignment: Alignment, others: Iterable[Alignment]) -> float:
+    """How much of an alignment's stretch none of the others reaches."""
+    reached_s, total_s = alignment.stretch.start_s, 0.0
+    for start_s, end_s in sorted((other.stretch.start_s, other.stretch.end_s) for other in others):
+        total_s += max(min(start_s, alignment.stretch.end_s) - reached_s, 0)
+        reached_s = max(reached_s, end_s)
+    return total_s + max(alignment.stretch.end_s - reached_s, 0)
+
+
+def same_stretch(one: Alignment, other: Alignment) -> bool:
+    a, b = one.stretch, other.stretch
+    return abs(a.start_s - b.start_s) < SAME_END_S and abs(a.end_s - b.end_s) < SAME_END_S
+
+
+def _at_card(alignment: Alignment, recent: Recent) -> list[Floats]:
+    """The feed's pictures that should look just like the card, the nearest first."""
+    if isnan(card_s := alignment.signatures.card_s):
+        return []
+    time = alignment.line.to_feed(card_s)
+    stretch = alignment.stretch
+    pictures = recent.since(max(time - 1.2, stretch.start_s), min(time + 0.4, stretch.end_s))
+    if not len(pictures) or time > stretch.end_s:
+        return []
+    known = alignment.targets(np.append(pictures.times, time))
+    steady = (known[:-1] @ known[-1] > 0.999).nonzero()[0]
+    steady = steady[np.abs(pictures.times[steady] - time).argsort()]
+    chosen = dict.fromkeys(steady[[0, len(steady) // 2, -1]].tolist() if len(steady) else [])
+    return [framed_luma(pictures[index : index + 1], alignment.view) for index in chosen]
+
+
+def check_card(alignment: Alignment, recent: Recent) -> None:
+    """Take the end card off an alignment if the feed showed other lettering on it."""
+    signatures = alignment.signatures
+    if not is_standard(alignment.view) or alignment.stretch.residual > 0.1:
+        return
+    seen = _at_card(alignment, recent)
+    if len(seen) > 1 and cards.lettering_differs(signatures.card(), seen):
+        card = round(signatures.card_s / signatures.step_s)
+        first = max(card - round(60 / signatures.step_s), 0)
+        known = signatures.descriptors(first, min(card + 1, signatures.count))
+        moving = (known @ known[-1] < 0.98).nonzero()[0]
+        since_s = (first + (moving[-1] + 1 if len(moving) else 0)) * signatures.step_s
+        alignment.cut_off(min(float(since_s), signatures.card_s - 0.5))
+
+
+def preference(one: Alignment, other: Alignment, recent: Recent) -> int:
+    """For two that explain one stretch: 1 if the first is right, -1 the second, 0 if unknown."""
+    (times, mine), (other_times, theirs) = one.residuals(), other.residuals()
+    _, here, there = np.intersect1d(times.round(4), other_times.round(4), return_indices=True)
+    start_s, end_s = one.stretch.start_s, one.stretch.end_s
+    within = (times[here] >= start_s) & (times[here] < end_s)
+    mine, theirs = mine[here][within], theirs[there][within]
+    lead = np.count_nonzero(theirs > 3 * mine + 0.02) - np.count_nonzero(mine > 3 * theirs + 0.02)
+    if abs(lead) >= 3:
+        return 1 if lead > 0 else -1
+    card_times = [each.line.to_feed(each.signatures.card_s) for each in (one, other)]
+    if one.reference is other.reference or not abs(card_times[0] - card_times[1]) < 1:
+        return 0
+    pictures = recent.since(card_times[0] - 0.5, min(card_times[0] + 0.3, end_s))
+    if not len(pictures) or max(card_times) > end_s:
+        return 0
+    nearest = pictures[np.abs(pictures.times - card_times[0]).argmin(keepdims=True)]
+    verdict = cards.closer(
+        one.signatures.card(), other.signatures.card(), framed_luma(nearest, one.view)
+    )
+    return 0 if abs(verdict) < CLEARLY_CLOSER else 1 if verdict > 0 else -1
