@@ -59,6 +59,8 @@ def _reach(gains: Times) -> tuple[int, bool]:
 class Alignment:
     """One reference, in one view, on one line through time."""
 
+    stretch: Stretch
+
     def __init__(
         self, reference: Reference, view: View, line: Line, pictures: Pictures, seed_s: float
     ) -> None:

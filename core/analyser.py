@@ -1,6 +1,7 @@
 """One feed's packets in, batches of pictures and signatures out."""
 
 from collections import deque
+from itertools import pairwise
 from math import inf
 from typing import cast
 
@@ -14,6 +15,7 @@ from rerunwatch.core.pictures import Pictures, Span
 from rerunwatch.core.pieces import PIECE_S, PieceCloser
 from rerunwatch.core.ring import PacketRing
 from rerunwatch.core.skipping import Skipper
+from rerunwatch.core.timeline import Packet
 from rerunwatch.core.wavelet import small_planes
 
 SILENT_BATCH_S = 3.0  # packets that give no picture for this long still make a batch
@@ -59,7 +61,7 @@ class Analyser:
         self._reviewed: list[Pictures] = []
         self._last_s = 0.0
 
-    def push(self, packet: av.Packet) -> Batch | None:
+    def push(self, packet: Packet) -> Batch | None:
         """Take a packet with a `pts`, and return a batch whenever a piece is due to close."""
         stream = self._stream
         if stream is None or packet.stream is not stream.stream:
@@ -99,7 +101,7 @@ class Analyser:
     def codec(self) -> str | None:
         return self._stream.decoder.context.name if self._stream else None
 
-    def feed_time(self, packet: av.Packet) -> float | None:
+    def feed_time(self, packet: Packet) -> float | None:
         """A packet's place in the feed, once there is a first picture to count from."""
         if self._origin_s is None or packet.pts is None:
             return None
@@ -117,7 +119,7 @@ class Analyser:
 
     def _picture_s(self) -> float:
         times = sorted(set(self._recent))
-        steps = sorted(later - earlier for earlier, later in zip(times, times[1:], strict=False))
+        steps = sorted(later - earlier for earlier, later in pairwise(times))
         return steps[len(steps) // 2] if steps else 0.04
 
     def _batch(self, stream: _Stream, end_of_feed: bool) -> Batch:

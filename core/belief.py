@@ -11,7 +11,7 @@ MAX_HELD_S = 5.0
 
 
 def is_under_way(alignment: Alignment) -> bool:
-    """Enough to raise `start`. It takes more in the middle of a reference, where chance is wider."""
+    """Enough to raise `start`. It takes more midway through a reference, where chance is wider."""
     stretch = alignment.stretch
     if alignment.signatures.still:
         return False

@@ -2,21 +2,28 @@
 
 from enum import Enum, auto
 from math import inf
+from typing import cast
 
 import av
 import numpy as np
 from av.sidedata.sidedata import SideDataContainer, Type
 from av.video.frame import PictureType
+from av.video.plane import VideoPlane
 from av.video.reformatter import ColorRange, Interpolation, VideoReformatter
 
 from rerunwatch.core import motion
 from rerunwatch.core.pictures import HEIGHT, WIDTH, Bytes, Pictures
+from rerunwatch.core.timeline import Packet
 from rerunwatch.core.views import WIDESCREEN
 
 MIN_SPACING_S = 0.095  # a feed's pictures are thinned to this
 VECTORS_KEPT = 500  # of each picture: about two for each cell of the motion grid
 _LOWRES_CODECS = {"mpeg1video", "mpeg2video"}
 _RECORD = np.dtype((np.void, motion.VECTOR.itemsize))  # copied far faster than named fields
+
+
+def _pixels(plane: VideoPlane) -> Bytes:
+    return np.frombuffer(cast(bytes, plane), np.uint8).reshape(-1, plane.line_size)
 
 
 class Effort(Enum):
@@ -64,7 +71,7 @@ class Decoder:
         """Pass over the pictures before this time."""
         self._kept_s = time - 2 * self._spacing_s
 
-    def decode(self, packet: av.Packet | None) -> None:
+    def decode(self, packet: Packet | None) -> None:
         """Decode a packet, or with None drain."""
         try:
             frames = self.context.decode(packet)
@@ -92,7 +99,7 @@ class Decoder:
             dst_color_range=ColorRange.MPEG,
             threads=1,
         )
-        y, u, v = (np.frombuffer(p, np.uint8).reshape(-1, p.line_size) for p in small.planes)
+        y, u, v = (_pixels(plane) for plane in small.planes)
         chroma = np.s_[: HEIGHT // 2 : 2, : WIDTH // 2 : 2]
         self._planes.append((y[:HEIGHT, :WIDTH], u[chroma], v[chroma]))
         self.times.append(time)
@@ -114,7 +121,7 @@ class Decoder:
 
     def _vectors(self, frame: av.VideoFrame, bridged: bool) -> tuple[bytes, int, int] | None:
         # frame.side_data would tie the frame into a cycle, and keep it until the next collection.
-        data = SideDataContainer(frame).get(Type.MOTION_VECTORS)
+        data = SideDataContainer(frame).get(Type.MOTION_VECTORS)  # type: ignore[call-arg]
         if data is None:
             return None
         vectors = np.frombuffer(data, _RECORD)

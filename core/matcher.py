@@ -10,13 +10,13 @@ from rerunwatch.core.batch import Batch
 from rerunwatch.core.candidates import MIN_ENTROPY, Candidate, Lookup
 from rerunwatch.core.comparison import fit, targets
 from rerunwatch.core.descriptors import describe
-from rerunwatch.core.viewfinder import Viewfinder, is_standard, refined
 from rerunwatch.core.library import Library
 from rerunwatch.core.pictures import Pictures, Span
 from rerunwatch.core.pieces import PIECE_S, Piece
 from rerunwatch.core.recent import DENSE_S, SPARSE_S, Recent
 from rerunwatch.core.rivals import check_card
 from rerunwatch.core.tracker import Tracker
+from rerunwatch.core.viewfinder import Viewfinder, is_standard, refined
 
 MAX_ALIGNMENTS = 96
 MIN_GAIN = 0.15

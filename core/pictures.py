@@ -38,6 +38,11 @@ class Pictures:
         first, last = self.times.searchsorted((start_s, end_s))
         return self[first:last]
 
+    def nearest(self, time: float) -> Self:
+        """The one picture nearest to a time."""
+        index = int(np.abs(self.times - time).argmin())
+        return self[index : index + 1]
+
     @classmethod
     def blank(cls, count: int) -> Self:
         return cls(

@@ -100,7 +100,7 @@ class PieceCloser:
         fields, self._fields = self._fields, [f for f in self._fields if f.time > end_s]
         if start_s is None or not count or end_s - start_s < MIN_PIECE_S:
             return []
-        maps = total / count
+        maps = total / np.float32(count)
         entropy = appearance_entropy(maps[:3])
         fields = [field for field in fields if start_s < field.time < end_s]
         counts = motion.count(fields) if fields else None

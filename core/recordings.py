@@ -24,7 +24,7 @@ _EARLY_S = 0.001  # a time that a user typed may be rounded to just after its pi
 
 
 def batches(source: Source, analyser: Analyser, progress: Progress = None) -> Iterator[Batch]:
-    duration_s = source.duration_s
+    duration_s = source.duration_s if progress else None
     for packet in source.packets():
         if batch := analyser.push(packet):
             yield batch
@@ -39,7 +39,7 @@ def batches(source: Source, analyser: Analyser, progress: Progress = None) -> It
 def scan(path: Path, library: Library, progress: Progress = None) -> Iterator[Event]:
     """The events that watching this recording as a live feed would raise."""
     analyser, matcher = Analyser(), Matcher(library)
-    with Source(fspath(path)) as source:
+    with Source(path) as source:
         for batch in batches(source, analyser, progress):
             yield from matcher.push(batch)
             analyser.review(matcher.wanted)
@@ -48,7 +48,7 @@ def scan(path: Path, library: Library, progress: Progress = None) -> Iterator[Ev
 
 def find_shots(path: Path, progress: Progress = None) -> Iterator[Shot]:
     closer = ShotCloser()
-    with Source(fspath(path)) as source:
+    with Source(path) as source:
         for batch in batches(source, Analyser(every_picture=True), progress):
             yield from closer.push(batch)
     yield from closer.flush()
@@ -61,7 +61,7 @@ def make_signatures(
     if (in_s or 0) < 0 or (out_s is not None and out_s <= (in_s or 0)):
         raise MediaError("needs an in point of 0 or more, and an out point after it")
     survey, builder, analyser = Survey(), None, Analyser(every_picture=True)
-    with Source(fspath(path)) as source:
+    with Source(path, whole=True) as source:
         for batch in batches(source, analyser, progress):
             builder = builder or ReferenceBuilder(own_view(batch.aspect))
             builder.push(batch)
@@ -84,7 +84,7 @@ def _build_again(path: Path, view: View, keep: Span, progress: Progress) -> Refe
         raise MediaError(f"has its in point at {keep[0]:.2f} s, after its out point")
     builder = ReferenceBuilder(view)
     analyser = Analyser(every_picture=True, keep=(keep[0] - _EARLY_S, keep[1] - _EARLY_S))
-    with Source(fspath(path)) as source:
+    with Source(path) as source:
         for batch in batches(source, analyser, progress):
             builder.push(batch)
     return builder

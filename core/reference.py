@@ -95,7 +95,7 @@ class ReferenceBuilder:
         since_s = time - self._thumbnails[-1][0] if self._thumbnails else np.inf
         if since_s >= THUMBNAIL_SPACING_S[self._shot_has_thumbnail]:
             recent = Pictures.join(list(self._recent))
-            picture = recent[np.abs(recent.times - time).argmin(keepdims=True)]
+            picture = recent.nearest(time)
             size = images.THUMBNAIL_WIDTH, images.THUMBNAIL_HEIGHT
             self._thumbnails.append((time, images.to_rgb(picture, self.view, *size)))
             self._shot_has_thumbnail = True

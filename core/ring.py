@@ -8,6 +8,7 @@ import av
 
 from rerunwatch.core.decoder import Decoder, Effort
 from rerunwatch.core.pictures import Pictures
+from rerunwatch.core.timeline import Packet
 
 RING_S = 10.0
 MAX_BYTES = 64 * 2**20
@@ -19,7 +20,7 @@ class _Group:
     """A key frame and the packets up to the next one."""
 
     start_s: float
-    packets: list[av.Packet] = field(default_factory=list)
+    packets: list[Packet] = field(default_factory=list)
     size: int = 0
 
 
@@ -30,7 +31,7 @@ class PacketRing:
         self._context, self._tick_s = context, tick_s
         self._groups: deque[_Group] = deque()
 
-    def push(self, packet: av.Packet, time: float) -> None:
+    def push(self, packet: Packet, time: float) -> None:
         groups = self._groups
         if packet.is_keyframe:
             groups.append(_Group(time))

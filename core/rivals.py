@@ -7,10 +7,10 @@ import numpy as np
 
 from rerunwatch.core import cards
 from rerunwatch.core.alignment import Alignment
-from rerunwatch.core.viewfinder import is_standard
 from rerunwatch.core.images import framed_luma
 from rerunwatch.core.pictures import Floats
 from rerunwatch.core.recent import Recent
+from rerunwatch.core.viewfinder import is_standard
 
 SAME_END_S = 0.75
 CLEARLY_CLOSER = 0.25
@@ -82,7 +82,7 @@ def preference(one: Alignment, other: Alignment, recent: Recent) -> int:
     pictures = recent.since(card_times[0] - 0.5, min(card_times[0] + 0.3, end_s))
     if not len(pictures) or max(card_times) > end_s:
         return 0
-    nearest = pictures[np.abs(pictures.times - card_times[0]).argmin(keepdims=True)]
+    nearest = pictures.nearest(card_times[0])
     verdict = cards.closer(
         one.signatures.card(), other.signatures.card(), framed_luma(nearest, one.view)
     )

@@ -7,8 +7,9 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from rerunwatch.core import descriptor_codec, images, motion
+from rerunwatch.core import images, motion
 from rerunwatch.core.appearance import FEATURES
+from rerunwatch.core.descriptor_codec import CHUNK, decode_chunk, encode_chunk
 from rerunwatch.core.descriptors import flatness
 from rerunwatch.core.errors import FormatError
 from rerunwatch.core.packing import deflate, inflate, pack, unpack
@@ -113,7 +114,7 @@ class Signatures:
         strips = _in_chunks([pixels for _, pixels in thumbnails], THUMBNAILS_IN_CHUNK)
         chunks = {
             "outline": [t.tobytes() for t in (np.array([head], HEAD), pieces, shots, times)],
-            "track": [descriptor_codec.encode_chunk(c) for c in _in_chunks(descriptors, descriptor_codec.CHUNK)],
+            "track": [encode_chunk(c) for c in _in_chunks(descriptors, CHUNK)],
             # Bin by bin, since neighbouring cells move alike.
             "motion": [
                 deflate(np.array(levels).transpose(2, 0, 1).tobytes())
@@ -141,10 +142,10 @@ class Signatures:
 
     def descriptors(self, first: int, last: int) -> Floats:
         """The track from number `first` up to, but without, `last`."""
-        numbers = range(first // descriptor_codec.CHUNK, (last - 1) // descriptor_codec.CHUNK + 1)
-        chunks = [descriptor_codec.decode_chunk(unpack(self._part("track"), number)) for number in numbers]
+        numbers = range(first // CHUNK, (last - 1) // CHUNK + 1)
+        chunks = [decode_chunk(unpack(self._part("track"), number)) for number in numbers]
         joined = chunks[0] if len(chunks) == 1 else np.concatenate(chunks)
-        return joined[first % descriptor_codec.CHUNK :][: last - first]
+        return joined[first % CHUNK :][: last - first]
 
     def motion_roots(self, shot: int) -> Floats:
         """The square roots of a shot's motion distributions; all zero where it has none."""

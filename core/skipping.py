@@ -3,9 +3,8 @@
 from collections import deque
 from math import inf
 
-import av
-
 from rerunwatch.core.decoder import MIN_SPACING_S, Decoder
+from rerunwatch.core.timeline import Packet
 
 MAX_GAP_S = 0.37  # between decoded pictures, where the choice is ours
 HOLD_S = 0.19  # how long a packet waits to see whether a key frame makes it needless
@@ -30,14 +29,14 @@ class Skipper:
         self._decoder = decoder
         self._levels = _LEVELS.get(decoder.context.name, _USUAL_LEVELS)
         self._has_vectors = decoder.context.name != "hevc"
-        self._held: deque[tuple[float, av.Packet]] = deque()
+        self._held: deque[tuple[float, Packet]] = deque()
         self._newest_s = self._sent_s = self._bridged_s = self._lowered_s = -inf
         self._after_key_frame = False
         self._window: tuple[float, int, int] | None = None  # its start, pictures and packets then
         self._packets = 0
         self._use_level(0)
 
-    def push(self, packet: av.Packet, time: float) -> None:
+    def push(self, packet: Packet, time: float) -> None:
         self._packets += 1
         if packet.is_keyframe:
             self._key_frame(packet, time)
@@ -63,7 +62,7 @@ class Skipper:
         self._sent_s = max(self._sent_s, time)
         self._decoder.decode(packet)
 
-    def _key_frame(self, packet: av.Packet, time: float) -> None:
+    def _key_frame(self, packet: Packet, time: float) -> None:
         # A packet right after an anchor may be its second field.
         while self._held and (
             time - self._sent_s > MAX_GAP_S or 0 <= self._held[0][0] - self._sent_s < 0.021
@@ -76,7 +75,7 @@ class Skipper:
             self._sent_s = time
             self._decoder.decode(packet)
 
-    def _bridge(self, packet: av.Packet, time: float) -> None:
+    def _bridge(self, packet: Packet, time: float) -> None:
         """A B picture shown before the key frame. Its vectors hold, though its pixels may not."""
         if self._has_vectors and time - self._bridged_s >= BRIDGE_EVERY_S:
             self._bridged_s, self._decoder.bridge_pts = time, packet.pts
