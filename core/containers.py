@@ -19,7 +19,8 @@ from rerunwatch.core.timeline import LONGEST_LOSS_S, Packet
 
 LONGEST_GAP_S = 10.0  # where a clock can be reset, a longer step is a jump unless data was lost
 NOT_VIDEO = "is not video, or is damaged or truncated"
-QUICK_PROBE = {"probesize": "32", "analyzeduration": "1", "fpsprobesize": "0"}
+NO_PROBE = {"probesize": "32", "analyzeduration": "1", "fpsprobesize": "0"}
+SHORT_PROBE = {"analyzeduration": "500000", "fpsprobesize": "0"}
 _COUNTER_BITS = {"mpegts": 33, "mpeg": 33, "flv": 32, "live_flv": 32, "rtsp": 0}
 _NO_DISPLAY_TIMES = ("h264", "hevc", "avi", "asf")
 _MISSING_S = 0.5  # of a file's stated length, before it counts as truncated

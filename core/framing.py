@@ -19,11 +19,15 @@ _IN_STEP = re.compile(
     ),
     re.DOTALL,
 )
+# A flat uncompressed picture in one of these can look like a run of packets.
+_OTHER_FORMAT = re.compile(
+    rb"....(ftyp|styp|moov|mdat|wide|free)|RIFF|YUV4|nut/|\x1aE\xdf\xa3|\x06\x0e\+4", re.DOTALL
+)
 _SEARCH_TAIL = 4 * 204
 
 
 def is_transport_stream(head: bytes) -> bool:
-    return _IN_STEP.search(head) is not None
+    return not _OTHER_FORMAT.match(head) and _IN_STEP.search(head) is not None
 
 
 class Framer:

@@ -8,7 +8,6 @@ from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from itertools import chain
 from typing import Any
 from urllib.parse import urljoin
 
@@ -40,6 +39,7 @@ class Segment:
     header: Resource | None  # EXT-X-MAP
     duration_s: float
     date: datetime | None
+    states_date: bool  # or it was worked out from rounded durations
     discontinuity: bool
     key: Resource | None
     iv: bytes
@@ -146,6 +146,7 @@ def _segments(parsed: dict[str, Any], base: str) -> Iterator[Segment]:
             header=resource(entry["init_section"]) if entry.get("init_section") else None,
             duration_s=min(max(0.0, float(entry.get("duration", 0))), 3600),
             date=date and date.replace(tzinfo=date.tzinfo or UTC).astimezone(UTC),
+            states_date="program_date_time" in entry,
             discontinuity=bool(entry.get("discontinuity")),
             key=resource(key) if key["method"] == "AES-128" else None,
             iv=(int(key["iv"], 16) if "iv" in key else number).to_bytes(16),
@@ -224,7 +225,9 @@ class _Follower:
             yield Break(self._lost_s, self._new_clock)
         self._last, self._lost_s, self._new_clock = segment, 0.0, False
         self._failure, self._failures = None, 0
-        yield from chain([segment.date] if segment.date else [], [header, data])
+        if segment.date and (segment.states_date or starts_run):
+            yield segment.date
+        yield from (header, data)
 
     def _fetch(self, resource: Resource, retry: bool = True) -> bytes:
         span = resource.span

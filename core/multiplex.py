@@ -95,10 +95,13 @@ class Multiplex:
 
     def select(self, tracks: Sequence[Track]) -> tuple[list[list[int]], Iterator[bytes | datetime]]:
         """After a survey: each track's candidate PIDs, and a transport stream of just those."""
-        self._plan = self._assign(tracks)
+        plan = self._assign(tracks)
+        for track, before, now in zip(tracks, self._plan, plan, strict=False):
+            track.is_unchanged = self.has_more and before == now
+        self._plan = plan
         self._kept = {pid for videos in self._plan for pid, _ in videos}
         self._has_played |= bool(self._kept)
-        self.has_more = False
+        self.has_more = bool(self._kept)
         self._mark_pids()
         # Services may share their video, but tracks cannot share a decoder: they get copies.
         spare = (pid for pid in range(0x100, tables.NULL_PID) if pid not in self._kept)
@@ -119,10 +122,12 @@ class Multiplex:
         self, tracks: Sequence[Track], header: bytes, copies: dict[int, int]
     ) -> Iterator[bytes | datetime]:
         yield header
-        while not self.has_more:
+        has_changed = False
+        while not has_changed:
             surveyed = bool(self._held)
             block = self._held.popleft() if surveyed else self._take()
             if block is None:
+                self.has_more = False
                 return
             if isinstance(block, datetime):
                 yield block
@@ -130,7 +135,7 @@ class Multiplex:
             kinds = self._kinds_of(block)
             for at, pid in () if surveyed else self._notable(block, kinds):
                 if self._inspect(block, at, pid) and self._assign(tracks) != self._plan:
-                    self._rest, self.has_more = block[at:], True
+                    self._rest, has_changed = block[at:], True
                     kinds[at // PACKET :] = 0
                     break
             rows = np.frombuffer(block, np.uint8).reshape(-1, PACKET).compress(kinds & _KEEP, 0)

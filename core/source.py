@@ -1,7 +1,6 @@
 """Reading a source's compressed video packets, on one continuous timeline for each service."""
 
 import os
-from collections import deque
 from collections.abc import Generator, Iterator, Sequence
 from contextlib import ExitStack, suppress
 from datetime import datetime
@@ -20,25 +19,13 @@ from rerunwatch.core.errors import MediaError
 from rerunwatch.core.framing import SNIFF_BYTES, is_transport_stream
 from rerunwatch.core.multiplex import Multiplex
 from rerunwatch.core.services import NO_VIDEO, AmbiguousService, Service
+from rerunwatch.core.sessions import SESSIONS, open_session
 from rerunwatch.core.timeline import Packet
 from rerunwatch.core.track import Track
 from rerunwatch.core.transports import Transport, describe, open_transport, scheme_of
 
 __all__ = ["AmbiguousService", "Service", "Source", "SourceEnded", "Track"]
 
-# The protocols that FFmpeg speaks for us, and what each may use underneath.
-_SESSIONS = {
-    "rtsp": "rtsp,rtp,udp,tcp",
-    "rtsps": "rtsps,rtp,udp,tcp,tls",
-    "rtmp": "rtmp,tcp",
-    "rtmps": "rtmps,tcp,tls",
-}
-_SESSION_OPTIONS = {
-    "tls_verify": "1",
-    "rtsp_flags": "prefer_tcp",  # which loses nothing while the reader pauses
-    "analyzeduration": "500000",
-    "fpsprobesize": "0",
-}
 _OPEN_CONTAINERS = 3  # the caller may still be decoding packets of the ones before
 
 
@@ -73,7 +60,7 @@ class Source:
         self.tracks = [Track(str(choice)) for choice in choices] or [Track(None)]
         self._timeout_s, self._whole = timeout_s, whole
         self._cleanup = ExitStack()
-        self._containers: deque[InputContainer] = deque()
+        self._containers: list[InputContainer] = []
         self._owners: dict[Stream, Track] = {}
         self._transport = Transport(iter(()), live=True, patience_s=timeout_s)
         self._watchdog = Watchdog(timeout_s)
@@ -140,13 +127,8 @@ class Source:
 
     def _read(self, url: str) -> Generator[Packet, None, None]:
         try:
-            if protocols := _SESSIONS.get(scheme := scheme_of(url)):
-                address = scheme + url[len(scheme) :]
-                yield from self._read_container(
-                    containers.open_container(
-                        address, protocols, _SESSION_OPTIONS, timeout=self._timeout_s
-                    )
-                )
+            if scheme_of(url) in SESSIONS:
+                yield from self._read_container(open_session(url, self._timeout_s))
             else:
                 self._transport = open_transport(url, self._timeout_s, self._cleanup)
                 self.live = self._transport.live
@@ -166,16 +148,17 @@ class Source:
             self._watchdog = Watchdog(transport.patience_s)
         chunks = Chunks(transport.items, self._watchdog if transport.patience_s else None)
         multiplex = Multiplex(chunks)
-        head = chunks.peek(SNIFF_BYTES)
+        sniff_bytes = SNIFF_BYTES if transport.descriptor is None else CHUNK_BYTES
+        head = chunks.peek(sniff_bytes)
         if not head:
             raise chunks.failure or MediaError("is empty")
         if b"#EXTM3U" in head[:16]:
             raise MediaError("is a playlist: only those served over HTTP are followed")
         if transport.descriptor is not None and not is_transport_stream(head):
-            yield from self._read_file(transport.descriptor, multiplex)
+            yield from self._read_file(transport.descriptor)
             return
         while True:
-            if transport.always_ts or is_transport_stream(chunks.peek(SNIFF_BYTES)):
+            if transport.always_ts or is_transport_stream(chunks.peek(sniff_bytes)):
                 yield from self._read_multiplex(multiplex)
             else:
                 yield from self._read_run(chunks)
@@ -189,19 +172,15 @@ class Source:
             raise self._no_video()
         if chunks.failure:
             # A cause that the data showed says more than the silence that followed it.
-            raise self._no_video() if self.tracks[0].service.problem else chunks.failure
+            is_known = all(track.service.problem for track in self.tracks)
+            raise self._no_video() if is_known else chunks.failure
         if self._whole and multiplex.framer.cut_short:
             raise MediaError("is truncated: it ends inside a packet")
 
-    def _read_file(self, descriptor: int, multiplex: Multiplex) -> Iterator[Packet]:
-        position = os.lseek(descriptor, 0, os.SEEK_CUR)
+    def _read_file(self, descriptor: int) -> Iterator[Packet]:
         if self._whole:
             containers.check_whole(descriptor)
         container = containers.open_file(descriptor)
-        if container.format.name == "mpegts":  # with something else in front
-            container.close()
-            os.lseek(descriptor, position, os.SEEK_SET)
-            return self._read_multiplex(multiplex)
         self._stated_s = container.duration / av.time_base if container.duration else None
         return self._read_container(container)
 
@@ -209,8 +188,8 @@ class Source:
         """Read a run of bytes that is not MPEG-TS, such as fragmented MP4."""
         file = ChunkFile(iter(chunks.take, None), self._expect_date)
         try:
-            options = {"analyzeduration": "500000", "fpsprobesize": "0"}
-            yield from self._read_container(containers.open_container(file, options=options))
+            container = containers.open_container(file, options=containers.SHORT_PROBE)
+            yield from self._read_container(container)
         except (av.FFmpegError, MediaError):
             # One bad run of HLS is lost time; and a failure to receive explains what follows it.
             if not (self._transport.dated and self._has_video) and not chunks.failure:
@@ -237,12 +216,14 @@ class Source:
             file = ChunkFile(selection, self._expect_date)
             try:
                 container = containers.open_container(
-                    file, options=containers.QUICK_PROBE, format="mpegts", buffer_size=CHUNK_BYTES
+                    file, options=containers.NO_PROBE, format="mpegts", buffer_size=CHUNK_BYTES
                 )
                 self._keep(container)
                 streams = {stream.id: stream for stream in container.streams.video}
                 candidates = [[streams[pid] for pid in own if pid in streams] for own in pids]
                 yield from self._demux(container, candidates)
+            except av.FFmpegError:
+                pass  # the bytes come from us, so only they can be at fault: go on after them
             finally:
                 file.raise_caught()
             if not multiplex.has_more:
@@ -262,7 +243,7 @@ class Source:
         for track, streams in zip(self.tracks, candidates, strict=True):
             track.begin(streams, clocking)
             owners.update(dict.fromkeys(streams, track))
-        self._owners = owners
+        self._owners = owners | {track.stream: track for track in self.tracks if track.stream}
         for stream in container.streams:
             if stream not in owners:
                 stream.discard = Discard.all
@@ -285,8 +266,11 @@ class Source:
 
     def _keep(self, container: InputContainer) -> None:
         self._containers.append(container)
-        if len(self._containers) > _OPEN_CONTAINERS:
-            self._containers.popleft().close()
+        in_use = [track.stream.container for track in self.tracks if track.stream]
+        for old in self._containers[:-_OPEN_CONTAINERS]:
+            if old not in in_use:
+                self._containers.remove(old)
+                old.close()
 
     def _expect_date(self, position: int, date: datetime) -> None:
         for track in self.tracks:

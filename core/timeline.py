@@ -26,6 +26,7 @@ _REORDER = 18  # pictures by which decoding order can differ from presentation o
 _NEAR = 10  # pictures ahead at which a timestamp still needs no witnesses
 _LOOK_AHEAD, _LOOK_AHEAD_S = 24, 2
 _WITNESSES = 5
+_MAX_RATE = 300  # pictures a second; above it, FFmpeg has taken the time base for the rate
 _SKIPPED_BYTES = 32 << 10
 
 
@@ -60,7 +61,7 @@ class Timeline:
         self._offset, self._dts = round(self._offset * scale), round(self._dts * scale)
         self._second, self._longest_gap_s = second, longest_gap_s
         self._wrap = 1 << bits if bits else 0
-        self._nominal = round(second / rate) if rate and 1 <= rate <= 300 else 0
+        self._nominal = round(second / rate) if rate and 1 <= rate <= _MAX_RATE else 0
         self._set_frame(self._nominal or round(second / 25))
         self._step = 0  # the first packet takes the slow way
         self._stated = None
@@ -135,8 +136,26 @@ class Timeline:
         delay = -1 if packet.dts is None else packet.pts - packet.dts
         if 0 <= delay <= self._delay and 0 < pts - delay - self._dts <= self._step:
             return pts
-        is_near = pts <= max(self._recent) + _NEAR * self._frame
-        return pts if is_near and self._is_free(pts) else None
+        top = max(self._recent)
+        if pts < top and self._is_in_order(packet):
+            return pts
+        return pts if pts <= top + _NEAR * self._frame and self._is_free(pts) else None
+
+    def _is_in_order(self, packet: Packet) -> bool:
+        """Whether the timestamps are possible ones, however uneven."""
+        if packet.pts is None or packet.dts is None:
+            return False
+        pts, dts = self._shifted(packet.pts), self._shifted(packet.dts)
+        reach = self._dts + self._longest_gap_s * self._second
+        return self._dts < dts <= pts <= reach and pts not in self._recent
+
+    def _is_uneven(self, pts: int, ahead: list[int]) -> bool:
+        """Whether a variable picture rate explains a time far ahead of its neighbours."""
+        if any(0 < other - pts <= self._delay for other in ahead):
+            return True
+        steps = [b - a for a, b in pairwise(sorted(ahead))]
+        even = sum(4 * abs(step - self._frame) <= self._frame for step in steps)
+        return even < 3 or 3 * even < 2 * len(steps)
 
     def _judge(self, packet: Packet) -> int:
         stated = dict.fromkeys(p.pts for p in islice(self._held, 1, None) if p.pts is not None)
@@ -147,6 +166,8 @@ class Timeline:
         if packet.pts is None or packet.pts == self._stated:
             return self._fill(packet, ahead)
         pts, top = self._shifted(packet.pts), max(self._recent)
+        if self._is_in_order(packet) and self._is_uneven(pts, ahead):
+            return pts
         longest_gap = self._longest_gap_s * self._second
         longest_loss = LONGEST_LOSS_S * self._second
         witnesses = ahead[:_WITNESSES]
@@ -211,7 +232,7 @@ class Timeline:
         floor = self._dts + frame
         if dts is not None and abs(dts - floor) <= self._longest_gap_s * self._second:
             floor = dts + frame
-        floor = max(floor, top - self._delay)
+        floor = max(floor, top - self._delay, min(self._recent))
         taken = [*self._recent, *ahead]
         first = top + round((floor - top) / frame) * frame
         for slot in range(first, max(top, first) + _NEAR * frame, frame):
@@ -226,7 +247,8 @@ class Timeline:
         dts = min(pts, self._dts + self._frame) if self._recent else pts
         if packet.pts is not None and self._shifted(packet.pts) == pts:
             self._offset = pts - packet.pts  # takes in a wrap
-            if packet.dts is not None and 0 <= packet.pts - packet.dts <= self._delay:
+            is_close = packet.dts is not None and 0 <= packet.pts - packet.dts <= self._delay
+            if packet.dts is not None and (is_close or self._is_in_order(packet)):
                 dts = packet.dts + self._offset
         elif packet.dts is not None and 0 < pts - self._shifted(packet.dts) <= self._delay:
             dts = max(dts, self._shifted(packet.dts)) if self._recent else self._shifted(packet.dts)
@@ -255,9 +277,9 @@ class Timeline:
         steps = [b - a for a, b in pairwise(times) if b - a <= _LOOK_AHEAD_S * self._second]
         frame = median_low(steps) if len(steps) >= 3 else self._frame
         # Where pictures lack timestamps, the steps between the others span several.
-        untimed = [p.duration for p in self._held if p.pts is None and p.duration]
-        if untimed and max(untimed) * 3 >= self._nominal * 2:
-            frame = min(frame, max(untimed)) if len(steps) >= 3 else max(untimed)
+        length = max((p.duration or 0 for p in self._held if p.pts is None), default=0)
+        if length * 3 >= self._nominal * 2 and length * _MAX_RATE >= self._second:
+            frame = min(frame, length) if len(steps) >= 3 else length
         self._set_frame(frame)
 
     def _set_frame(self, frame: int) -> None:

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from datetime import datetime, timedelta
 from fractions import Fraction
+from functools import partial
 from operator import itemgetter
 
 from av.stream import Discard
@@ -35,6 +36,8 @@ class Track:
         self.timeline = Timeline()
         self.failure: MediaError | None = None  # why there is no such service
         self.stream: VideoStream | None = None
+        self.is_unchanged = False  # whether the next demuxer goes on with the same video
+        self._position = 0  # of `stream` among the candidates
         # Takes the next packet of any candidate stream, and returns those to deliver.
         self.take: Callable[[Packet], Iterable[Packet]] = self._audition
         self._unproven: dict[VideoStream, deque[Packet]] = {}
@@ -84,6 +87,9 @@ class Track:
 
     def begin(self, candidates: Sequence[VideoStream], clocking: Clocking) -> None:
         """Go on with the first of these streams that decodes."""
+        if self.is_unchanged and self.stream and self._position < len(candidates):
+            self.take = partial(self._carry_on, candidates[self._position])
+            return
         self.stream, self._order, self._clocking = None, None, clocking
         self._unproven = {stream: deque(maxlen=_MAX_UNPROVEN) for stream in candidates}
         self._rates = {}
@@ -97,6 +103,13 @@ class Track:
             yield from self._dated(self.timeline.place(packet))
         yield from self._dated(self.timeline.flush())
         self._coming_dates.clear()
+
+    def _carry_on(self, twin: VideoStream, packet: Packet) -> Iterable[Packet]:
+        """Keep the caller's decoder going when the demuxer was replaced for another track."""
+        if packet.stream is not twin:
+            return ()
+        packet.stream = self.stream
+        return self._dated(self.timeline.place(packet))
 
     def _audition(self, packet: Packet) -> Iterable[Packet]:
         stream = packet.stream
@@ -113,6 +126,7 @@ class Track:
         return ()
 
     def _adopt(self, stream: VideoStream) -> Iterator[Packet]:
+        self._position = list(self._unproven).index(stream)
         waiting = self._unproven.pop(stream)
         for other in self._unproven:
             other.discard = Discard.all

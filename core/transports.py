@@ -55,7 +55,8 @@ def open_transport(url: str, timeout_s: float, cleanup: ExitStack) -> Transport:
 
             return open_http(url, timeout_s, cleanup)
         if scheme == "file":
-            return _open_path(unquote(url[len("file://") :]), timeout_s, cleanup)
+            path = unquote(url[len("file://") :], errors="surrogateescape")
+            return _open_path(path, timeout_s, cleanup)
         if not scheme:
             return _open_path(url, timeout_s, cleanup)
     except ValueError:

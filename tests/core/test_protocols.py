@@ -1,0 +1,353 @@
+"""UDP, RTP, HTTP(S), RTSP and RTMP, against real senders on loopback."""
+
+import base64
+import hashlib
+import io
+import itertools
+import random
+import shutil
+import socket
+import ssl
+import subprocess
+import sys
+import threading
+import time
+import traceback
+from contextlib import contextmanager, suppress
+from urllib.request import parse_http_list, parse_keqv_list
+
+import av
+import pytest
+import trustme
+
+from rerunwatch.core.errors import MediaError
+from rerunwatch.core.probe import probe
+from rerunwatch.core.source import Source, SourceEnded
+from rerunwatch.core.transports import without_rtp
+from tests.core import streams
+from tests.core.senders import datagrams, drain, free_port, is_bound, send_udp, serve, wait_until
+from tests.core.streams import clip, saved, shown
+
+ALL = list(range(100))
+NULLS = b"G\x1f\xff\x10".ljust(188, b"\xff") * 7
+
+
+@pytest.fixture
+def port():
+    return free_port(socket.SOCK_DGRAM)
+
+
+def rtp(number, payload):
+    return b"\x80\x21" + (number % 0x10000).to_bytes(2) + bytes(8) + payload
+
+
+def publish(url, format, data, **options):
+    """Send a stream with FFmpeg's own muxer and protocol, at ten times its speed."""
+    with av.open(io.BytesIO(data)) as recording, av.open(url, "w", format, options) as output:
+        stream = output.add_stream_from_template(recording.streams.video[0])
+        for packet in list(recording.demux())[:-1]:
+            packet.stream = stream
+            output.mux(packet)
+            time.sleep(0.004)
+
+
+@pytest.mark.parametrize("address", ["udp://127.0.0.1:{}", "UDP://@127.0.0.1:{}?reuse=1"])
+def test_udp_delivers_everything_and_then_reports_the_silence(port, address):
+    send_udp(datagrams(clip()), port)
+    packets, _, error = drain(address.format(port), timeout_s=2)
+    assert shown(packets) == ALL
+    assert str(error) == "is silent: nothing arrived for 2 s"
+
+
+@pytest.mark.parametrize(("scheme", "format"), [("udp", "mpegts"), ("rtp", "rtp_mpegts")])
+def test_ffmpeg_as_the_sender(port, scheme, format):
+    url = f"{scheme}://127.0.0.1:{port}"
+
+    def send():
+        wait_until(lambda: is_bound(port))
+        publish(f"udp://127.0.0.1:{port}?localaddr=127.0.0.1", format, clip("libx264", seconds=16))
+
+    threading.Thread(target=send, daemon=True).start()
+    with Source(url) as source:
+        assert source.live
+        assert shown(itertools.islice(source.packets(), 120))[:100] == ALL
+
+
+def test_udp_loses_nothing_while_the_reader_pauses(port):
+    """15 MB is three seconds of a whole multiplex, and more than any socket buffer holds."""
+    video = datagrams(clip())
+    padded = [d for one in video[40:] for d in [one, *[NULLS] * (11_000 // len(video[40:]))]]
+    sender = send_udp(video[:40] + padded, port, pause_s=0.001)
+    with Source(f"udp://127.0.0.1:{port}") as source:
+        sender.join()
+        packets = list(itertools.islice(source.packets(), 96))
+        assert not any(packet.is_corrupt for packet in packets)
+        assert shown(packets)[:90] == ALL[:90]
+
+
+def test_a_pause_longer_than_the_timeout_is_no_failure(port):
+    send_udp(datagrams(clip()), port)
+    with Source(f"udp://127.0.0.1:{port}", timeout_s=1.5) as source:
+        time.sleep(2)
+        assert len(list(itertools.islice(source.packets(), 96))) == 96
+
+
+def test_rtp_out_of_order_doubled_and_across_its_wrap(port):
+    sent = [rtp(65_500 + n, payload) for n, payload in enumerate(datagrams(clip()))]
+    for at in range(5, len(sent) - 5, 9):
+        sent[at], sent[at + 3] = sent[at + 3], sent[at]
+    send_udp(sent[:50] + sent[48:], port)
+    assert shown(drain(f"rtp://127.0.0.1:{port}", timeout_s=2)[0]) == ALL
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_rtp_goes_on_in_order_after_losses_and_a_restart(seed):
+    rng = random.Random(seed)
+    first, second = rng.randrange(0x10000), rng.randrange(1000, 60_000)
+    kept = [n for n in range(400) if n > 300 or rng.random() > 0.05]
+    sent = [rtp(first + n + second * (n > 200), b"G" + n.to_bytes(187)) for n in kept]
+    assert [int.from_bytes(payload[1:]) for payload in without_rtp(sent)] == kept
+
+
+def test_udp_that_never_arrives(port):
+    with pytest.raises(MediaError, match="is silent"):
+        Source(f"udp://127.0.0.1:{port}", timeout_s=0.2)
+
+
+@contextmanager
+def endless(port, first, then):
+    done = threading.Event()
+    payloads = itertools.chain(datagrams(first), itertools.cycle(datagrams(then)))
+    sender = send_udp(itertools.takewhile(lambda _: not done.is_set(), payloads), port)
+    try:
+        yield f"udp://127.0.0.1:{port}"
+    finally:
+        done.set()
+        sender.join()
+
+
+@pytest.mark.parametrize(
+    ("make", "cause"),
+    [
+        (lambda: NULLS, "has no video"),
+        (lambda: bytes(1316), "not MPEG-TS"),
+        (lambda: streams.scramble(clip()), "is scrambled"),
+        (lambda: streams.scramble(clip("libx264"), flagged=False), "does not decode"),
+    ],
+)
+def test_bytes_without_video_do_not_keep_a_source_waiting(port, make, cause):
+    with endless(port, b"", make()) as url, pytest.raises(MediaError, match=cause):
+        Source(url, timeout_s=1)
+
+
+@pytest.mark.parametrize(
+    ("make", "cause"),
+    [
+        (lambda: NULLS, "has sent no video for 1 s"),
+        (lambda: streams.scramble(clip()), "is scrambled"),
+    ],
+)
+def test_video_that_stops_while_bytes_go_on(port, make, cause):
+    with endless(port, clip(), make()) as url:
+        packets, _, error = drain(url, timeout_s=1)
+    assert len(packets) == 100
+    assert str(error) == cause
+
+
+def test_probing_a_live_source(port):
+    with endless(port, b"", clip()) as url:
+        [service] = probe(url)
+    assert (service.name, service.width, service.watchable) == ("Test", 160, True)
+
+
+_MULTICAST = """
+import sys
+from tests.core.senders import datagrams, drain, send_udp
+from tests.core.streams import clip
+send_udp(datagrams(clip("libx264")), 5000, "239.1.1.2")  # another group on the same port
+send_udp(datagrams(clip()), 5000, "239.1.1.1")
+packets = drain(sys.argv[1], timeout_s=2)[0]
+print(len(packets), packets[0].stream.codec_context.name)
+"""
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("url", ["udp://@239.1.1.1:5000", "udp://127.0.0.1@239.1.1.1:5000"])
+def test_multicast_in_a_network_namespace(url):
+    setup = 'ip link set lo up multicast on && ip route add 224/4 dev lo src 127.0.0.1 && exec "$@"'
+    command = ["unshare", "-rn", "sh", "-c", setup, "-", sys.executable, "-c", _MULTICAST, url]
+    assert subprocess.check_output(command, text=True) == "100 mpeg2video\n"
+
+
+def test_an_endless_http_stream_is_live_and_a_download_is_not():
+    routes = {"/live": lambda r: r.reply(clip(), Content_Length=None), "/file": clip()}
+    with serve(routes) as server:
+        packets, _, error = drain(f"{server}/live")
+        assert shown(packets) == ALL
+        assert isinstance(error, SourceEnded)
+        packets, _, error = drain(f"{server}/file")
+        assert (shown(packets), error) == (ALL, None)
+
+
+def test_http_that_breaks_off_or_stalls():
+    done = threading.Event()
+
+    def stall(request):
+        request.reply(clip(), Content_Length=None)
+        done.wait()
+
+    routes = {"/short": lambda r: r.reply(clip(), Content_Length=10**9), "/stall": stall}
+    with serve(routes) as server:
+        results = [drain(server + path, timeout_s=1) for path in routes]
+        done.set()
+    assert [(len(packets), str(error)) for packets, _, error in results] == [
+        (100, "dropped the connection"),
+        (100, "is silent: nothing arrived for 1 s"),
+    ]
+
+
+def basic(request):
+    if request.headers["Authorization"] == "Basic " + base64.b64encode(b"me:p@ss").decode():
+        return clip()
+    return request.reply(b"", 401, WWW_Authenticate='Basic realm="tv"')
+
+
+def digest(request):
+    def md5(*parts):
+        return hashlib.md5(":".join(parts).encode()).hexdigest()
+
+    given = parse_keqv_list(parse_http_list(request.headers.get("Authorization", "")[7:]))
+    if given.get("response") == md5(md5("me", "tv", "p@ss"), "n", md5("GET", request.path)):
+        return clip()
+    return request.reply(b"", 401, WWW_Authenticate='Digest realm="tv", nonce="n"')
+
+
+@pytest.mark.parametrize("login", [basic, digest])
+def test_http_logins(login):
+    with serve({"/tv": login}) as server:
+        assert len(drain(server.replace("//", "//me:p%40ss@") + "/tv")[0]) == 100
+        with pytest.raises(MediaError, match="HTTP 401"):
+            Source(server.replace("//", "//me:wrong@") + "/tv")
+
+
+def test_a_password_does_not_follow_a_redirect_to_another_server():
+    with serve({"/tv": basic}) as other:
+        routes = {"/tv": lambda r: r.reply(b"", 302, Location=f"{other}/tv")}
+        with serve(routes) as server, pytest.raises(MediaError, match="HTTP 401"):
+            Source(server.replace("//", "//me:p%40ss@") + "/tv")
+
+
+@pytest.fixture
+def tls(tmp_path):
+    """A server's context, certified by the authority in `ca.pem`."""
+    authority = trustme.CA()
+    authority.cert_pem.write_to_path(tmp_path / "ca.pem")
+    tls = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+    authority.issue_cert("127.0.0.1").configure_cert(tls)
+    return tls
+
+
+def test_https_needs_a_trusted_certificate(tmp_path, monkeypatch, tls):
+    with serve({"/tv": clip()}, tls) as server:
+        with pytest.raises(MediaError, match="certificate that is not trusted"):
+            Source(f"{server}/tv")
+        monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "ca.pem"))
+        assert len(drain(f"{server}/tv")[0]) == 100
+
+
+@pytest.mark.parametrize("scheme", ["rtsps", "rtmps"])
+@pytest.mark.parametrize("trusted", [True, False])
+def test_ffmpeg_speaks_only_to_a_trusted_server(tmp_path, monkeypatch, tls, scheme, trusted):
+    if trusted:
+        monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "ca.pem"))
+    heard = []
+
+    def listen():
+        with suppress(OSError), tls.wrap_socket(server.accept()[0], server_side=True) as client:
+            heard.extend(client.recv(100))
+
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        listener = threading.Thread(target=listen, daemon=True)
+        listener.start()
+        with pytest.raises(MediaError, match=None if trusted else "certificate"):
+            Source(f"{scheme}://127.0.0.1:{server.getsockname()[1]}/live/tv")
+        listener.join()
+    assert bool(heard) == trusted
+
+
+@pytest.mark.parametrize("scheme", ["http", "https", "rtsp", "rtmp"])
+@pytest.mark.parametrize("server", ["refused", "silent", "404"])
+def test_failures_name_their_cause_and_never_the_address(scheme, server, capfd):
+    with socket.create_server(("127.0.0.1", 0)) as mute, serve({}) as web:
+        ports = {"refused": free_port(), "silent": mute.getsockname()[1], "404": web.split(":")[2]}
+        url = f"{scheme}://hush:hush@127.0.0.1:{ports[server]}/hush/hush 1.ts?key=hush"
+        with pytest.raises(MediaError, match=None if server == "404" else server) as failure:
+            Source(url, timeout_s=0.5)
+    told = traceback.format_exception(failure.value, limit=0)
+    assert "hush" not in "".join([*told, *capfd.readouterr()])
+    assert "\n" not in str(failure.value)
+
+
+def test_rtmp_from_ffmpeg_as_the_server():
+    port = free_port()
+    url = f"rtmp://127.0.0.1:{port}/live/tv"
+    arguments = [url, "flv", clip("libx264", format="mp4")]
+    script = "import sys; from tests.core.test_protocols import *; " + (
+        f"publish(*{arguments[:2]}, sys.stdin.buffer.read(), listen='1')"
+    )
+    with subprocess.Popen([sys.executable, "-c", script], stdin=subprocess.PIPE) as server:
+        try:
+            server.stdin.write(arguments[2])
+            server.stdin.close()
+            wait_until(lambda: is_bound(port, "tcp"))
+            packets, _, error = drain(url)
+        finally:
+            server.kill()
+    assert shown(packets)[:90] == ALL[:90]
+    assert error
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(not shutil.which("mediamtx"), reason="needs mediamtx and ffmpeg")
+@pytest.mark.parametrize("protocol", ["rtsp", "rtsp-udp", "rtmp", "mpegts", "fmp4", "lowLatency"])
+def test_a_real_media_server(tmp_path, protocol):
+    rtsp, rtmp, hls = free_port(), free_port(), free_port()
+    rtp_port = free_port(socket.SOCK_DGRAM) & ~1
+    (tmp_path / "server.yml").write_text(
+        f"rtspAddress: 127.0.0.1:{rtsp}\nrtmpAddress: 127.0.0.1:{rtmp}\n"
+        f"hlsAddress: 127.0.0.1:{hls}\nhlsAlwaysRemux: true\n"
+        f"hlsVariant: {'fmp4' if protocol[0] == 'r' else protocol}\n"
+        f"rtspTransports: [{'udp' if protocol == 'rtsp-udp' else 'tcp'}]\n"
+        f"rtpAddress: 127.0.0.1:{rtp_port}\nrtcpAddress: 127.0.0.1:{rtp_port + 1}\n"
+        "webrtc: false\nsrt: false\npaths:\n  tv:\n"
+    )
+    rtmp_url = f"rtmp://127.0.0.1:{rtmp}/tv"
+    url = {"rtsp": f"rtsp://127.0.0.1:{rtsp}/tv", "rtmp": rtmp_url}.get(
+        protocol[:4], f"http://127.0.0.1:{hls}/tv/index.m3u8"
+    )
+    file = saved(tmp_path, clip("libx264", seconds=16))
+    sound = ["-f", "lavfi", "-i", "sine", "-c:a", "aac", "-c:v", "copy"]
+    with running(["mediamtx", "server.yml"], tmp_path):
+        wait_until(lambda: is_bound(rtmp, "tcp"))
+        with running(["ffmpeg", "-re", "-i", file, *sound, "-f", "flv", rtmp_url], tmp_path):
+            wait_until(lambda: "is available" in (log := (tmp_path / "mediamtx").read_text())
+                       or "is publishing" in log)  # fmt: skip
+            time.sleep(1)
+            with Source(url) as source:
+                assert source.live
+                packets = list(itertools.islice(source.packets(), 130))
+                date = source.tracks[0].date_of(streams.seconds_of(packets[-1]))
+                assert shown(packets)[:100] == ALL
+    if url.startswith("http"):
+        assert date.timestamp() == pytest.approx(time.time(), abs=10)
+
+
+@contextmanager
+def running(command, folder):
+    with (folder / command[0]).open("w") as log:
+        streams = {"stdin": subprocess.DEVNULL, "stdout": log, "stderr": log}
+        with subprocess.Popen(command, cwd=folder, **streams) as process:
+            try:
+                yield
+            finally:
+                process.kill()
