@@ -1,0 +1,78 @@
+"""Where the MQTT broker is, and how to connect to it."""
+
+import logging
+import socket
+import ssl
+from dataclasses import dataclass, field
+from typing import Self
+from urllib.parse import unquote, urlsplit
+
+import aiomqtt
+
+from rerunwatch.daemon.errors import UserError
+from rerunwatch.daemon.names import host_of
+from rerunwatch.daemon.settings import Settings, secret
+
+_PORTS = {"mqtt": 1883, "tcp": 1883, "mqtts": 8883, "ssl": 8883}
+_TIMEOUT_S = 5
+_KEEPALIVE_S = 15
+
+# The client would log each failed attempt; the publisher says so once.
+_quiet = logging.getLogger(f"{__name__}.client")
+_quiet.disabled = True
+
+
+@dataclass(frozen=True)
+class Broker:
+    host: str
+    port: int
+    username: str | None = field(default=None, repr=False)
+    password: str | None = field(default=None, repr=False)
+    tls: ssl.SSLContext | None = None
+
+    @classmethod
+    def from_settings(cls, settings: Settings) -> Self:
+        text = settings.mqtt_url or ""
+        text = text if "://" in text else f"mqtt://{text}"
+        try:
+            url = urlsplit(text)
+            port = url.port or _PORTS[url.scheme]
+            secure = _PORTS[url.scheme] == _PORTS["mqtts"]
+            if not url.hostname or not host_of(text):
+                raise ValueError("no host")
+        except (ValueError, KeyError):
+            raise UserError(
+                "mqtt_url is not like mqtt://[user:password@]host:port or mqtts://... "
+                "(percent-encode the password)"
+            ) from None
+        if settings.mqtt_ca_file and not secure:
+            raise UserError("mqtt_ca_file needs an mqtt_url that starts with mqtts://")
+        try:
+            tls = ssl.create_default_context(cafile=settings.mqtt_ca_file) if secure else None
+        except OSError as error:
+            raise UserError(f"{settings.mqtt_ca_file}: {error.strerror}") from None
+        password = secret(settings.mqtt_password, settings.mqtt_password_file)
+        password = unquote(url.password or "") or password
+        return cls(url.hostname, port, unquote(url.username or "") or None, password, tls)
+
+    @property
+    def address(self) -> str:
+        return f"{self.host}:{self.port}"
+
+    def client(
+        self, identifier: str | None = None, will: aiomqtt.Will | None = None
+    ) -> aiomqtt.Client:
+        return aiomqtt.Client(
+            self.host,
+            self.port,
+            username=self.username,
+            password=self.password,
+            tls_context=self.tls,
+            identifier=identifier,
+            will=will,
+            timeout=_TIMEOUT_S,
+            keepalive=_KEEPALIVE_S,
+            logger=_quiet,
+            max_queued_incoming_messages=10_000,
+            socket_options=[(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)],
+        )

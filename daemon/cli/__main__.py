@@ -1,0 +1,3 @@
+from rerunwatch.daemon.cli import main
+
+main()

@@ -1,0 +1,79 @@
+"""Tables, JSON lines, progress bars and complaints."""
+
+import contextlib
+import sys
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from datetime import datetime
+from typing import TypeVar
+
+from rerunwatch.daemon.names import clean_text, redact
+
+Row = TypeVar("Row")
+
+
+def complain(problem: object) -> None:
+    print(f"rerunwatch: {clean_text(redact(str(problem)))}", file=sys.stderr)
+
+
+def print_rows(
+    rows: Iterable[Row], columns: Mapping[str, Callable[[Row], object]], *, json: bool, empty: str
+) -> None:
+    """JSON lines as they come, or one table. A heading that starts with `>` aligns right."""
+    if json:
+        import msgspec
+
+        for row in rows:
+            sys.stdout.buffer.write(msgspec.json.encode(row) + b"\n")
+            sys.stdout.buffer.flush()
+        return
+    from rich.cells import cell_len
+
+    table = [[clean_text(str(cell(row))) for cell in columns.values()] for row in rows]
+    if not table:
+        print(empty, file=sys.stderr)
+        return
+    # Laid out here because rich's Table takes a second for every few hundred rows.
+    table.insert(0, [heading.lstrip(">") for heading in columns])
+    widths = [max(map(cell_len, column)) for column in zip(*table, strict=True)]
+    for number, cells in enumerate(table):
+        padded = []
+        for heading, width, cell in zip(columns, widths, cells, strict=True):
+            padding = " " * (width - cell_len(cell))
+            padded.append(padding + cell if heading.startswith(">") else cell + padding)
+        line = "  ".join(padded).rstrip()
+        print(f"\x1b[1m{line}\x1b[0m" if number == 0 and sys.stdout.isatty() else line)
+
+
+def position(seconds: float | None) -> str:
+    if seconds is None:
+        return ""
+    minutes, hundredths = divmod(round(abs(seconds) * 100), 6000)
+    sign = "-" if round(seconds, 2) < 0 else ""
+    return f"{sign}{minutes // 60}:{minutes % 60:02}:{hundredths / 100:05.2f}"
+
+
+def local(moment: datetime | None) -> str:
+    return moment.astimezone().strftime("%Y-%m-%d %H:%M:%S.%f")[:-4] if moment else ""
+
+
+@contextlib.contextmanager
+def progress_bar(label: str, *, json: bool) -> Iterator[Callable[[float, float | None], None]]:
+    """A bar on a terminal's standard error, unless JSON lines are being printed across it."""
+    if not sys.stderr.isatty() or (json and sys.stdout.isatty()):
+        yield lambda done, total: None
+        return
+    from rich import progress
+    from rich.console import Console
+
+    with progress.Progress(
+        progress.TextColumn("{task.description}", markup=False),
+        progress.BarColumn(),
+        progress.TaskProgressColumn(),
+        progress.TimeRemainingColumn(),
+        console=Console(stderr=True),
+        transient=True,
+        redirect_stdout=False,
+        refresh_per_second=4,
+    ) as bar:
+        task = bar.add_task(clean_text(label), total=None)
+        yield lambda done, total: bar.update(task, completed=done, total=total)

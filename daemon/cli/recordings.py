@@ -1,0 +1,110 @@
+"""The commands that work on a file."""
+
+import contextlib
+import sys
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Argument, Option
+
+from rerunwatch.core.errors import MediaError
+from rerunwatch.daemon.cli.options import Config, DataDir, Json, RedisUrl, Service
+from rerunwatch.daemon.cli.output import position, print_rows, progress_bar
+from rerunwatch.daemon.cli.reports import AIRING_COLUMNS
+from rerunwatch.daemon.errors import UserError
+from rerunwatch.daemon.names import clean_name, public_url
+from rerunwatch.daemon.times import parse_time
+
+if TYPE_CHECKING:
+    from rerunwatch.daemon.records import AiringRecord
+
+File = Annotated[str, Argument(metavar="FILE")]
+
+
+@contextlib.contextmanager
+def _reading(file: str, json: bool) -> Iterator[Callable[[float, float | None], None]]:
+    try:
+        with progress_bar(Path(public_url(file)).name, json=json) as progress:
+            yield progress
+    except MediaError as error:
+        raise UserError(f"{public_url(file)}: {error}") from None
+
+
+def scan(
+    file: File,
+    start: Annotated[
+        str | None, Option(metavar="TIME", help="When the first picture aired.")
+    ] = None,
+    feed: Annotated[
+        str | None, Option(metavar="NAME", help="Whose recording this is, if not the file's stem.")
+    ] = None,
+    keep: Annotated[
+        bool, Option("--store", help="Add its airings to the log, and fill its blind spells.")
+    ] = False,
+    service: Service = None,
+    json: Json = False,
+    config: Config = None,
+    data_dir: DataDir = None,
+    redis_url: RedisUrl = None,
+) -> None:
+    """Find the library's references in a recording."""
+    from rerunwatch.daemon.catalogue import load_catalogue
+    from rerunwatch.daemon.feed_list import default_name
+    from rerunwatch.daemon.scanning import Scan
+    from rerunwatch.daemon.settings import load_settings
+    from rerunwatch.daemon.store.connection import open_store
+    from rerunwatch.daemon.store.references import References
+
+    settings = load_settings(config, data_dir=data_dir, redis_url=redis_url)
+    if keep and not (feed and start):
+        raise UserError(
+            "--store needs --feed and --start, to know whose recording this is and when"
+        )
+    name = clean_name(default_name(file) if feed is None else feed, "the feed's name")
+    recording = Scan(file, name, parse_time(start) if start else None, service)
+    with open_store(settings) as store:
+        catalogue = load_catalogue(References(store))
+        if keep and not len(catalogue.library):
+            raise UserError("the library is empty, so this recording cannot count as watched")
+
+        def found() -> Iterator["AiringRecord"]:
+            with _reading(file, json) as progress:
+                yield from recording.airings(catalogue, progress)
+
+        hint = "" if len(catalogue.library) else " The library is empty: see `rerunwatch add`."
+        print_rows(found(), AIRING_COLUMNS, json=json, empty=f"No airings.{hint}")
+        if hint and json:
+            print(hint.strip(), file=sys.stderr)
+        if keep:
+            stored = recording.store(store)
+            print(
+                f"Of {len(recording.found)} airings, {stored} were new to the log.", file=sys.stderr
+            )
+
+
+def shots(file: File, json: Json = False) -> None:
+    """List a video's shots."""
+    from rerunwatch.core.recordings import find_shots
+
+    def found() -> Iterator[dict[str, Any]]:
+        with _reading(file, json) as progress:
+            for shot in find_shots(file, progress):
+                yield {
+                    "start_s": round(float(shot.start_s), 3),
+                    "end_s": round(float(shot.end_s), 3),
+                    "entropy": round(float(shot.entropy), 3),
+                    "transition": shot.transition,
+                }
+
+    print_rows(
+        found(),
+        {
+            ">Start": lambda s: position(s["start_s"]),
+            ">End": lambda s: position(s["end_s"]),
+            ">Entropy": lambda s: f"{s['entropy']:.2f}",
+            "Transition": lambda s: s["transition"] or "",
+        },
+        json=json,
+        empty="No shots.",
+    )

@@ -1,0 +1,149 @@
+"""What is stored, published and printed. Each record has the same fields in all three."""
+
+import dataclasses
+from collections.abc import Callable
+from datetime import datetime
+from typing import Any, Literal
+
+from msgspec import Struct
+
+from rerunwatch.core.airing import Airing, Evidence
+from rerunwatch.daemon.times import utc
+
+ClockName = Literal["programme", "arrival", "given"]
+Cause = Literal[
+    "source_down",
+    "signal_lost",
+    "overload",
+    "decoder_failed",
+    "daemon_stopped",
+    "daemon_killed",
+    "feed_removed",
+    "store_lost",
+]
+State = Literal["up", "down", "black", "frozen"]
+
+
+class Reference(Struct, frozen=True, kw_only=True):
+    id: str
+    version: int
+    title: str
+    tags: tuple[str, ...]
+    duration_s: float
+    shots: int
+    in_s: float | None  # as asked for; None is the file's own end
+    out_s: float | None
+    added: datetime
+    file: str
+    sha256: str
+    stamp: str  # the file's size and time, so that an untouched file need not be read again
+    folder: str | None = None  # the watched folder whose file this is
+
+    @property
+    def content(self) -> tuple[str, float | None, float | None]:
+        """Equal for two references that have the same signatures."""
+        return self.sha256, self.in_s, self.out_s
+
+
+class AiringRecord(Struct, frozen=True, kw_only=True):
+    id: str
+    feed: str
+    reference: str
+    version: int
+    title: str
+    tags: tuple[str, ...]
+    start: datetime | None
+    end: datetime | None
+    clock: ClockName | None
+    start_s: float
+    end_s: float | None
+    detected_s: float
+    reference_start_s: float
+    reference_end_s: float | None
+    coverage: float
+    complete: bool
+    interrupted: bool = False  # a blind spell, not the broadcaster, may have cut it short
+    score: float
+    speed: float
+    alternatives: tuple[str, ...]
+    evidence: Evidence
+
+
+class BlindSpell(Struct, frozen=True, kw_only=True):
+    id: str
+    feed: str
+    start: datetime
+    end: datetime | None = None
+    cause: Cause
+    detail: str = ""
+
+
+class OnAir(Struct, frozen=True):
+    id: str
+    reference: str
+    title: str
+    start: datetime | None
+
+
+class FeedState(Struct, frozen=True, kw_only=True):
+    feed: str
+    state: State
+    since: datetime
+    cause: Cause | None
+    detail: str
+    on_air: tuple[OnAir, ...]
+    daemon: str
+
+
+class Checkpoint(Struct, frozen=True, kw_only=True):
+    """What the next daemon needs to close a feed's books if this one is killed."""
+
+    feed: str
+    daemon: str
+    watched_until: datetime | None  # None for a recording
+    on_air: tuple[AiringRecord, ...] = ()
+    blind: BlindSpell | None = None
+
+
+def describe(
+    airing: Airing,
+    *,
+    id: str,
+    feed: str,
+    reference: Reference,
+    clock: ClockName | None,
+    timestamp: Callable[[float], float],
+) -> AiringRecord:
+    """A matcher's airing with its names and dates. `timestamp` dates a feed second."""
+
+    def moment(feed_s: float | None) -> datetime | None:
+        return utc(timestamp(feed_s)) if clock and feed_s is not None else None
+
+    def rounded(value: float | None, digits: int = 3) -> float | None:
+        return None if value is None else round(float(value), digits)
+
+    evidence: dict[str, Any] = {
+        key: rounded(value, 4) for key, value in dataclasses.asdict(airing.evidence).items()
+    }
+    return AiringRecord(
+        id=id,
+        feed=feed,
+        reference=airing.reference,
+        version=airing.version,
+        title=reference.title,
+        tags=reference.tags,
+        start=moment(airing.start_s),
+        end=moment(airing.end_s),
+        clock=clock,
+        start_s=round(float(airing.start_s), 3),
+        end_s=rounded(airing.end_s),
+        detected_s=round(float(airing.detected_s), 3),
+        reference_start_s=round(float(airing.reference_start_s), 3),
+        reference_end_s=rounded(airing.reference_end_s),
+        coverage=round(float(airing.coverage), 4),
+        complete=bool(airing.complete),
+        score=round(float(airing.score), 4),
+        speed=round(float(airing.speed), 4),
+        alternatives=airing.alternatives,
+        evidence=Evidence(**evidence),
+    )

@@ -1,0 +1,77 @@
+"""A recording's airings, dated and, if wanted, stored."""
+
+from collections.abc import Iterator
+from datetime import datetime, timedelta
+
+from rerunwatch.core.airing import Event
+from rerunwatch.core.analyser import Analyser
+from rerunwatch.core.batch import Batch
+from rerunwatch.core.library import Library
+from rerunwatch.core.matcher import Matcher
+from rerunwatch.core.recordings import Progress, batches
+from rerunwatch.core.source import Source
+from rerunwatch.daemon.catalogue import Catalogue
+from rerunwatch.daemon.errors import UserError
+from rerunwatch.daemon.names import short_hash
+from rerunwatch.daemon.records import AiringRecord, describe
+from rerunwatch.daemon.showings import news_in_recording
+from rerunwatch.daemon.store.airings import Airings
+from rerunwatch.daemon.store.connection import Store
+from rerunwatch.daemon.store.coverage import Coverage
+from rerunwatch.daemon.times import now, utc
+
+_LONGEST_AIRING = timedelta(hours=6)
+_LONGEST_STEP_S = 2.5  # pictures further apart than this have a hole between them
+_CLOCK_SLACK = timedelta(minutes=1)
+
+
+class Scan:
+    def __init__(self, file: str, feed: str, start: datetime | None, service: str | None) -> None:
+        self.found: list[AiringRecord] = []
+        self._file, self._feed, self._start, self._service = file, feed, start, service
+        self._zero = start.timestamp() if start else 0.0
+        self._seen: list[tuple[float, float]] = []  # the stretches that had pictures
+
+    def airings(self, catalogue: Catalogue, progress: Progress) -> Iterator[AiringRecord]:
+        for event in self._events(catalogue.library, progress):
+            if event.type == "end":
+                airing = event.airing
+                record = describe(
+                    airing,
+                    id=short_hash(
+                        self._feed, self._zero, airing.reference, round(airing.start_s, 2)
+                    ),
+                    feed=self._feed,
+                    reference=catalogue.described[airing.reference],
+                    clock="given" if self._start else None,
+                    timestamp=lambda feed_s: self._zero + feed_s,
+                )
+                self.found.append(record)
+                yield record
+
+    def store(self, store: Store) -> int:
+        """Add to the log what it lacks, and count the period as watched. Returns how many."""
+        spans = [(utc(self._zero + first), utc(self._zero + last)) for first, last in self._seen]
+        start, end = spans[0][0], spans[-1][1]
+        if end > now() + _CLOCK_SLACK:
+            raise UserError("nothing was stored: by --start, this recording ends in the future")
+        stored = Airings(store).find(
+            feed=self._feed, since=start - _LONGEST_AIRING, until=end + _CLOCK_SLACK
+        )
+        news = news_in_recording(self.found, list(stored))
+        Coverage(store).fill(self._feed, spans, news)
+        return len(news)
+
+    def _events(self, library: Library, progress: Progress) -> Iterator[Event]:
+        analyser, matcher = Analyser(), Matcher(library)
+        with Source(self._file, services=[self._service] if self._service else []) as source:
+            for batch in batches(source, analyser, progress):
+                self._note(batch)
+                yield from matcher.push(batch)
+                analyser.review(matcher.wanted)
+        yield from matcher.flush()
+
+    def _note(self, batch: Batch) -> None:
+        for time in batch.pictures.times.tolist():
+            goes_on = self._seen and time - self._seen[-1][1] < _LONGEST_STEP_S
+            self._seen.append((self._seen.pop()[0] if goes_on else time, time + batch.picture_s))

@@ -1,0 +1,1 @@
+"""The private Redis and Mosquitto that serve when no URL is given."""

@@ -1,0 +1,96 @@
+"""Reaching Redis, and checking that its contents are in a format that this release reads."""
+
+import os
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import msgspec
+import redis
+from redis.backoff import NoBackoff
+from redis.retry import Retry
+
+from rerunwatch.daemon.errors import UserError
+from rerunwatch.daemon.names import public_url
+from rerunwatch.daemon.servers.private import PrivateRedis
+from rerunwatch.daemon.settings import Settings, secret
+
+FORMAT = 1
+PREFIX = "rerunwatch:"
+META = PREFIX + "meta"
+
+
+@dataclass(frozen=True)
+class Store:
+    redis: Any  # redis-py types each reply as "a value or an awaitable", which checks nothing
+    place: str  # for messages
+    private: PrivateRedis | None = None
+
+    def identity(self) -> str:
+        """A token that changes when the store is flushed or replaced. Prepares an empty store."""
+        stored_format, identity = self.redis.hmget(META, "format", "identity")
+        if stored_format is None or identity is None:
+            with self.redis.pipeline() as transaction:
+                transaction.hsetnx(META, "format", FORMAT)
+                transaction.hsetnx(META, "identity", token())
+                transaction.hmget(META, "format", "identity")
+                stored_format, identity = transaction.execute()[-1]
+        if stored_format != b"%d" % FORMAT:
+            raise UserError(
+                f"{self.place} holds data in format {stored_format.decode(errors='replace')}, and "
+                f"this release reads format {FORMAT}: upgrade rerunwatch"
+            )
+        return str(identity.decode())
+
+
+def token() -> str:
+    return os.urandom(8).hex()
+
+
+@contextmanager
+def open_store(settings: Settings) -> Iterator[Store]:
+    """The store that the settings name. Its failures inside the block become one clear line."""
+    with ExitStack() as stack:
+        # A failed write is tried again by whoever knows that it is safe, never by the client.
+        options: dict[str, Any] = {"retry": Retry(NoBackoff(), 0), "socket_timeout": 10}
+        if settings.redis_url:
+            client = _client(settings.redis_url, settings, options)
+            store = Store(client, f"Redis at {public_url(settings.redis_url)}")
+        else:
+            private = stack.enter_context(PrivateRedis(settings.data_folder))
+            client = redis.Redis(unix_socket_path=private.socket_path, **options)
+            store = Store(client, f"the private Redis in {private.folder}", private)
+        stack.callback(client.close)
+        try:
+            store.identity()
+            yield store
+        except redis.RedisError as error:
+            raise UserError(f"cannot use {store.place}: {one_line(error)}") from None
+        except msgspec.DecodeError as error:
+            raise UserError(f"{store.place} holds a damaged record: {error}") from None
+
+
+def one_line(error: Exception) -> str:
+    """Redis's reason, without the command that redis-py quotes before it."""
+    return str(error).rpartition("caused error: ")[2].partition("\n")[0]
+
+
+def _client(url: str, settings: Settings, options: dict[str, Any]) -> redis.Redis:
+    if password := secret(settings.redis_password, settings.redis_password_file):
+        options["password"] = password
+    if settings.redis_ca_file:
+        if not url.startswith("rediss:"):
+            raise UserError("redis_ca_file needs a redis_url that starts with rediss://")
+        options["ssl_ca_certs"] = str(settings.redis_ca_file)
+    try:
+        if public_url(url).endswith("://") and not url.startswith("unix:"):
+            raise ValueError("no host")
+        client = redis.Redis.from_url(url, socket_connect_timeout=5, **options)
+        client.connection_pool.make_connection()  # an unknown option in the query fails here
+    except (ValueError, TypeError):
+        raise UserError(
+            "redis_url is not like redis://[user:password@]host:port/0, rediss://... or "
+            "unix:///path (percent-encode the password)"
+        ) from None
+    return client

@@ -1,0 +1,255 @@
+"""Starts, reloads and stops the parts of a running daemon."""
+
+import asyncio
+import contextlib
+import logging
+import signal
+import socket
+from collections.abc import Callable, Coroutine, Sequence
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import redis
+
+from rerunwatch.daemon.broker import Broker
+from rerunwatch.daemon.errors import UserError
+from rerunwatch.daemon.feed_list import STANDARD_INPUT, FeedSettings, resolve_feeds
+from rerunwatch.daemon.names import clean_name, is_url
+from rerunwatch.daemon.servers.private import LOOPBACK, PrivateMosquitto
+from rerunwatch.daemon.servers.shared import SharedServer
+from rerunwatch.daemon.settings import Settings
+from rerunwatch.daemon.store.connection import Store, open_store
+from rerunwatch.daemon.store.journal import Journal
+from rerunwatch.daemon.store.references import References
+from rerunwatch.daemon.watch.context import Context
+from rerunwatch.daemon.watch.folder import FolderIndexer
+from rerunwatch.daemon.watch.http import serve_http
+from rerunwatch.daemon.watch.lineup import Lineup
+from rerunwatch.daemon.watch.matching import Matching
+from rerunwatch.daemon.watch.metrics import Metrics
+from rerunwatch.daemon.watch.publisher import Publisher
+from rerunwatch.daemon.watch.recorder import Recorder
+
+log = logging.getLogger(__name__)
+
+_RELOADED = {
+    *("feeds", "channels", "references", "log_level"),
+    *("timeout_s", "max_lag_s", "black_s", "frozen_s"),
+}
+_DRAIN_S = 5.0
+_MAX_UNNAMED_DAEMONS = 8
+
+
+def watch(load: Callable[[], Settings]) -> bool:
+    """Run until told to stop, or until every source has ended. Returns whether all went well."""
+    signal.signal(signal.SIGHUP, signal.SIG_IGN)  # until the daemon is ready to reload
+    with contextlib.ExitStack() as stack:
+        daemon = open_daemon(load, stack)
+
+        async def run() -> bool:
+            loop = asyncio.get_running_loop()
+            for number in (signal.SIGINT, signal.SIGTERM):
+                loop.add_signal_handler(number, daemon.stop)
+            loop.add_signal_handler(signal.SIGHUP, daemon.reload)
+            return await daemon.run()
+
+        return asyncio.run(run())
+
+
+def open_daemon(load: Callable[[], Settings], stack: contextlib.ExitStack) -> "Daemon":
+    """Check the settings and reach the servers, which stay up until the stack closes."""
+    settings = load()
+    logging.getLogger("rerunwatch").setLevel(settings.log_level.upper())
+    feeds = _checked_feeds(settings, ())
+    broker = Broker.from_settings(settings) if settings.mqtt_url else None
+    store = stack.enter_context(open_store(settings))
+    mosquitto = PrivateMosquitto(settings.data_folder, settings.private_mqtt_port)
+    return Daemon(load, settings, feeds, store, broker or stack.enter_context(mosquitto))
+
+
+class Daemon:
+    def __init__(
+        self,
+        load: Callable[[], Settings],
+        settings: Settings,
+        feeds: list[FeedSettings],
+        store: Store,
+        broker: Broker | PrivateMosquitto,
+    ) -> None:
+        self._load, self._feeds, self._store, self._broker = load, feeds, store, broker
+        name, self._journal = _claim_name(store, settings.name)
+        metrics = Metrics()
+        recorder = Recorder(store, self._journal, metrics, lambda t: self._lineup.store_lost(t))
+        matching = Matching(References(store), metrics)
+        self._context = Context(name, settings, recorder, matching, metrics)
+        self._lineup: Lineup = Lineup(self._context, store, on_finished=self.stop)
+        client_id = f"rerunwatch-{name}-{store.identity()[:8]}"
+        self._publisher = Publisher(self.broker, recorder.outbox, name, client_id)
+        metrics.mqtt_up.set_function(lambda: self._publisher.connected)
+        self._folder: tuple[FolderIndexer, asyncio.Task[None]] | None = None
+        self._tasks: set[asyncio.Task[None]] = set()
+        self._failure: BaseException | None = None
+        self._stopping, self._reloading = asyncio.Event(), asyncio.Event()
+        self.started = asyncio.Event()
+
+    def broker(self) -> Broker:
+        if isinstance(self._broker, Broker):
+            return self._broker
+        return Broker(LOOPBACK, self._broker.port)
+
+    def stop(self) -> None:
+        self._stopping.set()
+
+    def reload(self) -> None:
+        self._reloading.set()
+
+    async def run(self) -> bool:
+        context = self._context
+        try:
+            async with serve_http(context.settings.http, context.metrics, self._problems) as url:
+                self._spawn(context.recorder.run())
+                self._spawn(self._revive_servers())
+                publishing = self._spawn(self._publisher.run())
+                steering = self._spawn(self._steer(url))
+                await self._stopping.wait()
+                steering.cancel()
+                await asyncio.wait([steering])
+                await self._lineup.close()
+                await context.recorder.write()
+                self._publisher.finish()
+                await asyncio.wait([publishing], timeout=_DRAIN_S)
+        finally:
+            for task in self._tasks:
+                task.cancel()
+            await asyncio.gather(*self._tasks, return_exceptions=True)
+            await context.recorder.write()
+            with contextlib.suppress(redis.RedisError):
+                await asyncio.to_thread(self._journal.release)
+        if self._failure:
+            raise self._failure
+        if unstored := context.recorder.unstored:
+            log.error("%d records could not be stored, as Redis is away", unstored)
+        return not unstored and not self._lineup.failed
+
+    def _spawn(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
+        """A part that fails stops the whole, rather than leave a daemon that only seems well."""
+
+        def done(task: asyncio.Task[None]) -> None:
+            self._tasks.discard(task)
+            if not task.cancelled() and task.exception():
+                self._failure = self._failure or task.exception()
+                self.stop()
+
+        task = asyncio.create_task(work)
+        self._tasks.add(task)
+        task.add_done_callback(done)
+        return task
+
+    async def _steer(self, url: str) -> None:
+        matching = self._context.matching
+        await self._greet_broker()
+        log.info("Metrics: %s/metrics", url, extra={"public": True})
+        await matching.sync()
+        self._spawn(matching.run())
+        await self._lineup.recover(self._feeds)
+        self._follow_folder()
+        # A live feed cannot wait for a long folder, but with nothing to look for it loses nothing.
+        has_files = any(not is_url(feed.url) for feed in self._feeds)
+        if self._folder and (has_files or not len(matching.catalogue.library)):
+            await self._folder[0].caught_up.wait()
+            await matching.sync()
+        if not len(matching.catalogue.library):
+            log.warning("The library is empty: add references with `rerunwatch add`")
+        await self._lineup.follow(self._feeds)
+        self.started.set()
+        while await self._reloading.wait():
+            self._reloading.clear()
+            await self._reload()
+
+    async def _greet_broker(self) -> None:
+        """A broker that has never answered is a mistake; one that has is waited for."""
+        await self._publisher.tried.wait()
+        broker = self.broker()
+        if self._publisher.connected:
+            await asyncio.to_thread(self._journal.remember_broker, broker.address)
+        else:
+            problem = f"cannot reach the MQTT broker at {broker.address}: {self._publisher.failure}"
+            if not await asyncio.to_thread(self._journal.knows_broker, broker.address):
+                raise UserError(problem)
+            log.error("Messages wait: %s", problem)
+        log.info("Alerts: mosquitto_sub -h %s -p %d -v -t 'rerunwatch/#'", broker.host, broker.port)
+
+    async def _reload(self) -> None:
+        old = self._context.settings
+        try:
+            new = await asyncio.to_thread(self._load)
+            feeds = await asyncio.to_thread(_checked_feeds, new, self._feeds, old.references)
+            self._context.settings = msgspec.structs.replace(
+                old, **{key: getattr(new, key) for key in _RELOADED}
+            )
+            await self._lineup.follow(feeds)
+        except (UserError, redis.RedisError) as error:
+            self._context.settings = old
+            log.error("The old settings stay: %s", error)
+            return
+        self._feeds = feeds
+        self._follow_folder()
+        logging.getLogger("rerunwatch").setLevel(new.log_level.upper())
+        for key in set(Settings.__struct_fields__) - _RELOADED:
+            if getattr(new, key) != getattr(old, key):
+                log.warning("The new %s takes effect at the next start", key)
+        log.info("Settings reloaded")
+
+    def _follow_folder(self) -> None:
+        wanted = self._context.settings.references
+        if self._folder and self._folder[0].folder != wanted:
+            self._folder[1].cancel()
+            self._folder = None
+        if wanted and not self._folder:
+            indexer = FolderIndexer(wanted, References(self._store))
+            self._folder = indexer, self._spawn(indexer.run())
+
+    async def _revive_servers(self) -> None:
+        servers = [s for s in (self._store.private, self._broker) if isinstance(s, SharedServer)]
+        while servers:
+            await asyncio.sleep(1)
+            for server in servers:
+                with contextlib.suppress(OSError, UserError):  # its client reports the outage
+                    if await asyncio.to_thread(server.revive):
+                        log.warning("The private %s had stopped; starting it again", server.name)
+
+    def _problems(self) -> list[str]:
+        checks = {
+            "starting": self.started.is_set(),
+            "stopping": not self._stopping.is_set(),
+            "Redis takes no writes": self._context.recorder.up,
+            "Redis lost every reference": not self._context.matching.emptied,
+            "the MQTT broker is away": self._publisher.connected,
+        }
+        return [problem for problem, well in checks.items() if not well]
+
+
+def _checked_feeds(
+    settings: Settings, running: Sequence[FeedSettings], folder: Path | None = None
+) -> list[FeedSettings]:
+    """What is in use already may be away for a while; what is new has to exist."""
+    feeds = resolve_feeds(settings.feeds, settings.channels)
+    if not feeds:
+        raise UserError("no feed to watch: give one as [NAME=]URL, or in the settings file")
+    for feed in set(feeds) - set(running):
+        if not is_url(feed.url) and feed.url != STANDARD_INPUT and not Path(feed.url).exists():
+            raise UserError(f"{feed.url}: No such file or directory")
+    if settings.references not in (None, folder) and not Path(settings.references or "").is_dir():
+        raise UserError(f"{settings.references}: is not a folder")
+    return feeds
+
+
+def _claim_name(store: Store, given: str | None) -> tuple[str, Journal]:
+    host = socket.gethostname()
+    unnamed = [host, *(f"{host}-{number}" for number in range(2, _MAX_UNNAMED_DAEMONS + 1))]
+    for name in [clean_name(given, "the daemon's name")] if given else unnamed:
+        journal = Journal(store, name)
+        if journal.claim():
+            return name, journal
+    raise UserError(f"a daemon called {name!r} is running already: give this one another --name")

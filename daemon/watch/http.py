@@ -1,0 +1,57 @@
+"""The HTTP port: metrics and health."""
+
+import contextlib
+import os
+import re
+from collections.abc import AsyncIterator, Callable
+
+from aiohttp import web
+from prometheus_client.aiohttp import make_aiohttp_handler
+
+from rerunwatch.daemon.errors import UserError
+from rerunwatch.daemon.servers.private import LOOPBACK, free_port
+from rerunwatch.daemon.watch.metrics import Metrics
+
+DEFAULT_PORT = 9753
+
+
+def parse_address(address: str | None) -> tuple[str, int]:
+    if address is None:
+        return LOOPBACK, free_port(DEFAULT_PORT)
+    match = re.fullmatch(r"(?:http://)?(?:\[?(.*?)\]?:)?(\d{1,5})/?", address)
+    if not match or int(match[2]) > 65535:
+        raise UserError(f"the HTTP address {address!r} is not like 127.0.0.1:{DEFAULT_PORT}")
+    return match[1] or LOOPBACK, int(match[2])
+
+
+@contextlib.asynccontextmanager
+async def serve_http(
+    address: str | None, metrics: Metrics, problems: Callable[[], list[str]]
+) -> AsyncIterator[str]:
+    """Gives the server's URL. `problems` names what keeps the daemon from being ready."""
+
+    async def healthy(_: web.Request) -> web.Response:
+        return web.Response(text="healthy\n")
+
+    async def ready(_: web.Request) -> web.Response:
+        found = problems()
+        return web.Response(text="\n".join(found or ["ready"]) + "\n", status=503 if found else 200)
+
+    host, port = parse_address(address)
+    application = web.Application()
+    application.router.add_get("/metrics", make_aiohttp_handler(metrics.registry))
+    application.router.add_get("/-/healthy", healthy)
+    application.router.add_get("/-/ready", ready)
+    runner = web.AppRunner(application, access_log=None, shutdown_timeout=1)
+    await runner.setup()
+    try:
+        try:
+            await web.TCPSite(runner, host, port).start()
+        except OSError as error:
+            number = error.errno or 0  # negative for a name that does not resolve
+            cause = os.strerror(number) if number > 0 else error.strerror
+            raise UserError(f"cannot serve HTTP on {host}:{port}: {cause}") from None
+        shown = f"[{host}]" if ":" in host else host
+        yield f"http://{shown}:{runner.addresses[0][1]}"
+    finally:
+        await runner.cleanup()

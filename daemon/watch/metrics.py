@@ -1,0 +1,91 @@
+"""What Prometheus can scrape. docs/metrics.md lists it."""
+
+import platform
+from importlib.metadata import version
+from typing import get_args
+
+import prometheus_client as prometheus
+
+from rerunwatch.daemon.records import Cause, State
+
+_LOOKUP_BUCKETS = (0.0001, 0.00025, 0.0005, 0.001, 0.002, 0.005, 0.01, 0.025, 0.1, 0.5)
+_DELAY_BUCKETS = (1, 2, 3, 4, 5, 6, 8, 10, 15, 30, 60)
+
+
+class Metrics:
+    def __init__(self) -> None:
+        prometheus.disable_created_metrics()  # type: ignore[no-untyped-call]
+        self.registry = prometheus.CollectorRegistry()
+        prometheus.ProcessCollector(namespace="rerunwatch", registry=self.registry)
+        gauge, counter, histogram = self._gauge, self._counter, self._histogram
+
+        build = gauge("build_info", "The running release", "version", "python", "av")
+        build.labels(version("rerunwatch"), platform.python_version(), version("av")).set(1)
+        self.lookup = histogram("lookup", "Time of one look-up in the index", _LOOKUP_BUCKETS)
+        self.alert_delay = histogram(
+            "alert_delay", "From an airing's first picture to its alert", _DELAY_BUCKETS
+        )
+        self.references = gauge("index_references", "References in the index")
+        self.pieces = gauge("index_pieces", "Pieces of shots in the index")
+        self.seconds = gauge("index_duration_seconds", "Length of the references in the index")
+        self.outbox = gauge("outbox_messages", "Messages that the broker has not acknowledged")
+        self.unstored = gauge("unstored_records", "Writes waiting in memory for Redis")
+        self.redis_up = gauge("redis_up", "Whether the last write to Redis succeeded")
+        self.mqtt_up = gauge("mqtt_up", "Whether the broker is connected")
+        self.store_losses = counter("store_losses", "Times that Redis lost what it had stored")
+
+        self.up = gauge("feed_up", "Whether the feed is being watched", "feed")
+        self.state = gauge("feed_state", "1 for the state that the feed is in", "feed", "state")
+        self.lag = gauge("feed_lag_seconds", "How far reading is behind the source", "feed")
+        self.last_picture = gauge(
+            "feed_last_picture_timestamp_seconds", "When a picture was last matched", "feed"
+        )
+        self.last_airing = gauge(
+            "feed_last_airing_timestamp_seconds", "When an airing last ended", "feed"
+        )
+        self.pictures = counter("feed_pictures", "Pictures decoded", "feed")
+        self.shots = counter("feed_shots", "Shots closed", "feed")
+        self.decode_errors = counter("feed_decode_errors", "Packets that did not decode", "feed")
+        self.reconnects = counter("feed_reconnects", "Times the source was opened again", "feed")
+        self.hurried = counter("feed_hurried_batches", "Batches analysed while far behind", "feed")
+        self.airings = counter("airings", "Airings that ended", "feed")
+        self.partial = counter("partial_airings", "Airings that ended incomplete", "feed")
+        self.withdrawn = counter("withdrawn_airings", "Alerts taken back", "feed")
+        self.blind_spells = counter("blind_spells", "Blind spells begun", "feed", "cause")
+        self.blind_seconds = counter("blind_seconds", "Length of blind spells that ended", "feed")
+        self._by_feed = (
+            *(self.up, self.lag, self.last_picture, self.last_airing, self.pictures, self.shots),
+            *(self.decode_errors, self.reconnects, self.airings, self.partial, self.withdrawn),
+            *(self.hurried, self.blind_seconds),
+        )
+
+    def add_feed(self, feed: str) -> None:
+        """Series exist from the start, or `increase()` would miss their first event."""
+        for metric in self._by_feed:
+            metric.labels(feed)
+        for cause in get_args(Cause):
+            self.blind_spells.labels(feed, cause)
+        self.set_state(feed, "down")
+
+    def remove_feed(self, feed: str) -> None:
+        for metric in self._by_feed:
+            metric.remove(feed)
+        for cause in get_args(Cause):
+            self.blind_spells.remove(feed, cause)
+        for state in get_args(State):
+            self.state.remove(feed, state)
+
+    def set_state(self, feed: str, current: State) -> None:
+        self.up.labels(feed).set(current != "down")
+        for state in get_args(State):
+            self.state.labels(feed, state).set(state == current)
+
+    def _gauge(self, name: str, text: str, *labels: str) -> prometheus.Gauge:
+        return prometheus.Gauge(f"rerunwatch_{name}", text, labels, registry=self.registry)
+
+    def _counter(self, name: str, text: str, *labels: str) -> prometheus.Counter:
+        return prometheus.Counter(f"rerunwatch_{name}", text, labels, registry=self.registry)
+
+    def _histogram(self, name: str, text: str, buckets: tuple[float, ...]) -> prometheus.Histogram:
+        name = f"rerunwatch_{name}_seconds"
+        return prometheus.Histogram(name, text, buckets=buckets, registry=self.registry)

@@ -1,0 +1,212 @@
+"""What docs/faults.md promises, on real servers and streams."""
+
+import contextlib
+import os
+import signal
+from functools import partial
+from pathlib import Path
+
+import pytest
+
+from rerunwatch.core.synthetic import encode
+from rerunwatch.daemon.times import utc
+from tests.daemon.product import processes, processes_in, timestamp
+from tests.daemon.senders import SPOTS, channel, pictures
+from tests.daemon.servers import Subscriber, wait_for
+
+
+@pytest.fixture(scope="module")
+def three_spots():
+    return channel((1, 2), *SPOTS, (2, 8))
+
+
+def ends(subscriber):
+    """The references of the airings that ended, in order, a redelivery counting once."""
+    return list({a["id"]: a["reference"] for a in subscriber.on("+/airing", type="end")}.values())
+
+
+def stored(product):
+    return [
+        airing["reference"]
+        for airing in sorted(product.json("airings"), key=lambda a: a["start_s"])
+    ]
+
+
+def test_airings_wait_for_the_broker_across_a_restart(
+    product, broker, subscriber, udp, three_spots
+):
+    daemon = product.watch(f"one={udp.url}")
+    broker.kill()
+    wait_for(udp.has_listener)
+    udp.play(three_spots, speed=8)
+    wait_for(lambda: len(stored(product)) == 3)
+    assert daemon.metric("outbox_messages") >= 6
+    assert daemon.get("/-/ready") == (503, "the MQTT broker is away\n")
+    daemon.kill()
+    daemon = product.watch(f"one={udp.url}")
+    broker.start()
+    wait_for(lambda: len(ends(subscriber)) == 3 and daemon.metric("outbox_messages") == 0)
+    assert ends(subscriber) == stored(product) == list(SPOTS)
+
+
+@pytest.mark.parametrize("fault", ["killed", "hung", "full"])
+def test_alerts_go_on_without_redis(product, redis_server, subscriber, udp, three_spots, fault):
+    daemon = product.watch(f"one={udp.url}")
+    wait_for(udp.has_listener)
+    begin, end = {
+        "killed": (redis_server.kill, redis_server.start),
+        "hung": [
+            lambda number=number: redis_server.process.send_signal(number)
+            for number in (signal.SIGSTOP, signal.SIGCONT)
+        ],
+        "full": [lambda n=n: redis_server.client().config_set("maxmemory", n) for n in (1, 0)],
+    }[fault]
+    begin()
+    udp.play(three_spots, speed=8)
+    wait_for(lambda: ends(subscriber) == list(SPOTS))
+    assert daemon.metric("unstored_records") >= 6
+    end()
+    wait_for(lambda: daemon.metric("unstored_records") == 0)
+    assert stored(product) == list(SPOTS)
+    assert daemon.metric("store_losses_total") == 0
+    daemon.stop()
+    assert len(subscriber.on("one/airing", type="end")) == 3
+
+
+def test_a_flushed_redis_is_not_taken_for_a_quiet_day(product, store, subscriber, spots, udp):
+    daemon = product.watch(f"one={udp.url}")
+    wait_for(udp.has_listener)
+    udp.play(channel((1, 2), "cola", (2, 170), size=(160, 90)), speed=3)
+    wait_for(lambda: ends(subscriber))
+    store.redis.flushall()
+    wait_for(lambda: subscriber.on("one/state", cause="store_lost"))
+    assert daemon.metric("store_losses_total") == 1
+    assert daemon.get("/-/ready") == (503, "Redis lost every reference\n")
+    wait_for(lambda: stored(product) == ["cola"])
+    product.run("add", spots / "cola.mp4")
+    wait_for(lambda: subscriber.state("one") == "up")
+    assert {spell["cause"] for spell in product.json("blind-spells")} == {"store_lost"}
+
+
+def test_killed_private_servers_are_started_again(fresh, spots, udp, three_spots, tmp_path):
+    daemon = fresh.watch(f"one={udp.url}", "--references", spots)
+    victims = processes_in(tmp_path / "data")
+    assert len(victims) == 4  # each server and its keeper
+    for pid in sorted(victims, reverse=True):
+        with contextlib.suppress(ProcessLookupError):
+            os.kill(pid, signal.SIGKILL)
+    wait_for(lambda: daemon.log.count("starting it again") >= 2)
+    wait_for(lambda: daemon.get("/-/ready")[0] == 200 and udp.has_listener())
+    with Subscriber(daemon.mqtt_port) as subscriber:
+        udp.play(three_spots, speed=8)
+        wait_for(lambda: ends(subscriber) == list(SPOTS))
+    assert stored(fresh) == list(SPOTS)
+    daemon.kill()
+    wait_for(lambda: not processes_in(tmp_path) and not udp.has_listener())
+
+
+@pytest.fixture
+def long_spot(product, tmp_path):
+    """A channel on which a 24 s reference starts after 2 s."""
+    encode(pictures((50, 24)), tmp_path / "long.ts")
+    product.run("add", tmp_path / "long.ts")
+    return channel((1, 2), (50, 24), (2, 30))
+
+
+def test_a_kill_leaves_one_partial_airing_that_a_recording_completes(
+    product, subscriber, udp, long_spot, tmp_path
+):
+    daemon = product.watch(f"one={udp.url}", "--name", "d")
+    wait_for(udp.has_listener)
+    udp.play(long_spot)
+    [start] = wait_for(lambda: subscriber.on("one/airing", type="start"))
+    workers = daemon.workers()
+    daemon.kill()
+    killed_s = udp.position_s
+    wait_for(lambda: subscriber.raw("daemons/d")[-1] == b"offline")
+    wait_for(lambda: not set(workers) & {pid for pid, _, _ in processes()})
+    wait_for(lambda: product.json("blind-spells"))
+
+    daemon = product.watch(f"one={udp.url}", "--name", "d")
+    wait_for(lambda: udp.position_s > 31)
+    daemon.stop()
+    [airing] = product.json("airings")
+    assert (airing["id"], airing["complete"], airing["interrupted"]) == (start["id"], False, True)
+    assert timestamp(airing["start"]) - udp.began == pytest.approx(2, abs=0.5)
+    assert subscriber.on("one/airing")[-1] == {"type": "end", **airing}
+    spell, stopped = product.json("blind-spells")
+    assert spell["cause"] == "daemon_killed"
+    assert timestamp(spell["start"]) < udp.began + killed_s < timestamp(spell["end"])
+
+    (tmp_path / "tape.ts").write_bytes(channel((1, 2), (50, 24), (2, 2)))
+    began = utc(udp.began - 0.5).isoformat()
+    product.run("scan", tmp_path / "tape.ts", "--feed", "one", "--start", began, "--store")
+    assert [(a["id"], a["complete"]) for a in product.json("airings")] == [(start["id"], True)]
+    assert product.json("blind-spells") == [stopped]
+
+
+def test_stopping_closes_what_is_on_air(product, subscriber, http, long_spot):
+    daemon = product.watch(f"one={http.url}")
+    wait_for(http.has_listener)
+    http.play(long_spot[: len(long_spot) // 188 // 4 * 188], speed=8)
+    wait_for(lambda: subscriber.on("one/airing", type="start"))
+    daemon.stop()
+    [end] = wait_for(lambda: subscriber.on("one/airing", type="end"))
+    assert (end["complete"], end["interrupted"]) == (False, True)
+    assert stored(product) == ["long"]
+
+
+@pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGSTOP], ids=["crash", "hang"])
+def test_a_failed_decoder_is_replaced_and_delays_no_other(
+    product, subscriber, udp, http, three_spots, number
+):
+    daemon = product.watch(f"sick={http.url}", f"well={udp.url}")
+    http.play(channel((1, 90), size=(160, 90)))
+    wait_for(lambda: subscriber.state("sick") == "up" and udp.has_listener())
+    victim = min(daemon.workers())  # the first source's
+    os.kill(victim, number)
+    udp.play(three_spots, speed=8)
+    wait_for(lambda: ends(subscriber) == list(SPOTS))
+    [spell] = wait_for(lambda: subscriber.on("sick/blind", type="end"))
+    assert spell["cause"] == "decoder_failed"
+    assert daemon.metric("feed_reconnects_total", feed="sick") == 1
+    assert daemon.metric("blind_spells_total", feed="sick", cause="decoder_failed") == 1
+    assert not Path(f"/proc/{victim}").exists()
+
+
+def test_each_outage_of_a_source_is_a_blind_spell(product, subscriber, udp, http):
+    product.settings["timeout_s"] = 3
+    product.watch(f"udp={udp.url}", f"http={http.url}")
+    stream = channel((1, 90), size=(160, 90))
+    udp.play(stream)
+    http.play(stream)
+    wait_for(lambda: subscriber.state("udp") == subscriber.state("http") == "up")
+    http.hang_up()
+    outages = []
+    for over in (lambda s: udp.position_s > s + 1.5, lambda _: subscriber.state("udp") == "down"):
+        udp.muted, began_s = True, udp.position_s
+        wait_for(partial(over, began_s))
+        udp.muted = False
+        outages.append((udp.began + began_s, udp.began + udp.position_s))
+        wait_for(lambda: len(subscriber.on("udp/blind", type="end")) >= len(outages))
+    spells = product.json("blind-spells", "--feed", "udp")[-2:]
+    assert spells[1]["cause"] == "source_down"
+    for spell, (start, end) in zip(spells, outages, strict=True):
+        assert timestamp(spell["start"]) < start + 0.5
+        assert timestamp(spell["end"]) > end - 0.5
+    assert wait_for(lambda: subscriber.on("http/blind", type="end", cause="source_down"))
+
+
+@pytest.mark.slow
+def test_under_overload_the_backlog_is_dropped_and_recorded(product, subscriber, udp):
+    product.settings["max_lag_s"] = 3
+    daemon = product.watch(f"one={udp.url}")
+    udp.play(channel((1, 60), size=(160, 90)))
+    wait_for(lambda: subscriber.state("one") == "up")
+    # A daemon that gets no processor time keeps its worker waiting.
+    daemon.process.send_signal(signal.SIGSTOP)
+    stopped_s = udp.position_s
+    wait_for(lambda: udp.position_s > stopped_s + 5.5)
+    daemon.process.send_signal(signal.SIGCONT)
+    wait_for(lambda: subscriber.on("one/blind", type="end", cause="overload"))
+    wait_for(lambda: daemon.metric("feed_lag_seconds", feed="one") < 1)

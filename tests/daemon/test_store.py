@@ -1,0 +1,159 @@
+import random
+from concurrent.futures import ThreadPoolExecutor
+
+import msgspec
+import pytest
+from msgspec.structs import replace
+
+from rerunwatch.core.airing import Evidence
+from rerunwatch.daemon.errors import UserError
+from rerunwatch.daemon.records import AiringRecord, BlindSpell, Checkpoint, Reference
+from rerunwatch.daemon.showings import join, news_in_recording, same_showing
+from rerunwatch.daemon.store.airings import Airings
+from rerunwatch.daemon.store.coverage import Coverage
+from rerunwatch.daemon.store.journal import Journal, Message
+from rerunwatch.daemon.store.references import References
+from rerunwatch.daemon.times import utc
+
+
+def reference(id="spot", sha256="a"):
+    fields = {"tags": (), "duration_s": 30, "shots": 9, "in_s": None, "out_s": None, "stamp": ""}
+    return Reference(id=id, version=0, title=id, added=utc(0), file="", sha256=sha256, **fields)
+
+
+def airing(id, start, part=(0, 10), **fields):
+    """A showing of a 10 s spot."""
+    length = part[1] - part[0]
+    record = AiringRecord(
+        id=str(id),
+        feed="one",
+        reference="spot",
+        version=1,
+        title="",
+        tags=(),
+        start=utc(start),
+        end=utc(start + length),
+        clock="arrival",
+        start_s=start,
+        end_s=start + length,
+        detected_s=start + 3,
+        reference_start_s=part[0],
+        reference_end_s=part[1],
+        coverage=length / 10,
+        complete=length == 10,
+        score=1,
+        speed=1,
+        alternatives=(),
+        evidence=Evidence(0, 1, 1, 0, None, None, None, None),
+    )
+    return replace(record, **fields)
+
+
+def test_signatures_come_back_whole_and_cost_little_more_than_their_bytes(store):
+    rng, references = random.Random(1), References(store)
+    sizes = {"empty": 0, "a/b": 4090, "large": 1_100_000}
+    parts = {name: rng.randbytes(size) for name, size in sizes.items()}
+    stored = references.put(reference(), parts)
+    assert list(references.signatures([stored])) == [(stored, parts)]
+    [key] = store.redis.keys("*signatures*")
+    assert store.redis.memory_usage(key, samples=0) < 1.05 * sum(sizes.values())
+
+
+def test_versions_are_never_used_twice_and_old_signatures_go(store):
+    references = References(store)
+    with ThreadPoolExecutor(4) as pool:
+        put = pool.map(lambda n: references.put(reference(sha256=str(n)), {"p": b"x"}), range(12))
+        assert sorted(stored.version for stored in put) == list(range(1, 13))
+    assert len(store.redis.keys("*signatures*")) == 1
+    assert references.remove(["spot", "other"]) == ["other"]
+    assert references.remove(["spot"]) == []
+    assert store.redis.keys("*signatures*") == []
+    assert references.put(reference(), {"p": b"x"}).version == 13
+
+
+def test_a_newer_format_is_refused(store):
+    store.redis.hset("rerunwatch:meta", "format", 99)
+    with pytest.raises(UserError, match="format 99"):
+        store.identity()
+
+
+def test_queries_agree_with_a_plain_filter(store):
+    rng = random.Random(2)
+    # More airings share one moment than fit on a page.
+    starts = [rng.randrange(100) for _ in range(1500)] + [50] * 2100
+    airings = [
+        airing(n, start, feed=rng.choice("ab"), reference=rng.choice("xyz"))
+        for n, start in enumerate(starts)
+    ]
+    Journal(store, "d").write(airings + airings[:10], [], [], 0)
+    airings.sort(key=lambda a: (a.start, a.id))
+    for feed, spot, low, high in [(None, None, 0, 100), ("a", None, 50, 51), ("b", "x", 10, 50)]:
+        query = {"feed": feed, "reference": spot, "since": utc(low), "until": utc(high)}
+        expected = [
+            a
+            for a in airings
+            if feed in (None, a.feed) and spot in (None, a.reference) and low <= a.start_s < high
+        ]
+        assert list(Airings(store).find(**query)) == expected
+        assert list(Airings(store).find(**query, newest_first=True)) == expected[::-1]
+
+
+def test_a_repeated_write_queues_a_message_once(store):
+    journal = Journal(store, "d")
+    messages = [Message(n, "topic", msgspec.Raw(b"{}")) for n in (1, 2, 3)]
+    journal.write([], messages, [], 0)
+    journal.write([], messages, [], 1)
+    assert [message.number for message in journal.waiting(0, 10)] == [2, 3]
+    assert journal.outbox_range() == (1, 3)
+
+
+def test_a_flush_and_a_rollback_are_each_noticed_once(store):
+    journal = Journal(store, "d")
+
+    def write():
+        return journal.write([], [], [], 0)
+
+    assert write() is None
+    backup = store.redis.hgetall("rerunwatch:mark:d")
+    assert write() is None
+    store.redis.hset("rerunwatch:mark:d", mapping=backup)
+    assert write().kept_until == float(backup[b"time"])
+    assert write() is None
+    store.redis.flushall()
+    assert write().kept_until is None
+    assert write() is None
+
+
+def test_a_dead_daemons_feeds_are_blind_and_recordings_fill_spells(store):
+    journal, coverage = Journal(store, "d"), Coverage(store)
+    spell = BlindSpell(id="s", feed="one", start=utc(100), end=utc(200), cause="source_down")
+    journal.write([spell], [], [Checkpoint(feed="one", daemon="d", watched_until=utc(300))], 0)
+    store.redis.persist("rerunwatch:lease:d")
+    assert coverage.blind_spells() == [spell]
+    assert coverage.blind_spells(since=utc(150), until=utc(160)) == [spell]
+    assert coverage.blind_spells(since=utc(200)) == coverage.blind_spells(until=utc(100)) == []
+    journal.release()
+    coverage.fill("one", [(utc(120), utc(150)), (utc(190), utc(310))], [])
+    assert [(s.start, s.end, s.cause) for s in coverage.blind_spells()] == [
+        (utc(100), utc(120), "source_down"),
+        (utc(150), utc(190), "source_down"),
+        (utc(310), None, "daemon_killed"),
+    ]
+
+
+def test_the_two_sides_of_a_fault_are_one_airing():
+    first, rest = airing("a", 100, (0, 4), interrupted=True), airing("b", 106.2, (6, 10))
+    assert same_showing(rest, [airing("z", 90), first], 10) == first
+    assert same_showing(airing("next", 110), [first], 10) is None
+    joined = join(first, rest, 10)
+    assert (joined.id, joined.start, joined.end) == ("a", utc(100), utc(110.2))
+    assert (joined.coverage, joined.complete, joined.interrupted) == (0.8, False, True)
+    assert join(first, airing("replayed", 100), 10) == airing("a", 100)
+
+
+def test_a_recording_adds_only_what_the_log_lacks():
+    stored = [airing("whole", 110), airing("cut", 200, (0, 3))]
+    scanned = [airing("a", 102), airing("b", 112), airing("c", 202), airing("d", 300)]
+    news = news_in_recording(scanned, stored)
+    assert [(a.id, a.start_s) for a in news] == [("a", 102), ("cut", 202), ("d", 300)]
+    assert news_in_recording(scanned, [stored[0], *news]) == []
