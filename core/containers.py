@@ -48,9 +48,9 @@ def open_container(
 ) -> InputContainer:
     """Open a demuxer that can reach nothing but `protocols`, whatever its input asks for."""
     options = {"protocol_whitelist": protocols, "correct_ts_overflow": "0", **(options or {})}
-    container: InputContainer = av.open(
-        file, "r", container_options=options, metadata_errors="replace", **settings
-    )
+    if av.__version__.startswith("18."):  # later releases never fail on metadata that is not UTF-8
+        settings["metadata_errors"] = "replace"
+    container: InputContainer = av.open(file, "r", container_options=options, **settings)
     # Making up timestamps can make FFmpeg read ahead without limit. The timeline does it instead.
     container.flags &= ~cast(int, Flags.gen_pts.value)
     return container
@@ -110,7 +110,7 @@ def lacks_display_order(stream: VideoStream) -> bool:
     context = stream.codec_context
     return (
         stream.container.format.name in _NO_DISPLAY_TIMES
-        and context.name in ("h264", "hevc")
+        and context.name in ("h264", "hevc", "mpeg4")
         and bool(context.has_b_frames)
     )
 

@@ -35,6 +35,7 @@ _WAIT_FOR_TABLES, _WAIT_FOR_NAMES = 40, 130
 _MAX_HELD_BYTES = 32 << 20
 _MAX_VIDEOS_IN_SERVICE = 4
 _KEEP, _INSPECT = 1, 2
+_WHOLE_PACKET = np.dtype((np.void, PACKET))
 _VIDEO_PES = re.compile(rb"\0\0\x01[\xe0-\xef]")
 _FIRST_UNIT = re.compile(rb"\0+\x01(?:([\0\xb3\xb8])|(\x09)|(\x46\x01))")
 # FFmpeg reads 8 kB to find the packet size before it starts.
@@ -138,9 +139,10 @@ class Multiplex:
                     self._rest, has_changed = block[at:], True
                     kinds[at // PACKET :] = 0
                     break
-            rows = np.frombuffer(block, np.uint8).reshape(-1, PACKET).compress(kinds & _KEEP, 0)
-            yield rows.tobytes()
+            kept = np.frombuffer(block, _WHOLE_PACKET)[(kinds & _KEEP).view(bool)]
+            yield kept.tobytes()
             for own, pid in copies.items():
+                rows = kept.view(np.uint8).reshape(-1, PACKET)
                 copy = rows[(rows[:, 1] & 0x1F == pid >> 8) & (rows[:, 2] == pid & 0xFF)]
                 copy[:, 1], copy[:, 2] = copy[:, 1] & 0xE0 | own >> 8, own & 0xFF
                 yield copy.tobytes()

@@ -22,7 +22,7 @@ else:
     Packet = av.Packet
 
 LONGEST_LOSS_S = 3600.0  # a longer step is a new clock, whatever else speaks for lost data
-_REORDER = 18  # pictures by which decoding order can differ from presentation order
+_REORDER = 21  # pictures by which decoding order can differ from presentation order
 _NEAR = 10  # pictures ahead at which a timestamp still needs no witnesses
 _LOOK_AHEAD, _LOOK_AHEAD_S = 24, 2
 _WITNESSES = 5
@@ -139,7 +139,8 @@ class Timeline:
         top = max(self._recent)
         if pts < top and self._is_in_order(packet):
             return pts
-        return pts if pts <= top + _NEAR * self._frame and self._is_free(pts) else None
+        reach = self._delay if packet.dts is None else _NEAR * self._frame
+        return pts if pts <= top + reach and self._is_free(pts) else None
 
     def _is_in_order(self, packet: Packet) -> bool:
         """Whether the timestamps are possible ones, however uneven."""

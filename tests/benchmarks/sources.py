@@ -13,11 +13,12 @@ from rerunwatch.core.probe import probe
 from rerunwatch.core.source import Source
 
 RUNS = 9
+LENIENT = {"metadata_errors": "replace"} if av.__version__.startswith("18.") else {}
 
 
 def bare(path, service):
     start = time.process_time()
-    with av.open(path, metadata_errors="replace") as container:
+    with av.open(path, **LENIENT) as container:
         opened = time.process_time()
         videos = container.streams.video
         stream = next((video for video in videos if video.id == service.pid), videos[0])

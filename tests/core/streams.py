@@ -29,19 +29,18 @@ def mux(
     file = io.BytesIO()
     if format == "mpegts":
         muxer = {"mpegts_start_pid": str(pid), "mpegts_service_id": str(number), **(muxer or {})}
-    with av.open(
-        file, "w", format=format, container_options=muxer or {}, metadata_errors="surrogateescape"
-    ) as output:
+    with av.open(file, "w", format=format, container_options=muxer or {}) as output:
         output.metadata["service_name"] = output.metadata["title"] = name
         is_intra = codec not in (*_ENCODER_OPTIONS, "mpeg4")
         settings = {} if is_intra else {"g": "12", "bf": "2", **_ENCODER_OPTIONS.get(codec, {})}
         stream = output.add_stream(codec, Fraction(fps), options={**settings, **(options or {})})
-        stream.codec_context.thread_count = 1
+        context = stream.codec_context
+        context.thread_count = 1
         for index, picture in enumerate(pictures):
             if index == 0:
-                (stream.height, stream.width), stream.pix_fmt = picture.shape[:2], pix_fmt
+                (context.height, context.width), context.pix_fmt = picture.shape[:2], pix_fmt
                 if aspect:
-                    stream.codec_context.sample_aspect_ratio = aspect * stream.height / stream.width
+                    context.sample_aspect_ratio = aspect * context.height / context.width
             if keep is None or keep(index):
                 frame = av.VideoFrame.from_ndarray(np.ascontiguousarray(picture), format="rgb24")
                 frame = frame.reformat(format=pix_fmt, threads=1)

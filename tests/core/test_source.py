@@ -44,7 +44,7 @@ def test_every_container_gives_every_picture_at_its_time(tmp_path, format, codec
 
 
 @pytest.mark.parametrize("format", ["h264", "avi", "matroska", "mpegts"])
-@pytest.mark.parametrize("b_frames", ["0", "8"])
+@pytest.mark.parametrize("b_frames", ["0", "8", "16"])
 def test_the_frame_rate_is_the_streams_own(tmp_path, format, b_frames):
     options = {"bf": b_frames, "g": "50"}
     data = streams.mux(streams.pictures(), "libx264", fps=30, format=format, options=options)

@@ -1,10 +1,14 @@
 """Timestamps as they really are, in real transport streams."""
 
+import os
 import random
+import threading
+from pathlib import Path
 
+import numpy as np
 import pytest
 
-from rerunwatch.core.source import Source
+from rerunwatch.core.source import Source, SourceEnded
 from tests.core import streams
 from tests.core.streams import FRAME, SECOND, WRAP, clip, frames, read, retime, saved, shift
 
@@ -133,3 +137,30 @@ def test_a_change_of_frame_rate_without_a_jump(tmp_path):
     fast = streams.mux(streams.pictures(), fps=50)
     packets = read(saved(tmp_path, clip() + shift(fast, 4.02)))
     assert streams.shown(packets) == ALL + [100 + n / 2 for n in ALL]
+
+
+@pytest.mark.slow
+def test_thirty_hours_across_the_wrap_with_a_new_pid_every_ten_minutes(tmp_path):
+    greys = [np.full((32, 32, 3), 2 * n, np.uint8) for n in ALL]
+    minute = {pid: streams.mux(greys * 15, pid=pid) for pid in (0x100, 0x101)}
+    os.mkfifo(pipe := tmp_path / "pipe")
+
+    def send():
+        with pipe.open("wb") as file:
+            for count in range(30 * 60):
+                pid = 0x100 + count // 10 % 2
+                file.write(shift(minute[pid], 20_000 + 60 * count, pid=pid))
+
+    def usage():
+        pages = int(Path("/proc/self/statm").read_text().split()[1])
+        return pages, len(list(Path("/proc/self/fd").iterdir()))
+
+    threading.Thread(target=send, daemon=True).start()
+    hours, first, last = [], None, 0
+    with Source(pipe, timeout_s=60) as source, pytest.raises(SourceEnded):
+        for count, packet in enumerate(source.packets(), 1):
+            first, last = first or packet.pts, max(last, packet.pts)
+            if count % 90_000 == 80_000:
+                hours.append(usage())
+    assert count == (last - first) / FRAME + 1 == 30 * 90_000
+    assert hours[-1] == pytest.approx(hours[0], rel=0.1)
