@@ -58,8 +58,14 @@ class Scan:
         stored = Airings(store).find(
             feed=self._feed, since=start - _LONGEST_AIRING, until=end + _CLOCK_SLACK
         )
-        news = news_in_recording(self.found, list(stored))
-        Coverage(store).fill(self._feed, spans, news)
+        coverage = Coverage(store)
+        # What was on air when a daemon was killed joins the log only when it starts again.
+        checkpoint = coverage.checkpoints().get(self._feed)
+        known = {
+            airing.id: airing for airing in (*(checkpoint.on_air if checkpoint else ()), *stored)
+        }
+        news = news_in_recording(self.found, list(known.values()))
+        coverage.fill(self._feed, spans, news)
         return len(news)
 
     def _events(self, library: Library, progress: Progress) -> Iterator[Event]:

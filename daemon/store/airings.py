@@ -48,13 +48,15 @@ class Airings:
         index = min(indexes or [_BY_TIME], key=lambda key: self._redis.zcount(key, low, high))
         bounds = (high, low) if newest_first else (low, high)
         for ids in self._pages(index, *bounds, newest_first):
-            for airing in map(_decode, filter(None, self._redis.hmget(_RECORDS, ids))):
+            for airing in self.get(ids):
                 # An airing that turned out to be a sibling's stays in its first reference's index.
                 if feed in (None, airing.feed) and reference in (None, airing.reference):
                     yield airing
 
     def latest(self, feed: str, count: int) -> list[AiringRecord]:
-        ids = self._redis.zrange(_BY_FEED + feed, -count, -1)
+        return self.get(self._redis.zrange(_BY_FEED + feed, -count, -1))
+
+    def get(self, ids: Sequence[str | bytes]) -> list[AiringRecord]:
         records = self._redis.hmget(_RECORDS, ids) if ids else []
         return [_decode(record) for record in records if record]
 

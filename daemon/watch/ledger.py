@@ -59,8 +59,7 @@ class Ledger:
                 self._withdraw(start)
         self.started, self._standing, self.on_air = {}, {}, ()
         for record in records.values():
-            if record not in self._recent:
-                self._close(record)
+            self._close(record)
 
     def _note(self, event: Event, interrupted: bool) -> None:
         airing, metrics = event.airing, self._context.metrics

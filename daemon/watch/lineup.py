@@ -4,6 +4,8 @@ import asyncio
 import logging
 from collections.abc import Callable, Iterable, Sequence
 
+from msgspec.structs import replace
+
 from rerunwatch.daemon.errors import UserError
 from rerunwatch.daemon.feed_list import FeedSettings
 from rerunwatch.daemon.names import public_url
@@ -85,7 +87,14 @@ class Lineup:
         for left in filter(None, (checkpoints.get(feed.name) for feed in feeds)):
             if left.daemon != self._context.daemon and self._coverage.is_held(left):
                 raise UserError(f"the daemon {left.daemon!r} is watching {left.feed!r} already")
-        return [(checkpoints.get(f.name), self._airings.latest(f.name, RECENT)) for f in feeds]
+        return [self._past(feed.name, checkpoints.get(feed.name)) for feed in feeds]
+
+    def _past(self, feed: str, left: Checkpoint | None) -> Past:
+        if left and left.on_air:  # a recording may have completed them since
+            stored = {a.id: a for a in self._airings.get([airing.id for airing in left.on_air])}
+            best = (max(stored.get(a.id, a), a, key=lambda a: a.coverage) for a in left.on_air)
+            left = replace(left, on_air=tuple(best))
+        return left, self._airings.latest(feed, RECENT)
 
     async def _close(self, names: Iterable[str], cause: Cause) -> None:
         for name in names:

@@ -44,6 +44,7 @@ class Product:
             "private_mqtt_port": 0,
             **settings,
         }
+        self.launcher = []  # a command to run it under
         self._daemons = []
 
     @property
@@ -53,7 +54,7 @@ class Product:
 
     def run(self, *arguments, status=0, **options):
         result = subprocess.run(
-            [*COMMAND, *map(str, arguments)],
+            [*self.launcher, *COMMAND, *map(str, arguments)],
             env=self.environment,
             capture_output=True,
             text=True,
@@ -74,7 +75,7 @@ class Product:
     def watch(self, *arguments, **options):
         log = self.folder / f"watch-{len(self._daemons)}.log"
         with log.open("w") as file:
-            command = [*COMMAND, "watch", *map(str, arguments)]
+            command = [*self.launcher, *COMMAND, "watch", *map(str, arguments)]
             process = subprocess.Popen(command, env=self.environment, stderr=file, **options)
         self._daemons.append(daemon := Daemon(process, log))
         wait_for(lambda: ": watching " in daemon.log or process.poll() is not None)

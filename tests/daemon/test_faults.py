@@ -3,6 +3,7 @@
 import contextlib
 import os
 import signal
+import subprocess
 from functools import partial
 from pathlib import Path
 
@@ -210,3 +211,51 @@ def test_under_overload_the_backlog_is_dropped_and_recorded(product, subscriber,
     daemon.process.send_signal(signal.SIGCONT)
     wait_for(lambda: subscriber.on("one/blind", type="end", cause="overload"))
     wait_for(lambda: daemon.metric("feed_lag_seconds", feed="one") < 1)
+
+
+@pytest.fixture
+def small_disk(tmp_path):
+    """A 4 MB file system in a mount namespace of its own, and the command that enters it."""
+    (disk := tmp_path / "disk").mkdir()
+    script = 'mount -t tmpfs -o size=4m none "$0" && echo mounted && cat'
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with subprocess.Popen(["unshare", "--mount", "sh", "-c", script, disk], **pipes) as holder:
+        if not holder.stdout.readline():
+            pytest.skip("needs the right to mount a file system")
+        yield disk, ["nsenter", f"--target={holder.pid}", "--mount"]
+
+
+@pytest.mark.slow
+def test_a_full_disk_loses_nothing(fresh, small_disk, spots, udp, three_spots, tmp_path):
+    disk, fresh.launcher = small_disk
+    fresh.settings["data_dir"] = disk / "data"
+    daemon = fresh.watch(f"one={udp.url}", "--references", spots)
+    encode(pictures((60, 8)), tmp_path / "late.ts")
+    with Subscriber(daemon.mqtt_port) as subscriber:
+        fill = ["dd", "if=/dev/zero", f"of={disk}/filler", "bs=4k"]
+        assert b"No space" in subprocess.run(fresh.launcher + fill, capture_output=True).stderr
+        wait_for(lambda: daemon.metric("redis_up") == 0 and udp.has_listener())
+        fresh.refusal("add", tmp_path / "late.ts")
+        udp.play(three_spots, speed=8)
+        wait_for(lambda: ends(subscriber) == list(SPOTS))
+    subprocess.run([*fresh.launcher, "rm", disk / "filler"], check=True)
+    wait_for(lambda: daemon.metric("unstored_records") == 0)
+    daemon.stop()
+    assert stored(fresh) == list(SPOTS)
+    assert [reference["id"] for reference in fresh.json("list")] == sorted(SPOTS)
+
+
+def test_a_recording_stored_before_the_restart_is_not_doubled(
+    product, store, subscriber, http, long_spot, tmp_path
+):
+    daemon = product.watch(f"one={http.url}")
+    wait_for(http.has_listener)
+    http.play(long_spot)
+    [start] = wait_for(lambda: subscriber.on("one/airing", type="start"))
+    daemon.kill()
+    (tmp_path / "tape.ts").write_bytes(channel((1, 2), (50, 24), (2, 2)))
+    began = utc(http.began).isoformat()
+    product.run("scan", tmp_path / "tape.ts", "--feed", "one", "--start", began, "--store")
+    product.watch(f"other={http.url}").stop()
+    assert [(a["id"], a["complete"]) for a in product.json("airings")] == [(start["id"], True)]
+    assert wait_for(lambda: subscriber.on("one/airing", type="end", id=start["id"]))
