@@ -232,6 +232,10 @@ class Alignment:
         if not 0 <= index + direction < len(self.times) or not comparison.inside[index + direction]:
             return index
         near = (np.abs(self.times - self.times[index]) < 0.7) & comparison.inside
+        # Most airings run to the reference's own end, so near it only a plain mismatch counts.
+        rest = index + direction * comparison.inside[index::direction].nonzero()[0]
+        if near[rest].all() and not comparison.unlike[rest].any():
+            return int(rest[-1])
         order = near.nonzero()[0][::direction]
         order = order[(order - seed) * direction >= 0]
         if len(order) < 2:

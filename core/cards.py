@@ -1,15 +1,18 @@
 """Comparing end cards closely, where a price or a line of text is all that differs."""
 
+from collections.abc import Iterator
 from functools import cache
+from itertools import product
 
 import numpy as np
 
-from rerunwatch.core.pictures import HEIGHT, WIDTH, Floats
+from rerunwatch.core.pictures import HEIGHT, WIDTH, Floats, Mask
 from rerunwatch.core.views import CENTRE
 
 PATCH = 6  # pixels along the side of the squares that are compared
 TEXT_CONTRAST = 9.0  # luma levels of fine detail; lettering has more, and coding never removes it
-SAME, OTHER = 0.9, 0.6  # correlations of a patch
+OTHER = 0.6  # a patch that correlates less shows something else
+BEFORE_S, AFTER_S = 0.7, 0.25  # around the card, over which its lettering stays put
 MIN_DIFFERENCE = 3.0  # luma levels by which two cards must differ in a patch to be told apart
 
 
@@ -41,26 +44,33 @@ def _centre(patches: Floats) -> Floats:
     return patches[top:-top, left:-left]
 
 
-def _shifts(detail: Floats) -> list[Floats]:
+def _shifts(detail: Floats) -> Iterator[Floats]:
     """Blanking and overscan move a picture by a pixel or so."""
-    return [np.roll(detail, (down, across), (0, 1)) for down in (0, -1, 1) for across in (0, -1, 1)]
+    return (np.roll(detail, shift, (0, 1)) for shift in product((0, -1, 1), repeat=2))
 
 
-def lettering_differs(card: Floats, seen: list[Floats]) -> bool:
-    """Whether some of the card's bold detail is absent from every picture, and the rest is there.
+def lettering(card: Floats, around: list[Floats]) -> Mask:
+    """The central patches with bold detail that stays put in the pictures around the card."""
+    known = _detail(card)
+    energy = _centre(_patches(known * known))
+    moved = np.max([_centre(_patches((_detail(each) - known) ** 2)) for each in around], axis=0)
+    bold: Mask = (energy > TEXT_CONTRAST**2) & (moved < 0.05 * energy)
+    return bold.ravel()
+
+
+def lettering_differs(card: Floats, bold: Mask, seen: list[Floats]) -> bool:
+    """Whether some of the card's lettering is absent from every one of the feed's pictures.
 
     What a picture adds on a plain part of the card is a channel's overlay, and does not count.
     """
     known = _detail(card)
-    energy = _centre(_patches(known * known))
-    bold = energy > TEXT_CONTRAST**2
-    best = np.zeros(np.count_nonzero(bold), np.float32)
+    energy = _centre(_patches(known * known)).ravel()[bold]
+    best = np.zeros(len(energy), np.float32)
     for picture in seen:
-        detail = _detail(picture)
-        for shifted in _shifts(detail):
-            shared, own = (_centre(_patches(shifted * other))[bold] for other in (known, shifted))
-            best = np.maximum(best, shared / np.sqrt(energy[bold] * (own + 4)))
-            if not len(best) or best.min() > OTHER:
+        for shifted in _shifts(_detail(picture)):
+            shared, own = (_centre(_patches(shifted * o)).ravel()[bold] for o in (known, shifted))
+            best = np.maximum(best, shared / np.sqrt(energy * (own + 4)))
+            if best.min() > OTHER:
                 return False
     return bool(seen)
 
@@ -77,14 +87,9 @@ def closer(first: Floats, second: Floats, seen: Floats) -> float:
     telling &= apart > apart[telling].max() / 4
     errors = []
     for card in (one, other):
-        energy = _patches(card * card)
         least = np.inf
         for shifted in _shifts(detail):
-            gain = (
-                np.sqrt(np.vdot(card, card) / (np.vdot(shifted, shifted) + 1))
-                if energy.any()
-                else 1
-            )
+            gain = np.sqrt(np.vdot(card, card) / (np.vdot(shifted, shifted) + 1))
             error = (shifted * np.clip(gain, 0.7, 1.6) - card) ** 2
             least = min(least, float(_patches(error)[telling].sum()))
         errors.append(least)

@@ -91,6 +91,7 @@ class Comparison(NamedTuple):
 
     inside: Mask  # whether the line puts it within the reference
     residuals: Floats  # squared distance: 0 if the same, about 2 if unrelated
+    unlike: Mask  # whether it plainly looks different
     scores: Floats  # above 0 where it may well be the reference's picture
     evidence: Floats  # the log of how much better this moment explains it than any near by
 
@@ -125,10 +126,11 @@ def compare(track: Track, line: Line, times: Times, seen: Floats) -> Comparison:
     looks[faint] = np.maximum(looks[faint], 0.1)
     # A change that starts at a foreign picture tells nothing of this one.
     change[looks[earlier] < 0] = 0
+    change = np.maximum(change, -0.2 - residuals / (4 * NOISE))  # nor can an exact match be wrong
     scores = np.where(inside, np.minimum(np.maximum(looks + change, -1), 1), -1)
 
     by_looks = (all_residuals[:, 3:].min(axis=1) + NOISE) / (residuals + NOISE)
     other_changes = np.minimum(unexplained[:, 1:].min(axis=1), seen_energy)
     by_change = (other_changes + NOISE / 2) / (unexplained[:, 0] + NOISE / 2)
     evidence = np.minimum(np.log(np.maximum(by_looks, by_change)), 3) * lit
-    return Comparison(inside, residuals, scores, evidence)
+    return Comparison(inside, residuals, looks < 0, scores, evidence)

@@ -78,6 +78,8 @@ class Decoder:
         except av.FFmpegError:
             self.errors += 1
             return
+        if packet is None:
+            self._spacing_s = 1e-4  # the very last picture marks the end of the feed
         for frame in frames:
             if (pts := frame.pts) is None:
                 continue

@@ -4,18 +4,25 @@ from collections import deque
 
 import numpy as np
 
-from rerunwatch.core import appearance, images
+from rerunwatch.core import appearance, cards, images
 from rerunwatch.core.batch import Batch
 from rerunwatch.core.descriptors import describe, flatness
 from rerunwatch.core.errors import MediaError
 from rerunwatch.core.pictures import Bytes, Floats, Pictures, Times
 from rerunwatch.core.shots import Shot, ShotCloser
-from rerunwatch.core.signatures import PIECE, SHOT, Signatures, quantise_features, quantise_motion
+from rerunwatch.core.signatures import (
+    PIECE,
+    SHOT,
+    Card,
+    Signatures,
+    quantise_features,
+    quantise_motion,
+)
 from rerunwatch.core.views import View
 
 MIN_DURATION_S = 1.0
 MAX_RATE, MIN_RATE = 31, 20  # descriptors a second
-THUMBNAIL_SPACING_S = (2.0, 8.0)  # at least, and within a shot at most
+THUMBNAIL_SPACING_S = (3.0, 10.0)  # at least, and within a shot at most
 CARD_WINDOW_S, CARD_MARGIN_S = 2.0, 0.3
 
 
@@ -67,7 +74,6 @@ class ReferenceBuilder:
         step_s = self._step_s(duration_s / len(times))
         grid = in_s + (np.arange(int(np.ceil(duration_s / step_s - 0.25))) + 0.25) * step_s
         showing = times.searchsorted(grid - max(step_s - self._picture_s, 0) / 4, "right") - 1
-        card_s, card = self._card()
         return Signatures.build(
             in_s=in_s,
             duration_s=duration_s,
@@ -77,7 +83,7 @@ class ReferenceBuilder:
             shots=np.array([(start - in_s, entropy) for start, entropy in self._shots], SHOT),
             motion_levels=self._motion,
             thumbnails=[(time - in_s, pixels) for time, pixels in self._thumbnails],
-            card=(card_s - in_s, card),
+            card=self._card(in_s),
         )
 
     @staticmethod
@@ -100,12 +106,15 @@ class ReferenceBuilder:
             self._thumbnails.append((time, images.to_rgb(picture, self.view, *size)))
             self._shot_has_thumbnail = True
 
-    def _card(self) -> tuple[float, Bytes]:
+    def _card(self, in_s: float) -> Card:
         """A picture from just before the end, or before the fade that ends the reference."""
         recent = Pictures.join(list(self._recent))
         recent = recent.between(recent.times[-1] - CARD_WINDOW_S, np.inf)
         contrast = recent.luma.std(axis=(1, 2))
         bright_s = recent.times[contrast >= 0.9 * np.median(contrast)][-1]
         picture = recent.between(bright_s - CARD_MARGIN_S, np.inf)[:1]
-        luma = np.clip(np.rint(images.framed_luma(picture, self.view)), 0, 255)
-        return float(picture.times[0]), luma.astype(np.uint8)
+        time, luma = float(picture.times[0]), images.framed_luma(picture, self.view)
+        moments = np.linspace(time - cards.BEFORE_S, time + cards.AFTER_S, 6)
+        around = [images.framed_luma(recent.nearest(moment), self.view) for moment in moments]
+        pixels = np.clip(np.rint(luma), 0, 255).astype(np.uint8)
+        return Card(time - in_s, pixels, cards.lettering(luma, around))

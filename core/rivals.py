@@ -1,14 +1,12 @@
 """Deciding between alignments that explain the same pictures."""
 
 from collections.abc import Iterable
-from math import isnan
 
 import numpy as np
 
 from rerunwatch.core import cards
 from rerunwatch.core.alignment import Alignment
 from rerunwatch.core.images import framed_luma
-from rerunwatch.core.pictures import Floats
 from rerunwatch.core.recent import Recent
 from rerunwatch.core.viewfinder import is_standard
 
@@ -35,29 +33,18 @@ def same_stretch(one: Alignment, other: Alignment) -> bool:
     return abs(a.start_s - b.start_s) < SAME_END_S and abs(a.end_s - b.end_s) < SAME_END_S
 
 
-def _at_card(alignment: Alignment, recent: Recent) -> list[Floats]:
-    """The feed's pictures that should look just like the card, the nearest first."""
-    if isnan(card_s := alignment.signatures.card_s):
-        return []
-    time = alignment.line.to_feed(card_s)
-    stretch = alignment.stretch
-    pictures = recent.since(max(time - 1.2, stretch.start_s), min(time + 0.4, stretch.end_s))
-    if not len(pictures) or time > stretch.end_s:
-        return []
-    known = alignment.targets(np.append(pictures.times, time))
-    steady = (known[:-1] @ known[-1] > 0.999).nonzero()[0]
-    steady = steady[np.abs(pictures.times[steady] - time).argsort()]
-    chosen = dict.fromkeys(steady[[0, len(steady) // 2, -1]].tolist() if len(steady) else [])
-    return [framed_luma(pictures[index : index + 1], alignment.view) for index in chosen]
-
-
 def check_card(alignment: Alignment, recent: Recent) -> None:
     """Take the end card off an alignment if the feed showed other lettering on it."""
-    signatures = alignment.signatures
-    if not is_standard(alignment.view) or alignment.stretch.residual > 0.1:
+    signatures, stretch = alignment.signatures, alignment.stretch
+    if not is_standard(alignment.view) or not (bold := signatures.lettering()).any():
         return
-    seen = _at_card(alignment, recent)
-    if len(seen) > 1 and cards.lettering_differs(signatures.card(), seen):
+    time = alignment.line.to_feed(signatures.card_s)
+    pictures = recent.since(time - cards.BEFORE_S, min(time + cards.AFTER_S, stretch.end_s))
+    if len(pictures) < 2 or time > stretch.end_s:
+        return
+    chosen = dict.fromkeys([len(pictures) - 1, len(pictures) // 2, 0])
+    seen = [framed_luma(pictures[index : index + 1], alignment.view) for index in chosen]
+    if cards.lettering_differs(signatures.card(), bold, seen):
         card = round(signatures.card_s / signatures.step_s)
         first = max(card - round(60 / signatures.step_s), 0)
         known = signatures.descriptors(first, min(card + 1, signatures.count))

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from functools import cached_property, lru_cache
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,7 +13,7 @@ from rerunwatch.core.descriptor_codec import CHUNK, decode_chunk, encode_chunk
 from rerunwatch.core.descriptors import flatness
 from rerunwatch.core.errors import FormatError
 from rerunwatch.core.packing import deflate, inflate, pack, unpack
-from rerunwatch.core.pictures import Bytes, Floats
+from rerunwatch.core.pictures import Bytes, Floats, Mask
 
 HEAD = np.dtype(
     [
@@ -23,7 +23,7 @@ HEAD = np.dtype(
         ("count", "<u4"),  # of those
         ("lit_start_s", "<f8"),  # outside these two, every picture is flat
         ("lit_end_s", "<f8"),
-        ("card_s", "<f8"),  # NaN without an end card
+        ("card_s", "<f8"),  # where its end card is taken from
         ("still", "?"),  # nothing in it moves
     ]
 )
@@ -35,6 +35,14 @@ SHOTS_IN_CHUNK = THUMBNAILS_IN_CHUNK = 32
 THUMBNAIL_QUALITY, CARD_QUALITY = 40, 70
 STILL_COSINE = 0.999
 Table = NDArray[Any]
+
+
+class Card(NamedTuple):
+    """A picture from just before a reference's end."""
+
+    time: float
+    luma: Bytes
+    lettering: Mask
 
 
 def quantise_features(features: Floats) -> NDArray[np.int8]:
@@ -93,7 +101,7 @@ class Signatures:
         shots: Table,
         motion_levels: Sequence[Bytes],
         thumbnails: Sequence[tuple[float, Bytes]],
-        card: tuple[float, Bytes] | None,
+        card: Card,
     ) -> Self:
         lit = np.flatnonzero(flatness(descriptors) < 0.5)
         shown = descriptors[lit][
@@ -107,7 +115,7 @@ class Signatures:
             step_s,
             len(descriptors),
             *lit_s,
-            card[0] if card else np.nan,
+            card.time,
             still,
         )
         times = np.array([time for time, _ in thumbnails], "<f4")
@@ -121,7 +129,7 @@ class Signatures:
                 for levels in _in_chunks(motion_levels, SHOTS_IN_CHUNK)
             ],
             "thumbnails": [images.to_webp(np.concatenate(s), THUMBNAIL_QUALITY) for s in strips],
-            "card": [images.to_webp(card[1], CARD_QUALITY)] if card else [],
+            "card": [images.to_webp(card.luma, CARD_QUALITY), deflate(card.lettering.tobytes())],
         }
         return cls({name: pack(part) for name, part in chunks.items()})
 
@@ -165,6 +173,10 @@ class Signatures:
     def card(self) -> Floats:
         """The luma of the picture at `card_s`, with black at zero."""
         return np.asarray(images.from_webp(unpack(self._part("card"), 0)), np.float32)[..., 1]
+
+    def lettering(self) -> Mask:
+        """Which of the card's patches hold lettering."""
+        return np.frombuffer(inflate(unpack(self._part("card"), 1)), bool)
 
     def _part(self, name: str) -> bytes:
         try:

@@ -89,8 +89,7 @@ class Tracker:
             alike = [
                 other
                 for other in running
-                if unexplained_s(alignment, [other]) < OWN_S
-                and other.stretch.residual < 3 * alignment.stretch.residual + 0.02
+                if unexplained_s(alignment, [other]) < OWN_S and other.stretch.evidence > 0
             ]
             started = self._open(alignment, {other.reference.name for other in alike}, now_s)
             events.append(Event("start", self._airing(started, alignment, ended=False)))
