@@ -162,7 +162,7 @@ class Alignment:
         )
         # Each of these speeds moves the far ends by one more picture.
         nudge = 2 * step_s / max(span[1] - span[0], 2.0)
-        others = [line.speed + nudge * turns for turns in (0, -1, 1, -2, 2)]
+        others = [line.speed + nudge * turns for turns in (0, -1, 1, -2, 2, -4, 4)]
         speeds = SPEEDS + [speed for speed in others if abs(speed - 1) < MAX_SPEED_CHANGE]
         place, reach = round(line.to_reference(pivot_s) / step_s), round(reach_s / step_s)
         places = range(place - reach, place + reach + 1)

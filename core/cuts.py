@@ -4,11 +4,13 @@ from collections import deque
 
 import numpy as np
 
-from rerunwatch.core.pictures import Floats
+from rerunwatch.core.pictures import Floats, Times
 from rerunwatch.core.wavelet import coefficients, distances
 
 MIN_DISTANCE = 0.4
-MIN_RISE = 0.25  # above the recent distances, which are high throughout fast motion
+MIN_RISE = 0.25  # above what the recent motion would give
+MAX_USUAL = 0.7  # even in the fastest motion, unrelated pictures are a cut
+GROWTH = 0.7  # within a shot, distance grows as about this power of the time between pictures
 
 
 class CutDetector:
@@ -16,16 +18,20 @@ class CutDetector:
 
     def __init__(self) -> None:
         self._last: Floats | None = None
-        self._recent = deque([0.0] * 4, maxlen=4)
+        self._last_s = -np.inf
+        self._paces = deque([np.inf] * 4, maxlen=4)
 
-    def push(self, small: Floats) -> list[bool]:
+    def push(self, times: Times, small: Floats) -> list[bool]:
         """For each picture, whether a new shot starts with it."""
         current = coefficients(small)
         earlier = np.concatenate([current[:1] if self._last is None else self._last, current[:-1]])
         self._last = current[-1:]
         cuts = []
-        for distance in distances(earlier, current).tolist():
-            usual = sorted(self._recent)[-2]  # the highest may be a cut itself
-            cuts.append(distance > max(MIN_DISTANCE, usual + MIN_RISE))
-            self._recent.append(distance)
+        for time, distance in zip(
+            times.tolist(), distances(earlier, current).tolist(), strict=True
+        ):
+            reach, self._last_s = min(max(time - self._last_s, 0.01), 1) ** GROWTH, time
+            usual = sorted(self._paces)[-2] * reach  # the highest may be a cut itself
+            cuts.append(distance > max(MIN_DISTANCE, min(usual, MAX_USUAL) + MIN_RISE))
+            self._paces.append(distance / reach)
         return cuts

@@ -48,7 +48,8 @@ class Decoder:
         self._planes: list[tuple[Bytes, Bytes, Bytes]] = []
         self._fields: list[motion.Field] = []
         self._bridge: tuple[bytes, int, int] | None = None
-        self._anchor_s = self._kept_s = self._interval_s = -inf
+        self._anchor_s = self._kept_s = -inf
+        self._interval_s = inf
         self._reformatter = VideoReformatter()
         options = {"flags2": "+export_mvs" if self._with_vectors else "0"}
         if effort is not Effort.FULL:
@@ -114,7 +115,8 @@ class Decoder:
                 self._bridge = self._vectors(frame, bridged=True)
             return
         if kind == PictureType.I:
-            found = self._bridge  # it spans the last interval: the anchors since may be skipped
+            # The bridge spans one interval, though the anchors before it may have been skipped.
+            found, self._interval_s = self._bridge, min(time - self._anchor_s, self._interval_s)
         else:
             found, self._interval_s = self._vectors(frame, bridged=False), time - self._anchor_s
         if found and 0 < self._interval_s < 1:

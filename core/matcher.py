@@ -61,7 +61,8 @@ class Matcher:
                 self._look_up(piece)
             self._neighbour = piece
         self.wanted = []
-        return self._report([each for each in self._running if not self._has_more_to_see(each)])
+        over = [each for each in self._running if not self._has_more_to_see(each)]
+        return self._report([] if self.wanted else over)  # a review comes at once, and serves all
 
     def flush(self) -> list[Event]:
         """Close whatever is open: no more pictures will come."""

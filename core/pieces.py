@@ -74,7 +74,7 @@ class PieceCloser:
             self.start_s = float(times[0])
         closed, first = [], 0
         for index, (time, cut) in enumerate(
-            zip(times.tolist(), self._cuts.push(small), strict=True)
+            zip(times.tolist(), self._cuts.push(times, small), strict=True)
         ):
             if cut:
                 maps[index, 4] = 0  # a cut is no motion

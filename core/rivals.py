@@ -36,7 +36,8 @@ def same_stretch(one: Alignment, other: Alignment) -> bool:
 def check_card(alignment: Alignment, recent: Recent) -> None:
     """Take the end card off an alignment if the feed showed other lettering on it."""
     signatures, stretch = alignment.signatures, alignment.stretch
-    if not is_standard(alignment.view) or not (bold := signatures.lettering()).any():
+    exact = is_standard(alignment.view) and stretch.residual < 0.04
+    if not exact or not (bold := signatures.lettering()).any():
         return
     time = alignment.line.to_feed(signatures.card_s)
     pictures = recent.since(time - cards.BEFORE_S, min(time + cards.AFTER_S, stretch.end_s))

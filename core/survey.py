@@ -92,7 +92,7 @@ class Survey:
         # A fade's outermost picture is black, but belongs to the programme.
         if self._fades(start, 1) and runs[first - 1].kind is _Kind.BLACK:
             start_s -= self._picture_s
-        moving = [i for i in range(start + 1, end) if self._changed[i] > 0.002]
+        moving = [i for i in range(start + 1, end) if self._changed[i] > 0.03]
         if moving and end_s - self._times[moving[-1]] >= HOLD_S:
             end_s -= HOLD_S
         return start_s, end_s

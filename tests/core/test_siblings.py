@@ -1,0 +1,87 @@
+"""Edits of one spot, in the library and not."""
+
+import pytest
+
+from tests.core.studio import Studio, airing, card, clip, hold, lettered, part, summary
+
+SIZE = (640, 360)
+
+
+@pytest.fixture
+def studio(tmp_path):
+    return Studio(tmp_path)
+
+
+def offer(price="£199", terms="Offer ends 31 March", moving=False):
+    lines = ("SOFA SALE", 0.16, 0.3), (price, 0.1, 0.52), (terms, 0.05, 0.72)
+    if moving:
+        end = [lettered(picture // 2, *lines) for picture in clip(11, 2, SIZE, 2)]
+    else:
+        end = hold(card(*lines, size=SIZE), 2)
+    return clip(1, 3, SIZE) + end
+
+
+def test_the_sibling_that_aired_is_named_under_the_id_of_its_start(studio):
+    studio.add("full", full := clip(1, 14))
+    studio.add("cutdown", cutdown := part(full, 0, 5) + part(full, 10, 14))
+    studio.add("endcard", endcard := part(full, 0, 11) + clip(2, 3))
+    events = studio.events(cutdown, clip(900, 3), endcard, full)
+    assert len(events) == 6
+    ends = [event.airing for event in events if event.type == "end"]
+    assert summary(ends) == [
+        airing("cutdown", 0, 9),
+        airing("endcard", 12, 26),
+        airing("full", 26, 40),
+    ]
+    starts = {event.airing.serial: event.airing for event in events if event.type == "start"}
+    for end in ends:
+        start = starts[end.serial]
+        assert {start.reference, *start.alternatives} == {"full", "cutdown", "endcard"}
+        assert end.alternatives == ()
+
+
+def test_a_new_cutdown_is_never_complete(studio):
+    studio.add("full", full := clip(1, 14))
+    found = studio.airings(clip(900, 3), part(full, 0, 5), part(full, 10, 14), clip(901, 3))
+    assert summary(found) == [airing("full", 3, 8, False), airing("full", 8, 12, False)]
+
+
+def test_a_new_end_card_fits_either_sibling_and_is_not_complete(studio):
+    studio.add("one", clip(1, 6) + clip(2, 2))
+    studio.add("two", clip(1, 6) + clip(3, 2))
+    (found,) = studio.airings(clip(900, 3), clip(1, 6), clip(4, 2), clip(901, 3))
+    assert summary([found]) == [airing(found.reference, 3, 9, False)]
+    assert {found.reference, *found.alternatives} == {"one", "two"}
+
+
+def test_the_same_pictures_twice_are_each_other_s_alternatives(studio):
+    studio.add("english", spot := offer())
+    studio.add("welsh", spot)
+    (found,) = studio.airings(spot, clip(901, 2, SIZE))
+    assert found.complete
+    assert {found.reference, *found.alternatives} == {"english", "welsh"}
+
+
+@pytest.mark.parametrize(("codec", "moving"), [("mpeg2video", False), ("libx264", True)])
+def test_a_price_or_a_line_of_text_tells_siblings_apart(studio, codec, moving):
+    edits = {
+        "plain": offer(moving=moving),
+        "dearer": offer(price="£299", moving=moving),
+        "later": offer(terms="Offer ends 30 April", moving=moving),
+    }
+    for name, pictures in edits.items():
+        studio.add(name, pictures)
+    found = studio.airings(*edits.values(), clip(901, 2, SIZE), codec=codec)
+    assert summary(found) == [
+        airing("plain", 0, 5),
+        airing("dearer", 5, 10),
+        airing("later", 10, 15),
+    ]
+    assert [each.alternatives for each in found] == [()] * 3
+
+
+@pytest.mark.parametrize("edit", [{"price": "£249"}, {"terms": "While stocks last"}])
+def test_other_lettering_than_the_library_s_is_not_complete(studio, edit):
+    studio.add("plain", offer())
+    found = studio.airings(offer(**edit), offer(), clip(901, 2, SIZE))
+    assert summary(found) == [airing("plain", 0, 3, False), airing("plain", 5, 10)]
