@@ -20,7 +20,7 @@ _URL = re.compile(r"([a-z][a-z0-9+.-]*)://", re.IGNORECASE)
 _STANDARD_INPUT = ("-", "pipe:", "pipe:0")
 _UDP_QUEUE_BYTES = 24 << 20  # five seconds of a 40 Mb/s multiplex
 _UDP_SOCKET_BYTES = 4 << 20
-_UDP_BATCH = 48
+_BATCH_DATAGRAMS, _BATCH_PICTURES = 96, 5
 _PICTURE_START = b"\0\0\1\xe0"
 _RTP_REORDER = 32  # datagrams that may overtake one before it counts as lost
 
@@ -140,14 +140,16 @@ def _is_multicast(host: str) -> bool:
 
 
 def _batches(payloads: Iterator[bytes], timeout_s: float) -> Iterator[bytes]:
-    """Join datagrams. That delays nothing: no picture is whole until the next one starts."""
+    """Join a few pictures' datagrams: work that is done in bursts finds the caches warm."""
     batch: list[bytes] = []
+    pictures = 0
     try:
         for payload in payloads:
             batch.append(payload)
-            if _PICTURE_START in payload or len(batch) >= _UDP_BATCH:
+            pictures += _PICTURE_START in payload
+            if pictures >= _BATCH_PICTURES or len(batch) >= _BATCH_DATAGRAMS:
                 yield b"".join(batch)
-                batch.clear()
+                batch, pictures = [], 0
     except av.FFmpegError as error:
         yield b"".join(batch)
         raise describe(error, timeout_s) from None
