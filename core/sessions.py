@@ -22,10 +22,13 @@ def open_session(url: str, timeout_s: float) -> InputContainer:
     import ssl  # loaded late, to keep commands on files quick
 
     scheme = scheme_of(url)
-    # TCP loses nothing while the reader pauses.
-    options = {**SHORT_PROBE, "rtsp_flags": "prefer_tcp", "tls_verify": "1"}
-    if authorities := ssl.get_default_verify_paths().cafile:
-        options["ca_file"] = authorities
+    options = dict(SHORT_PROBE)
+    if scheme.startswith("rtsp"):
+        options["rtsp_flags"] = "prefer_tcp"  # which loses nothing while the reader pauses
+    if scheme.endswith("s"):
+        options["tls_verify"] = "1"
+        if authorities := ssl.get_default_verify_paths().cafile:
+            options["ca_file"] = authorities
     try:
         return open_container(
             scheme + url[len(scheme) :], SESSIONS[scheme], options, timeout=timeout_s

@@ -224,7 +224,7 @@ def test_an_interrupt_is_not_swallowed_inside_ffmpeg():
 @pytest.mark.parametrize(("format", "codec"), [*FILES, ("mpegts", "libx264")])
 def test_corruption_gives_packets_with_times_or_a_media_error(tmp_path, format, codec):
     delivered = 0
-    for seed in range(int(os.environ.get("RERUNWATCH_TEST_CORRUPTIONS", "15"))):
+    for seed in range(int(os.environ.get("TEST_CORRUPTIONS", "15"))):
         rng = random.Random(seed)
         data = bytearray(clip(codec, format=format))
         for _ in range(rng.choice([3, 30, 300])):

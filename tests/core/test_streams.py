@@ -200,7 +200,7 @@ def test_hls_discontinuities(check):
         check(f"{server}/tv")
 
 
-CAPTURES = os.environ.get("RERUNWATCH_CAPTURES")
+CAPTURES = os.environ.get("TEST_CAPTURES")
 
 
 @pytest.mark.slow
