@@ -101,6 +101,7 @@ class Checkpoint(Struct, frozen=True, kw_only=True):
     feed: str
     daemon: str
     watched_until: datetime | None  # None for a recording
+    first_watched: datetime | None = None  # nothing before this is covered, or a blind spell
     on_air: tuple[AiringRecord, ...] = ()
     blind: BlindSpell | None = None
 

@@ -1,6 +1,7 @@
 """The commands that work on a file."""
 
 import contextlib
+import enum
 import sys
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -20,6 +21,12 @@ if TYPE_CHECKING:
     from rerunwatch.daemon.records import AiringRecord
 
 File = Annotated[str, Argument(metavar="FILE")]
+
+
+class Method(enum.StrEnum):
+    combined = enum.auto()
+    motion = enum.auto()
+    lsi = enum.auto()
 
 
 @contextlib.contextmanager
@@ -81,6 +88,63 @@ def scan(
             print(
                 f"Of {len(recording.found)} airings, {stored} were new to the log.", file=sys.stderr
             )
+
+
+def search(
+    clip: Annotated[str, Argument(metavar="CLIP")],
+    method: Annotated[Method, Option(help="Which signatures rank the results.")] = Method.combined,
+    limit: Annotated[int, Option(min=1, metavar="N", help="How many results.")] = 10,
+    sheet: Annotated[
+        Path | None, Option(metavar="FILE", help="Save a contact sheet of the results.")
+    ] = None,
+    json: Json = False,
+    config: Config = None,
+    data_dir: DataDir = None,
+    redis_url: RedisUrl = None,
+) -> None:
+    """Rank the library's references by their likeness to a clip."""
+    from rerunwatch.core.search import search as rank
+    from rerunwatch.daemon.catalogue import load_catalogue
+    from rerunwatch.daemon.settings import load_settings
+    from rerunwatch.daemon.store.connection import open_store
+    from rerunwatch.daemon.store.references import References
+
+    with open_store(load_settings(config, data_dir=data_dir, redis_url=redis_url)) as store:
+        library = load_catalogue(References(store)).library
+    if not len(library):
+        raise UserError("the library is empty: add videos with `rerunwatch add PATH`")
+    with _reading(clip, json):
+        ranking = rank(clip, library, method=method.value, limit=limit)
+    print_rows(
+        [
+            {
+                "rank": place,
+                "reference": result.reference,
+                "start_s": round(result.start_s, 3),
+                "end_s": round(result.end_s, 3),
+                "distance": round(result.distance, 4),
+            }
+            for place, result in enumerate(ranking.results, 1)
+        ],
+        {
+            ">Rank": lambda r: r["rank"],
+            "Reference": lambda r: r["reference"],
+            ">From (s)": lambda r: f"{r['start_s']:.2f}",
+            ">To (s)": lambda r: f"{r['end_s']:.2f}",
+            ">Distance": lambda r: f"{r['distance']:.4f}",
+        },
+        json=json,
+        empty="Nothing to rank.",
+    )
+    if ranking.note:
+        print(ranking.note, file=sys.stderr)
+    if sheet:
+        from rerunwatch.core.contact_sheet import save_contact_sheet
+
+        try:
+            save_contact_sheet(ranking, sheet)
+        except ValueError as error:  # a suffix that names no image format
+            raise UserError(f"{sheet}: {error}") from None
 
 
 def shots(file: File, json: Json = False) -> None:

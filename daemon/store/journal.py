@@ -53,6 +53,15 @@ class Journal:
     def release(self) -> None:
         self._redis.delete(self._lease)
 
+    def adopt(self, other: "Journal") -> None:
+        """Take over the waiting messages of another daemon, unless it is running."""
+        if self._redis.exists(other._outbox, other._lease) and other.claim():
+            with self._redis.pipeline() as transaction:
+                transaction.zunionstore(self._outbox, [self._outbox, other._outbox], "MAX")
+                transaction.delete(other._outbox, other._lease)
+                transaction.set(self._lease, self._run, px=int(LEASE_S * 1000))
+                transaction.execute()
+
     def write(
         self,
         records: Sequence[Record],

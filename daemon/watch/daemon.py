@@ -4,9 +4,7 @@ import asyncio
 import contextlib
 import logging
 import signal
-import socket
-from collections.abc import Callable, Coroutine, Sequence
-from pathlib import Path
+from collections.abc import Callable, Coroutine
 from typing import Any
 
 import msgspec
@@ -14,13 +12,12 @@ import redis
 
 from rerunwatch.daemon.broker import Broker
 from rerunwatch.daemon.errors import UserError
-from rerunwatch.daemon.feed_list import STANDARD_INPUT, FeedSettings, resolve_feeds
-from rerunwatch.daemon.names import clean_name, is_url
+from rerunwatch.daemon.feed_list import FeedSettings
+from rerunwatch.daemon.names import is_url
 from rerunwatch.daemon.servers.private import LOOPBACK, PrivateMosquitto
 from rerunwatch.daemon.servers.shared import SharedServer
 from rerunwatch.daemon.settings import Settings
 from rerunwatch.daemon.store.connection import Store, open_store
-from rerunwatch.daemon.store.journal import Journal
 from rerunwatch.daemon.store.references import References
 from rerunwatch.daemon.watch.context import Context
 from rerunwatch.daemon.watch.folder import FolderIndexer
@@ -30,6 +27,12 @@ from rerunwatch.daemon.watch.matching import Matching
 from rerunwatch.daemon.watch.metrics import Metrics
 from rerunwatch.daemon.watch.publisher import Publisher
 from rerunwatch.daemon.watch.recorder import Recorder
+from rerunwatch.daemon.watch.startup import (
+    allow_many_files,
+    checked_feeds,
+    take_over,
+    warn_if_unsafe,
+)
 
 log = logging.getLogger(__name__)
 
@@ -38,12 +41,12 @@ _RELOADED = {
     *("timeout_s", "max_lag_s", "black_s", "frozen_s"),
 }
 _DRAIN_S = 5.0
-_MAX_UNNAMED_DAEMONS = 8
 
 
 def watch(load: Callable[[], Settings]) -> bool:
     """Run until told to stop, or until every source has ended. Returns whether all went well."""
     signal.signal(signal.SIGHUP, signal.SIG_IGN)  # until the daemon is ready to reload
+    allow_many_files()
     with contextlib.ExitStack() as stack:
         daemon = open_daemon(load, stack)
 
@@ -61,7 +64,7 @@ def open_daemon(load: Callable[[], Settings], stack: contextlib.ExitStack) -> "D
     """Check the settings and reach the servers, which stay up until the stack closes."""
     settings = load()
     logging.getLogger("rerunwatch").setLevel(settings.log_level.upper())
-    feeds = _checked_feeds(settings, ())
+    feeds = checked_feeds(settings, ())
     broker = Broker.from_settings(settings) if settings.mqtt_url else None
     store = stack.enter_context(open_store(settings))
     mosquitto = PrivateMosquitto(settings.data_folder, settings.private_mqtt_port)
@@ -78,7 +81,7 @@ class Daemon:
         broker: Broker | PrivateMosquitto,
     ) -> None:
         self._load, self._feeds, self._store, self._broker = load, feeds, store, broker
-        name, self._journal = _claim_name(store, settings.name)
+        name, self._journal = take_over(store, settings.name, feeds)
         metrics = Metrics()
         recorder = Recorder(store, self._journal, metrics, lambda t: self._lineup.store_lost(t))
         matching = Matching(References(store), metrics)
@@ -123,13 +126,15 @@ class Daemon:
             for task in self._tasks:
                 task.cancel()
             await asyncio.gather(*self._tasks, return_exceptions=True)
-            await context.recorder.write()
-            with contextlib.suppress(redis.RedisError):
-                await asyncio.to_thread(self._journal.release)
+            if context.recorder.up:  # one that hangs has been waited for once already
+                await context.recorder.write()
+                with contextlib.suppress(redis.RedisError):
+                    await asyncio.to_thread(self._journal.release)
         if self._failure:
             raise self._failure
-        if unstored := context.recorder.unstored:
-            log.error("%d records could not be stored, as Redis is away", unstored)
+        unstored = context.recorder.unstored
+        for record in unstored:
+            log.error("Not stored, as Redis is away: %s", msgspec.json.encode(record).decode())
         return not unstored and not self._lineup.failed
 
     def _spawn(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
@@ -150,6 +155,7 @@ class Daemon:
         matching = self._context.matching
         await self._greet_broker()
         log.info("Metrics: %s/metrics", url, extra={"public": True})
+        await asyncio.to_thread(warn_if_unsafe, self._store)
         await matching.sync()
         self._spawn(matching.run())
         await self._lineup.recover(self._feeds)
@@ -184,7 +190,7 @@ class Daemon:
         old = self._context.settings
         try:
             new = await asyncio.to_thread(self._load)
-            feeds = await asyncio.to_thread(_checked_feeds, new, self._feeds, old.references)
+            feeds = await asyncio.to_thread(checked_feeds, new, self._feeds, old.references)
             self._context.settings = msgspec.structs.replace(
                 old, **{key: getattr(new, key) for key in _RELOADED}
             )
@@ -228,28 +234,3 @@ class Daemon:
             "the MQTT broker is away": self._publisher.connected,
         }
         return [problem for problem, well in checks.items() if not well]
-
-
-def _checked_feeds(
-    settings: Settings, running: Sequence[FeedSettings], folder: Path | None = None
-) -> list[FeedSettings]:
-    """What is in use already may be away for a while; what is new has to exist."""
-    feeds = resolve_feeds(settings.feeds, settings.channels)
-    if not feeds:
-        raise UserError("no feed to watch: give one as [NAME=]URL, or in the settings file")
-    for feed in set(feeds) - set(running):
-        if not is_url(feed.url) and feed.url != STANDARD_INPUT and not Path(feed.url).exists():
-            raise UserError(f"{feed.url}: No such file or directory")
-    if settings.references not in (None, folder) and not Path(settings.references or "").is_dir():
-        raise UserError(f"{settings.references}: is not a folder")
-    return feeds
-
-
-def _claim_name(store: Store, given: str | None) -> tuple[str, Journal]:
-    host = socket.gethostname()
-    unnamed = [host, *(f"{host}-{number}" for number in range(2, _MAX_UNNAMED_DAEMONS + 1))]
-    for name in [clean_name(given, "the daemon's name")] if given else unnamed:
-        journal = Journal(store, name)
-        if journal.claim():
-            return name, journal
-    raise UserError(f"a daemon called {name!r} is running already: give this one another --name")

@@ -53,6 +53,7 @@ class Feed:
         self._accounted_until = now()  # no hole before this needs a spell of its own
         self._watched_since: datetime | None = None
         self._watched_until: datetime | None = now()
+        self._first_watched = checkpoint.first_watched if checkpoint else None
         self._newest: tuple[float, float] | None = None  # a feed second, and when it was read
         context.metrics.add_feed(self.name)
         self._ledger = Ledger(self.name, context, stored)
@@ -137,6 +138,8 @@ class Feed:
         self._watched_since = self._moment(float(batch.pictures.times[0]))
         self._accounted_until = self._watched_since or now()
         self.blindness.end(self._accounted_until)
+        if not self._recording:
+            self._first_watched = self._first_watched or self._watched_since
         self._still, self._detail = ("up", 0.0), ""
         self._holes.clear()
 
@@ -195,6 +198,7 @@ class Feed:
                 feed=self.name,
                 daemon=daemon,
                 watched_until=settled,
+                first_watched=self._first_watched,
                 on_air=self._ledger.on_air,
                 blind=spell,
             )

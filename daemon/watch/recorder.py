@@ -84,8 +84,8 @@ class Recorder:
         self.outbox.retain(topic, msgspec.json.encode(state))
 
     @property
-    def unstored(self) -> int:
-        return sum(entry.record is not None for entry in self._pending)
+    def unstored(self) -> list[Record]:
+        return [entry.record for entry in self._pending if entry.record]
 
     async def run(self) -> None:
         while True:

@@ -46,7 +46,7 @@ def main():
     ):
         product = Product(Path(folder), redis_url=server.url)
         hours = sum(r["duration_s"] for r in product.json("add", arguments.references)) / 3600
-        used = sum(store.redis.memory_usage(key, samples=0) for key in store.redis.keys())
+        used = sum(store.redis.memory_usage(key, samples=0) for key in store.redis.keys("*"))
         print(f"references: {used / 1e6 / hours:.2f} MB an hour")
         airing = product.json("scan", arguments.recording, "--start", "2020-01-02")[0]
         record = json.dumps(airing | {"feed": "FEED", "reference": "SPOT"}, separators=",:")

@@ -5,8 +5,11 @@ import wave
 
 import pytest
 
+from rerunwatch.core.recordings import scan
 from rerunwatch.core.synthetic import encode, footage
+from rerunwatch.daemon.catalogue import load_catalogue
 from rerunwatch.daemon.servers.private import free_port
+from rerunwatch.daemon.store.references import References
 from tests.daemon.product import processes_in, timestamp
 from tests.daemon.senders import channel, pictures
 
@@ -71,7 +74,7 @@ def test_each_bad_file_gets_one_line_and_the_rest_of_a_folder_is_added(product, 
     assert [r["id"] for r in product.json("list")] == ["bank", "cola", "sale", "zebra"]
 
 
-@pytest.mark.parametrize("command", ["scan", "shots", "probe", "watch"])
+@pytest.mark.parametrize("command", ["scan", "search", "shots", "probe", "watch"])
 def test_a_missing_file_gets_one_line(product, command):
     assert "missing.ts" in product.refusal(command, "missing.ts")
 
@@ -102,6 +105,14 @@ def test_scan_reports_what_aired(product, recording):
     assert product.json("airings") == []
 
 
+def test_the_command_finds_what_the_library_call_finds(product, store, recording):
+    events = scan(recording, load_catalogue(References(store)).library)
+    ends = [event.airing for event in events if event.type == "end"]
+    assert [
+        (a["reference"], a["start_s"], a["end_s"]) for a in product.json("scan", recording)
+    ] == [(a.reference, round(a.start_s, 3), round(a.end_s, 3)) for a in ends]
+
+
 def test_a_stored_recording_is_dated_and_never_doubled(product, recording):
     assert "--start" in product.refusal("scan", recording, "--store")
     store = ("scan", recording, "--store", "--feed", "one", "--start")
@@ -120,6 +131,15 @@ def test_shots_are_listed(fresh, tmp_path):
     shots = fresh.json("shots", tmp_path / "clip.ts")
     assert [shot["start_s"] for shot in shots] == pytest.approx([0, 2, 4], abs=0.05)
     assert all(shot["entropy"] > 0 for shot in shots)
+
+
+@pytest.mark.parametrize("method", ["combined", "motion", "lsi"])
+def test_search_ranks_a_clips_source_first(product, tmp_path, method):
+    encode(pictures(("bank", 6)), tmp_path / "clip.ts")
+    sheet = tmp_path / "sheet.png"
+    results = product.json("search", tmp_path / "clip.ts", "--method", method, "--sheet", sheet)
+    assert (results[0]["rank"], results[0]["reference"]) == (1, "bank")
+    assert sheet.read_bytes().startswith(b"\x89PNG")
 
 
 def test_probe_shows_what_a_source_carries(fresh, recording):

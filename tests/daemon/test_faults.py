@@ -44,7 +44,7 @@ def test_airings_wait_for_the_broker_across_a_restart(
     assert daemon.metric("outbox_messages") >= 6
     assert daemon.get("/-/ready") == (503, "the MQTT broker is away\n")
     daemon.kill()
-    daemon = product.watch(f"one={udp.url}")
+    daemon = product.watch(f"one={udp.url}", "--name", "as a new container would be called")
     broker.start()
     wait_for(lambda: len(ends(subscriber)) == 3 and daemon.metric("outbox_messages") == 0)
     assert ends(subscriber) == stored(product) == list(SPOTS)
@@ -72,6 +72,34 @@ def test_alerts_go_on_without_redis(product, redis_server, subscriber, udp, thre
     assert daemon.metric("store_losses_total") == 0
     daemon.stop()
     assert len(subscriber.on("one/airing", type="end")) == 3
+
+
+@pytest.mark.slow
+def test_airings_wait_for_a_broker_that_hangs(product, broker, subscriber, udp, three_spots):
+    daemon = product.watch(f"one={udp.url}", "--name", "d")
+    broker.process.send_signal(signal.SIGSTOP)
+    wait_for(udp.has_listener)
+    udp.play(three_spots, speed=2)
+    wait_for(lambda: len(stored(product)) == 3 and daemon.metric("mqtt_up") == 0)
+    broker.process.send_signal(signal.SIGCONT)
+    wait_for(lambda: ends(subscriber) == list(SPOTS))
+    wait_for(lambda: subscriber.raw("daemons/d")[-1] == b"online")
+
+
+def test_what_redis_never_got_is_logged_and_in_a_blind_spell(
+    product, redis_server, subscriber, udp
+):
+    daemon = product.watch(f"one={udp.url}")
+    wait_for(lambda: udp.has_listener() and redis_server.client().exists("rerunwatch:feeds"))
+    redis_server.kill()
+    udp.play(channel((1, 2), "cola", (2, 8)), speed=8)
+    [end] = wait_for(lambda: subscriber.on("one/airing", type="end"))
+    daemon.stop(status=1)
+    assert f'Not stored, as Redis is away: {{"id":"{end["id"]}"' in daemon.log
+    redis_server.start()
+    [spell] = wait_for(lambda: product.json("blind-spells"))
+    assert timestamp(spell["start"]) <= udp.began
+    assert spell["end"] is None
 
 
 def test_a_flushed_redis_is_not_taken_for_a_quiet_day(product, store, subscriber, spots, udp):
