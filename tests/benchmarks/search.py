@@ -1,0 +1,226 @@
+"""Query by clip on a suite: the right reference first, ranking time, and precision against recall.
+
+python -m tests.benchmarks.search SUITE OUT [--hours 1000]
+"""
+
+import argparse
+import json
+import random
+import tempfile
+import time
+import tracemalloc
+from functools import cache
+from itertools import count, cycle
+from pathlib import Path
+
+import av
+import numpy as np
+
+from rerunwatch.core.clip import read_clip
+from rerunwatch.core.errors import MediaError
+from rerunwatch.core.library import Library
+from rerunwatch.core.motion_search import choose
+from rerunwatch.core.recordings import make_signatures
+from rerunwatch.core.search import METHODS, Searcher
+from tests.benchmarks.edits import FPS, frames
+
+CLIP_S, CLIPS_OF_AIRING = 5.0, 2
+PAPER_SHOTS = 1682
+PLACE_TOLERANCE_S = 0.1
+
+
+def cut_clips(feed, airings, folder):
+    """(file, airing, start in the feed), copied from key frames, so as the chain encoded them."""
+    rng = random.Random(feed.name)
+    with av.open(feed) as container:
+        stream = container.streams.video[0]
+        packets = [packet for packet in container.demux(stream) if packet.pts is not None]
+        zero = min(packet.pts for packet in packets)
+        times = np.array([packet.pts - zero for packet in packets]) * float(stream.time_base)
+        keys = [number for number, packet in enumerate(packets) if packet.is_keyframe]
+        for airing in airings:
+            earliest_s, latest_s = airing["start_s"] - 0.001, airing["end_s"] - CLIP_S + 0.001
+            starts = [key for key in keys if earliest_s <= times[key] <= latest_s]
+            for _ in range(CLIPS_OF_AIRING):
+                if not starts:
+                    break
+                key = rng.choice(starts)
+                starts = [other for other in starts if abs(times[other] - times[key]) >= CLIP_S]
+                past = np.flatnonzero(times[key:] >= times[key] + CLIP_S - 0.001)
+                path = folder / f"{feed.stem}-{key}.ts"
+                with av.open(path, "w") as output:
+                    copy = output.add_stream_from_template(stream)
+                    for packet in packets[key : key + past[0] if len(past) else None]:
+                        if packet.pts >= packets[key].pts:
+                            packet.stream = copy
+                            output.mux(packet)
+                yield path, airing, float(times[key])
+
+
+@cache
+def grey(video):
+    return frames(video, 0, None, (32, 18), "gray").reshape(-1, 32 * 18).astype(np.int16)
+
+
+def holders(suite, name, start_s):
+    """The reference, and each of its siblings that holds the same pictures."""
+    family = "-".join(name.split("-")[:2])
+    siblings = [p for p in (suite / "references").glob(f"{family}*") if p.stem != name]
+    if not siblings:
+        return {name}
+    first = round(start_s * FPS)
+    shown = grey(suite / "references" / f"{name}.mp4")[first : first + int(CLIP_S * FPS) : 5]
+    return {name} | {
+        sibling.stem
+        for sibling in siblings
+        if all(np.abs(grey(sibling) - picture).mean(axis=1).min() < 1.5 for picture in shown)
+    }
+
+
+def queries(suite):
+    """(chain, tier, clip, reference, start in it, right answers)"""
+    for chain, truth in json.loads((suite / "truth.json").read_text()).items():
+        with tempfile.TemporaryDirectory() as folder:
+            feed = suite / "feeds" / f"{chain}.ts"
+            for path, airing, start_s in cut_clips(feed, truth["airings"], Path(folder)):
+                name = airing["reference"]
+                speed = 1.04 if chain == "sped-up" else 1.0
+                place_s = airing["reference_start_s"] + (start_s - airing["start_s"]) * speed
+                right = holders(suite, name, max(place_s, 0))
+                yield chain, truth["tier"], read_clip(path), name, place_s, right
+
+
+def repeated(signatures, enough):
+    """A library that holds the references over and over, until `enough(shots, seconds)`."""
+    library, shots, seconds = Library(), 0, 0.0
+    for number, each in zip(count(), cycle(signatures)):
+        if enough(shots, seconds):
+            break
+        library.add(f"{number:07}", 1, each)
+        shots, seconds = shots + each.shot_count, seconds + each.duration_s
+    return library
+
+
+def timed(searcher, clip, method):
+    """The results, and the processor's seconds."""
+    started = time.process_time()
+    try:
+        results = searcher.rank(clip, method).results
+    except MediaError:
+        results = []
+    return results, time.process_time() - started
+
+
+def measure(signatures, asked):
+    library = Library()
+    for name, each in signatures.items():
+        library.add(name, 1, each)
+    searcher = Searcher(library)
+    papers = Searcher(repeated(signatures.values(), lambda shots, _: shots >= PAPER_SHOTS))
+    rows = []
+    for chain, tier, clip, name, place_s, right in asked:
+        for method in METHODS:
+            _, seconds = timed(papers, clip, method)  # first, while the clip has nothing cached
+            results, _ = timed(searcher, clip, method)
+            own = [result for result in results[: len(right)] if result.reference == name]
+            rows.append(
+                {
+                    "method": method,
+                    "chain": chain,
+                    "tier": tier,
+                    "reference": name,
+                    "complete_shot": choose(clip.shots).complete,
+                    "first": bool(results) and results[0].reference in right,
+                    "placed": any(abs(r.start_s - place_s) <= PLACE_TOLERANCE_S for r in own),
+                    "relevant": len(right),
+                    "results": [(r.distance, r.reference in right) for r in results],
+                    "seconds": seconds,
+                }
+            )
+    return rows
+
+
+def table(rows):
+    def share(key, **where):
+        chosen = [row for row in rows if where.items() <= row.items()]
+        cells = [[row[key] for row in chosen if row["method"] == method] for method in METHODS]
+        return [f"{sum(c)}/{len(c)} ({np.mean(c):.1%})" if c else "none" for c in cells]
+
+    times = [[row["seconds"] * 1000 for row in rows if row["method"] == m] for m in METHODS]
+    lines = [
+        ["", *(f"`{method}`" for method in METHODS)],
+        ["---"] * (1 + len(METHODS)),
+        ["Right reference first, `broadcast` chains", *share("first", tier="broadcast")],
+        ["- clips with a complete shot", *share("first", tier="broadcast", complete_shot=True)],
+        ["- clips without", *share("first", tier="broadcast", complete_shot=False)],
+        ["- HEVC clips, whose vectors are estimated", *share("first", chain="hevc")],
+        ["Right reference first, `hard` chains", *share("first", tier="hard")],
+        ["Also placed within 0.1 s, `broadcast`", *share("placed", tier="broadcast")],
+        [
+            f"Ranking {PAPER_SHOTS:,} shots: median, 95th percentile",
+            *(f"{np.median(t[1:]):.1f} ms, {np.quantile(t[1:], 0.95):.1f} ms" for t in times),
+        ],
+        ["First ranking, which opens the signatures", *(f"{t[0]:.0f} ms" for t in times)],
+    ]
+    return "".join(f"| {' | '.join(line)} |\n" for line in lines)
+
+
+def plot(rows, path):
+    """Every clip's results together, as the distance that is accepted grows."""
+    from matplotlib.figure import Figure
+
+    figure = Figure((7.2, 3.2), layout="constrained")
+    for axes, tier in zip(figure.subplots(1, 2, sharey=True), ("broadcast", "hard"), strict=True):
+        for method, style in zip(METHODS, ("-", ":", "--"), strict=True):
+            chosen = [row for row in rows if (row["method"], row["tier"]) == (method, tier)]
+            results = sorted(result for row in chosen for result in row["results"])
+            hits = np.cumsum([right for _, right in results])
+            relevant = max(sum(row["relevant"] for row in chosen), 1)
+            axes.plot(hits / relevant, hits / np.arange(1, len(hits) + 1), style, label=method)
+        axes.set(title=f"{tier} chains", xlabel="recall", xlim=(0, 1.02), ylim=(0, 1.02))
+        axes.grid(alpha=0.3)
+    figure.axes[0].set_ylabel("precision")
+    figure.axes[0].legend(loc="lower left")
+    figure.savefig(path, dpi=100)
+
+
+def at_scale(signatures, clip, hours):
+    library = repeated(signatures.values(), lambda _, seconds: seconds >= hours * 3600)
+    for method in METHODS:
+        _, seconds = timed(Searcher(library), clip, method)
+        tracemalloc.start()
+        timed(Searcher(library), clip, method)
+        megabytes = tracemalloc.get_traced_memory()[1] / 1e6
+        tracemalloc.stop()
+        yield f"{hours:g} hours, {method}: {seconds:.1f} s, {megabytes:.0f} MB"
+
+
+def references(suite):
+    return {path.stem: make_signatures(path) for path in sorted((suite / "references").iterdir())}
+
+
+def run(suite: Path, out: Path) -> str:
+    """Write search.md, search.json and precision-recall.png into `out`, and return the table."""
+    out.mkdir(parents=True, exist_ok=True)
+    rows = measure(references(suite), queries(suite))
+    (out / "search.json").write_text(json.dumps(rows))
+    (out / "search.md").write_text(table(rows))
+    plot(rows, out / "precision-recall.png")
+    return table(rows)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("suite", type=Path)
+    parser.add_argument("out", type=Path)
+    parser.add_argument("--hours", type=float, help="only time one search of a library this long")
+    args = parser.parse_args()
+    if args.hours:
+        clip = next(queries(args.suite))[2]
+        print(*at_scale(references(args.suite), clip, args.hours), sep="\n")
+    else:
+        print(run(args.suite, args.out))
+
+
+if __name__ == "__main__":
+    main()
