@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Literal, get_args
 
 from rerunwatch.core import combined_search
 from rerunwatch.core.clip import Clip, read_clip
@@ -14,8 +13,7 @@ from rerunwatch.core.pictures import Span
 from rerunwatch.core.recordings import Path
 from rerunwatch.core.shelves import Place
 
-Method = Literal["combined", "motion", "lsi"]
-METHODS: tuple[Method, ...] = get_args(Method)
+METHODS = ("combined", "motion", "lsi")
 NO_COMPLETE_SHOT = (
     "the clip has no complete shot, so an incomplete one was looked up; "
     "a longer clip, or the combined method, will do better"
@@ -33,7 +31,7 @@ class Result:
 
 @dataclass(frozen=True, slots=True)
 class Ranking:
-    method: Method
+    method: str
     results: list[Result]  # one for each reference, the nearest first
     clip: Clip
     looked_up: Span  # the part of the clip that the method used
@@ -54,7 +52,7 @@ class Searcher:
     def _lsi(self) -> LsiSearch:
         return LsiSearch(self._references)
 
-    def rank(self, clip: Clip, method: Method = "combined", limit: int = 10) -> Ranking:
+    def rank(self, clip: Clip, method: str = "combined", limit: int = 10) -> Ranking:
         if method not in METHODS:
             raise ValueError(f"the method is one of {', '.join(METHODS)}, not {method!r}")
         if limit < 1:
@@ -88,6 +86,6 @@ def _result(clip: Clip, place: Place) -> Result:
     return Result(place.reference.name, start_s, end_s, place.distance, place)
 
 
-def search(path: Path, library: Library, method: Method = "combined", limit: int = 10) -> Ranking:
+def search(path: Path, library: Library, method: str = "combined", limit: int = 10) -> Ranking:
     """The references nearest to a clip. Raises MediaError if the clip cannot be used."""
     return Searcher(library).rank(read_clip(path), method, limit)
