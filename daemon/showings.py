@@ -7,6 +7,7 @@ from datetime import timedelta
 from msgspec.structs import replace
 
 from rerunwatch.daemon.records import AiringRecord
+from rerunwatch.daemon.times import utc
 
 _MAX_SLIP_S = 15.0  # how far two connections' clocks can differ
 _TYPED_SLIP_S = 5.0  # how far out a recording's start time may be, even for the shortest reference
@@ -40,16 +41,18 @@ def join(first: AiringRecord, second: AiringRecord, reference_s: float) -> Airin
         return first
     if second.complete or second.reference_start_s <= first.reference_start_s:
         return replace(second, id=first.id) if second.coverage > first.coverage else first
-    assert first.start and second.start
+    assert first.start and second.end_s is not None
     seen_twice_s = max(0, (first.reference_end_s or 0) - second.reference_start_s)
     gained = second.coverage - seen_twice_s / reference_s
     if gained <= 0:
         return first
-    start_s = second.start_s - (second.start - first.start).total_seconds()
+    # The reference measures the gap: two connections' clocks can differ by a segment of HLS.
+    start_s = second.start_s - (second.reference_start_s - first.reference_start_s) / second.speed
     return replace(
         second,
         id=first.id,
         start=first.start,
+        end=utc(first.start.timestamp() + second.end_s - start_s),
         start_s=round(start_s, 3),
         detected_s=round(start_s + first.detected_s - first.start_s, 3),
         reference_start_s=first.reference_start_s,

@@ -3,49 +3,26 @@
 import os
 import signal
 import sys
-from typing import Annotated
 
-import typer
+import click
 
 from rerunwatch.daemon.cli import library, live, recordings, reports
 from rerunwatch.daemon.cli.output import complain
 from rerunwatch.daemon.errors import UserError
 from rerunwatch.daemon.logs import start_logging
 
-app = typer.Typer(
-    add_completion=False,
-    no_args_is_help=True,
-    pretty_exceptions_enable=False,
-    rich_markup_mode=None,
-    context_settings={"help_option_names": ["-h", "--help"]},
+
+@click.group(
+    commands=[
+        *(live.demo, live.watch, live.probe),
+        *(library.add, library.list_references, library.remove),
+        *(recordings.scan, recordings.search, recordings.shots),
+        *(reports.airings, reports.blind_spells),
+    ],
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
-app.command()(live.demo)
-app.command()(live.watch)
-app.command()(live.probe)
-app.command()(library.add)
-app.command("list")(library.list_references)
-app.command()(library.remove)
-app.command()(recordings.scan)
-app.command()(recordings.search)
-app.command()(recordings.shots)
-app.command()(reports.airings)
-app.command()(reports.blind_spells)
-
-
-def _print_version(wanted: bool) -> None:
-    if wanted:
-        from importlib.metadata import version
-
-        print("rerunwatch", version("rerunwatch"))
-        raise typer.Exit
-
-
-@app.callback()
-def _rerunwatch(
-    version: Annotated[
-        bool, typer.Option("--version", callback=_print_version, help="Print the version.")
-    ] = False,
-) -> None:
+@click.version_option(package_name="rerunwatch", message="%(prog)s %(version)s")
+def rerunwatch() -> None:
     """Watches live MPEG feeds and says, to the frame, when a known video airs."""
 
 
@@ -55,7 +32,7 @@ def main() -> None:
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     start_logging()
     try:
-        app()
+        rerunwatch(prog_name="rerunwatch")
     except UserError as error:
         complain(error)
         sys.exit(1)

@@ -1,46 +1,46 @@
 """The commands that change and show the library."""
 
-from collections.abc import Iterator
+import math
+import sys
+from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
-from typer import Argument, Exit, Option
+import click
 
-from rerunwatch.daemon.cli.options import Config, DataDir, Json, RedisUrl
+from rerunwatch.daemon.cli.options import PATH, json_option, opened_store, store_options
 from rerunwatch.daemon.cli.output import complain, local, position, print_rows, progress_bar
 from rerunwatch.daemon.errors import UserError
 from rerunwatch.daemon.names import clean_name, clean_text
 
 
+@click.command()
+@click.argument("paths", nargs=-1, required=True, type=PATH, metavar="PATH...")
+@click.option("--id", metavar="ID", help="Instead of the file's stem.")
+@click.option("--title", help="Shown with each airing.")
+@click.option("--tag", multiple=True, help="May be repeated.")
+@click.option("--in", "in_s", type=float, metavar="S", help="Start this far into the file.")
+@click.option("--out", "out_s", type=float, metavar="S", help="End this far into the file.")
+@json_option
+@store_options
 def add(
-    paths: Annotated[list[Path], Argument(metavar="PATH...", help="Videos, or folders of them.")],
-    id: Annotated[
-        str | None, Option("--id", metavar="ID", help="Instead of the file's stem.")
-    ] = None,
-    title: Annotated[str | None, Option(metavar="TEXT", help="Shown with each airing.")] = None,
-    tag: Annotated[list[str] | None, Option(metavar="TEXT", help="May be repeated.")] = None,
-    in_s: Annotated[
-        float | None, Option("--in", min=0, metavar="S", help="Start this far into the file.")
-    ] = None,
-    out_s: Annotated[
-        float | None, Option("--out", min=0, metavar="S", help="End this far into the file.")
-    ] = None,
-    json: Json = False,
-    config: Config = None,
-    data_dir: DataDir = None,
-    redis_url: RedisUrl = None,
+    paths: Sequence[Path],
+    id: str | None,
+    title: str | None,
+    tag: Sequence[str],
+    in_s: float | None,
+    out_s: float | None,
+    json: bool,
+    **flags: Any,
 ) -> None:
-    """Add references to the library, or update them."""
+    """Add videos, or folders of them, to the library."""
     import msgspec
 
     from rerunwatch.daemon import indexing
-    from rerunwatch.daemon.settings import load_settings
-    from rerunwatch.daemon.store.connection import open_store
     from rerunwatch.daemon.store.references import References
 
-    settings = load_settings(config, data_dir=data_dir, redis_url=redis_url)
-    if out_s is not None and not out_s > (in_s or 0):
-        raise UserError("--out must come after --in")
+    if not 0 <= (in_s or 0) < (math.inf if out_s is None else out_s):
+        raise UserError("--in must be 0 or more, and --out must come after it")
     files, problems = _expand(paths)
     if id is not None and len(files) > 1:
         raise UserError(f"--id names one reference, but {len(files)} files were given")
@@ -55,7 +55,7 @@ def add(
                     name,
                     title=clean_text(title) if title else None,
                     tags=tags,
-                    in_s=in_s or None,
+                    in_s=in_s,
                     out_s=out_s,
                     may_replace=id is not None,
                 )
@@ -72,7 +72,7 @@ def add(
     for problem in problems:
         complain(problem)
     if files:
-        with open_store(settings) as store:
+        with opened_store(flags) as store:
             rows = add_all(References(store))
             if json:
                 print_rows(rows, {}, json=True, empty="")
@@ -82,10 +82,10 @@ def add(
                     flush=True,
                 )
     if problems:
-        raise Exit(1)
+        sys.exit(1)
 
 
-def _expand(paths: list[Path]) -> tuple[list[Path], list[str]]:
+def _expand(paths: Sequence[Path]) -> tuple[list[Path], list[str]]:
     from rerunwatch.daemon.indexing import clashes, videos_in
 
     files: dict[Path, Path] = {}
@@ -106,15 +106,14 @@ def _expand(paths: list[Path]) -> tuple[list[Path], list[str]]:
     return [file for file in files.values() if file not in clashing], problems
 
 
-def list_references(
-    json: Json = False, config: Config = None, data_dir: DataDir = None, redis_url: RedisUrl = None
-) -> None:
+@click.command("list")
+@json_option
+@store_options
+def list_references(json: bool, **flags: Any) -> None:
     """List the references in the library."""
-    from rerunwatch.daemon.settings import load_settings
-    from rerunwatch.daemon.store.connection import open_store
     from rerunwatch.daemon.store.references import References
 
-    with open_store(load_settings(config, data_dir=data_dir, redis_url=redis_url)) as store:
+    with opened_store(flags) as store:
         references = References(store).all()
     print_rows(
         references.values(),
@@ -132,19 +131,15 @@ def list_references(
     )
 
 
-def remove(
-    ids: Annotated[list[str], Argument(metavar="ID...")],
-    config: Config = None,
-    data_dir: DataDir = None,
-    redis_url: RedisUrl = None,
-) -> None:
+@click.command()
+@click.argument("ids", nargs=-1, required=True, metavar="ID...")
+@store_options
+def remove(ids: Sequence[str], **flags: Any) -> None:
     """Remove references from the library. Their airings stay."""
-    from rerunwatch.daemon.settings import load_settings
-    from rerunwatch.daemon.store.connection import open_store
     from rerunwatch.daemon.store.references import References
 
     ids = list(dict.fromkeys(map(clean_text, ids)))
-    with open_store(load_settings(config, data_dir=data_dir, redis_url=redis_url)) as store:
+    with opened_store(flags) as store:
         if unknown := References(store).remove(ids):
             raise UserError(f"no reference is called {', '.join(map(repr, unknown))}")
     for id in ids:

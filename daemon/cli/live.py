@@ -1,86 +1,60 @@
 """The commands that work on live sources."""
 
-from pathlib import Path
-from typing import Annotated
+import sys
+from typing import Any
 
-from typer import Argument, Exit, Option
+import click
 
-from rerunwatch.daemon.cli.options import Config, DataDir, Json, RedisUrl
+from rerunwatch.daemon.cli.options import json_option, store_options
 from rerunwatch.daemon.cli.output import print_rows
 from rerunwatch.daemon.errors import UserError
 from rerunwatch.daemon.logs import start_logging
 from rerunwatch.daemon.names import public_url
 
 
+@click.command()
 def demo() -> None:
-    """Air made-up spots on a local live stream, and show them being caught."""
+    """Air made-up spots on a local stream, and catch them."""
     from rerunwatch.daemon.demo import run_demo
 
     run_demo()
 
 
-def watch(
-    feeds: Annotated[
-        list[str] | None,
-        Argument(
-            metavar="[NAME=]URL...",
-            help="A stream, a file, an M3U list, or - for standard input. "
-            "Add #service=NUMBER or #service=NAME to choose from a multiplex.",
-        ),
-    ] = None,
-    references: Annotated[
-        Path | None, Option(metavar="DIR", help="Keep this folder of videos indexed.")
-    ] = None,
-    channels: Annotated[
-        Path | None, Option(metavar="FILE", help="Watch every channel of an M3U list.")
-    ] = None,
-    config: Config = None,
-    data_dir: DataDir = None,
-    redis_url: RedisUrl = None,
-    mqtt_url: Annotated[
-        str | None, Option(metavar="URL", help="An MQTT broker of your own.")
-    ] = None,
-    http: Annotated[
-        str | None, Option(metavar="HOST:PORT", help="Where to serve metrics and health.")
-    ] = None,
-    name: Annotated[
-        str | None, Option("--name", metavar="NAME", help="This daemon's name, if not the host's.")
-    ] = None,
-    log_level: Annotated[
-        str | None, Option(metavar="LEVEL", help="debug, info, warning or error.")
-    ] = None,
-) -> None:
-    """Watch feeds; store and publish what airs."""
-    from rerunwatch.daemon.settings import Settings, load_settings
+@click.command()
+@click.argument("feeds", nargs=-1, metavar="[NAME=]URL...")
+@click.option("--references", metavar="DIR", help="Keep this folder of videos indexed.")
+@click.option("--channels", metavar="FILE", help="Watch every channel of an M3U list.")
+@store_options
+@click.option("--mqtt-url", metavar="URL", help="An MQTT broker of your own.")
+@click.option("--http", metavar="HOST:PORT", help="Where to serve metrics and health.")
+@click.option("--name", metavar="NAME", help="This daemon's name, if not the host's.")
+@click.option("--log-level", metavar="LEVEL", help="debug, info, warning or error.")
+def watch(feeds: tuple[str, ...], **flags: Any) -> None:
+    """Watch feeds; store and publish what airs.
+
+    A URL is a stream, a file, an M3U list, or - for standard input. Add #service=NUMBER or
+    #service=NAME to choose from a multiplex.
+    """
+    from rerunwatch.daemon.settings import load_settings
     from rerunwatch.daemon.watch import daemon
 
-    def load() -> Settings:
-        return load_settings(
-            config,
-            feeds=feeds or None,
-            references=references,
-            channels=channels,
-            data_dir=data_dir,
-            redis_url=redis_url,
-            mqtt_url=mqtt_url,
-            http=http,
-            name=name,
-            log_level=log_level,
-        )
-
     start_logging(stamped=True)
-    if not daemon.watch(load):
-        raise Exit(1)
+    if not daemon.watch(lambda: load_settings(feeds=list(feeds) or None, **flags)):
+        sys.exit(1)
 
 
-def probe(
-    url: Annotated[str, Argument(metavar="URL", help="A stream, a file, or - for standard input.")],
-    timeout: Annotated[
-        float, Option(min=1, max=3600, metavar="S", help="How long the source may be silent.")
-    ] = 10,
-    json: Json = False,
-) -> None:
-    """Show what a source carries, and whether it can be watched."""
+@click.command()
+@click.argument("url")
+@click.option(
+    "--timeout",
+    type=click.FloatRange(1, 3600),
+    default=10,
+    metavar="S",
+    help="How long the source may be silent.",
+)
+@json_option
+def probe(url: str, timeout: float, json: bool) -> None:
+    """Show what a source carries, and what can be watched."""
     from dataclasses import asdict
 
     from rerunwatch.core.errors import MediaError

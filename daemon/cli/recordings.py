@@ -1,16 +1,15 @@
 """The commands that work on a file."""
 
 import contextlib
-import enum
 import sys
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Any
 
-from typer import Argument, Option
+import click
 
 from rerunwatch.core.errors import MediaError
-from rerunwatch.daemon.cli.options import Config, DataDir, Json, RedisUrl, Service
+from rerunwatch.daemon.cli.options import PATH, importing, json_option, opened_store, store_options
 from rerunwatch.daemon.cli.output import position, print_rows, progress_bar
 from rerunwatch.daemon.cli.reports import AIRING_COLUMNS
 from rerunwatch.daemon.errors import UserError
@@ -19,14 +18,6 @@ from rerunwatch.daemon.times import parse_time
 
 if TYPE_CHECKING:
     from rerunwatch.daemon.records import AiringRecord
-
-File = Annotated[str, Argument(metavar="FILE")]
-
-
-class Method(enum.StrEnum):
-    combined = enum.auto()
-    motion = enum.auto()
-    lsi = enum.auto()
 
 
 @contextlib.contextmanager
@@ -38,39 +29,37 @@ def _reading(file: str, json: bool) -> Iterator[Callable[[float, float | None], 
         raise UserError(f"{public_url(file)}: {error}") from None
 
 
+@click.command()
+@click.argument("file")
+@click.option("--start", metavar="TIME", help="When the first picture aired.")
+@click.option("--feed", metavar="NAME", help="Whose recording this is, if not the file's stem.")
+@click.option("--store", "keep", is_flag=True, help="Log its airings, and fill its blind spells.")
+@click.option("--service", metavar="NUMBER|NAME", help="Which service of a multiplex to read.")
+@json_option
+@store_options
 def scan(
-    file: File,
-    start: Annotated[
-        str | None, Option(metavar="TIME", help="When the first picture aired.")
-    ] = None,
-    feed: Annotated[
-        str | None, Option(metavar="NAME", help="Whose recording this is, if not the file's stem.")
-    ] = None,
-    keep: Annotated[
-        bool, Option("--store", help="Add its airings to the log, and fill its blind spells.")
-    ] = False,
-    service: Service = None,
-    json: Json = False,
-    config: Config = None,
-    data_dir: DataDir = None,
-    redis_url: RedisUrl = None,
+    file: str,
+    start: str | None,
+    feed: str | None,
+    keep: bool,
+    service: str | None,
+    json: bool,
+    **flags: Any,
 ) -> None:
     """Find the library's references in a recording."""
-    from rerunwatch.daemon.catalogue import load_catalogue
-    from rerunwatch.daemon.feed_list import default_name
-    from rerunwatch.daemon.scanning import Scan
-    from rerunwatch.daemon.settings import load_settings
-    from rerunwatch.daemon.store.connection import open_store
-    from rerunwatch.daemon.store.references import References
+    with importing():
+        from rerunwatch.daemon.catalogue import load_catalogue
+        from rerunwatch.daemon.feed_list import default_name
+        from rerunwatch.daemon.scanning import Scan
+        from rerunwatch.daemon.store.references import References
 
-    settings = load_settings(config, data_dir=data_dir, redis_url=redis_url)
     if keep and not (feed and start):
         raise UserError(
             "--store needs --feed and --start, to know whose recording this is and when"
         )
     name = clean_name(default_name(file) if feed is None else feed, "the feed's name")
     recording = Scan(file, name, parse_time(start) if start else None, service)
-    with open_store(settings) as store:
+    with opened_store(flags) as store:
         catalogue = load_catalogue(References(store))
         if keep and not len(catalogue.library):
             raise UserError("the library is empty, so this recording cannot count as watched")
@@ -90,31 +79,33 @@ def scan(
             )
 
 
+@click.command()
+@click.argument("clip")
+@click.option(
+    "--method",
+    type=click.Choice(["combined", "motion", "lsi"]),
+    default="combined",
+    help="Which signatures rank the results.",
+)
+@click.option("--limit", type=click.IntRange(1), default=10, metavar="N", help="How many results.")
+@click.option("--sheet", type=PATH, metavar="FILE", help="Save a contact sheet of the results.")
+@json_option
+@store_options
 def search(
-    clip: Annotated[str, Argument(metavar="CLIP")],
-    method: Annotated[Method, Option(help="Which signatures rank the results.")] = Method.combined,
-    limit: Annotated[int, Option(min=1, metavar="N", help="How many results.")] = 10,
-    sheet: Annotated[
-        Path | None, Option(metavar="FILE", help="Save a contact sheet of the results.")
-    ] = None,
-    json: Json = False,
-    config: Config = None,
-    data_dir: DataDir = None,
-    redis_url: RedisUrl = None,
+    clip: str, method: str, limit: int, sheet: Path | None, json: bool, **flags: Any
 ) -> None:
-    """Rank the library's references by their likeness to a clip."""
-    from rerunwatch.core.search import search as rank
-    from rerunwatch.daemon.catalogue import load_catalogue
-    from rerunwatch.daemon.settings import load_settings
-    from rerunwatch.daemon.store.connection import open_store
-    from rerunwatch.daemon.store.references import References
+    """Rank the references by their likeness to a clip."""
+    with importing():
+        from rerunwatch.core.search import search as rank
+        from rerunwatch.daemon.catalogue import load_catalogue
+        from rerunwatch.daemon.store.references import References
 
-    with open_store(load_settings(config, data_dir=data_dir, redis_url=redis_url)) as store:
+    with opened_store(flags) as store:
         library = load_catalogue(References(store)).library
     if not len(library):
         raise UserError("the library is empty: add videos with `rerunwatch add PATH`")
     with _reading(clip, json):
-        ranking = rank(clip, library, method=method.value, limit=limit)
+        ranking = rank(clip, library, method=method, limit=limit)
     print_rows(
         [
             {
@@ -147,9 +138,13 @@ def search(
             raise UserError(f"{sheet}: {error}") from None
 
 
-def shots(file: File, json: Json = False) -> None:
+@click.command()
+@click.argument("file")
+@json_option
+def shots(file: str, json: bool) -> None:
     """List a video's shots."""
-    from rerunwatch.core.recordings import find_shots
+    with importing():
+        from rerunwatch.core.recordings import find_shots
 
     def found() -> Iterator[dict[str, Any]]:
         with _reading(file, json) as progress:

@@ -3,11 +3,11 @@
 from collections.abc import Callable
 from datetime import datetime
 from itertools import islice
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Any
 
-from typer import Option
+import click
 
-from rerunwatch.daemon.cli.options import Config, DataDir, Json, OnlyFeed, RedisUrl, Since, Until
+from rerunwatch.daemon.cli.options import json_option, opened_store, period_options, store_options
 from rerunwatch.daemon.cli.output import local, position, print_rows
 from rerunwatch.daemon.errors import UserError
 from rerunwatch.daemon.names import clean_text
@@ -33,24 +33,26 @@ AIRING_COLUMNS: dict[str, Callable[["AiringRecord"], object]] = {
 }
 
 
+@click.command()
+@period_options
+@click.option("--reference", metavar="ID", help="Only this reference.")
+@click.option("--last", type=click.IntRange(1), metavar="N", help="Only the latest N.")
+@json_option
+@store_options
 def airings(
-    feed: OnlyFeed = None,
-    reference: Annotated[str | None, Option(metavar="ID", help="Only this reference.")] = None,
-    since: Since = None,
-    until: Until = None,
-    last: Annotated[int | None, Option(min=1, metavar="N", help="Only the latest N.")] = None,
-    json: Json = False,
-    config: Config = None,
-    data_dir: DataDir = None,
-    redis_url: RedisUrl = None,
+    feed: str | None,
+    since: str | None,
+    until: str | None,
+    reference: str | None,
+    last: int | None,
+    json: bool,
+    **flags: Any,
 ) -> None:
     """List what aired, oldest first."""
-    from rerunwatch.daemon.settings import load_settings
     from rerunwatch.daemon.store.airings import Airings
-    from rerunwatch.daemon.store.connection import open_store
 
     start, end = _period(since, until)
-    with open_store(load_settings(config, data_dir=data_dir, redis_url=redis_url)) as store:
+    with opened_store(flags) as store:
         found = Airings(store).find(
             feed=clean_text(feed) if feed else None,
             reference=clean_text(reference) if reference else None,
@@ -62,22 +64,18 @@ def airings(
         print_rows(rows, AIRING_COLUMNS, json=json, empty="No airings.")
 
 
+@click.command()
+@period_options
+@json_option
+@store_options
 def blind_spells(
-    feed: OnlyFeed = None,
-    since: Since = None,
-    until: Until = None,
-    json: Json = False,
-    config: Config = None,
-    data_dir: DataDir = None,
-    redis_url: RedisUrl = None,
+    feed: str | None, since: str | None, until: str | None, json: bool, **flags: Any
 ) -> None:
     """List the periods in which a feed was not watched."""
-    from rerunwatch.daemon.settings import load_settings
-    from rerunwatch.daemon.store.connection import open_store
     from rerunwatch.daemon.store.coverage import Coverage
 
     period = _period(since, until)
-    with open_store(load_settings(config, data_dir=data_dir, redis_url=redis_url)) as store:
+    with opened_store(flags) as store:
         spells = Coverage(store).blind_spells(clean_text(feed) if feed else None, *period)
     print_rows(
         spells,

@@ -68,6 +68,10 @@ class Feed:
     def watched(self) -> bool:
         return self._matcher is not None
 
+    @property
+    def was_live(self) -> bool:
+        return self._first_watched is not None
+
     def connect(self) -> float:
         """A new connection begins. Returns the feed time to give to its first picture."""
         self._timeline = Timeline()

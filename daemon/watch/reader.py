@@ -29,6 +29,9 @@ def read(link: Link, order: Order, pipe: Connection | None) -> Ended:
         source = Source(url, services=order.services, timeout_s=order.timeout_s)
     except MediaError as error:
         return Ended(str(error), finished=isinstance(error, SourceEnded), recording=False)
+    if order.only_live and not source.live:
+        # An ended playlist would replay what was seen, and a server's apology end the watch.
+        return Ended("is no longer live, but a recording", finished=False, recording=False)
     recording = None if source.live else _identity(url)
     readers = {
         track: _FeedReader(number, track, link, order, recording)

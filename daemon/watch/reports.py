@@ -16,6 +16,7 @@ class Order:
     start_s: list[float]
     timeout_s: float
     max_lag_s: float
+    only_live: bool
 
 
 @dataclass(frozen=True, slots=True)

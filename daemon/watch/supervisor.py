@@ -98,6 +98,7 @@ class Supervisor:
             [feed.connect() for feed in self.feeds],
             settings.timeout_s,
             settings.max_lag_s,
+            only_live=is_url(self.url) and any(feed.was_live for feed in self.feeds),
         )
         async with start_worker(read, order, self._pipe) as worker:
             while not self.stopped:

@@ -163,7 +163,7 @@ def test_commands_import_only_what_they_need(product, recording, arguments, unwa
     command = [sys.executable, "-X", "importtime", "-m", "rerunwatch.daemon.cli", *arguments]
     result = subprocess.run(command, env=product.environment, capture_output=True, check=True)
     imported = {line.rpartition("|")[2].strip() for line in result.stderr.decode().splitlines()}
-    assert "typer" in imported
+    assert "click" in imported
     assert not imported & unwanted
 
 

@@ -146,7 +146,7 @@ def test_the_two_sides_of_a_fault_are_one_airing():
     assert same_showing(rest, [airing("z", 90), first], 10) == first
     assert same_showing(airing("next", 110), [first], 10) is None
     joined = join(first, rest, 10)
-    assert (joined.id, joined.start, joined.end) == ("a", utc(100), utc(110.2))
+    assert (joined.id, joined.start, joined.end) == ("a", utc(100), utc(110))
     assert (joined.coverage, joined.complete, joined.interrupted) == (0.8, False, True)
     assert join(first, airing("replayed", 100), 10) == airing("a", 100)
 

@@ -69,6 +69,18 @@ def test_times_stay_right_through_wraps_jumps_and_changes_of_format(product, tmp
     assert sorted(found) == [(name, pytest.approx((4, 12), abs=0.081)) for name in sorted(streams)]
 
 
+def test_a_live_playlist_that_ends_is_not_replayed_as_a_recording(product, subscriber, http):
+    http.files["/0.ts"] = channel((1, 2), "cola", (2, 6))
+    playlist = b"#EXTM3U\n#EXT-X-TARGETDURATION:1\n#EXTINF:16,\n0.ts\n"
+    http.files["/live.m3u8"] = playlist
+    daemon = product.watch(f"one={http.url}/live.m3u8")
+    wait_for(lambda: subscriber.on("one/airing", type="end"))
+    http.files["/live.m3u8"] = playlist + b"#EXT-X-ENDLIST\n"
+    wait_for(lambda: "is no longer live" in daemon.log)
+    daemon.stop()
+    assert [airing["reference"] for airing in product.json("airings")] == ["cola"]
+
+
 def test_a_flood_does_not_hold_up_another_feed(product, subscriber, udp, http):
     daemon = product.watch(f"flood={http.url}", f"quiet={udp.url}")
     wait_for(lambda: http.has_listener() and udp.has_listener())
