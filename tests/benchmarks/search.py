@@ -6,9 +6,9 @@ python -m tests.benchmarks.search SUITE OUT [--hours 1000]
 import argparse
 import json
 import random
+import resource
 import tempfile
 import time
-import tracemalloc
 from functools import cache
 from itertools import count, cycle
 from pathlib import Path
@@ -17,6 +17,7 @@ import av
 import numpy as np
 
 from rerunwatch.core.clip import read_clip
+from rerunwatch.core.descriptor_codec import decode_chunk
 from rerunwatch.core.errors import MediaError
 from rerunwatch.core.library import Library
 from rerunwatch.core.motion_search import choose
@@ -83,11 +84,13 @@ def queries(suite):
         with tempfile.TemporaryDirectory() as folder:
             feed = suite / "feeds" / f"{chain}.ts"
             for path, airing, start_s in cut_clips(feed, truth["airings"], Path(folder)):
-                name = airing["reference"]
+                name, clip = airing["reference"], read_clip(path)
+                if clip.duration_s < CLIP_S - 0.5:
+                    continue  # cut at a key frame that lacks its headers
                 speed = 1.04 if chain == "sped-up" else 1.0
                 place_s = airing["reference_start_s"] + (start_s - airing["start_s"]) * speed
                 right = holders(suite, name, max(place_s, 0))
-                yield chain, truth["tier"], read_clip(path), name, place_s, right
+                yield chain, truth["tier"], clip, name, place_s, right
 
 
 def repeated(signatures, enough):
@@ -116,11 +119,13 @@ def measure(signatures, asked):
     for name, each in signatures.items():
         library.add(name, 1, each)
     searcher = Searcher(library)
-    papers = Searcher(repeated(signatures.values(), lambda shots, _: shots >= PAPER_SHOTS))
+    large = repeated(signatures.values(), lambda shots, _: shots >= PAPER_SHOTS)
+    papers = {method: Searcher(large) for method in METHODS}
     rows = []
     for chain, tier, clip, name, place_s, right in asked:
         for method in METHODS:
-            _, seconds = timed(papers, clip, method)  # first, while the clip has nothing cached
+            decode_chunk.cache_clear()
+            _, seconds = timed(papers[method], clip, method)  # while nothing of the clip is cached
             results, _ = timed(searcher, clip, method)
             own = [result for result in results[: len(right)] if result.reference == name]
             rows.append(
@@ -160,39 +165,39 @@ def table(rows):
             f"Ranking {PAPER_SHOTS:,} shots: median, 95th percentile",
             *(f"{np.median(t[1:]):.1f} ms, {np.quantile(t[1:], 0.95):.1f} ms" for t in times),
         ],
-        ["First ranking, which opens the signatures", *(f"{t[0]:.0f} ms" for t in times)],
+        ["First ranking, which opens the signatures", *(f"{t[0]:.1f} ms" for t in times)],
     ]
     return "".join(f"| {' | '.join(line)} |\n" for line in lines)
 
 
 def plot(rows, path):
-    """Every clip's results together, as the distance that is accepted grows."""
+    """The second paper's equations 1 and 2 for the first 1 to 10 results, averaged over clips."""
     from matplotlib.figure import Figure
 
     figure = Figure((7.2, 3.2), layout="constrained")
     for axes, tier in zip(figure.subplots(1, 2, sharey=True), ("broadcast", "hard"), strict=True):
-        for method, style in zip(METHODS, ("-", ":", "--"), strict=True):
+        for method, style in zip(METHODS, ("o-", "s:", "x--"), strict=True):
             chosen = [row for row in rows if (row["method"], row["tier"]) == (method, tier)]
-            results = sorted(result for row in chosen for result in row["results"])
-            hits = np.cumsum([right for _, right in results])
-            relevant = max(sum(row["relevant"] for row in chosen), 1)
-            axes.plot(hits / relevant, hits / np.arange(1, len(hits) + 1), style, label=method)
+            if chosen:
+                ranks = np.arange(1, 11)
+                rights = [[right for _, right in row["results"]] for row in chosen]
+                hits = np.array([[sum(each[:rank]) for rank in ranks] for each in rights])
+                recall = hits / np.array([[row["relevant"]] for row in chosen])
+                axes.plot(recall.mean(axis=0), (hits / ranks).mean(axis=0), style, label=method)
         axes.set(title=f"{tier} chains", xlabel="recall", xlim=(0, 1.02), ylim=(0, 1.02))
         axes.grid(alpha=0.3)
     figure.axes[0].set_ylabel("precision")
-    figure.axes[0].legend(loc="lower left")
+    figure.axes[0].legend(loc="upper left")
     figure.savefig(path, dpi=100)
 
 
 def at_scale(signatures, clip, hours):
+    """One search as the command makes it, with nothing open yet."""
     library = repeated(signatures.values(), lambda _, seconds: seconds >= hours * 3600)
-    for method in METHODS:
+    for method in ("lsi", "combined", "motion"):  # the hungriest last
         _, seconds = timed(Searcher(library), clip, method)
-        tracemalloc.start()
-        timed(Searcher(library), clip, method)
-        megabytes = tracemalloc.get_traced_memory()[1] / 1e6
-        tracemalloc.stop()
-        yield f"{hours:g} hours, {method}: {seconds:.1f} s, {megabytes:.0f} MB"
+        megabytes = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+        yield f"{hours:g} hours, {method}: {seconds:.1f} s; the process's peak is {megabytes:.0f} MB"
 
 
 def references(suite):
