@@ -1,300 +1,186 @@
-"""Following one reference along a feed, from the first picture that matches to the last."""
+"""Following one track along a feed, from the first picture that matches to the last."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Callable
+from dataclasses import replace
 from math import inf
 from typing import NamedTuple
 
 import numpy as np
 
-from rerunwatch.core.airing import Evidence
-from rerunwatch.core.comparison import MAX_PICTURE_S, Comparison, Line, compare, fit, targets
-from rerunwatch.core.descriptors import describe
-from rerunwatch.core.library import Reference
-from rerunwatch.core.pictures import Floats, Pictures, Span, Times
-from rerunwatch.core.views import View
+from rerunwatch.core.comparison import Line, Track, compare, fit, targets, without_bias
+from rerunwatch.core.pictures import Floats, Span, Times
+from rerunwatch.core.pieces import PIECE_S
+from rerunwatch.core.samples import Samples
+from rerunwatch.core.stretch import MAX_SILENCE_S, Stretch, extent, measure
 
 SPEEDS = [1.0, 25 / 24, 24 / 25]  # as made, and film's change to and from 25 pictures a second
-MAX_SPEED_CHANGE = 0.12
-GIVE_UP = 1.0  # seconds of plain mismatch that end an alignment
-MAX_SILENCE_S = 2.0  # without any picture
+MAX_SPEED_CHANGE = 0.1
+MIN_GAIN = 0.15
 MARGIN_S = 1.2  # of pictures kept on either side
+LOOK_BACK_S = (3.0, 65.0)  # at first, and if all of that matches
 WINDOW_S = 70.0  # older pictures are folded into totals
-COMPLETE_SLACK_S = 0.5
 
 
-@dataclass(frozen=True, slots=True)
-class Stretch:
-    """The part of a feed that an alignment explains."""
-
-    start_s: float
-    end_s: float
-    reference_start_s: float
-    reference_end_s: float
-    missing_s: float  # inside it
-    evidence: float  # summed over its seconds
-    residual: float  # the median
-
-    @property
-    def length_s(self) -> float:
-        return self.end_s - self.start_s
+class Proposal(NamedTuple):
+    line: Line
+    gain: float  # how well the pictures look alike, on average
+    seed_s: float  # the one that does best
 
 
-class _Past(NamedTuple):
-    """What is left of the pictures before `until_s`."""
-
-    until_s: float
-    stretch: Stretch
-
-
-def _reach(gains: Times) -> tuple[int, bool]:
-    """How many of the gains to take for the highest total, and whether to stop looking."""
-    if not len(gains):
-        return 0, False
-    totals = np.concatenate([[0], gains.cumsum()])
-    lost = np.maximum.accumulate(totals) - totals >= GIVE_UP
-    stop = int(lost.argmax()) if lost.any() else len(totals)
-    return int(totals[:stop].argmax()), stop < len(totals)
+def propose(track: Track, samples: Samples, start_s: float, starts: Span) -> Proposal | None:
+    """The line on which a piece that starts at `start_s` best fits, about at these times."""
+    places = range(
+        round((starts[0] - PIECE_S) / track.step_s),
+        round((starts[1] + PIECE_S + 0.2) / track.step_s),
+    )
+    times, seen = samples.times, samples.descriptors
+    pivot_s = float(times[min(int(times.searchsorted(start_s)), len(times) - 1)])
+    line, gain, _ = fit(track, times, seen, pivot_s, places, SPEEDS)
+    if gain < MIN_GAIN:
+        return None
+    numbers = line.numbers(times, track)
+    unfit = (times < pivot_s) | (numbers < 0) | (numbers >= track.count)
+    best = (np.vecdot(seen, targets(track, line, times)) - unfit).argmax()
+    return Proposal(line, gain, float(times[best]))
 
 
 class Alignment:
-    """One reference, in one view, on one line through time."""
+    """One track on one line through time. `since` gives the feed's samples from a time on."""
 
     stretch: Stretch
 
-    def __init__(
-        self, reference: Reference, view: View, line: Line, pictures: Pictures, seed_s: float
-    ) -> None:
-        self.reference, self.view, self.line = reference, view, line
-        self.signatures = reference.signatures
-        self.found_by: Evidence | None = None
+    def __init__(self, track: Track, proposal: Proposal, since: Callable[[float], Samples]) -> None:
+        self.track, self.line = track, proposal.line
         self.over = False  # no later picture can belong to it
-        self.slack = 0
-        self.times, self._seen = pictures.times, describe(pictures, view)
-        self._seed_s = seed_s  # a time known to lie within it
-        self._past: _Past | None = None
+        self.slack = 0  # how many other offsets fit about as well
+        self.patience_s = 1.0  # of plain mismatch that end it
+        self._seed_s = proposal.seed_s
+        self._past: Stretch | None = None  # what is left of the pictures folded away
         self._judged_s = -inf
         self._first = self._last = 0  # the pictures that match, the last included
-        self._judge()
-
-    @property
-    def absent_s(self) -> float:
-        """How much of the reference did not air. Its black ends do not count."""
-        lit_start_s, lit_end_s = self.signatures.lit
-        lost_head_s = max(self.stretch.reference_start_s - lit_start_s, 0)
-        return (
-            lost_head_s + self.stretch.missing_s + max(lit_end_s - self.stretch.reference_end_s, 0)
-        )
-
-    @property
-    def complete(self) -> bool:
-        return self.absent_s <= COMPLETE_SLACK_S
-
-    @property
-    def from_head(self) -> bool:
-        return self.stretch.reference_start_s <= self.signatures.lit[0] + COMPLETE_SLACK_S
+        head_s = self.line.origin_s - MARGIN_S
+        for reach_s in LOOK_BACK_S:
+            self.samples = since(max(head_s, self._seed_s - reach_s))
+            self._judge()
+            ran_out = self._seed_s - reach_s > head_s and self._first < 3
+            if not ran_out or self.stretch.evidence < -0.3 * self.stretch.telling_s:
+                break
+        if self.stretch.length_s > LOOK_BACK_S[0] + PIECE_S or self._is_biased_and_slow():
+            self.refit(1.5)
 
     @property
     def matching(self) -> bool:
         """Whether the newest picture matches."""
-        return self._last == len(self.times) - 1
+        return self._last == len(self.samples) - 1
 
-    def extend(self, pictures: Pictures, closely: bool) -> None:
-        """Take the feed's next pictures. Unless `closely`, a plain match is not weighed at once."""
-        seen, was_matching = describe(pictures, self.view), self.matching
-        newest_s, gap_s = float(pictures.times[-1]), pictures.times[0] - self.times[-1]
-        self.times = np.concatenate([self.times, pictures.times])
-        self._seen = np.concatenate([self._seen, seen])
+    @property
+    def newest_s(self) -> float:
+        return float(self.samples.times[-1])
+
+    def targets(self, times: Times) -> Floats:
+        return targets(self.track, self.line, times)
+
+    def on_line(self, line: Line, time: float) -> bool:
+        return abs(self.line.to_reference(time) - line.to_reference(time)) < 0.2
+
+    def extend(self, samples: Samples, closely: bool) -> None:
+        """Take the feed's next samples. Unless `closely`, a plain match is not weighed at once."""
+        unbroken = self.matching and samples.times[0] - self.newest_s < MAX_SILENCE_S
+        self.samples = Samples.join([self.samples, samples])
         if self.over:
             return
-        place_s = self.line.to_reference(newest_s)
-        due_s = self._judged_s + min(self._judged_s - self.stretch.start_s, 10)
-        if was_matching and not closely and newest_s < due_s and gap_s < MAX_SILENCE_S:
-            worst = np.vecdot(seen, targets(self.signatures, self.line, pictures.times)).min()
-            if (
-                place_s < self.signatures.duration_s - 0.1
-                and 2 - 2 * worst < 3 * self.stretch.residual + 0.01
-            ):
-                self.stretch = replace(self.stretch, end_s=newest_s, reference_end_s=place_s)
-                self._last = len(self.times) - 1
+        stretch, place_s = self.stretch, self.line.to_reference(self.newest_s)
+        due = self.newest_s > self._judged_s + min(self._judged_s - stretch.start_s, 10)
+        at_end = place_s > self.track.count * self.track.step_s - 0.1
+        if unbroken and not (closely or due or at_end):
+            worst = 2 - 2 * np.vecdot(samples.descriptors, self.targets(samples.times)).min()
+            if worst < 3 * stretch.residual + 0.01:
+                self.stretch = replace(stretch, end_s=self.newest_s, reference_end_s=place_s)
+                self._last = len(self.samples) - 1
                 return
         self.refit(1.5 if closely else 0.3)
-        if not self.over and self.matching and newest_s - self.times[0] > WINDOW_S:
+        if not self.over and self.matching and self.newest_s - self.samples.times[0] > WINDOW_S:
             self._fold()
 
-    def absorb(self, pictures: Pictures) -> None:
-        """Take pictures from between those already seen."""
-        pictures = pictures.between(self.times[0], self.times[-1])
-        if len(pictures):
-            self.times, order = np.unique(
-                np.concatenate([self.times, pictures.times]).round(6), True
-            )
-            self._seen = np.concatenate([self._seen, describe(pictures, self.view)])[order]
+    def absorb(self, samples: Samples) -> None:
+        """Take samples from between those already seen."""
+        samples = samples.between(self.samples.times[0], self.newest_s)
+        if len(samples):
+            joined = Samples.join([self.samples, samples])
+            self.samples = joined[np.unique(joined.times.round(5), return_index=True)[1]]
             self.refit(0.5)
 
-    def try_view(self, view: View, pictures: Pictures) -> bool:
-        """Switch to a view in which the newest pictures match clearly better."""
-        pictures = pictures.between(self.times[0], inf)
-        if not len(pictures):
+    def improve(self, samples: Samples) -> bool:
+        """Take other descriptors of the same pictures, if the newest match clearly better."""
+        samples = samples.between(self.samples.times[0], self.newest_s + 1e-4)
+        if not len(samples):
             return False
-        places = np.minimum(self.times.searchsorted(pictures.times - 1e-5), len(self.times) - 1)
-        seen, wanted = describe(pictures, view), self.targets(pictures.times)
-        new, old = (2 - 2 * np.vecdot(each, wanted) for each in (seen, self._seen[places]))
+        places = self.samples.times.searchsorted(samples.times - 2e-4)
+        seen, wanted = self.samples.descriptors.copy(), self.targets(samples.times)
+        new, old = (2 - 2 * np.vecdot(each, wanted) for each in (samples.descriptors, seen[places]))
         if new[-3:].mean() > min(0.8 * old[-3:].mean(), 0.4):
             return False
-        self._seen[places[new < old]] = seen[new < old]
-        self.view, self.over = view, False
+        seen[places[new < old]] = samples.descriptors[new < old]
+        self.samples = Samples(self.samples.times, seen)
         self.refit(0.3)
         return True
 
-    def targets(self, times: Times) -> Floats:
-        return targets(self.signatures, self.line, times)
-
     def refit(self, reach_s: float) -> None:
         """Settle offset and speed again from all that has been seen."""
-        step_s, line = self.signatures.step_s, self.line
-        end_s = (
-            float(self.times[-1]) if self.stretch.end_s >= self._judged_s else self.stretch.end_s
-        )
-        span = max(self.stretch.start_s, self.times[0]), end_s
-        near = slice(*self.times.searchsorted((span[0] - MARGIN_S, span[1] + MARGIN_S)))
-        pivot_s = float(
-            self.times[min(self.times.searchsorted(sum(span) / 2), len(self.times) - 1)]
-        )
-        # Each of these speeds moves the far ends by one more picture.
-        nudge = 2 * step_s / max(span[1] - span[0], 2.0)
+        track, line, stretch = self.track, self.line, self.stretch
+        start_s = max(stretch.start_s, float(self.samples.times[0]))
+        end_s = self.newest_s if stretch.end_s >= self._judged_s else stretch.end_s
+        near = self.samples.between(start_s - MARGIN_S, end_s + MARGIN_S)
+        if not len(near):
+            near = self.samples
+        pivot_s = float(near.times[len(near) // 2])
+        # A nudge moves the far ends by one picture.
+        nudge = 2 * track.step_s / max(end_s - start_s, 2.0)
         others = [line.speed + nudge * turns for turns in (0, -1, 1, -2, 2, -4, 4)]
         speeds = SPEEDS + [speed for speed in others if abs(speed - 1) < MAX_SPEED_CHANGE]
-        place, reach = round(line.to_reference(pivot_s) / step_s), round(reach_s / step_s)
+        place, reach = (round(s / track.step_s) for s in (line.to_reference(pivot_s), reach_s))
+        seen = without_bias(track, line, near) if self._is_biased_and_slow() else near.descriptors
         places = range(place - reach, place + reach + 1)
-        self.line, _, self.slack = fit(
-            self.signatures, self.times[near], self._seen[near], pivot_s, places, speeds
-        )
+        self.line, _, self.slack = fit(track, near.times, seen, pivot_s, places, speeds)
         self._judge()
 
-    def doubts(self) -> tuple[Span | None, Span | None]:
-        """Around each end that skipped pictures leave in doubt, the stretch to look at."""
-        stretch, picture_s = self.stretch, self.signatures.step_s
-        free_start = stretch.reference_start_s > picture_s / 2
-        free_end = stretch.reference_end_s < self.signatures.duration_s - picture_s / 2
-        return (
-            self._around(stretch.start_s) if free_start or self.signatures.still else None,
-            self._around(stretch.end_s) if free_end or self.slack else None,
-        )
-
-    def _around(self, time: float) -> Span:
-        after = int(self.times.searchsorted(time - 1e-3))
-        first, last = self.times[[max(after - 1, 0), min(after + 1, len(self.times) - 1)]].tolist()
-        return max(first, time - 1), min(max(last, time + 0.4), time + 1)
-
-    def cut_off(self, reference_s: float) -> None:
-        """Disown the reference from this point on."""
-        stretch = self.stretch
-        reference_s = min(max(reference_s, stretch.reference_start_s), stretch.reference_end_s)
-        self.stretch = replace(
-            stretch, end_s=self.line.to_feed(reference_s), reference_end_s=reference_s
-        )
-
     def residuals(self) -> tuple[Times, Floats]:
-        comparison = compare(self.signatures, self.line, self.times, self._seen)
-        return self.times[comparison.inside], comparison.residuals[comparison.inside]
+        """The times of the pictures that lie within the track, and their residuals."""
+        times = self.samples.times
+        comparison = compare(self.track, self.line, times, self.samples.descriptors)
+        return times[comparison.inside], comparison.residuals[comparison.inside]
 
     def leaves_at(self, backward: bool) -> float | None:
         """How soon past an end the feed shows something else; None if it has not."""
-        edge, direction = (self._first, -1) if backward else (self._last, 1)
-        changed = self._seen[edge::direction] @ self._seen[edge] < 0.97
+        outward = self.samples[self._first :: -1] if backward else self.samples[self._last :]
+        changed = outward.descriptors @ outward.descriptors[0] < 0.97
         if not changed.any():
             return None
-        return abs(float(self.times[edge::direction][changed.argmax() - 1] - self.times[edge]))
+        return abs(float(outward.times[changed.argmax() - 1] - outward.times[0]))
+
+    def _is_biased_and_slow(self) -> bool:
+        seen = self.samples.descriptors[self._first : self._last + 1]
+        if len(seen) < 5 or not 0.003 < self.stretch.residual < 0.15 or self.track.sparse:
+            return False
+        steps = 2 - 2 * np.vecdot(seen[2:], seen[:-2])
+        return bool(np.count_nonzero(steps < self.stretch.residual) > len(steps) / 2)
 
     def _judge(self) -> None:
-        comparison = compare(self.signatures, self.line, self.times, self._seen)
-        times, scores = self.times, comparison.scores
-        gaps = times[1:] - times[:-1]
-        shares = np.minimum(
-            np.concatenate([gaps, gaps[-1:] if len(gaps) else [0.04]]), MAX_PICTURE_S
-        )
-        gains = scores * shares
-        seed = min(int(times.searchsorted(self._seed_s)), len(times) - 1)
-        silences = (gaps > MAX_SILENCE_S).nonzero()[0] + 1
-        earliest = int(max(silences[silences <= seed], default=0))
-        latest = int(min(silences[silences > seed], default=len(times)))
-        back, _ = _reach(gains[earliest:seed][::-1])
-        ahead, gave_up = _reach(gains[seed + 1 : latest])
-        first = 0 if self._past else self._edge(comparison, seed - back, -1, seed)
-        self._first, self._last = first, self._edge(comparison, seed + ahead, 1, seed)
-        run_out = self.line.to_reference(times[-1]) > self.signatures.duration_s + 0.2
-        self.over = gave_up or run_out or latest < len(times)
-        self._judged_s = float(times[-1])
-        self.stretch = self._measure(comparison, shares, self._first, self._last)
-
-    def _edge(self, comparison: Comparison, index: int, direction: int, seed: int) -> int:
-        """Move an end to where the residual jumps: scores lag, since a change takes time."""
-        if not 0 <= index + direction < len(self.times) or not comparison.inside[index + direction]:
-            return index
-        near = (np.abs(self.times - self.times[index]) < 0.7) & comparison.inside
-        # Most airings run to the reference's own end, so near it only a plain mismatch counts.
-        rest = index + direction * comparison.inside[index::direction].nonzero()[0]
-        if near[rest].all() and not comparison.unlike[rest].any():
-            return int(rest[-1])
-        order = near.nonzero()[0][::direction]
-        order = order[(order - seed) * direction >= 0]
-        if len(order) < 2:
-            return index
-        levels = np.log(comparison.residuals[order] + 0.01)
-        taken = np.arange(1, len(order))
-        jumps = (levels.mean() * taken - levels.cumsum()[:-1]) / np.sqrt(taken * taken[::-1])
-        return int(order[jumps.argmax()]) if jumps.max() > 0.3 else index
-
-    def _measure(self, comparison: Comparison, shares: Times, first: int, last: int) -> Stretch:
-        signatures, line, times = self.signatures, self.line, self.times
-        picture_s = signatures.step_s / line.speed
-        head_s, tail_s = line.origin_s, line.to_feed(signatures.duration_s)
-        start_s, end_s = float(times[first]), float(times[last]) + picture_s
-        # Between two pictures, an end is the reference's own where that fits, or else halfway.
-        before_s = float(times[first - 1]) if first else start_s - picture_s
-        after_s = float(times[last + 1]) if last + 1 < len(times) else end_s
-        if start_s - before_s < MAX_SILENCE_S:
-            halfway_s = min((before_s + picture_s + start_s) / 2, start_s)
-            start_s = head_s if head_s > before_s - picture_s / 2 else halfway_s
-        if after_s - end_s < MAX_SILENCE_S:
-            end_s = (
-                tail_s
-                if tail_s < after_s + picture_s * 1.5
-                else min((end_s + after_s) / 2, after_s)
-            )
-        start_s, end_s = max(start_s, head_s), min(end_s, tail_s)
-        within = slice(first, last + 1)
-        scores, shares = comparison.scores[within], shares[within]
-        # A lone bad picture is damage, and not a missing part.
-        bad = scores < -0.4
-        missing = bad[:-1] & bad[1:]
-        stretch = Stretch(
-            start_s,
-            end_s,
-            line.to_reference(start_s),
-            line.to_reference(end_s),
-            float(shares[:-1] @ missing),
-            float((comparison.evidence[within] - 0.3 * (scores < 0.3)) @ shares),
-            float(np.sort(comparison.residuals[within])[len(scores) // 2]),
-        )
-        if self._past is None:
-            return stretch
-        past = self._past.stretch
-        return replace(
-            stretch,
-            start_s=past.start_s,
-            reference_start_s=past.reference_start_s,
-            missing_s=past.missing_s + stretch.missing_s,
-            evidence=past.evidence + stretch.evidence,
-        )
+        track, line, times = self.track, self.line, self.samples.times
+        comparison = compare(track, line, times, self.samples.descriptors)
+        first, self._last, ended = extent(comparison, times, self._seed_s, self.patience_s)
+        self._first = 0 if self._past else first
+        stretch = measure(comparison, times, self._first, self._last, track, line)
+        self.stretch = self._past.then(stretch) if self._past else stretch
+        self._judged_s = self.newest_s
+        self.over = ended or line.to_reference(self.newest_s) > track.count * track.step_s + 0.2
 
     def _fold(self) -> None:
-        kept = int(self.times.searchsorted(self.times[-1] - WINDOW_S / 2))
+        track, line, times = self.track, self.line, self.samples.times
+        kept = int(times.searchsorted(self.newest_s - WINDOW_S / 2))
         if kept > self._first:
-            comparison = compare(self.signatures, self.line, self.times, self._seen)
-            shares = np.minimum(np.diff(self.times), MAX_PICTURE_S)
-            old = self._measure(comparison, shares, self._first, kept - 1)
-            self._past = _Past(float(self.times[kept]), old)
-        self.times, self._seen = self.times[kept:], self._seen[kept:]
-        self._seed_s = float(self.times[-1])
+            comparison = compare(track, line, times, self.samples.descriptors)
+            old = measure(comparison, times, self._first, kept - 1, track, line)
+            self._past = self._past.then(old) if self._past else old
+        self.samples, self._seed_s = self.samples[kept:], self.newest_s
         self._judge()

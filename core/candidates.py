@@ -15,11 +15,11 @@ from rerunwatch.core.signatures import FEATURE_SCALE
 from rerunwatch.core.views import View
 
 MIN_ENTROPY = 5.0  # one short line of text on a plain slide has more
-SHORTLIST = 64  # pieces
+SHORTLIST = 192  # pieces
 MIN_COSINE = 0.68
 SAME_PLACE_S = 10.0  # hits in one reference that are aligned in one sweep
 RANKED = 8
-KEPT, TIE = 3, 0.015  # the best few are aligned, and all that tie with the best: its siblings
+KEPT, TIE = 3, 0.025  # the best few are aligned, and all that tie with the best: its siblings
 NEIGHBOUR_WEIGHT, MAX_NEIGHBOUR_DISTANCE = 0.3, 0.4
 MOTION_WEIGHT, MAX_MOTION_DISTANCE = 0.02, 1.5  # enough to break a tie, never to veto
 
@@ -33,6 +33,27 @@ class Candidate:
     row: int  # the best of its pieces
     starts: Span
     distance: float  # of appearance alone
+
+    def takes_in(self, hit: "Candidate") -> bool:
+        """Whether a worse hit in the same reference is the same place, and needs no alignment."""
+        (first_s, last_s), (start_s, _) = self.starts, hit.starts
+        if not first_s - SAME_PLACE_S < start_s < last_s + SAME_PLACE_S:
+            return False
+        if hit.distance > 2 * self.distance + 0.05:
+            return True
+        if hit.view == self.view:
+            self.starts = min(first_s, start_s), max(last_s, start_s)
+        return hit.view == self.view
+
+    def starts_of(self, piece: Piece) -> Span:
+        """Where to align. A slow shot's pieces are alike, so any may have been the one found."""
+        signatures, (first_s, last_s) = self.reference.signatures, self.starts
+        back_s = 60 if piece.opens_shot else SAME_PLACE_S
+        shot_start_s, shot_end_s = (
+            signatures.shot_around(first_s)[0],
+            signatures.shot_around(last_s)[1],
+        )
+        return max(shot_start_s, first_s - back_s), min(shot_end_s, last_s + SAME_PLACE_S)
 
 
 def _roots(piece: Piece | None) -> Floats | None:
@@ -51,21 +72,14 @@ class Lookup:
         """By LSI alone, the nearest first."""
         features = appearance.features(self.piece.maps, self._views)
         found: list[Candidate] = []
+        of_reference: dict[Reference, list[Candidate]] = {}
         for cosine, query, reference, row in library.index.query(features, SHORTLIST, MIN_COSINE):
-            view, start_s = self._views[query], float(reference.signatures.pieces["start_s"][row])
-            for known in found:
-                first, last = known.starts
-                if (
-                    known.reference is reference
-                    and first - SAME_PLACE_S < start_s < last + SAME_PLACE_S
-                ):
-                    if 1 - cosine > 2 * known.distance + 0.05:
-                        break
-                    if known.view == view:
-                        known.starts = min(first, start_s), max(last, start_s)
-                        break
-            else:
-                found.append(Candidate(reference, view, row, (start_s, start_s), 1 - cosine))
+            start_s = float(reference.signatures.pieces["start_s"][row])
+            hit = Candidate(reference, self._views[query], row, (start_s, start_s), 1 - cosine)
+            siblings = of_reference.setdefault(reference, [])
+            if not any(known.takes_in(hit) for known in siblings):
+                siblings.append(hit)
+                found.append(hit)
         return found
 
     def ranked(self, shortlist: list[Candidate]) -> list[Candidate]:

@@ -5,39 +5,36 @@ from contextlib import AbstractContextManager, nullcontext
 
 from rerunwatch.core import belief
 from rerunwatch.core.airing import Airing, Event
-from rerunwatch.core.alignment import MARGIN_S, SPEEDS, Alignment
+from rerunwatch.core.alignment import MARGIN_S, Proposal, propose
 from rerunwatch.core.batch import Batch
 from rerunwatch.core.candidates import MIN_ENTROPY, Candidate, Lookup
-from rerunwatch.core.comparison import fit, targets
-from rerunwatch.core.descriptors import describe
 from rerunwatch.core.library import Library
 from rerunwatch.core.pictures import Pictures, Span
-from rerunwatch.core.pieces import PIECE_S, Piece
-from rerunwatch.core.recent import DENSE_S, SPARSE_S, Recent
+from rerunwatch.core.pieces import Piece
+from rerunwatch.core.recent import DENSE_S, Recent
 from rerunwatch.core.rivals import check_card
+from rerunwatch.core.samples import Samples
+from rerunwatch.core.sighting import Sighting
 from rerunwatch.core.tracker import Tracker
 from rerunwatch.core.viewfinder import Viewfinder, is_standard, refined
 
-MAX_ALIGNMENTS = 96
-MIN_GAIN = 0.15
+MAX_SIGHTINGS = 96
 GOOD_RESIDUAL = 0.03
+BEST_PROPOSALS, TIED_GAIN = 3, 0.1  # those followed, with all that tie with the best
+
+Timer = Callable[[], AbstractContextManager[object]]
 
 
 class Matcher:
-    """Looks up each piece, follows the alignments that come of it, and reports airings."""
+    """Looks up each piece, follows the sightings that come of it, and reports airings."""
 
-    def __init__(
-        self,
-        library: Library,
-        on_lookup: Callable[[], AbstractContextManager[object]] | None = None,
-    ) -> None:
+    def __init__(self, library: Library, on_lookup: Timer | None = None) -> None:
         self.wanted: list[Span] = []  # stretches to decode in full before the next batch
         self._library, self._on_lookup = library, on_lookup or nullcontext
         self._recent, self._viewfinder = Recent(), Viewfinder()
         self._tracker = Tracker(self._recent)
-        self._running: list[Alignment] = []
-        self._finished: list[Alignment] = []
-        self._asked: set[tuple[Alignment, int]] = set()  # ends that have been asked for
+        self._running: list[Sighting] = []
+        self._finished: list[Sighting] = []
         self._neighbour: Piece | None = None
         self._now_s = 0.0
 
@@ -46,16 +43,22 @@ class Matcher:
         """The airings that have started, as they would be closed now."""
         return self._tracker.on_air
 
+    @property
+    def explained(self) -> list[Span]:
+        """The recent stretches that references account for."""
+        return self._tracker.explained
+
     def push(self, batch: Batch) -> list[Event]:
         self._now_s = batch.newest_s
         self._viewfinder.set_aspect(batch.aspect)
         if len(batch.reviewed):
-            for alignment in self._running:
-                alignment.absorb(batch.reviewed)
+            for sighting in self._running:
+                sighting.absorb(Samples.of(batch.reviewed, sighting.view))
         if len(batch.pictures):
             self._recent.push(batch.pictures)
-            for alignment in self._running:
-                self._follow(alignment, batch.pictures)
+            for sighting in self._running:
+                self._follow(sighting, batch.pictures)
+            self._running = [each for each in self._running if not self._is_hopeless(each)]
         for piece in batch.pieces:
             if piece.entropy >= MIN_ENTROPY and len(self._library):
                 self._look_up(piece)
@@ -68,149 +71,130 @@ class Matcher:
         """Close whatever is open: no more pictures will come."""
         return self._report(list(self._running))
 
-    def _report(self, over: list[Alignment]) -> list[Event]:
-        for alignment in over:
-            self._running.remove(alignment)
-            self._asked -= {(alignment, 0), (alignment, 1)}
-            if belief.is_airing(alignment):
-                check_card(alignment, self._recent)
-                self._viewfinder.remember(alignment.view)
-        events, self._finished = self._tracker.update(
-            self._running, self._finished + over, self._now_s
-        )
+    def _report(self, over: list[Sighting]) -> list[Event]:
+        for sighting in over:
+            self._running.remove(sighting)
+            if belief.is_airing(sighting):
+                check_card(sighting, self._recent)
+                self._viewfinder.remember(sighting.view)
+        finished = self._finished + over
+        events, self._finished = self._tracker.update(self._running, finished, self._now_s)
         return events
 
-    def _follow(self, alignment: Alignment, pictures: Pictures) -> None:
-        under_way, was_over = belief.is_under_way(alignment), alignment.over
-        alignment.extend(pictures, closely=not under_way)
-        if was_over or not under_way:
-            return
-        newest_s = float(pictures.times[-1])
-        if alignment.line.to_reference(newest_s) >= alignment.signatures.duration_s:
-            return
-        if not alignment.matching and self._tracker.has_started(alignment):
-            # A squeeze-back may begin or end in the middle of an airing.
-            lost = self._recent.since(alignment.stretch.end_s)
-            for view in self._viewfinder.views(pictures[-2:]):
-                if view != alignment.view and alignment.try_view(view, lost):
-                    break
-        self._refine_view(alignment)
+    def _is_hopeless(self, sighting: Sighting) -> bool:
+        return belief.is_refuted(sighting) and not self._tracker.has_started(sighting)
 
-    def _refine_view(self, alignment: Alignment) -> None:
-        stretch = alignment.stretch
-        if is_standard(alignment.view) or stretch.residual < 0.005 or stretch.length_s > DENSE_S:
+    def _follow(self, sighting: Sighting, pictures: Pictures) -> None:
+        under_way, was_over = belief.is_under_way(sighting), sighting.over
+        sighting.extend(Samples.of(pictures, sighting.view), closely=not under_way)
+        past_end = sighting.line.to_reference(sighting.newest_s) >= sighting.signatures.duration_s
+        if was_over or past_end or not under_way:
+            return
+        if not sighting.matching and self._tracker.has_started(sighting):
+            # A squeeze-back may begin or end in the middle of an airing.
+            lost = self._recent.since(sighting.stretch.end_s)
+            for view in self._viewfinder.views(pictures[-2:]):
+                if view != sighting.view and sighting.try_view(view, lost):
+                    break
+        self._refine_view(sighting)
+
+    def _refine_view(self, sighting: Sighting) -> None:
+        stretch = sighting.stretch
+        if is_standard(sighting.view) or stretch.residual < 0.005 or stretch.length_s > DENSE_S:
             return
         pictures = self._recent.since(stretch.start_s, stretch.end_s)
         if len(pictures):
             sample = pictures[:: len(pictures) // 8 + 1]
-            view = refined(alignment.view, sample, alignment.targets(sample.times))
-            alignment.try_view(view, self._recent.since(stretch.start_s - MARGIN_S))
+            view = refined(sighting.view, sample, sighting.targets(sample.times))
+            sighting.try_view(view, self._recent.since(stretch.start_s - MARGIN_S))
 
-    def _has_more_to_see(self, alignment: Alignment) -> bool:
+    def _has_more_to_see(self, sighting: Sighting) -> bool:
         """Ask for the pictures that its ends need. False once it can be judged."""
-        if alignment.over:
-            if belief.may_be_still(alignment) and not belief.is_airing(alignment):
-                waited_s = alignment.times[-1] - alignment.stretch.end_s
-                return bool(waited_s <= belief.held_s(alignment))
-            matters = belief.is_airing(alignment)
-        else:
-            matters = belief.is_under_way(alignment) or (
-                alignment.signatures.still and belief.may_be_still(alignment)
-            )
-        if not matters or (
-            self._tracker.explains(alignment) and not self._in_the_running(alignment)
-        ):
-            return not alignment.over
+        if not sighting.over:
+            still = sighting.signatures.still and belief.may_be_still(sighting)
+            if still or belief.is_under_way(sighting):
+                self._ask_for_review(sighting, ends=1)
+            return True
+        if belief.is_airing(sighting):
+            return self._ask_for_review(sighting, ends=2)
+        waited_s = sighting.newest_s - sighting.stretch.end_s
+        return belief.may_be_still(sighting) and waited_s <= belief.held_s(sighting)
+
+    def _ask_for_review(self, sighting: Sighting, ends: int) -> bool:
+        contender = self._tracker.has_started(sighting) or (sighting.over and sighting.complete)
+        if not contender and self._tracker.explains(sighting):
+            return False
         asked = False
-        for end, span in enumerate(alignment.doubts()[: 1 + alignment.over]):
-            if span and (alignment, end) not in self._asked:
-                self._asked.add((alignment, end))
+        for end, span in enumerate(sighting.doubts()[:ends]):
+            if span and end not in sighting.reviewed:
+                sighting.reviewed.add(end)
                 asked = True
                 if not any(abs(span[0] - other[0]) < 0.1 for other in self.wanted):
                     self.wanted.append(span)
-        return asked or not alignment.over
-
-    def _in_the_running(self, alignment: Alignment) -> bool:
-        return self._tracker.has_started(alignment) or (alignment.over and alignment.complete)
+        return asked
 
     def _look_up(self, piece: Piece) -> None:
         pictures = self._recent.since(piece.start_s, piece.end_s)
         if not len(pictures):
             return
-        sure = [
-            alignment.view
-            for alignment in self._running
-            if alignment.matching
-            and alignment.stretch.start_s < piece.start_s
-            and alignment.stretch.residual < GOOD_RESIDUAL
-            and self._tracker.has_started(alignment)
-        ]
-        views = (
-            list(dict.fromkeys([self._viewfinder.own, *sure]))
-            if sure
-            else self._viewfinder.views(pictures)
-        )
-        lookup = Lookup(piece, self._neighbour, views)
+        followed = [each for each in self._running if self._accounts_for(each, piece)]
+        if sure := [each.view for each in followed if self._tracker.has_started(each)]:
+            views = list(dict.fromkeys([self._viewfinder.own, *sure]))
+        else:
+            views = self._viewfinder.views(pictures)
+        lookup, known = Lookup(piece, self._neighbour, views), {each.reference for each in followed}
         with self._on_lookup():
             shortlist = lookup.shortlist(self._library)
-            candidates = lookup.ranked(
-                [each for each in shortlist if not self._followed(each, piece)]
-            )
-        for candidate in candidates:
-            if len(self._running) < MAX_ALIGNMENTS and not self._followed(candidate, piece):
-                self._align(candidate, lookup, pictures)
+            candidates = lookup.ranked([each for each in shortlist if each.reference not in known])
+        for candidate, proposal in self._best_proposals(candidates, piece):
+            if len(self._running) < MAX_SIGHTINGS:
+                self._take_up(candidate, proposal, lookup)
 
-    def _followed(self, candidate: Candidate, piece: Piece) -> bool:
-        """Whether an alignment of this reference already accounts for the piece well."""
-        return any(
-            alignment.reference is candidate.reference
-            and alignment.stretch.start_s < piece.start_s + 0.4
-            and alignment.stretch.end_s > piece.end_s - 0.4
-            and alignment.stretch.residual < GOOD_RESIDUAL
-            and belief.is_under_way(alignment)
-            for alignment in self._running
+    @staticmethod
+    def _accounts_for(sighting: Sighting, piece: Piece) -> bool:
+        stretch = sighting.stretch
+        return (
+            stretch.start_s < piece.start_s + 0.4
+            and stretch.end_s > piece.end_s - 0.4
+            and stretch.residual < GOOD_RESIDUAL
+            and belief.is_under_way(sighting)
         )
 
-    def _align(self, candidate: Candidate, lookup: Lookup, pictures: Pictures) -> None:
-        piece, signatures = lookup.piece, candidate.reference.signatures
-        first_s, last_s = candidate.starts
-        if piece.opens_shot:  # in a still shot, any of its pieces may have been the one found
-            first_s = max(
-                float(signatures.shots["start_s"][signatures.shot_at(first_s)]), first_s - 60
-            )
-        places = range(
-            *(round(t / signatures.step_s) for t in (first_s - PIECE_S, last_s + PIECE_S + 0.2))
-        )
-        around = self._recent.since(piece.start_s - 0.5)
-        seen = describe(around, candidate.view)
-        line, gain, _ = fit(
-            signatures, around.times, seen, float(pictures.times[0]), places, SPEEDS
-        )
-        if gain < MIN_GAIN:
-            return
+    def _best_proposals(
+        self, candidates: list[Candidate], piece: Piece
+    ) -> list[tuple[Candidate, Proposal]]:
+        if not candidates:
+            return []
+        pictures = self._recent.since(piece.start_s - 0.5)
+        samples = {view: Samples.of(pictures, view) for view in {each.view for each in candidates}}
+        proposed = []
+        for each in candidates:
+            starts = each.starts_of(piece)
+            if proposal := propose(
+                each.reference.signatures, samples[each.view], piece.start_s, starts
+            ):
+                proposed.append((each, proposal))
+        proposed.sort(key=lambda pair: -pair[1].gain)
+        tied = [pair for pair in proposed if pair[1].gain > proposed[0][1].gain - TIED_GAIN]
+        return proposed[: max(BEST_PROPOSALS, len(tied))]
+
+    def _take_up(self, candidate: Candidate, proposal: Proposal, lookup: Lookup) -> None:
+        reference, view = candidate.reference, candidate.view
         for known in self._running:
-            on_same_line = (
-                abs(known.line.to_reference(piece.start_s) - line.to_reference(piece.start_s)) < 0.2
-            )
-            if known.reference is candidate.reference and on_same_line and not known.over:
-                if known.view != candidate.view:
-                    known.try_view(
-                        candidate.view, self._recent.since(known.stretch.start_s - MARGIN_S)
-                    )
+            if (
+                known.reference is reference
+                and not known.over
+                and known.on_line(proposal.line, proposal.seed_s)
+            ):
+                if known.view != view:
+                    known.try_view(view, self._recent.since(known.stretch.start_s - MARGIN_S))
                 return
-        residuals = ((seen - targets(signatures, line, around.times)) ** 2).sum(axis=1)
-        seed_s = float(around.times[(residuals + (around.times < piece.start_s)).argmin()])
-        earliest_s = max(line.origin_s - MARGIN_S, piece.start_s - 3)
-        alignment = Alignment(
-            candidate.reference, candidate.view, line, self._recent.since(earliest_s), seed_s
+        sighting = Sighting(
+            reference, view, proposal, lambda time: Samples.of(self._recent.since(time), view)
         )
-        if alignment.stretch.start_s < earliest_s + 1 and earliest_s > line.origin_s:
-            earlier = self._recent.since(max(line.origin_s - MARGIN_S, piece.start_s - SPARSE_S))
-            alignment = Alignment(candidate.reference, candidate.view, line, earlier, seed_s)
-            alignment.refit(0.5)
-        if alignment.stretch.length_s >= 0.3 and (
-            not alignment.over or belief.is_airing(alignment)
-        ):
-            self._refine_view(alignment)
-            alignment.found_by = lookup.evidence(candidate)
-            self._running.append(alignment)
+        if sighting.stretch.length_s < 0.3 or (sighting.over and not belief.is_airing(sighting)):
+            return
+        self._refine_view(sighting)
+        if not belief.is_refuted(sighting):
+            sighting.found_by = lookup.evidence(candidate)
+            self._running.append(sighting)

@@ -2,10 +2,12 @@
 
 from collections import deque
 
+import numpy as np
+
 from rerunwatch.core.pictures import Pictures
 
 DENSE_S = 12.0
-SPARSE_S = 65.0  # beyond DENSE_S only one picture of each batch stays: enough to cross a still
+SPARSE_S, SPARSE_STEP_S = 65.0, 0.55  # beyond DENSE_S fewer pictures stay: enough to cross a still
 
 
 class Recent:
@@ -18,9 +20,8 @@ class Recent:
         self._dense.append(pictures)
         while self._dense[0].times[-1] < newest_s - DENSE_S:
             old = self._dense.popleft()
-            self._sparse.append(
-                old[old.times == old.times[0]]
-            )  # a mask copies, so the rest is freed
+            slots = old.times // SPARSE_STEP_S
+            self._sparse.append(old[np.diff(slots, prepend=-np.inf) > 0])
         while self._sparse and self._sparse[0].times[0] < newest_s - SPARSE_S:
             self._sparse.popleft()
 

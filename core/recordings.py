@@ -1,6 +1,7 @@
 """The pipeline run over a file, as fast as it decodes."""
 
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from math import inf
 from os import PathLike, fspath
 
@@ -14,7 +15,7 @@ from rerunwatch.core.pictures import Span
 from rerunwatch.core.reference import ReferenceBuilder
 from rerunwatch.core.shots import Shot, ShotCloser
 from rerunwatch.core.signatures import Signatures
-from rerunwatch.core.source import Source
+from rerunwatch.core.source import Source, SourceEnded
 from rerunwatch.core.survey import MASTERING_CODECS, Survey
 from rerunwatch.core.views import FULL, View, own_view
 
@@ -25,11 +26,12 @@ _EARLY_S = 0.001  # a time that a user typed may be rounded to just after its pi
 
 def batches(source: Source, analyser: Analyser, progress: Progress = None) -> Iterator[Batch]:
     duration_s = source.duration_s if progress else None
-    for packet in source.packets():
-        if batch := analyser.push(packet):
-            yield batch
-            if progress:
-                progress(batch.newest_s, duration_s)
+    with suppress(SourceEnded):  # the orderly end of a pipe
+        for packet in source.packets():
+            if batch := analyser.push(packet):
+                yield batch
+                if progress:
+                    progress(batch.newest_s, duration_s)
     if batch := analyser.flush():
         yield batch
     else:

@@ -1,60 +1,60 @@
-"""Deciding between alignments that explain the same pictures."""
+"""Deciding between sightings that explain the same pictures."""
 
 from collections.abc import Iterable
 
 import numpy as np
 
 from rerunwatch.core import cards
-from rerunwatch.core.alignment import Alignment
 from rerunwatch.core.images import framed_luma
 from rerunwatch.core.recent import Recent
+from rerunwatch.core.sighting import Sighting
 from rerunwatch.core.viewfinder import is_standard
 
 SAME_END_S = 0.75
 CLEARLY_CLOSER = 0.25
 
 
-def shared_s(one: Alignment, other: Alignment) -> float:
+def shared_s(one: Sighting, other: Sighting) -> float:
     a, b = one.stretch, other.stretch
     return max(min(a.end_s, b.end_s) - max(a.start_s, b.start_s), 0.0)
 
 
-def unexplained_s(alignment: Alignment, others: Iterable[Alignment]) -> float:
-    """How much of an alignment's stretch none of the others reaches."""
-    reached_s, total_s = alignment.stretch.start_s, 0.0
+def unexplained_s(sighting: Sighting, others: Iterable[Sighting]) -> float:
+    """How much of a sighting's stretch none of the others reaches."""
+    reached_s, total_s = sighting.stretch.start_s, 0.0
     for start_s, end_s in sorted((other.stretch.start_s, other.stretch.end_s) for other in others):
-        total_s += max(min(start_s, alignment.stretch.end_s) - reached_s, 0)
+        total_s += max(min(start_s, sighting.stretch.end_s) - reached_s, 0)
         reached_s = max(reached_s, end_s)
-    return total_s + max(alignment.stretch.end_s - reached_s, 0)
+    return total_s + max(sighting.stretch.end_s - reached_s, 0)
 
 
-def same_stretch(one: Alignment, other: Alignment) -> bool:
+def same_stretch(one: Sighting, other: Sighting) -> bool:
     a, b = one.stretch, other.stretch
     return abs(a.start_s - b.start_s) < SAME_END_S and abs(a.end_s - b.end_s) < SAME_END_S
 
 
-def check_card(alignment: Alignment, recent: Recent) -> None:
-    """Take the end card off an alignment if the feed showed other lettering on it."""
-    signatures, stretch = alignment.signatures, alignment.stretch
-    exact = is_standard(alignment.view) and stretch.residual < 0.04
+def check_card(sighting: Sighting, recent: Recent) -> None:
+    """Take the end card off a sighting if the feed showed other lettering on it."""
+    signatures, stretch = sighting.signatures, sighting.stretch
+    exact = is_standard(sighting.view) and stretch.residual < 0.04
     if not exact or not (bold := signatures.lettering()).any():
         return
-    time = alignment.line.to_feed(signatures.card_s)
+    time = sighting.line.to_feed(signatures.card_s)
     pictures = recent.since(time - cards.BEFORE_S, min(time + cards.AFTER_S, stretch.end_s))
     if len(pictures) < 2 or time > stretch.end_s:
         return
     chosen = dict.fromkeys([len(pictures) - 1, len(pictures) // 2, 0])
-    seen = [framed_luma(pictures[index : index + 1], alignment.view) for index in chosen]
+    seen = [framed_luma(pictures[index : index + 1], sighting.view) for index in chosen]
     if cards.lettering_differs(signatures.card(), bold, seen):
         card = round(signatures.card_s / signatures.step_s)
         first = max(card - round(60 / signatures.step_s), 0)
         known = signatures.descriptors(first, min(card + 1, signatures.count))
         moving = (known @ known[-1] < 0.98).nonzero()[0]
         since_s = (first + (moving[-1] + 1 if len(moving) else 0)) * signatures.step_s
-        alignment.cut_off(min(float(since_s), signatures.card_s - 0.5))
+        sighting.cut_off(min(float(since_s), signatures.card_s - 0.5))
 
 
-def preference(one: Alignment, other: Alignment, recent: Recent) -> int:
+def preference(one: Sighting, other: Sighting, recent: Recent) -> int:
     """For two that explain one stretch: 1 if the first is right, -1 the second, 0 if unknown."""
     (times, mine), (other_times, theirs) = one.residuals(), other.residuals()
     _, here, there = np.intersect1d(times.round(4), other_times.round(4), return_indices=True)

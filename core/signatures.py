@@ -13,7 +13,7 @@ from rerunwatch.core.descriptor_codec import CHUNK, decode_chunk, encode_chunk
 from rerunwatch.core.descriptors import flatness
 from rerunwatch.core.errors import FormatError
 from rerunwatch.core.packing import deflate, inflate, pack, unpack
-from rerunwatch.core.pictures import Bytes, Floats, Mask
+from rerunwatch.core.pictures import Bytes, Floats, Mask, Span
 
 HEAD = np.dtype(
     [
@@ -23,8 +23,9 @@ HEAD = np.dtype(
         ("count", "<u4"),  # of those
         ("lit_start_s", "<f8"),  # outside these two, every picture is flat
         ("lit_end_s", "<f8"),
-        ("card_s", "<f8"),  # where its end card is taken from
+        ("card_s", "<f8"),  # where its end card is taken from; NaN without one
         ("still", "?"),  # nothing in it moves
+        ("sparse", "?"),  # it comes from a feed's history, which keeps few pictures
     ]
 )
 PIECE = np.dtype([("start_s", "<f4"), ("length_s", "<f2"), ("features", "i1", FEATURES)])
@@ -43,6 +44,9 @@ class Card(NamedTuple):
     time: float
     luma: Bytes
     lettering: Mask
+
+    def chunks(self) -> list[bytes]:
+        return [images.to_webp(self.luma, CARD_QUALITY), deflate(self.lettering.tobytes())]
 
 
 def quantise_features(features: Floats) -> NDArray[np.int8]:
@@ -84,6 +88,7 @@ class Signatures:
         self.in_s, self.duration_s = float(head["in_s"]), float(head["duration_s"])
         self.step_s, self.count = float(head["step_s"]), int(head["count"])
         self.lit = float(head["lit_start_s"]), float(head["lit_end_s"])
+        self.sparse = bool(head["sparse"])
         self.card_s, self.still = float(head["card_s"]), bool(head["still"])
 
     def __reduce__(self) -> tuple[type[Self], tuple[dict[str, bytes]]]:
@@ -101,7 +106,8 @@ class Signatures:
         shots: Table,
         motion_levels: Sequence[Bytes],
         thumbnails: Sequence[tuple[float, Bytes]],
-        card: Card,
+        card: Card | None,
+        sparse: bool = False,
     ) -> Self:
         lit = np.flatnonzero(flatness(descriptors) < 0.5)
         shown = descriptors[lit][
@@ -109,15 +115,8 @@ class Signatures:
         ]
         still = bool((shown @ np.median(shown, axis=0)).min() > STILL_COSINE)
         lit_s = lit[0] * step_s, min((lit[-1] + 1) * step_s, duration_s)
-        head = (
-            in_s,
-            duration_s,
-            step_s,
-            len(descriptors),
-            *lit_s,
-            card.time,
-            still,
-        )
+        card_s = card.time if card else np.nan
+        head = in_s, duration_s, step_s, len(descriptors), *lit_s, card_s, still, sparse
         times = np.array([time for time, _ in thumbnails], "<f4")
         strips = _in_chunks([pixels for _, pixels in thumbnails], THUMBNAILS_IN_CHUNK)
         chunks = {
@@ -129,7 +128,7 @@ class Signatures:
                 for levels in _in_chunks(motion_levels, SHOTS_IN_CHUNK)
             ],
             "thumbnails": [images.to_webp(np.concatenate(s), THUMBNAIL_QUALITY) for s in strips],
-            "card": [images.to_webp(card.luma, CARD_QUALITY), deflate(card.lettering.tobytes())],
+            "card": card.chunks() if card else [b"", deflate(b"")],
         }
         return cls({name: pack(part) for name, part in chunks.items()})
 
@@ -147,6 +146,11 @@ class Signatures:
 
     def shot_at(self, time: float) -> int:
         return max(int(self._shot_starts.searchsorted(np.float32(time), "right")) - 1, 0)
+
+    def shot_around(self, time: float) -> Span:
+        shot = self.shot_at(time)
+        start_s, end_s, *_ = *self._shot_starts[shot : shot + 2].tolist(), self.duration_s
+        return start_s, end_s
 
     def descriptors(self, first: int, last: int) -> Floats:
         """The track from number `first` up to, but without, `last`."""

@@ -68,7 +68,7 @@ def _completed(pairs: Floats, lines: Floats) -> Floats:
     """Rectangles of the picture's own shape, from two opposite sides and one more."""
     size = (pairs[1] - pairs[0])[:, None]
     # A video with bars of its own shows its inner edges, which lie around the same middle.
-    middles = np.append(_pairs(lines).mean(axis=0), 0.5)
+    middles = np.append(_pairs(lines).sum(axis=0) / 2, 0.5)
     starts = np.concatenate([lines + 0 * size, lines - size, middles - size / 2], axis=1)
     rows, columns = ((starts > -0.003) & (starts + size < 1.003)).nonzero()
     start = starts[rows, columns]
