@@ -1,8 +1,9 @@
 """The finer comparison: a feed's pictures against a reference's, one by one."""
 
-from typing import NamedTuple, Protocol
+from typing import NamedTuple, Protocol, cast
 
 import numpy as np
+from numpy.typing import NDArray
 
 from rerunwatch.core.descriptors import flatness, unit
 from rerunwatch.core.pictures import Floats, Indices, Mask, Times
@@ -119,8 +120,8 @@ class Comparison(NamedTuple):
     telling: Floats  # from 0 where nothing moves, so that there can be no evidence, to 1
 
 
-def _clip(values: Floats, low: float, high: float) -> Floats:
-    return np.minimum(np.maximum(values, low), high)  # np.clip takes three times as long
+def _clip(values: NDArray[np.floating], low: float, high: float) -> Floats:
+    return cast(Floats, np.minimum(np.maximum(values, low), high))  # np.clip is far slower
 
 
 def _weigh(error: Floats, movement: Floats, doubt: Floats) -> tuple[Floats, Floats]:
@@ -132,7 +133,7 @@ def _weigh(error: Floats, movement: Floats, doubt: Floats) -> tuple[Floats, Floa
     pro = _clip(np.log(divide / (error + NOISE / 2)), 0, 2.5)
     contra = _clip(np.log((error + NOISE) / (divide + WORST_NOISE + doubt)), 0, 1)
     telling = OTHER_SHARE * movement / (other + WORST_NOISE)
-    return pro * (1 - same / other) - contra * telling, telling  # type: ignore[return-value]
+    return pro * (1 - same / other) - contra * telling, telling
 
 
 class _Changes(NamedTuple):

@@ -149,8 +149,8 @@ class Signatures:
 
     def shot_around(self, time: float) -> Span:
         shot = self.shot_at(time)
-        start_s, end_s, *_ = *self._shot_starts[shot : shot + 2].tolist(), self.duration_s
-        return start_s, end_s
+        bounds = [*self._shot_starts[shot : shot + 2].tolist(), self.duration_s]
+        return bounds[0], bounds[1]
 
     def descriptors(self, first: int, last: int) -> Floats:
         """The track from number `first` up to, but without, `last`."""

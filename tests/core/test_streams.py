@@ -217,3 +217,8 @@ def test_recorded_broadcasts(path):
             shown = streams.shown(packets)
             assert shown == sorted(set(shown)) != []
             assert source.tracks[0].jumps == 0
+
+
+def test_an_outage_inside_the_airing_leaves_it_incomplete(check, clean):
+    at = streams.starts(clean)
+    check(clean[: at[DURING] + 188] + clean[at[DURING + 25] :], complete=False)
