@@ -197,7 +197,7 @@ def at_scale(signatures, clip, hours):
     for method in ("lsi", "combined", "motion"):  # the hungriest last
         _, seconds = timed(Searcher(library), clip, method)
         megabytes = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
-        yield f"{hours:g} hours, {method}: {seconds:.1f} s; the process's peak is {megabytes:.0f} MB"
+        yield f"{hours:g} hours, {method}: {seconds:.1f} s, process peak {megabytes:.0f} MB"
 
 
 def references(suite):
