@@ -1,5 +1,6 @@
 """The command line. Each command imports what it needs itself, so that all start quickly."""
 
+import io
 import os
 import signal
 import sys
@@ -30,6 +31,8 @@ def main() -> None:
     # The matrices are small: more threads would only spin. numpy reads this when it is imported.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a title may not fit the locale
     start_logging()
     try:
         rerunwatch(prog_name="rerunwatch")

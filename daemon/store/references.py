@@ -1,7 +1,7 @@
 """The library: each reference's record, and the signatures of its current version."""
 
+import io
 from collections.abc import Iterator, Mapping, Sequence
-from itertools import groupby
 from typing import Any
 
 import msgspec
@@ -96,13 +96,14 @@ class References:
 
 
 def _split(parts: Parts) -> dict[str, bytes]:
-    return {
-        f"{name}/{start // _CHUNK_BYTES:06}": blob[start : start + _CHUNK_BYTES]
-        for name, blob in parts.items()
-        for start in range(0, len(blob) or 1, _CHUNK_BYTES)
-    }
+    """The parts end to end in numbered chunks, and their lengths."""
+    whole = b"".join(parts.values())
+    starts = enumerate(range(0, len(whole), _CHUNK_BYTES))
+    chunks = {str(number): whole[start : start + _CHUNK_BYTES] for number, start in starts}
+    return {"parts": msgspec.json.encode({name: len(b) for name, b in parts.items()}), **chunks}
 
 
-def _join(chunks: Mapping[bytes, bytes]) -> Parts:
-    by_part = groupby(sorted(chunks), key=lambda field: field.rpartition(b"/")[0])
-    return {name.decode(): b"".join(chunks[f] for f in fields) for name, fields in by_part}
+def _join(fields: Mapping[bytes, bytes]) -> Parts:
+    lengths = msgspec.json.decode(fields.get(b"parts", b"{}"), type=dict[str, int])
+    whole = io.BytesIO(b"".join(fields.get(b"%d" % n, b"") for n in range(len(fields) - 1)))
+    return {name: whole.read(length) for name, length in lengths.items()}

@@ -78,5 +78,8 @@ class Publisher:
 
 async def _until_disconnected(client: aiomqtt.Client) -> None:
     """Waiting for messages is aiomqtt's one way to learn at once that the broker has gone."""
-    async for _ in client.messages:
-        pass
+    try:
+        async for _ in client.messages:
+            pass
+    except aiomqtt.MqttError:
+        raise aiomqtt.MqttError("the connection closed") from None

@@ -20,7 +20,8 @@ _NICENESS = 5  # the daemon's own process, which raises the alerts, goes first
 _LENGTH = struct.Struct("!I")
 
 _processes = multiprocessing.get_context("forkserver")
-_processes.set_forkserver_preload(["rerunwatch.daemon.watch.reader"])
+# Loaded once and shared. Each worker runs the launcher script again, which imports the commands.
+_processes.set_forkserver_preload(["rerunwatch.daemon.watch.reader", "rerunwatch.daemon.cli"])
 
 
 class WorkerError(Exception):

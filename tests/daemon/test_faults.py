@@ -2,8 +2,11 @@
 
 import contextlib
 import os
+import select
 import signal
+import socket
 import subprocess
+import threading
 from functools import partial
 from pathlib import Path
 
@@ -115,6 +118,29 @@ def test_a_flushed_redis_is_not_taken_for_a_quiet_day(product, store, subscriber
     product.run("add", spots / "cola.mp4")
     wait_for(lambda: subscriber.state("one") == "up")
     assert {spell["cause"] for spell in product.json("blind-spells")} == {"store_lost"}
+
+
+def test_a_reference_that_is_cut_off_on_its_way_to_redis_leaves_no_trace(
+    product, redis_server, store, tmp_path
+):
+    def relay():
+        client, _ = listener.accept()
+        with client, socket.create_connection(("127.0.0.1", redis_server.port)) as server:
+            while True:
+                [source, *_], _, _ = select.select([client, server], [], [])
+                passed, end, _ = source.recv(1 << 20).partition(b"*1\r\n$4\r\nEXEC")
+                (server if source is client else client).sendall(passed)
+                if end or not passed:
+                    return
+
+    encode(pictures((60, 8)), tmp_path / "late.ts")
+    before = set(store.redis.keys("*")), product.json("list")
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        threading.Thread(target=lambda: (relay(), listener.close()), daemon=True).start()
+        url = f"redis://127.0.0.1:{listener.getsockname()[1]}"
+        assert "Redis" in product.refusal("add", tmp_path / "late.ts", "--redis-url", url)
+    assert store.redis.info("commandstats")["cmdstat_multi"]["calls"] > len(SPOTS) + 1
+    assert (set(store.redis.keys("*")), product.json("list")) == before
 
 
 def test_killed_private_servers_are_started_again(fresh, spots, udp, three_spots, tmp_path):

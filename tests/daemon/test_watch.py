@@ -1,4 +1,5 @@
 import json
+import os
 import shutil
 import signal
 import subprocess
@@ -96,6 +97,15 @@ def test_files_end_the_daemon_and_are_not_stored_twice(product, tmp_path):
     assert product.json("blind-spells") == []
     file.write_text("no longer a video")
     assert "file.ts" in product.run("watch", file, status=1).stderr
+
+
+def test_a_named_pipe_waits_for_its_next_writer(product, subscriber, tmp_path):
+    os.mkfifo(pipe := tmp_path / "tuner")
+    product.watch(pipe)
+    for spot in ("cola", "bank"):
+        pipe.write_bytes(channel((1, 2), spot, (2, 2)))
+        wait_for(lambda: subscriber.on("tuner/airing", type="end", reference=spot))  # noqa: B023
+        wait_for(lambda: subscriber.state("tuner") == "down")
 
 
 def test_a_running_daemon_follows_the_library(product, subscriber, spots, udp):
