@@ -10,7 +10,7 @@ class Evidence:
 
     shot_start_s: float
     shot_end_s: float
-    entropy: float
+    entropy: float | None  # history does not keep it
     appearance_distance: float
     motion_distance: float | None
     neighbour_start_s: float | None

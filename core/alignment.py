@@ -17,7 +17,7 @@ SPEEDS = [1.0, 25 / 24, 24 / 25]  # as made, and film's change to and from 25 pi
 MAX_SPEED_CHANGE = 0.1
 MIN_GAIN = 0.15
 MARGIN_S = 1.2  # of pictures kept on either side
-LOOK_BACK_S = (3.0, 65.0)  # at first, and if all of that matches
+GLANCE_S, LOOK_BACK_S = 3.0, 65.0  # how far back to go at first, and if all of that matches
 WINDOW_S = 70.0  # older pictures are folded into totals
 
 
@@ -49,7 +49,13 @@ class Alignment:
 
     stretch: Stretch
 
-    def __init__(self, track: Track, proposal: Proposal, since: Callable[[float], Samples]) -> None:
+    def __init__(
+        self,
+        track: Track,
+        proposal: Proposal,
+        since: Callable[[float], Samples],
+        look_back_s: float = LOOK_BACK_S,
+    ) -> None:
         self.track, self.line = track, proposal.line
         self.over = False  # no later picture can belong to it
         self.slack = 0  # how many other offsets fit about as well
@@ -59,13 +65,13 @@ class Alignment:
         self._judged_s = -inf
         self._first = self._last = 0  # the pictures that match, the last included
         head_s = self.line.origin_s - MARGIN_S
-        for reach_s in LOOK_BACK_S:
+        for reach_s in (GLANCE_S, look_back_s + 2 * MARGIN_S):
             self.samples = since(max(head_s, self._seed_s - reach_s))
             self._judge()
             ran_out = self._seed_s - reach_s > head_s and self._first < 3
             if not ran_out or self.stretch.evidence < -0.3 * self.stretch.telling_s:
                 break
-        if self.stretch.length_s > LOOK_BACK_S[0] + PIECE_S or self._is_biased_and_slow():
+        if self.stretch.length_s > GLANCE_S + PIECE_S or self._is_biased_and_slow():
             self.refit(1.5)
 
     @property

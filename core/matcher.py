@@ -45,8 +45,9 @@ class Matcher:
 
     @property
     def explained(self) -> list[Span]:
-        """The recent stretches that references account for."""
-        return self._tracker.explained
+        """The recent stretches that references account for, or soon may."""
+        likely = [each for each in self._running + self._finished if each.stretch.evidence > 0]
+        return [each.stretch.span for each in self._tracker.raised + likely]
 
     def push(self, batch: Batch) -> list[Event]:
         self._now_s = batch.newest_s

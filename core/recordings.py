@@ -9,10 +9,12 @@ from rerunwatch.core.airing import Event
 from rerunwatch.core.analyser import Analyser
 from rerunwatch.core.batch import Batch
 from rerunwatch.core.errors import MediaError
+from rerunwatch.core.history import History
 from rerunwatch.core.library import Library
 from rerunwatch.core.matcher import Matcher
 from rerunwatch.core.pictures import Span
 from rerunwatch.core.reference import ReferenceBuilder
+from rerunwatch.core.reruns import MIN_RERUN_S, Rerun, RerunFinder
 from rerunwatch.core.shots import Shot, ShotCloser
 from rerunwatch.core.signatures import Signatures
 from rerunwatch.core.source import Source, SourceEnded
@@ -46,6 +48,29 @@ def scan(path: Path, library: Library, progress: Progress = None) -> Iterator[Ev
             yield from matcher.push(batch)
             analyser.review(matcher.wanted)
     yield from matcher.flush()
+
+
+class RerunScanner:
+    """Recordings in turn, each against itself and those before it."""
+
+    def __init__(self, history: History, min_s: float = MIN_RERUN_S) -> None:
+        self.epoch_s = 0.0  # where the recording in hand starts, on a clock that runs through all
+        self._history, self._min_s = history, min_s
+        self._recordings, self._end_s = 0, 0.0
+
+    def scan(self, path: Path, feed: str, progress: Progress = None) -> Iterator[Rerun]:
+        self._recordings += 1
+        self.epoch_s = self._end_s + 1
+        finder = RerunFinder(self._history, feed, str(self._recordings), self._min_s)
+        try:
+            with Source(path) as source:
+                for batch in batches(source, Analyser(), progress):
+                    self._end_s = self.epoch_s + batch.newest_s
+                    events = finder.push(batch, self.epoch_s, [])
+                    yield from (event.rerun for event in events if event.type == "end")
+        finally:
+            events = finder.flush()
+        yield from (event.rerun for event in events if event.type == "end")
 
 
 def find_shots(path: Path, progress: Progress = None) -> Iterator[Shot]:

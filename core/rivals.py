@@ -8,6 +8,7 @@ from rerunwatch.core import cards
 from rerunwatch.core.images import framed_luma
 from rerunwatch.core.recent import Recent
 from rerunwatch.core.sighting import Sighting
+from rerunwatch.core.spans import overlap_s, uncovered
 from rerunwatch.core.viewfinder import is_standard
 
 SAME_END_S = 0.75
@@ -15,17 +16,13 @@ CLEARLY_CLOSER = 0.25
 
 
 def shared_s(one: Sighting, other: Sighting) -> float:
-    a, b = one.stretch, other.stretch
-    return max(min(a.end_s, b.end_s) - max(a.start_s, b.start_s), 0.0)
+    return overlap_s(one.stretch.span, other.stretch.span)
 
 
 def unexplained_s(sighting: Sighting, others: Iterable[Sighting]) -> float:
     """How much of a sighting's stretch none of the others reaches."""
-    reached_s, total_s = sighting.stretch.start_s, 0.0
-    for start_s, end_s in sorted((other.stretch.start_s, other.stretch.end_s) for other in others):
-        total_s += max(min(start_s, sighting.stretch.end_s) - reached_s, 0)
-        reached_s = max(reached_s, end_s)
-    return total_s + max(sighting.stretch.end_s - reached_s, 0)
+    parts = uncovered(sighting.stretch.span, (other.stretch.span for other in others))
+    return sum(end_s - start_s for start_s, end_s in parts)
 
 
 def same_stretch(one: Sighting, other: Sighting) -> bool:

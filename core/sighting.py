@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from rerunwatch.core.airing import Evidence
-from rerunwatch.core.alignment import Alignment, Proposal
+from rerunwatch.core.alignment import LOOK_BACK_S, Alignment, Proposal
 from rerunwatch.core.library import Reference
 from rerunwatch.core.pictures import Pictures, Span
 from rerunwatch.core.samples import Samples
@@ -24,10 +24,11 @@ class Sighting(Alignment):
         view: View,
         proposal: Proposal,
         since: Callable[[float], Samples],
+        look_back_s: float = LOOK_BACK_S,
     ) -> None:
         self.reference, self.signatures, self.view = reference, reference.signatures, view
         self.reviewed: set[int] = set()  # its ends, 0 and 1, whose pictures have been asked for
-        super().__init__(reference.signatures, proposal, since)
+        super().__init__(reference.signatures, proposal, since, look_back_s)
 
     @property
     def absent_s(self) -> float:

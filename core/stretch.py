@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from rerunwatch.core.comparison import Comparison, Line, Track
-from rerunwatch.core.pictures import Times
+from rerunwatch.core.pictures import Span, Times
 
 MAX_SILENCE_S = 2.0  # without any picture
 MAX_PICTURE_S = 0.5  # the most time that one picture speaks for
@@ -30,6 +30,10 @@ class Stretch:
     @property
     def length_s(self) -> float:
         return self.end_s - self.start_s
+
+    @property
+    def span(self) -> Span:
+        return self.start_s, self.end_s
 
     def then(self, later: "Stretch") -> "Stretch":
         return Stretch(

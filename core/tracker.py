@@ -5,7 +5,6 @@ from itertools import count
 
 from rerunwatch.core import belief
 from rerunwatch.core.airing import Airing, Event
-from rerunwatch.core.pictures import Span
 from rerunwatch.core.recent import Recent
 from rerunwatch.core.rivals import preference, same_stretch, shared_s, unexplained_s
 from rerunwatch.core.sighting import Sighting
@@ -47,17 +46,16 @@ class Tracker:
         return [self._airing(started, started.sighting, ended=True) for started in self._started]
 
     @property
-    def explained(self) -> list[Span]:
-        raised = [*self._reported, *(started.sighting for started in self._started)]
-        return [(each.stretch.start_s, each.stretch.end_s) for each in raised]
+    def raised(self) -> list[Sighting]:
+        """Those on air, and those reported lately."""
+        return [*self._reported, *(started.sighting for started in self._started)]
 
     def has_started(self, sighting: Sighting) -> bool:
         return any(started.sighting is sighting for started in self._started)
 
     def explains(self, sighting: Sighting) -> bool:
         """Whether airings already raised account for nearly all of a sighting."""
-        raised = [*self._reported, *(started.sighting for started in self._started)]
-        others = [other for other in raised if other is not sighting]
+        others = [other for other in self.raised if other is not sighting]
         return unexplained_s(sighting, others) < min(OWN_S, sighting.stretch.length_s / 2)
 
     def update(

@@ -1,0 +1,185 @@
+"""Grouping reruns into the things that repeat.
+
+Each rerun is traced back to first showings. Those are cut into atoms wherever a rerun starts or
+ends, and atoms that air together are joined again.
+"""
+
+from bisect import bisect_left, bisect_right
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from itertools import pairwise
+from statistics import median
+from typing import NamedTuple
+
+from rerunwatch.core.spans import uncovered
+
+SAME_END_S = 1.1
+MIN_ITEM_S = 3.5
+# How often, for each time together, an atom must air without its neighbour to be a thing apart.
+APART_ON_CUT, APART_WITHIN_SHOT = 0.55, 2.5
+
+
+class Showing(NamedTuple):
+    """A stretch of a feed, on the clock that all feeds share."""
+
+    feed: str
+    start_s: float
+    end_s: float
+
+    @property
+    def length_s(self) -> float:
+        return self.end_s - self.start_s
+
+    def part(self, other: "Showing", start_s: float, end_s: float) -> "Showing":
+        """What in this corresponds to a part of another showing of the same pictures."""
+        pace = self.length_s / other.length_s
+        times = (self.start_s + (time - other.start_s) * pace for time in (start_s, end_s))
+        return Showing(self.feed, *times)
+
+
+class Link(NamedTuple):
+    """A rerun."""
+
+    name: str  # whatever the caller knows it by
+    showing: Showing
+    source: Showing
+    on_cuts: tuple[bool, bool]
+
+
+@dataclass(frozen=True, slots=True)
+class Repeat:
+    """One thing that has aired more than once."""
+
+    showings: list[Showing]  # in order of time, clipped ones included
+    whole: list[Showing]  # those of its full length
+    link: str  # a rerun that starts with it, if there is one, for a thumbnail
+
+    @property
+    def length_s(self) -> float:
+        return median(showing.length_s for showing in self.whole)
+
+
+class _Copy(NamedTuple):
+    """A part of a rerun, with the first showing of its pictures."""
+
+    showing: Showing
+    first: Showing
+    link: Link
+
+
+@dataclass(eq=False, slots=True)
+class _Atom:
+    showings: list[Showing]
+    starts_on_cut: bool
+    ends_on_cut: bool
+    links: list[tuple[float, str]] = field(default_factory=list)  # how far into each it lies
+
+
+def _trace(links: Iterable[Link]) -> list[_Copy]:
+    copies: dict[str, list[_Copy]] = defaultdict(list)
+    for link in sorted(links, key=lambda link: link.showing.end_s):
+        source, known = link.source, copies[link.source.feed]
+        if min(source.length_s, link.showing.length_s) < SAME_END_S:
+            continue
+        first = bisect_right(known, source.start_s, key=lambda copy: copy.showing.end_s)
+        last = bisect_left(known, source.end_s, key=lambda copy: copy.showing.start_s)
+        parts = []
+        for copy in known[first:last]:
+            span = max(copy.showing.start_s, source.start_s), min(copy.showing.end_s, source.end_s)
+            parts.append((span, copy.first.part(copy.showing, *span)))
+        new = uncovered(source[1:], (span for span, _ in parts))
+        parts += [(span, Showing(source.feed, *span)) for span in new]
+        copies[link.showing.feed] += [
+            _Copy(link.showing.part(source, *span), original, link)
+            for span, original in sorted(parts)
+            if span[1] - span[0] > SAME_END_S
+        ]
+    return [copy for of_feed in copies.values() for copy in of_feed]
+
+
+def _boundaries(copies: list[_Copy]) -> list[tuple[float, bool]]:
+    """Where copies of one feed's first showings start or end, and whether at a cut."""
+    ends = sorted(
+        (time, on_cut and abs(own_s - link_s) < SAME_END_S)
+        for showing, first, link in copies
+        for time, own_s, link_s, on_cut in zip(
+            first[1:], showing[1:], link.showing[1:], link.on_cuts, strict=True
+        )
+    )
+    clusters: list[list[tuple[float, bool]]] = []
+    for end in ends:
+        if not clusters or end[0] - clusters[-1][0][0] > SAME_END_S:
+            clusters.append([])
+        clusters[-1].append(end)
+    return [(median(time for time, _ in near), any(cut for _, cut in near)) for near in clusters]
+
+
+def _atoms(copies: list[_Copy]) -> Iterator[_Atom]:
+    by_feed: dict[str, list[_Copy]] = defaultdict(list)
+    for copy in copies:
+        by_feed[copy.first.feed].append(copy)
+    for feed, own in by_feed.items():
+        boundaries = _boundaries(own)
+        atoms = [_Atom([Showing(feed, a[0], b[0])], a[1], b[1]) for a, b in pairwise(boundaries)]
+        middles = [(a[0] + b[0]) / 2 for a, b in pairwise(boundaries)]
+        for showing, first, link in own:
+            for atom in atoms[
+                bisect_left(middles, first.start_s) : bisect_left(middles, first.end_s)
+            ]:
+                atom.showings.append(part := showing.part(first, *atom.showings[0][1:]))
+                atom.links.append((part.start_s - link.showing.start_s, link.name))
+        yield from (atom for atom in atoms if atom.links)
+
+
+def _touch(one: Showing, other: Showing) -> bool:
+    return one.feed == other.feed and abs(other.start_s - one.end_s) < 1.5 * SAME_END_S
+
+
+def _belong_together(one: _Atom, other: _Atom, together: int) -> bool:
+    """A clipped airing leaves one side alone; neighbours in a break each air without the other."""
+    alone = len(one.showings) - together, len(other.showings) - together
+    on_cut = one.ends_on_cut if alone[0] >= alone[1] else other.starts_on_cut
+    if min(alone) > (0 if on_cut else together / 2):
+        return False
+    return max(alone) < together * (APART_ON_CUT if on_cut else APART_WITHIN_SHOT)
+
+
+def _chains(timeline: list[tuple[Showing, _Atom]]) -> list[list[_Atom]]:
+    pairs = Counter((a[1], b[1]) for a, b in pairwise(timeline) if _touch(a[0], b[0]))
+    chain_of = {atom: [atom] for _, atom in timeline}
+    for (one, other), together in pairs.most_common():
+        head, tail = chain_of[one], chain_of[other]
+        free = head is not tail and head[-1] is one and tail[0] is other
+        if free and _belong_together(one, other, together):
+            head += tail
+            chain_of.update(dict.fromkeys(tail, head))
+    return [chain for atom, chain in chain_of.items() if chain[0] is atom]
+
+
+def find_repeats(links: Iterable[Link]) -> list[Repeat]:
+    """The things that repeat, the most often aired first."""
+    atoms = _atoms(_trace(links))
+    timeline = sorted(((s, atom) for atom in atoms for s in atom.showings), key=lambda p: p[0])
+    chains = _chains(timeline)
+    place = {
+        atom: (number, at) for number, chain in enumerate(chains) for at, atom in enumerate(chain)
+    }
+    runs: dict[int, list[list[Showing]]] = defaultdict(list)
+    expected = None
+    for showing, atom in timeline:
+        number, at = place[atom]
+        if (number, at) != expected or not _touch(runs[number][-1][-1], showing):
+            runs[number].append([])
+        runs[number][-1].append(showing)
+        expected = number, at + 1
+    found = []
+    for number, own in runs.items():
+        own.sort(key=lambda run: run[0].start_s)
+        showings = [run[0]._replace(end_s=run[-1].end_s) for run in own]
+        most = max(map(len, own))
+        whole = [showing for showing, run in zip(showings, own, strict=True) if len(run) == most]
+        repeat = Repeat(showings, whole, min(chains[number][0].links)[1])
+        if repeat.length_s >= MIN_ITEM_S:
+            found.append(repeat)
+    return sorted(found, key=lambda repeat: (-len(repeat.showings), repeat.showings[0]))
