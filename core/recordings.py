@@ -6,20 +6,20 @@ from math import inf
 from os import PathLike, fspath
 
 from rerunwatch.core.airing import Event
-from rerunwatch.core.analyser import Analyser
-from rerunwatch.core.batch import Batch
+from rerunwatch.core.analysis.analyser import Analyser
+from rerunwatch.core.analysis.batch import Batch
+from rerunwatch.core.analysis.pictures import Span
+from rerunwatch.core.analysis.views import FULL, View, own_view
 from rerunwatch.core.errors import MediaError
-from rerunwatch.core.history import History
-from rerunwatch.core.library import Library
-from rerunwatch.core.matcher import Matcher
-from rerunwatch.core.pictures import Span
-from rerunwatch.core.reference import ReferenceBuilder
-from rerunwatch.core.reruns import MIN_RERUN_S, Rerun, RerunFinder
-from rerunwatch.core.shots import Shot, ShotCloser
-from rerunwatch.core.signatures import Signatures
-from rerunwatch.core.source import Source, SourceEnded
-from rerunwatch.core.survey import MASTERING_CODECS, Survey
-from rerunwatch.core.views import FULL, View, own_view
+from rerunwatch.core.history.archive import History
+from rerunwatch.core.history.reruns import MIN_RERUN_S, Rerun, RerunFinder
+from rerunwatch.core.matching.matcher import Matcher
+from rerunwatch.core.references.builder import ReferenceBuilder
+from rerunwatch.core.references.library import Library
+from rerunwatch.core.references.signatures import Signatures
+from rerunwatch.core.references.survey import MASTERING_CODECS, Survey
+from rerunwatch.core.shots.closer import Shot, ShotCloser
+from rerunwatch.core.sources.source import Source, SourceEnded
 
 Path = str | PathLike[str]
 Progress = Callable[[float, float | None], None] | None
@@ -40,11 +40,20 @@ def batches(source: Source, analyser: Analyser, progress: Progress = None) -> It
         raise MediaError("has no picture that can be decoded")
 
 
-def scan(path: Path, library: Library, progress: Progress = None) -> Iterator[Event]:
+def scan(
+    path: Path,
+    library: Library,
+    progress: Progress = None,
+    *,
+    service: str | None = None,
+    on_batch: Callable[[Batch], None] | None = None,
+) -> Iterator[Event]:
     """The events that watching this recording as a live feed would raise."""
     analyser, matcher = Analyser(), Matcher(library)
-    with Source(path) as source:
+    with Source(path, services=[service] if service else []) as source:
         for batch in batches(source, analyser, progress):
+            if on_batch:
+                on_batch(batch)
             yield from matcher.push(batch)
             analyser.review(matcher.wanted)
     yield from matcher.flush()

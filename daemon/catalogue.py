@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 
 from rerunwatch.core.errors import FormatError
-from rerunwatch.core.library import Library
-from rerunwatch.core.signatures import Signatures
+from rerunwatch.core.references.library import Library
+from rerunwatch.core.references.signatures import Signatures
 from rerunwatch.daemon.errors import UserError
 from rerunwatch.daemon.records import Reference
 from rerunwatch.daemon.store.references import Parts, References

@@ -3,13 +3,8 @@
 from collections.abc import Iterator
 from datetime import datetime, timedelta
 
-from rerunwatch.core.airing import Event
-from rerunwatch.core.analyser import Analyser
-from rerunwatch.core.batch import Batch
-from rerunwatch.core.library import Library
-from rerunwatch.core.matcher import Matcher
-from rerunwatch.core.recordings import Progress, batches
-from rerunwatch.core.source import Source
+from rerunwatch.core.analysis.batch import Batch
+from rerunwatch.core.recordings import Progress, scan
 from rerunwatch.daemon.catalogue import Catalogue
 from rerunwatch.daemon.errors import UserError
 from rerunwatch.daemon.names import short_hash
@@ -33,7 +28,10 @@ class Scan:
         self._seen: list[tuple[float, float]] = []  # the stretches that had pictures
 
     def airings(self, catalogue: Catalogue, progress: Progress) -> Iterator[AiringRecord]:
-        for event in self._events(catalogue.library, progress):
+        events = scan(
+            self._file, catalogue.library, progress, service=self._service, on_batch=self._note
+        )
+        for event in events:
             if event.type == "end":
                 airing = event.airing
                 record = describe(
@@ -67,15 +65,6 @@ class Scan:
         news = news_in_recording(self.found, list(known.values()))
         coverage.fill(self._feed, spans, news)
         return len(news)
-
-    def _events(self, library: Library, progress: Progress) -> Iterator[Event]:
-        analyser, matcher = Analyser(), Matcher(library)
-        with Source(self._file, services=[self._service] if self._service else []) as source:
-            for batch in batches(source, analyser, progress):
-                self._note(batch)
-                yield from matcher.push(batch)
-                analyser.review(matcher.wanted)
-        yield from matcher.flush()
 
     def _note(self, batch: Batch) -> None:
         for time in batch.pictures.times.tolist():

@@ -58,7 +58,7 @@ def probe(url: str, timeout: float, json: bool) -> None:
     from dataclasses import asdict
 
     from rerunwatch.core.errors import MediaError
-    from rerunwatch.core.probe import probe as find_services
+    from rerunwatch.core.sources.probe import probe as find_services
 
     try:
         services = find_services(url, timeout_s=timeout)

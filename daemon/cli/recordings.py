@@ -96,7 +96,7 @@ def search(
 ) -> None:
     """Rank the references by their likeness to a clip."""
     with importing():
-        from rerunwatch.core.search import search as rank
+        from rerunwatch.core.search.ranking import search as rank
         from rerunwatch.daemon.catalogue import load_catalogue
         from rerunwatch.daemon.store.references import References
 
@@ -130,7 +130,7 @@ def search(
     if ranking.note:
         print(ranking.note, file=sys.stderr)
     if sheet:
-        from rerunwatch.core.contact_sheet import save_contact_sheet
+        from rerunwatch.core.search.contact_sheet import save_contact_sheet
 
         try:
             save_contact_sheet(ranking, sheet)

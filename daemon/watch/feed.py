@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from datetime import datetime, timedelta
 
 from rerunwatch.core.airing import Airing, Event
-from rerunwatch.core.batch import Batch
-from rerunwatch.core.matcher import Matcher
+from rerunwatch.core.analysis.batch import Batch
+from rerunwatch.core.matching.matcher import Matcher
 from rerunwatch.daemon.feed_list import FeedSettings
 from rerunwatch.daemon.records import AiringRecord, Cause, Checkpoint, FeedState, OnAir, State
 from rerunwatch.daemon.store.connection import token

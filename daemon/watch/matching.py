@@ -9,7 +9,7 @@ from typing import TypeVar
 import msgspec
 import redis
 
-from rerunwatch.core.matcher import Matcher
+from rerunwatch.core.matching.matcher import Matcher
 from rerunwatch.daemon.catalogue import Catalogue
 from rerunwatch.daemon.errors import UserError
 from rerunwatch.daemon.store.references import References

@@ -5,11 +5,11 @@ import os
 import time
 from multiprocessing.connection import Connection
 
-from rerunwatch.core.analyser import Analyser
-from rerunwatch.core.batch import Batch
+from rerunwatch.core.analysis.analyser import Analyser
+from rerunwatch.core.analysis.batch import Batch
 from rerunwatch.core.errors import MediaError
-from rerunwatch.core.source import Source, SourceEnded, Track
-from rerunwatch.core.timeline import Packet
+from rerunwatch.core.sources.source import Source, SourceEnded, Track
+from rerunwatch.core.sources.timeline import Packet
 from rerunwatch.daemon.feed_list import STANDARD_INPUT
 from rerunwatch.daemon.names import is_url, short_hash
 from rerunwatch.daemon.watch.pace import Load, Pace

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from rerunwatch.core.batch import Batch
+from rerunwatch.core.analysis.batch import Batch
 from rerunwatch.daemon.records import Cause
 from rerunwatch.daemon.watch.clock import Tie
 

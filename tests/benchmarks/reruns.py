@@ -11,11 +11,11 @@ from pathlib import Path
 
 import numpy as np
 
-from rerunwatch.core.history import History
-from rerunwatch.core.library import Library
-from rerunwatch.core.lookback import look_back
+from rerunwatch.core.history.archive import History
+from rerunwatch.core.history.lookback import look_back
+from rerunwatch.core.history.repeats import Link, Showing, find_repeats
 from rerunwatch.core.recordings import RerunScanner, make_signatures
-from rerunwatch.core.repeats import Link, Showing, find_repeats
+from rerunwatch.core.references.library import Library
 from rerunwatch.core.spans import overlap_s
 
 STEP_S = 0.04
@@ -63,14 +63,12 @@ def score_reruns(truth, reruns, faults):
                 else:
                     faults.append(f"missed rerun {name} {airing}")
     reported_s = true_s = right = 0
-    for name, rerun in ((name, rerun) for name in reruns for rerun in reruns[name]):
+    for name, rerun in ((feed, rerun) for feed in reruns for rerun in reruns[feed]):
         length_s, same_s = rerun.end_s - rerun.start_s, true_seconds(truth, name, rerun)
         reported_s, true_s = reported_s + length_s, true_s + min(same_s, length_s)
         right += same_s >= 0.8 * length_s
         if same_s < length_s - 0.6:
-            faults.append(
-                f"{same_s:.1f} s true of {name} {rerun.start_s}-{rerun.end_s} from {rerun.source_feed} {rerun.source_start_s}"
-            )
+            faults.append(f"{same_s:.1f} s true of {name} {rerun.start_s}-{rerun.end_s}")
     count = sum(map(len, reruns.values()))
     return [
         ("Later airings reported as reruns", f"{found}/{later} ({found / later:.1%})"),

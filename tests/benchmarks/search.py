@@ -16,13 +16,13 @@ from pathlib import Path
 import av
 import numpy as np
 
-from rerunwatch.core.clip import read_clip
-from rerunwatch.core.descriptor_codec import decode_chunk
 from rerunwatch.core.errors import MediaError
-from rerunwatch.core.library import Library
-from rerunwatch.core.motion_search import choose
 from rerunwatch.core.recordings import make_signatures
-from rerunwatch.core.search import METHODS, Searcher
+from rerunwatch.core.references.descriptor_codec import decode_chunk
+from rerunwatch.core.references.library import Library
+from rerunwatch.core.search.clip import read_clip
+from rerunwatch.core.search.motion import choose
+from rerunwatch.core.search.ranking import METHODS, Searcher
 from tests.benchmarks.edits import FPS, frames
 
 CLIP_S, CLIPS_OF_AIRING = 5.0, 2

@@ -9,8 +9,8 @@ from pathlib import Path
 
 import av
 
-from rerunwatch.core.probe import probe
-from rerunwatch.core.source import Source
+from rerunwatch.core.sources.probe import probe
+from rerunwatch.core.sources.source import Source
 
 RUNS = 9
 LENIENT = {"metadata_errors": "replace"} if av.__version__.startswith("18.") else {}

@@ -8,7 +8,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 from rerunwatch.core.errors import MediaError
-from rerunwatch.core.source import Source
+from rerunwatch.core.sources.source import Source
 
 
 def free_port(kind=socket.SOCK_STREAM):

@@ -7,9 +7,9 @@ from functools import cache
 import av
 import numpy as np
 
-from rerunwatch.core.source import Source
+from rerunwatch.core.sources.source import Source
+from rerunwatch.core.sources.tables import write_section
 from rerunwatch.core.synthetic import footage
-from rerunwatch.core.tables import write_section
 
 SECOND, FRAME, WRAP = 90_000, 3600, 1 << 33
 VIDEO_PID = 0x100

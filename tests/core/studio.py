@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 from PIL import Image, ImageDraw, ImageFont
 
-from rerunwatch.core.library import Library
 from rerunwatch.core.recordings import make_signatures, scan
+from rerunwatch.core.references.library import Library
 from rerunwatch.core.synthetic import encode, footage
 
 FPS, SIZE = 25, (320, 180)

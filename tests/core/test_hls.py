@@ -8,7 +8,7 @@ import pytest
 from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
 
 from rerunwatch.core.errors import MediaError
-from rerunwatch.core.source import Source, SourceEnded
+from rerunwatch.core.sources.source import Source, SourceEnded
 from tests.core import streams
 from tests.core.senders import drain, serve
 from tests.core.streams import clip, seconds_of, shown

@@ -8,15 +8,15 @@ import numpy as np
 import pytest
 import pywt
 
-from rerunwatch.core import appearance, motion
-from rerunwatch.core.analyser import Analyser
-from rerunwatch.core.candidates import Lookup
-from rerunwatch.core.index import lsi_basis
-from rerunwatch.core.matcher import Matcher
+from rerunwatch.core.analysis import appearance, motion
+from rerunwatch.core.analysis.analyser import Analyser
+from rerunwatch.core.analysis.views import FULL, cosine_matrix
+from rerunwatch.core.analysis.wavelet import approximation_matrix, distances
+from rerunwatch.core.matching.candidates import Lookup
+from rerunwatch.core.matching.matcher import Matcher
 from rerunwatch.core.recordings import batches
-from rerunwatch.core.source import Source
-from rerunwatch.core.views import FULL, cosine_matrix
-from rerunwatch.core.wavelet import approximation_matrix, distances
+from rerunwatch.core.references.index import lsi_basis
+from rerunwatch.core.sources.source import Source
 from tests.core.studio import Studio, bars, black, card, clip, hold
 
 

@@ -21,9 +21,9 @@ import pytest
 import trustme
 
 from rerunwatch.core.errors import MediaError
-from rerunwatch.core.probe import probe
-from rerunwatch.core.source import Source, SourceEnded
-from rerunwatch.core.transports import without_rtp
+from rerunwatch.core.sources.probe import probe
+from rerunwatch.core.sources.source import Source, SourceEnded
+from rerunwatch.core.sources.transports import without_rtp
 from tests.core import streams
 from tests.core.senders import datagrams, drain, free_port, is_bound, send_udp, serve, wait_until
 from tests.core.streams import clip, saved, shown

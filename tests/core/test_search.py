@@ -4,13 +4,16 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from rerunwatch.core import clip as clips
-from rerunwatch.core import contact_sheet, lsi_search, motion, motion_search, shelves
+from rerunwatch.core.analysis import motion
 from rerunwatch.core.errors import MediaError
-from rerunwatch.core.library import Library
 from rerunwatch.core.recordings import make_signatures
-from rerunwatch.core.search import METHODS, NO_COMPLETE_SHOT, Searcher, search
-from rerunwatch.core.shots import Shot
+from rerunwatch.core.references.library import Library
+from rerunwatch.core.search import clip as clips
+from rerunwatch.core.search import contact_sheet, shelves
+from rerunwatch.core.search import lsi as lsi_search
+from rerunwatch.core.search import motion as motion_search
+from rerunwatch.core.search.ranking import METHODS, NO_COMPLETE_SHOT, Searcher, search
+from rerunwatch.core.shots.closer import Shot
 from rerunwatch.core.synthetic import encode, footage
 
 SIZE = (256, 144)

@@ -6,11 +6,12 @@ from itertools import pairwise
 import numpy as np
 import pytest
 
-from rerunwatch.core import block_matching, motion
-from rerunwatch.core.pictures import HEIGHT, SMALL_HEIGHT, SMALL_WIDTH, WIDTH, Pictures
+from rerunwatch.core.analysis import motion
+from rerunwatch.core.analysis.pictures import HEIGHT, SMALL_HEIGHT, SMALL_WIDTH, WIDTH, Pictures
 from rerunwatch.core.recordings import find_shots
+from rerunwatch.core.shots import block_matching
+from rerunwatch.core.shots.transitions import MARGIN_S, STRIDE_S, TransitionFinder
 from rerunwatch.core.synthetic import encode, footage
-from rerunwatch.core.transitions import MARGIN_S, STRIDE_S, TransitionFinder
 
 SIZE = (160, 96)
 

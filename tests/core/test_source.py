@@ -13,7 +13,7 @@ import av
 import pytest
 
 from rerunwatch.core.errors import MediaError
-from rerunwatch.core.source import Source, SourceEnded
+from rerunwatch.core.sources.source import Source, SourceEnded
 from tests.core import streams
 from tests.core.streams import clip, read, saved, shown
 
@@ -196,7 +196,7 @@ def test_a_pipe_that_nobody_writes_to_is_silent(pipe):
 
 
 _COUNT = """
-from rerunwatch.core.source import Source, SourceEnded
+from rerunwatch.core.sources.source import Source, SourceEnded
 try:
     for count, _ in enumerate(Source("-", timeout_s=60).packets(), 1):
         print(count, flush=True)

@@ -9,12 +9,12 @@ from pathlib import Path
 
 import pytest
 
-from rerunwatch.core.library import Library
-from rerunwatch.core.probe import probe
 from rerunwatch.core.recordings import make_signatures, scan
-from rerunwatch.core.source import Source
+from rerunwatch.core.references.library import Library
+from rerunwatch.core.sources.probe import probe
+from rerunwatch.core.sources.source import Source
+from rerunwatch.core.sources.tables import H264, MPEG2
 from rerunwatch.core.synthetic import footage
-from rerunwatch.core.tables import H264, MPEG2
 from tests.core import streams
 from tests.core.senders import serve
 from tests.core.streams import FRAME, SECOND, WRAP, retime, saved, shift

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from rerunwatch.core.source import Source, SourceEnded
+from rerunwatch.core.sources.source import Source, SourceEnded
 from tests.core import streams
 from tests.core.streams import FRAME, SECOND, WRAP, clip, frames, read, retime, saved, shift
 

@@ -1,0 +1,1 @@
+"""From packets to small pictures, and the signatures of pieces of shots."""

@@ -1,0 +1,153 @@
+"""Turning packets into small pictures and motion vectors, decoding as little as will do."""
+
+from enum import Enum, auto
+from math import inf
+from typing import cast
+
+import av
+import numpy as np
+from av.sidedata.sidedata import SideDataContainer, Type
+from av.video.frame import PictureType
+from av.video.plane import VideoPlane
+from av.video.reformatter import ColorRange, Interpolation, VideoReformatter
+
+from rerunwatch.core.analysis import motion
+from rerunwatch.core.analysis.pictures import HEIGHT, WIDTH, Bytes, Pictures
+from rerunwatch.core.analysis.views import WIDESCREEN
+from rerunwatch.core.errors import MediaError
+from rerunwatch.core.sources.timeline import Packet
+
+MIN_SPACING_S = 0.095  # a feed's pictures are thinned to this
+MAX_PIXELS = 8192 * 4352
+VECTORS_KEPT = 500  # of each picture: about two for each cell of the motion grid
+_LOWRES_CODECS = {"mpeg1video", "mpeg2video"}
+_RECORD = np.dtype((np.void, motion.VECTOR.itemsize))  # copied far faster than named fields
+
+
+def _pixels(plane: VideoPlane) -> Bytes:
+    return np.frombuffer(cast(bytes, plane), np.uint8).reshape(-1, plane.line_size)
+
+
+class Effort(Enum):
+    REDUCED = auto()  # a feed: low resolution, no deblocking, thinned
+    REVIEW = auto()  # a stretch of a feed: as cheap, but every picture
+    FULL = auto()  # a reference: every picture as it was coded
+
+
+class Decoder:
+    """Decodes one stream. What it makes gathers in `take_pictures` and `take_fields`."""
+
+    def __init__(self, context: av.VideoCodecContext, tick_s: float, effort: Effort) -> None:
+        self.context = context
+        self.tick_s = tick_s
+        self.bridge_pts: int | None = None  # a B picture that is decoded for its vectors alone
+        self.decoded = 0
+        self.errors = 0
+        self.times: list[float] = []  # of the pictures not yet taken, in the stream's own seconds
+        self._spacing_s = MIN_SPACING_S if effort is Effort.REDUCED else 1e-4
+        self._with_vectors = effort is not Effort.REVIEW
+        self._lowres = 0
+        self._planes: list[tuple[Bytes, Bytes, Bytes]] = []
+        self._fields: list[motion.Field] = []
+        self._bridge: tuple[bytes, int, int] | None = None
+        self._anchor_s = self._kept_s = -inf
+        self._interval_s = inf
+        self._reformatter = VideoReformatter()
+        options = {"flags2": "+export_mvs" if self._with_vectors else "0"}
+        if effort is not Effort.FULL:
+            options |= {"flags2": options["flags2"] + "+fast", "skip_loop_filter": "all"}
+            if context.name in _LOWRES_CODECS:
+                self._lowres = min(max((context.width // WIDTH).bit_length() - 1, 0), 3)
+                options["lowres"] = str(self._lowres)
+        if context.width * context.height > MAX_PIXELS:
+            raise MediaError(f"has pictures of {context.width}x{context.height}, larger than 8K")
+        options["max_pixels"] = str(MAX_PIXELS)  # for a size that changes midway
+        context.thread_count = 1
+        context.options = options
+
+    @property
+    def aspect(self) -> float:
+        """The display aspect that the coded pictures state."""
+        context = self.context
+        if not context.height:
+            return WIDESCREEN
+        return context.width / context.height * float(context.sample_aspect_ratio or 1)
+
+    def keep_from(self, time: float) -> None:
+        """Pass over the pictures before this time."""
+        self._kept_s = time - 2 * self._spacing_s
+
+    def decode(self, packet: Packet | None) -> None:
+        """Decode a packet, or with None drain."""
+        try:
+            frames = self.context.decode(packet)
+        except av.FFmpegError:
+            self.errors += 1
+            return
+        if packet is None:
+            self._spacing_s = 1e-4  # the very last picture marks the end of the feed
+        for frame in frames:
+            if (pts := frame.pts) is None:
+                continue
+            time = pts * self.tick_s
+            self.decoded += 1
+            self.errors += frame.is_corrupt
+            if self._with_vectors:
+                self._note_motion(frame, time, bridging=pts == self.bridge_pts)
+            if time - self._kept_s >= self._spacing_s and pts != self.bridge_pts:
+                self._keep(frame, time)
+
+    def _keep(self, frame: av.VideoFrame, time: float) -> None:
+        small = self._reformatter.reformat(
+            frame,
+            WIDTH,
+            HEIGHT,
+            "yuv420p",
+            interpolation=Interpolation.AREA,
+            dst_color_range=ColorRange.MPEG,
+            threads=1,
+        )
+        y, u, v = (_pixels(plane) for plane in small.planes)
+        chroma = np.s_[: HEIGHT // 2 : 2, : WIDTH // 2 : 2]
+        self._planes.append((y[:HEIGHT, :WIDTH], u[chroma], v[chroma]))
+        self.times.append(time)
+        self._kept_s = time
+
+    def _note_motion(self, frame: av.VideoFrame, time: float, bridging: bool) -> None:
+        kind = frame.pict_type
+        if kind == PictureType.B:
+            if self._bridge is None and (bridging or self._spacing_s < MIN_SPACING_S):
+                self._bridge = self._vectors(frame, bridged=True)
+            return
+        if kind == PictureType.I:
+            # The bridge spans one interval, though the anchors before it may have been skipped.
+            found, self._interval_s = self._bridge, min(time - self._anchor_s, self._interval_s)
+        else:
+            found, self._interval_s = self._vectors(frame, bridged=False), time - self._anchor_s
+        if found and 0 < self._interval_s < 1:
+            self._fields.append(motion.Field(time, self._interval_s, *found))
+        self._anchor_s, self._bridge = time, None
+
+    def _vectors(self, frame: av.VideoFrame, bridged: bool) -> tuple[bytes, int, int] | None:
+        # frame.side_data would tie the frame into a cycle, and keep it until the next collection.
+        data = SideDataContainer(frame).get(Type.MOTION_VECTORS)  # type: ignore[call-arg]
+        if data is None:
+            return None
+        vectors = np.frombuffer(data, _RECORD)
+        if bridged:
+            vectors = motion.bridge(vectors.view(motion.VECTOR)).view(_RECORD)
+        stride = len(vectors) // VECTORS_KEPT + 1
+        sample = vectors[len(self._fields) % stride :: stride].tobytes()
+        return sample, frame.width << self._lowres, frame.height << self._lowres
+
+    def take_pictures(self, origin_s: float) -> Pictures:
+        pictures = Pictures.blank(len(self.times))
+        pictures.times[:] = [time - origin_s for time in self.times]
+        for index, (y, u, v) in enumerate(self._planes):
+            pictures.luma[index], pictures.chroma[index, 0], pictures.chroma[index, 1] = y, u, v
+        self.times, self._planes = [], []
+        return pictures
+
+    def take_fields(self, origin_s: float) -> list[motion.Field]:
+        fields, self._fields = self._fields, []
+        return [motion.Field(field.time - origin_s, *field[1:]) for field in fields]

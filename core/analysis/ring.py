@@ -1,0 +1,74 @@
+"""The last seconds of compressed packets, kept to be decoded in full where it matters."""
+
+from collections import deque
+from dataclasses import dataclass, field
+from typing import cast
+
+import av
+
+from rerunwatch.core.analysis.decoder import Decoder, Effort
+from rerunwatch.core.analysis.pictures import Pictures
+from rerunwatch.core.sources.timeline import Packet
+
+RING_S = 10.0
+MAX_BYTES = 64 * 2**20
+_SELF_DESCRIBING = {"mpeg1video", "mpeg2video", "h264", "hevc"}
+
+
+@dataclass(slots=True)
+class _Group:
+    """A key frame and the packets up to the next one."""
+
+    start_s: float
+    packets: list[Packet] = field(default_factory=list)
+    size: int = 0
+
+
+class PacketRing:
+    """Holds whole groups of pictures that reach at least RING_S back, within MAX_BYTES."""
+
+    def __init__(self, context: av.VideoCodecContext, tick_s: float) -> None:
+        self._context, self._tick_s = context, tick_s
+        self._groups: deque[_Group] = deque()
+
+    def push(self, packet: Packet, time: float) -> None:
+        groups = self._groups
+        if packet.is_keyframe:
+            groups.append(_Group(time))
+            size = sum(group.size for group in groups)
+            while len(groups) > 1 and (groups[1].start_s < time - RING_S or size > MAX_BYTES):
+                size -= groups.popleft().size
+        if groups:
+            group = groups[-1]
+            group.packets.append(packet)
+            group.size += packet.size
+            if group.size > MAX_BYTES:
+                groups.clear()
+
+    def decode(self, start_s: float, end_s: float, origin_s: float) -> Pictures:
+        """Every picture of a stretch that the ring still holds, in seconds from `origin_s`."""
+        decoder = Decoder(self._new_context(), self._tick_s, Effort.REVIEW)
+        decoder.keep_from(origin_s + start_s)
+        first, last = ((origin_s + time) / self._tick_s for time in (start_s, end_s))
+        earlier = sum(group.start_s <= origin_s + start_s for group in self._groups)
+        groups = list(self._groups)[max(earlier - 1, 0) :]
+        packets = [(packet.pts or 0, packet) for group in groups for packet in group.packets]
+        while packets and packets[-1][0] > last:
+            packets.pop()
+        for pts, packet in packets:
+            decoder.context.skip_frame = "DEFAULT" if first <= pts <= last else "NONREF"
+            decoder.decode(packet)
+        decoder.decode(None)
+        return decoder.take_pictures(origin_s).between(start_s, end_s)
+
+    def _new_context(self) -> av.VideoCodecContext:
+        model = self._context
+        context = cast(av.VideoCodecContext, av.CodecContext.create(model.codec, "r"))
+        context.extradata, context.width, context.height = (
+            model.extradata,
+            model.width,
+            model.height,
+        )
+        if model.name not in _SELF_DESCRIBING and model.pix_fmt:
+            context.pix_fmt, context.codec_tag = model.pix_fmt, model.codec_tag
+        return context

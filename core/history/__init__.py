@@ -1,0 +1,1 @@
+"""What feeds have shown: reruns, repeats and looking back."""

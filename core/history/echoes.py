@@ -1,0 +1,159 @@
+"""Aligning a feed with the history, its own and that of other feeds."""
+
+from collections import deque
+from math import inf
+
+import numpy as np
+
+from rerunwatch.core.analysis.samples import Samples
+from rerunwatch.core.history.archive import History, Moment
+from rerunwatch.core.history.reels import Mark, Reel
+from rerunwatch.core.history.segments import REPEATED
+from rerunwatch.core.matching import belief
+from rerunwatch.core.matching.alignment import Alignment, Proposal, propose
+from rerunwatch.core.references.signatures import FEATURE_SCALE
+
+LOOK_UP_AFTER_S = 1.5  # a simulcast's source has closed the same piece by then
+MIN_DELAY_S = 2.5  # within one feed; nearer than this is the same shot going on
+TOGETHER_S = 0.5  # feeds this close are told apart by name, as their clocks cannot
+MAX_WAIT_S = 15.0  # for a source that has stalled
+SHORTLIST, TRIED, MAX_ECHOES = 24, 4, 12
+EVIDENCE = 1.0
+LOOP_SHARE = 1.3  # a match that outlasts its own delay by this is a loop
+
+
+class Echo(Alignment):
+    """An alignment of a feed's reel with an earlier stretch of any reel."""
+
+    def __init__(self, reel: Reel, source: Reel, proposal: Proposal) -> None:
+        self.reel, self.source, self.line = reel, source, proposal.line
+        super().__init__(source, proposal, self._comparable_since)
+
+    @property
+    def delay_s(self) -> float:
+        stretch = self.stretch
+        return self.reel.clock(stretch.start_s) - self.source.clock(stretch.reference_start_s)
+
+    @property
+    def proven(self) -> bool:
+        return belief.is_proven(self, EVIDENCE, belief.fragment_rate(self) / 2)
+
+    @property
+    def is_loop(self) -> bool:
+        return self.source is self.reel and self.stretch.length_s > LOOP_SHARE * self.delay_s + 1
+
+    def follow(self) -> None:
+        samples = self._comparable_since(self.newest_s + 1e-3)
+        if len(samples):
+            # A glitch should not split a long simulcast.
+            self.patience_s = min(1 + self.stretch.length_s / 60, 4)
+            self.extend(samples, closely=not self.proven)
+        self.over |= self.reel.end_s - self.newest_s > MAX_WAIT_S
+
+    def _comparable_since(self, time: float) -> Samples:
+        """The feed's samples, as far as the source has come."""
+        return self.reel.samples(
+            time, self.line.to_feed(self.source.end_s - self.source.step_s / 4)
+        )
+
+
+class EchoFinder:
+    """Looks up one reel's pieces, and follows the echoes that come of it."""
+
+    def __init__(self, history: History, reel: Reel) -> None:
+        self.running: list[Echo] = []
+        self._history, self._reel = history, reel
+        self._waiting: deque[Mark] = deque()
+
+    def push(self, marks: list[Mark], last: bool) -> list[Echo]:
+        """Returns the echoes that are over: all of them, if these marks are the `last`."""
+        for echo in self.running:
+            echo.follow()
+        self._waiting += marks
+        until_s = inf if last else self._reel.end_s - LOOK_UP_AFTER_S
+        while self._waiting and self._waiting[0].end_s < until_s:
+            self._look_up(self._waiting.popleft())
+        for echo in self.running:
+            if echo.proven:
+                self._note_repeat(echo)
+        over = [echo for echo in self.running if last or echo.over or belief.is_refuted(echo)]
+        self.running = [echo for echo in self.running if echo not in over]
+        return over
+
+    def _note_repeat(self, echo: Echo) -> None:
+        stretch = echo.stretch
+        for mark in self._reel.open_marks:
+            if stretch.start_s < (mark.start_s + mark.end_s) / 2 < stretch.end_s:
+                mark.flags |= REPEATED
+        if echo.is_loop:
+            start_s = next(
+                (
+                    first
+                    for first, last in self._reel.loops.items()
+                    if first - 1 < stretch.reference_start_s < last
+                ),
+                round(stretch.reference_start_s, 1),
+            )
+            self._reel.loops[start_s] = stretch.end_s
+
+    def _is_followed(self, mark: Mark) -> bool:
+        return any(
+            echo.proven
+            and echo.stretch.start_s < mark.start_s + 0.4
+            and echo.stretch.end_s > mark.end_s
+            for echo in self.running
+        )
+
+    def _look_up(self, mark: Mark) -> None:
+        if self._is_followed(mark):
+            return
+        features = (mark.features / np.float32(FEATURE_SCALE))[None].astype(np.float32)
+        # Copies serve only where the first showing has expired.
+        for search in (self._history.firsts, self._history.repeats):
+            if self._try(mark, search(features, SHORTLIST)):
+                return
+
+    def _try(self, mark: Mark, moments: list[Moment]) -> bool:
+        """Whether any of these moments is, or is being followed as, the piece's source."""
+        places: list[Moment] = []
+        for moment in moments:
+            if len(places) == TRIED or (places and moment.cosine < places[0].cosine - 0.12):
+                break
+            if self._is_earlier(moment.reel, moment.start_s, mark.start_s, slack_s=1.5) and not any(
+                place.reel is moment.reel and abs(place.start_s - moment.start_s) < 2
+                for place in places
+            ):
+                places.append(moment)
+        found = False
+        samples = (
+            self._reel.samples(mark.start_s - 0.5, mark.end_s + LOOK_UP_AFTER_S) if places else None
+        )
+        for _, _, source, start_s in places:
+            proposal = samples and propose(
+                source, samples, mark.start_s, (start_s - 1, start_s + 1)
+            )
+            if not proposal:
+                continue
+            line, _, seed_s = proposal
+            if any(echo.source is source and echo.on_line(line, seed_s) for echo in self.running):
+                found = True
+            elif len(self.running) < MAX_ECHOES and self._is_earlier(
+                source, line.to_reference(seed_s), seed_s
+            ):
+                echo = Echo(self._reel, source, proposal)
+                if echo.stretch.length_s > 0.5 and not belief.is_refuted(echo):
+                    self.running.append(echo)
+                    found |= echo.stretch.evidence > 0.3
+        return found
+
+    def _is_earlier(self, source: Reel, source_s: float, time: float, slack_s: float = 0) -> bool:
+        reel = self._reel
+        if source is reel:
+            return time - source_s >= MIN_DELAY_S + slack_s
+        if source_s >= source.end_s - 2 * source.step_s:
+            return False
+        needed_s = -TOGETHER_S if source.feed < reel.feed else TOGETHER_S
+        return (
+            source.feed == reel.feed
+            or reel.clock(time) - source.clock(source_s) >= needed_s - slack_s
+        )

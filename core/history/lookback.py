@@ -1,0 +1,127 @@
+"""Finding a new reference's past airings in the history."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from rerunwatch.core.airing import Airing, Evidence
+from rerunwatch.core.analysis.descriptors import unit
+from rerunwatch.core.analysis.views import FULL
+from rerunwatch.core.history.archive import History
+from rerunwatch.core.history.reels import Mark, Reel
+from rerunwatch.core.history.segments import SEARCHABLE
+from rerunwatch.core.matching import belief
+from rerunwatch.core.matching.alignment import propose
+from rerunwatch.core.matching.recent import Recent
+from rerunwatch.core.matching.rivals import shared_s
+from rerunwatch.core.matching.sighting import Sighting
+from rerunwatch.core.matching.tracker import Tracker
+from rerunwatch.core.references.library import Library, Reference
+
+MAX_QUERIES, QUERY_SPACING_S = 24, 15.0  # a long reference gets one for each of these
+HITS = 5_000  # for each query
+MIN_COSINE = 0.8
+RIVALS = 24
+STRIDE_S = 10.0
+
+
+@dataclass(frozen=True, slots=True)
+class PastAiring:
+    feed: str
+    epoch_s: float  # the zero of the airing's seconds, on the clock that all feeds share
+    airing: Airing
+
+
+def look_back(history: History, library: Library, name: str) -> Iterator[list[PastAiring]]:
+    """A reference's airings, in steps of a few milliseconds, so that other work can go between.
+
+    Each place is judged against the whole library, since a sibling may explain it better.
+    """
+    reference = library[name]
+    pieces, duration_s = reference.signatures.pieces, reference.signatures.duration_s
+    queries = max(MAX_QUERIES, int(duration_s / QUERY_SPACING_S))
+    places: dict[tuple[Reel, int], tuple[float, float, float]] = {}
+    for piece in pieces[:: len(pieces) // (queries + 1) + 1]:
+        features, offset_s = (
+            unit(piece["features"][None].astype(np.float32)),
+            float(piece["start_s"]),
+        )
+        for cosine, _, reel, start_s in history.firsts(features, HITS) + history.repeats(
+            features, HITS
+        ):
+            key = reel, round((start_s - offset_s) / 2)
+            if cosine > places.get(key, (MIN_COSINE,))[0]:
+                places[key] = cosine, start_s, offset_s
+        yield []
+    done: dict[Reel, list[Sighting]] = {}
+    for (reel, _), (cosine, start_s, offset_s) in sorted(places.items(), key=lambda p: -p[1][0]):
+        known = done.setdefault(reel, [])
+        if any(each.stretch.start_s - 0.5 < start_s < each.stretch.end_s - 0.5 for each in known):
+            continue
+        marks = reel.marks(start_s - 0.01, start_s + 0.01)  # none if it has expired meanwhile
+        sighting = _sight(reel, marks[0], reference, offset_s, cosine, []) if marks else None
+        if sighting is None or any(shared_s(sighting, each) > 1 for each in known):
+            yield []
+            continue
+        known.append(sighting)
+        sightings = [sighting]
+        for _ in _add_rivals(reel, library, sightings):
+            yield []
+        events, _ = Tracker(Recent()).update([], sightings, sighting.stretch.end_s)
+        yield [
+            PastAiring(reel.feed, reel.clock(airing.start_s) - airing.start_s, airing)
+            for airing in (event.airing for event in events if event.type == "end")
+            if airing.reference == name
+        ]
+
+
+def _add_rivals(reel: Reel, library: Library, sightings: list[Sighting]) -> Iterator[None]:
+    first = sightings[0]
+    marks = reel.marks(first.stretch.start_s - 0.2, first.stretch.end_s - 0.5)
+    marks = [mark for mark in marks if mark.flags & SEARCHABLE]
+    for mark in marks[:: len(marks) // 4 + 1]:
+        features = unit(mark.features[None].astype(np.float32))
+        tried = {first.reference}
+        for cosine, _, reference, row in library.index.query(features, RIVALS, 0.9):
+            if reference not in tried:
+                tried.add(reference)
+                offset_s = float(reference.signatures.pieces["start_s"][row])
+                if rival := _sight(reel, mark, reference, offset_s, cosine, sightings):
+                    sightings.append(rival)
+        yield
+
+
+def _sight(
+    reel: Reel,
+    mark: Mark,
+    reference: Reference,
+    offset_s: float,
+    cosine: float,
+    known: list[Sighting],
+) -> Sighting | None:
+    """Follow a reference from one piece to its end. None unless that is a new airing."""
+    if any(
+        each.reference is reference and each.stretch.start_s < mark.end_s - 0.5 < each.stretch.end_s
+        for each in known
+    ):
+        return None
+    samples = reel.samples(mark.start_s - 0.3, mark.end_s + 1.5)
+    if not len(samples):
+        return None
+    starts = offset_s - 1, offset_s + 1
+    if (proposal := propose(reference.signatures, samples, mark.start_s, starts)) is None:
+        return None
+    since = partial(reel.samples, end_s=mark.end_s + 1.5)
+    sighting = Sighting(
+        reference, FULL, proposal, since, look_back_s=reference.signatures.duration_s
+    )
+    while not (sighting.over or belief.is_refuted(sighting)):
+        samples = reel.samples(sighting.newest_s + 1e-3, sighting.newest_s + STRIDE_S)
+        if not len(samples):
+            break
+        sighting.extend(samples, closely=True)
+    distance = max(1 - cosine, 0.0)
+    sighting.found_by = Evidence(mark.start_s, mark.end_s, None, distance, None, None, None, None)
+    return sighting if belief.is_airing(sighting) else None

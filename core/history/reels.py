@@ -1,0 +1,145 @@
+"""One unbroken spell of a feed's history: sealed segments, then what is still open."""
+
+from bisect import bisect_left, bisect_right, insort
+from collections.abc import Iterator
+from dataclasses import dataclass
+from math import inf
+
+import numpy as np
+
+from rerunwatch.core.analysis.descriptors import TERMS, unit
+from rerunwatch.core.analysis.pictures import Floats, Span
+from rerunwatch.core.analysis.samples import Samples
+from rerunwatch.core.history.segments import PIECE, Segment
+from rerunwatch.core.matching.stretch import OUTAGE_S
+from rerunwatch.core.references.index import Features
+
+SEGMENT_S = 30.0
+UNSEALED_S = 10.0  # long enough to learn whether a piece is a repeat
+MAX_PAIR_S = 0.22  # no three samples lie closer together, which bounds the bytes
+CUT = 0.9  # the residual between two samples past which nothing lies between them
+
+
+@dataclass(slots=True)
+class Mark:
+    """What history keeps of a piece."""
+
+    start_s: float
+    end_s: float
+    flags: int
+    features: Features
+
+
+def _start(segment: Segment) -> float:
+    return segment.start_s
+
+
+class Reel:
+    """As a track, it fills the time between its samples by interpolation."""
+
+    step_s = 0.04
+    sparse = True
+
+    def __init__(self, feed: str, name: str) -> None:
+        self.feed, self.name = feed, name
+        self.segments: list[Segment] = []
+        self.open_marks: list[Mark] = []
+        self.loops: dict[float, float] = {}  # the end of each, by its start
+        self.epoch_s = 0.0  # of the open part
+        self._open = Samples.join([])
+        self._last_times = [-inf, -inf]
+
+    @property
+    def end_s(self) -> float:
+        if len(self._open):
+            return float(self._open.times[-1]) + self.step_s
+        return self.segments[-1].end_s if self.segments else 0.0
+
+    @property
+    def count(self) -> int:
+        return max(round(self.end_s / self.step_s), 1)
+
+    def clock(self, time: float) -> float:
+        """A time of this reel on the clock that all feeds share."""
+        if not self.segments or (len(self._open) and time >= self.segments[-1].end_s):
+            return self.epoch_s + time
+        return (
+            self.segments[max(bisect_right(self.segments, time, key=_start) - 1, 0)].epoch_s + time
+        )
+
+    def in_loop(self, start_s: float, end_s: float) -> bool:
+        middle_s = (start_s + end_s) / 2
+        return any(first - 1 < middle_s < last + 1 for first, last in self.loops.items())
+
+    def record(self, samples: Samples) -> None:
+        kept = []
+        for index, time in enumerate(samples.times.tolist()):
+            if time - self._last_times[0] >= MAX_PAIR_S and time > self._last_times[1] + 0.002:
+                self._last_times = [self._last_times[1], time]
+                kept.append(index)
+        self._open = Samples.join([self._open, samples[np.array(kept, np.intp)]])
+
+    def insert(self, segment: Segment) -> None:
+        insort(self.segments, segment, key=_start)
+        if segment.loop:
+            self.loops[segment.loop[0]] = max(self.loops.get(segment.loop[0], 0), segment.loop[1])
+
+    def drop(self, segment: Segment) -> None:
+        del self.segments[bisect_left(self.segments, segment.start_s, key=_start)]
+        oldest_s = self.segments[0].start_s if self.segments else segment.end_s
+        self.loops = {first: last for first, last in self.loops.items() if last > oldest_s}
+
+    def seal(self, everything: bool) -> Iterator[Segment]:
+        """The segments that are due. They leave the open part, to come back by `insert`."""
+        while len(self._open):
+            start_s = float(self._open.times[0])
+            if not everything and self.end_s - start_s < SEGMENT_S + UNSEALED_S:
+                return
+            samples = self._open.between(start_s, start_s + SEGMENT_S)
+            self._open = self._open[len(samples) :]
+            end_s = float(samples.times[-1]) + self.step_s
+            until_s = float(self._open.times[0]) if len(self._open) else inf
+            marks = [mark for mark in self.open_marks if mark.start_s < until_s]
+            self.open_marks = self.open_marks[len(marks) :]
+            rows = [(m.start_s - start_s, m.end_s - m.start_s, m.flags, m.features) for m in marks]
+            loop = next((span for span in reversed(self.loops.items()) if span[1] > start_s), None)
+            span = start_s, end_s
+            yield Segment.build(
+                self.feed, self.name, self.epoch_s, span, samples, np.array(rows, PIECE), loop
+            )
+
+    def samples(self, start_s: float, end_s: float = inf) -> Samples:
+        runs = [segment.samples() for segment in self._overlapping((start_s, end_s))]
+        if len(self._open) and end_s > self._open.times[0]:
+            runs.append(self._open)
+        return Samples.join([run.between(start_s, end_s) for run in runs])
+
+    def marks(self, start_s: float, end_s: float) -> list[Mark]:
+        """The pieces that start within these times."""
+        stored = [
+            Mark(segment.start_s + offset_s, segment.start_s + offset_s + length_s, flags, features)
+            for segment in self._overlapping((start_s - 1, end_s + 1))
+            for offset_s, length_s, flags, features in segment.pieces.tolist()
+        ]
+        return [mark for mark in stored + self.open_marks if start_s <= mark.start_s < end_s]
+
+    def descriptors(self, first: int, last: int) -> Floats:
+        grid = np.arange(first, last) * self.step_s
+        known = self.samples(grid[0] - OUTAGE_S, grid[-1] + OUTAGE_S)
+        if len(known) < 2:
+            return np.zeros((len(grid), TERMS), np.float32)
+        times, seen = known.times, known.descriptors
+        before = np.minimum(np.maximum(times.searchsorted(grid + 1e-3) - 1, 0), len(times) - 2)
+        gaps = (times[1:] - times[:-1])[before]
+        share = np.minimum(np.maximum((grid - times[before]) / gaps, 0), 1).astype(np.float32)
+        across_cut = (2 - 2 * np.vecdot(seen[1:], seen[:-1]) > CUT)[before]
+        share = np.where(across_cut, np.rint(share), share)[:, None]
+        guessed = unit(seen[before] * (1 - share) + seen[before + 1] * share)
+        nearest_s = np.minimum(np.abs(grid - times[before]), np.abs(grid - times[before + 1]))
+        guessed[nearest_s > OUTAGE_S / 2] = 0
+        return guessed
+
+    def _overlapping(self, span: Span) -> list[Segment]:
+        first = max(bisect_right(self.segments, span[0], key=_start) - 1, 0)
+        last = bisect_left(self.segments, span[1], key=_start)
+        return [segment for segment in self.segments[first:last] if segment.end_s > span[0]]

@@ -1,0 +1,163 @@
+"""One feed's batches in, reruns out: a `start`, and then an `end`."""
+
+from collections import deque
+from dataclasses import dataclass, replace
+from itertools import count
+from math import inf
+from typing import Literal
+
+from rerunwatch.core.analysis import images
+from rerunwatch.core.analysis.batch import Batch
+from rerunwatch.core.analysis.pictures import Pictures, Span
+from rerunwatch.core.history.archive import History
+from rerunwatch.core.history.echoes import Echo, EchoFinder
+from rerunwatch.core.history.recorder import Recorder
+from rerunwatch.core.history.reels import Reel
+from rerunwatch.core.history.segments import OPENS_SHOT, Segment
+from rerunwatch.core.spans import uncovered
+
+MIN_RERUN_S = 4.0
+SAMPLING_S = 0.3  # what the gaps between samples may take off a length
+LINGER_S = 6.0  # an ended rerun waits this long for a source that explains more
+MAX_LOOP_S = 120.0
+THUMBNAIL_SIZE, THUMBNAIL_QUALITY = (160, 90), 50
+
+
+@dataclass(frozen=True, slots=True)
+class Rerun:
+    """`start_s` and `end_s` are the feed's seconds, and `source_...` those of the source's reel."""
+
+    serial: int
+    start_s: float
+    end_s: float | None  # None until it is over
+    source_feed: str
+    source_start_s: float
+    source_end_s: float | None
+    source_epoch_s: float  # the source's zero on the clock that all feeds share
+    delay_s: float
+    score: float
+    on_cuts: tuple[bool, bool]  # whether both showings have a cut at the start, and at the end
+    thumbnail: bytes | None  # WebP
+
+
+@dataclass(frozen=True, slots=True)
+class RerunEvent:
+    type: Literal["start", "end"]
+    rerun: Rerun
+
+
+def _cuts_at(reel: Reel, time: float) -> bool:
+    return any(mark.flags & OPENS_SHOT for mark in reel.marks(time - 0.3, time + 0.5))
+
+
+class RerunFinder:
+    """Records a feed into the history, and reports what it shows again."""
+
+    def __init__(self, history: History, feed: str, reel: str, min_s: float = MIN_RERUN_S) -> None:
+        self.on_air: Rerun | None = None  # as it would be closed now
+        self.sealed: list[Segment] = []  # by the last call, to be stored
+        self._recorder = Recorder(history, feed, reel)
+        self._echoes = EchoFinder(history, self._recorder.reel)
+        self._min_s = min_s - SAMPLING_S
+        self._serials = count(1)
+        self._over: list[Echo] = []
+        self._reported_s = -inf  # reruns do not overlap
+        self._explained: list[Span] = []
+        self._stills: deque[Pictures] = deque(maxlen=12)
+
+    def push(self, batch: Batch, epoch_s: float, explained: list[Span]) -> list[RerunEvent]:
+        """`epoch_s` is the feed's zero on the shared clock; `explained` is the matcher's."""
+        # The matcher forgets an airing long before a simulcast that it lay in has ended.
+        since_s = self.on_air.start_s if self.on_air else inf
+        at_start = [span for span in self._explained if span[0] < since_s < span[1] + 1 < inf]
+        self._explained = list({*explained, *at_start[:1]})
+        if len(batch.pictures):
+            self._stills.append(batch.pictures[batch.pictures.times == batch.pictures.times[0]])
+        self._over += self._echoes.push(self._recorder.push(batch, epoch_s), last=False)
+        events = self._report(self._recorder.reel.end_s)
+        self.sealed = self._recorder.seal(last=False)
+        return events
+
+    def flush(self) -> list[RerunEvent]:
+        """Close what is open and seal the reel: no more pictures will come."""
+        self._over += self._echoes.push([], last=True)
+        events = self._report(inf)
+        self.sealed = self._recorder.seal(last=True)
+        return events
+
+    def _report(self, now_s: float) -> list[RerunEvent]:
+        events = []
+        echoes = list(filter(self._may_be_reported, self._echoes.running + self._over))
+        while (ready := list(filter(self._own_span, echoes))) or self.on_air:
+            if self.on_air is None:
+                first = min(ready, key=self._span)
+                echo = self._best(ready, self._span(first)[0]) or first
+                self.on_air = self._rerun(echo, next(self._serials), self._thumbnail(echo))
+                opened = replace(self.on_air, end_s=None, source_end_s=None)
+                events.append(RerunEvent("start", opened))
+            current = self.on_air
+            if (best := self._best(ready, current.start_s)) is not None:
+                current = self.on_air = self._rerun(best, current.serial, current.thumbnail)
+            end_s = current.end_s or current.start_s
+            if best in self._echoes.running or now_s < end_s + LINGER_S:
+                break
+            events.append(RerunEvent("end", current))
+            self.on_air, self._reported_s = None, end_s
+        self._over = [echo for echo in self._over if echo.stretch.end_s > now_s - 3 * LINGER_S]
+        return events
+
+    def _may_be_reported(self, echo: Echo) -> bool:
+        stretch = echo.stretch
+        # What follows its own source at once may be a spot twice in a row, or become a loop.
+        follows_itself = echo.source is echo.reel and echo.delay_s < MAX_LOOP_S
+        undecided = follows_itself and echo in self._echoes.running
+        looped = echo.source.in_loop(stretch.reference_start_s, stretch.reference_end_s)
+        return echo.proven and not (undecided or echo.is_loop or looped)
+
+    def _best(self, echoes: list[Echo], start_s: float) -> Echo | None:
+        """Of those that reach back to a time, the one that goes on longest; then the earliest."""
+        reaching = [echo for echo in echoes if self._span(echo)[0] < start_s + 0.7]
+        end_s = max((echo.stretch.end_s for echo in reaching), default=0)
+        longest = [echo for echo in reaching if echo.stretch.end_s > end_s - 0.7]
+        return max(
+            longest, key=lambda e: (not e.over, round(e.delay_s), -e.stretch.residual), default=None
+        )
+
+    def _own_span(self, echo: Echo) -> Span | None:
+        """Without what is already reported or a reference explains, if enough is left."""
+        span = max(echo.stretch.start_s, self._reported_s), echo.stretch.end_s
+        parts = [part for part in uncovered(span, self._explained) if part[1] - part[0] > 1]
+        if not any(end_s - start_s >= self._min_s for start_s, end_s in parts):
+            return None
+        return parts[0][0], parts[-1][1]
+
+    def _span(self, echo: Echo) -> Span:
+        return self._own_span(echo) or echo.stretch.span
+
+    def _thumbnail(self, echo: Echo) -> bytes | None:
+        stills = Pictures.join(list(self._stills)).between(*self._span(echo))
+        if not len(stills):
+            return None
+        boldest = int(stills.luma.std(axis=(1, 2)).argmax())
+        pixels = images.to_rgb(stills[boldest : boldest + 1], self._recorder.view, *THUMBNAIL_SIZE)
+        return images.to_webp(pixels, THUMBNAIL_QUALITY)
+
+    def _rerun(self, echo: Echo, serial: int, thumbnail: bytes | None) -> Rerun:
+        stretch, (start_s, end_s) = echo.stretch, self._span(echo)
+        source_start_s = stretch.reference_start_s + (start_s - stretch.start_s) * echo.line.speed
+        source_end_s = stretch.reference_end_s - (stretch.end_s - end_s) * echo.line.speed
+        cut_at_start = _cuts_at(echo.reel, start_s) and _cuts_at(echo.source, source_start_s)
+        cut_at_end = _cuts_at(echo.reel, end_s) and _cuts_at(echo.source, source_end_s)
+        return Rerun(
+            serial=serial,
+            start_s=round(start_s, 3) + 0.0,
+            end_s=round(end_s, 3),
+            source_feed=echo.source.feed,
+            source_start_s=round(source_start_s, 3) + 0.0,
+            source_end_s=round(source_end_s, 3),
+            source_epoch_s=echo.source.clock(source_start_s) - source_start_s,
+            delay_s=round(echo.delay_s, 3),
+            score=round(max(1 - stretch.residual / 2, 0), 3),
+            on_cuts=(cut_at_start, cut_at_end),
+            thumbnail=thumbnail,
+        )

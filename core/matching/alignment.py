@@ -1,0 +1,192 @@
+"""Following one track along a feed, from the first picture that matches to the last."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from math import inf
+from typing import NamedTuple
+
+import numpy as np
+
+from rerunwatch.core.analysis.pictures import Floats, Span, Times
+from rerunwatch.core.analysis.pieces import PIECE_S
+from rerunwatch.core.analysis.samples import Samples
+from rerunwatch.core.matching.comparison import Line, Track, compare, fit, targets, without_bias
+from rerunwatch.core.matching.stretch import MAX_SILENCE_S, Stretch, extent, measure
+
+SPEEDS = [1.0, 25 / 24, 24 / 25]  # as made, and film's change to and from 25 pictures a second
+MAX_SPEED_CHANGE = 0.1
+MIN_GAIN = 0.15
+MARGIN_S = 1.2  # of pictures kept on either side
+GLANCE_S, LOOK_BACK_S = 3.0, 65.0  # how far back to go at first, and if all of that matches
+WINDOW_S = 70.0  # older pictures are folded into totals
+
+
+class Proposal(NamedTuple):
+    line: Line
+    gain: float  # how well the pictures look alike, on average
+    seed_s: float  # the one that does best
+
+
+def propose(track: Track, samples: Samples, start_s: float, starts: Span) -> Proposal | None:
+    """The line on which a piece that starts at `start_s` best fits, about at these times."""
+    places = range(
+        round((starts[0] - PIECE_S) / track.step_s),
+        round((starts[1] + PIECE_S + 0.2) / track.step_s),
+    )
+    times, seen = samples.times, samples.descriptors
+    pivot_s = float(times[min(int(times.searchsorted(start_s)), len(times) - 1)])
+    line, gain, _ = fit(track, times, seen, pivot_s, places, SPEEDS)
+    if gain < MIN_GAIN:
+        return None
+    numbers = line.numbers(times, track)
+    unfit = (times < pivot_s) | (numbers < 0) | (numbers >= track.count)
+    best = (np.vecdot(seen, targets(track, line, times)) - unfit).argmax()
+    return Proposal(line, gain, float(times[best]))
+
+
+class Alignment:
+    """One track on one line through time. `since` gives the feed's samples from a time on."""
+
+    stretch: Stretch
+
+    def __init__(
+        self,
+        track: Track,
+        proposal: Proposal,
+        since: Callable[[float], Samples],
+        look_back_s: float = LOOK_BACK_S,
+    ) -> None:
+        self.track, self.line = track, proposal.line
+        self.over = False  # no later picture can belong to it
+        self.slack = 0  # how many other offsets fit about as well
+        self.patience_s = 1.0  # of plain mismatch that end it
+        self._seed_s = proposal.seed_s
+        self._past: Stretch | None = None  # what is left of the pictures folded away
+        self._judged_s = -inf
+        self._first = self._last = 0  # the pictures that match, the last included
+        head_s = self.line.origin_s - MARGIN_S
+        for reach_s in (GLANCE_S, look_back_s + 2 * MARGIN_S):
+            self.samples = since(max(head_s, self._seed_s - reach_s))
+            self._judge()
+            ran_out = self._seed_s - reach_s > head_s and self._first < 3
+            if not ran_out or self.stretch.evidence < -0.3 * self.stretch.telling_s:
+                break
+        if self.stretch.length_s > GLANCE_S + PIECE_S or self._is_biased_and_slow():
+            self.refit(1.5)
+
+    @property
+    def matching(self) -> bool:
+        """Whether the newest picture matches."""
+        return self._last == len(self.samples) - 1
+
+    @property
+    def newest_s(self) -> float:
+        return float(self.samples.times[-1])
+
+    def targets(self, times: Times) -> Floats:
+        return targets(self.track, self.line, times)
+
+    def on_line(self, line: Line, time: float) -> bool:
+        return abs(self.line.to_reference(time) - line.to_reference(time)) < 0.2
+
+    def extend(self, samples: Samples, closely: bool) -> None:
+        """Take the feed's next samples. Unless `closely`, a plain match is not weighed at once."""
+        unbroken = self.matching and samples.times[0] - self.newest_s < MAX_SILENCE_S
+        self.samples = Samples.join([self.samples, samples])
+        if self.over:
+            return
+        stretch, place_s = self.stretch, self.line.to_reference(self.newest_s)
+        due = self.newest_s > self._judged_s + min(self._judged_s - stretch.start_s, 10)
+        at_end = place_s > self.track.count * self.track.step_s - 0.1
+        if unbroken and not (closely or due or at_end):
+            worst = 2 - 2 * np.vecdot(samples.descriptors, self.targets(samples.times)).min()
+            if worst < 3 * stretch.residual + 0.01:
+                self.stretch = replace(stretch, end_s=self.newest_s, reference_end_s=place_s)
+                self._last = len(self.samples) - 1
+                return
+        self.refit(1.5 if closely else 0.3)
+        if not self.over and self.matching and self.newest_s - self.samples.times[0] > WINDOW_S:
+            self._fold()
+
+    def absorb(self, samples: Samples) -> None:
+        """Take samples from between those already seen."""
+        samples = samples.between(self.samples.times[0], self.newest_s)
+        if len(samples):
+            joined = Samples.join([self.samples, samples])
+            self.samples = joined[np.unique(joined.times.round(5), return_index=True)[1]]
+            self.refit(0.5)
+
+    def improve(self, samples: Samples) -> bool:
+        """Take other descriptors of the same pictures, if the newest match clearly better."""
+        samples = samples.between(self.samples.times[0], self.newest_s + 1e-4)
+        if not len(samples):
+            return False
+        places = self.samples.times.searchsorted(samples.times - 2e-4)
+        seen, wanted = self.samples.descriptors.copy(), self.targets(samples.times)
+        new, old = (2 - 2 * np.vecdot(each, wanted) for each in (samples.descriptors, seen[places]))
+        if new[-3:].mean() > min(0.8 * old[-3:].mean(), 0.4):
+            return False
+        seen[places[new < old]] = samples.descriptors[new < old]
+        self.samples = Samples(self.samples.times, seen)
+        self.refit(0.3)
+        return True
+
+    def refit(self, reach_s: float) -> None:
+        """Settle offset and speed again from all that has been seen."""
+        track, line, stretch = self.track, self.line, self.stretch
+        start_s = max(stretch.start_s, float(self.samples.times[0]))
+        end_s = self.newest_s if stretch.end_s >= self._judged_s else stretch.end_s
+        near = self.samples.between(start_s - MARGIN_S, end_s + MARGIN_S)
+        if not len(near):
+            near = self.samples
+        pivot_s = float(near.times[len(near) // 2])
+        # A nudge moves the far ends by one picture.
+        nudge = 2 * track.step_s / max(end_s - start_s, 2.0)
+        others = [line.speed + nudge * turns for turns in (0, -1, 1, -2, 2, -4, 4)]
+        speeds = SPEEDS + [speed for speed in others if abs(speed - 1) < MAX_SPEED_CHANGE]
+        place, reach = (round(s / track.step_s) for s in (line.to_reference(pivot_s), reach_s))
+        seen = without_bias(track, line, near) if self._is_biased_and_slow() else near.descriptors
+        places = range(place - reach, place + reach + 1)
+        self.line, _, self.slack = fit(track, near.times, seen, pivot_s, places, speeds)
+        self._judge()
+
+    def residuals(self) -> tuple[Times, Floats]:
+        """The times of the pictures that lie within the track, and their residuals."""
+        times = self.samples.times
+        comparison = compare(self.track, self.line, times, self.samples.descriptors)
+        return times[comparison.inside], comparison.residuals[comparison.inside]
+
+    def leaves_at(self, backward: bool) -> float | None:
+        """How soon past an end the feed shows something else; None if it has not."""
+        outward = self.samples[self._first :: -1] if backward else self.samples[self._last :]
+        changed = outward.descriptors @ outward.descriptors[0] < 0.97
+        if not changed.any():
+            return None
+        return abs(float(outward.times[changed.argmax() - 1] - outward.times[0]))
+
+    def _is_biased_and_slow(self) -> bool:
+        seen = self.samples.descriptors[self._first : self._last + 1]
+        if len(seen) < 5 or not 0.003 < self.stretch.residual < 0.15 or self.track.sparse:
+            return False
+        steps = 2 - 2 * np.vecdot(seen[2:], seen[:-2])
+        return bool(np.count_nonzero(steps < self.stretch.residual) > len(steps) / 2)
+
+    def _judge(self) -> None:
+        track, line, times = self.track, self.line, self.samples.times
+        comparison = compare(track, line, times, self.samples.descriptors)
+        first, self._last, ended = extent(comparison, times, self._seed_s, self.patience_s)
+        self._first = 0 if self._past else first
+        stretch = measure(comparison, times, self._first, self._last, track, line)
+        self.stretch = self._past.then(stretch) if self._past else stretch
+        self._judged_s = self.newest_s
+        self.over = ended or line.to_reference(self.newest_s) > track.count * track.step_s + 0.2
+
+    def _fold(self) -> None:
+        track, line, times = self.track, self.line, self.samples.times
+        kept = int(times.searchsorted(self.newest_s - WINDOW_S / 2))
+        if kept > self._first:
+            comparison = compare(track, line, times, self.samples.descriptors)
+            old = measure(comparison, times, self._first, kept - 1, track, line)
+            self._past = self._past.then(old) if self._past else old
+        self.samples, self._seed_s = self.samples[kept:], self.newest_s
+        self._judge()

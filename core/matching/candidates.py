@@ -1,0 +1,136 @@
+"""Looking up a piece and its neighbour, and ranking the places that they may come from."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from math import isnan
+
+import numpy as np
+
+from rerunwatch.core.airing import Evidence
+from rerunwatch.core.analysis import appearance, motion
+from rerunwatch.core.analysis.pictures import Floats, Span
+from rerunwatch.core.analysis.pieces import Piece
+from rerunwatch.core.analysis.views import View
+from rerunwatch.core.references.library import Library, Reference
+from rerunwatch.core.references.signatures import FEATURE_SCALE
+
+MIN_ENTROPY = 5.0  # one short line of text on a plain slide has more
+SHORTLIST = 192  # pieces
+MIN_COSINE = 0.68
+SAME_PLACE_S = 10.0  # hits in one reference that are aligned in one sweep
+RANKED = 8
+KEPT, TIE = 3, 0.025  # the best few are aligned, and all that tie with the best: its siblings
+NEIGHBOUR_WEIGHT, MAX_NEIGHBOUR_DISTANCE = 0.3, 0.4
+MOTION_WEIGHT, MAX_MOTION_DISTANCE = 0.02, 1.5  # enough to break a tie, never to veto
+
+
+@dataclass(slots=True)
+class Candidate:
+    """A stretch of a reference in which the piece may start, seen in one view."""
+
+    reference: Reference
+    view: View
+    row: int  # the best of its pieces
+    starts: Span
+    distance: float  # of appearance alone
+
+    def takes_in(self, hit: "Candidate") -> bool:
+        """Whether a worse hit in the same reference is the same place, and needs no alignment."""
+        (first_s, last_s), (start_s, _) = self.starts, hit.starts
+        if not first_s - SAME_PLACE_S < start_s < last_s + SAME_PLACE_S:
+            return False
+        if hit.distance > 2 * self.distance + 0.05:
+            return True
+        if hit.view == self.view:
+            self.starts = min(first_s, start_s), max(last_s, start_s)
+        return hit.view == self.view
+
+    def starts_of(self, piece: Piece) -> Span:
+        """Where to align. A slow shot's pieces are alike, so any may have been the one found."""
+        signatures, (first_s, last_s) = self.reference.signatures, self.starts
+        back_s = 60 if piece.opens_shot else SAME_PLACE_S
+        shot_start_s, shot_end_s = (
+            signatures.shot_around(first_s)[0],
+            signatures.shot_around(last_s)[1],
+        )
+        return max(shot_start_s, first_s - back_s), min(shot_end_s, last_s + SAME_PLACE_S)
+
+
+def _roots(piece: Piece | None) -> Floats | None:
+    if piece is None or piece.motion is None:
+        return None
+    return np.sqrt(motion.distributions(piece.motion))
+
+
+class Lookup:
+    """One piece, with the one before it, against the library."""
+
+    def __init__(self, piece: Piece, neighbour: Piece | None, views: Sequence[View]) -> None:
+        self.piece, self._neighbour, self._views = piece, neighbour, views
+
+    def shortlist(self, library: Library) -> list[Candidate]:
+        """By LSI alone, the nearest first."""
+        features = appearance.features(self.piece.maps, self._views)
+        found: list[Candidate] = []
+        of_reference: dict[Reference, list[Candidate]] = {}
+        for cosine, query, reference, row in library.index.query(features, SHORTLIST, MIN_COSINE):
+            start_s = float(reference.signatures.pieces["start_s"][row])
+            hit = Candidate(reference, self._views[query], row, (start_s, start_s), 1 - cosine)
+            siblings = of_reference.setdefault(reference, [])
+            if not any(known.takes_in(hit) for known in siblings):
+                siblings.append(hit)
+                found.append(hit)
+        return found
+
+    def ranked(self, shortlist: list[Candidate]) -> list[Candidate]:
+        """The candidates worth aligning, the likeliest first."""
+        if len(shortlist) < 2:
+            return shortlist
+        tied = [each for each in shortlist if each.distance <= shortlist[0].distance + TIE]
+        contenders = shortlist[: max(RANKED, len(tied))]
+        order = sorted(contenders, key=lambda each: self._rank(self.evidence(each)))
+        return [each for place, each in enumerate(order) if place < KEPT or each in tied]
+
+    @staticmethod
+    def _rank(evidence: Evidence) -> float:
+        pair = evidence.neighbour_appearance_distance
+        pair = evidence.appearance_distance if pair is None else pair
+        moved = [evidence.motion_distance, evidence.neighbour_motion_distance]
+        known = [min(d, MAX_MOTION_DISTANCE) for d in moved if d is not None]
+        return (
+            evidence.appearance_distance
+            + NEIGHBOUR_WEIGHT * min(pair, MAX_NEIGHBOUR_DISTANCE)
+            + MOTION_WEIGHT * (sum(known) / len(known) if known else MAX_MOTION_DISTANCE / 2)
+        )
+
+    def evidence(self, candidate: Candidate) -> Evidence:
+        piece, neighbour, row = (
+            self.piece,
+            self._neighbour if candidate.row else None,
+            candidate.row,
+        )
+        pair = None
+        if neighbour is not None:
+            seen = appearance.features(neighbour.maps, [candidate.view])[0]
+            stored = candidate.reference.signatures.pieces["features"][row - 1]
+            pair = max(1 - float(seen @ stored) / FEATURE_SCALE, 0.0)
+        return Evidence(
+            shot_start_s=piece.start_s,
+            shot_end_s=piece.end_s,
+            entropy=piece.entropy,
+            appearance_distance=max(candidate.distance, 0.0),
+            motion_distance=self._motion_distance(piece, candidate, row),
+            neighbour_start_s=neighbour.start_s if neighbour else None,
+            neighbour_appearance_distance=pair,
+            neighbour_motion_distance=self._motion_distance(neighbour, candidate, row - 1),
+        )
+
+    def _motion_distance(self, piece: Piece | None, candidate: Candidate, row: int) -> float | None:
+        # The motion grid is fixed to the whole picture, so it says nothing of a window in it.
+        if candidate.view != self._views[0] or (roots := _roots(piece)) is None:
+            return None
+        signatures = candidate.reference.signatures
+        start_s, length_s, _ = signatures.pieces[row].item()
+        stored = signatures.motion_roots(signatures.shot_at(start_s + length_s / 2))
+        distance = float(motion.bhattacharyya(roots, stored))
+        return None if isnan(distance) else distance

@@ -1,0 +1,201 @@
+"""One feed's batches in, events out. It never looks ahead."""
+
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
+
+from rerunwatch.core.airing import Airing, Event
+from rerunwatch.core.analysis.batch import Batch
+from rerunwatch.core.analysis.pictures import Pictures, Span
+from rerunwatch.core.analysis.pieces import Piece
+from rerunwatch.core.analysis.samples import Samples
+from rerunwatch.core.matching import belief
+from rerunwatch.core.matching.alignment import MARGIN_S, Proposal, propose
+from rerunwatch.core.matching.candidates import MIN_ENTROPY, Candidate, Lookup
+from rerunwatch.core.matching.recent import DENSE_S, Recent
+from rerunwatch.core.matching.rivals import check_card
+from rerunwatch.core.matching.sighting import Sighting
+from rerunwatch.core.matching.tracker import Tracker
+from rerunwatch.core.matching.viewfinder import Viewfinder, is_standard, refined
+from rerunwatch.core.references.library import Library
+
+MAX_SIGHTINGS = 96
+GOOD_RESIDUAL = 0.03
+BEST_PROPOSALS, TIED_GAIN = 3, 0.1  # those followed, with all that tie with the best
+
+Timer = Callable[[], AbstractContextManager[object]]
+
+
+class Matcher:
+    """Looks up each piece, follows the sightings that come of it, and reports airings."""
+
+    def __init__(self, library: Library, on_lookup: Timer | None = None) -> None:
+        self.wanted: list[Span] = []  # stretches to decode in full before the next batch
+        self._library, self._on_lookup = library, on_lookup or nullcontext
+        self._recent, self._viewfinder = Recent(), Viewfinder()
+        self._tracker = Tracker(self._recent)
+        self._running: list[Sighting] = []
+        self._finished: list[Sighting] = []
+        self._neighbour: Piece | None = None
+        self._now_s = 0.0
+
+    @property
+    def on_air(self) -> list[Airing]:
+        """The airings that have started, as they would be closed now."""
+        return self._tracker.on_air
+
+    @property
+    def explained(self) -> list[Span]:
+        """The recent stretches that references account for, or soon may."""
+        likely = [each for each in self._running + self._finished if each.stretch.evidence > 0]
+        return [each.stretch.span for each in self._tracker.raised + likely]
+
+    def push(self, batch: Batch) -> list[Event]:
+        self._now_s = batch.newest_s
+        self._viewfinder.set_aspect(batch.aspect)
+        if len(batch.reviewed):
+            for sighting in self._running:
+                sighting.absorb(Samples.of(batch.reviewed, sighting.view))
+        if len(batch.pictures):
+            self._recent.push(batch.pictures)
+            for sighting in self._running:
+                self._follow(sighting, batch.pictures)
+            self._running = [each for each in self._running if not self._is_hopeless(each)]
+        for piece in batch.pieces:
+            if piece.entropy >= MIN_ENTROPY and len(self._library):
+                self._look_up(piece)
+            self._neighbour = piece
+        self.wanted = []
+        over = [each for each in self._running if not self._has_more_to_see(each)]
+        return self._report([] if self.wanted else over)  # a review comes at once, and serves all
+
+    def flush(self) -> list[Event]:
+        """Close whatever is open: no more pictures will come."""
+        return self._report(list(self._running))
+
+    def _report(self, over: list[Sighting]) -> list[Event]:
+        for sighting in over:
+            self._running.remove(sighting)
+            if belief.is_airing(sighting):
+                check_card(sighting, self._recent)
+                self._viewfinder.remember(sighting.view)
+        finished = self._finished + over
+        events, self._finished = self._tracker.update(self._running, finished, self._now_s)
+        return events
+
+    def _is_hopeless(self, sighting: Sighting) -> bool:
+        return belief.is_refuted(sighting) and not self._tracker.has_started(sighting)
+
+    def _follow(self, sighting: Sighting, pictures: Pictures) -> None:
+        under_way, was_over = belief.is_under_way(sighting), sighting.over
+        sighting.extend(Samples.of(pictures, sighting.view), closely=not under_way)
+        past_end = sighting.line.to_reference(sighting.newest_s) >= sighting.signatures.duration_s
+        if was_over or past_end or not under_way:
+            return
+        if not sighting.matching and self._tracker.has_started(sighting):
+            # A squeeze-back may begin or end in the middle of an airing.
+            lost = self._recent.since(sighting.stretch.end_s)
+            for view in self._viewfinder.views(pictures[-2:]):
+                if view != sighting.view and sighting.try_view(view, lost):
+                    break
+        self._refine_view(sighting)
+
+    def _refine_view(self, sighting: Sighting) -> None:
+        stretch = sighting.stretch
+        if is_standard(sighting.view) or stretch.residual < 0.005 or stretch.length_s > DENSE_S:
+            return
+        pictures = self._recent.since(stretch.start_s, stretch.end_s)
+        if len(pictures):
+            sample = pictures[:: len(pictures) // 8 + 1]
+            view = refined(sighting.view, sample, sighting.targets(sample.times))
+            sighting.try_view(view, self._recent.since(stretch.start_s - MARGIN_S))
+
+    def _has_more_to_see(self, sighting: Sighting) -> bool:
+        """Ask for the pictures that its ends need. False once it can be judged."""
+        if not sighting.over:
+            still = sighting.signatures.still and belief.may_be_still(sighting)
+            if still or belief.is_under_way(sighting):
+                self._ask_for_review(sighting, ends=1)
+            return True
+        if belief.is_airing(sighting):
+            return self._ask_for_review(sighting, ends=2)
+        waited_s = sighting.newest_s - sighting.stretch.end_s
+        return belief.may_be_still(sighting) and waited_s <= belief.held_s(sighting)
+
+    def _ask_for_review(self, sighting: Sighting, ends: int) -> bool:
+        contender = self._tracker.has_started(sighting) or (sighting.over and sighting.complete)
+        if not contender and self._tracker.explains(sighting):
+            return False
+        asked = False
+        for end, span in enumerate(sighting.doubts()[:ends]):
+            if span and end not in sighting.reviewed:
+                sighting.reviewed.add(end)
+                asked = True
+                if not any(abs(span[0] - other[0]) < 0.1 for other in self.wanted):
+                    self.wanted.append(span)
+        return asked
+
+    def _look_up(self, piece: Piece) -> None:
+        pictures = self._recent.since(piece.start_s, piece.end_s)
+        if not len(pictures):
+            return
+        followed = [each for each in self._running if self._accounts_for(each, piece)]
+        if sure := [each.view for each in followed if self._tracker.has_started(each)]:
+            views = list(dict.fromkeys([self._viewfinder.own, *sure]))
+        else:
+            views = self._viewfinder.views(pictures)
+        lookup, known = Lookup(piece, self._neighbour, views), {each.reference for each in followed}
+        with self._on_lookup():
+            shortlist = lookup.shortlist(self._library)
+            candidates = lookup.ranked([each for each in shortlist if each.reference not in known])
+        for candidate, proposal in self._best_proposals(candidates, piece):
+            if len(self._running) < MAX_SIGHTINGS:
+                self._take_up(candidate, proposal, lookup)
+
+    @staticmethod
+    def _accounts_for(sighting: Sighting, piece: Piece) -> bool:
+        stretch = sighting.stretch
+        return (
+            stretch.start_s < piece.start_s + 0.4
+            and stretch.end_s > piece.end_s - 0.4
+            and stretch.residual < GOOD_RESIDUAL
+            and belief.is_under_way(sighting)
+        )
+
+    def _best_proposals(
+        self, candidates: list[Candidate], piece: Piece
+    ) -> list[tuple[Candidate, Proposal]]:
+        if not candidates:
+            return []
+        pictures = self._recent.since(piece.start_s - 0.5)
+        samples = {view: Samples.of(pictures, view) for view in {each.view for each in candidates}}
+        proposed = []
+        for each in candidates:
+            starts = each.starts_of(piece)
+            if proposal := propose(
+                each.reference.signatures, samples[each.view], piece.start_s, starts
+            ):
+                proposed.append((each, proposal))
+        proposed.sort(key=lambda pair: -pair[1].gain)
+        tied = [pair for pair in proposed if pair[1].gain > proposed[0][1].gain - TIED_GAIN]
+        return proposed[: max(BEST_PROPOSALS, len(tied))]
+
+    def _take_up(self, candidate: Candidate, proposal: Proposal, lookup: Lookup) -> None:
+        reference, view = candidate.reference, candidate.view
+        for known in self._running:
+            if (
+                known.reference is reference
+                and not known.over
+                and known.on_line(proposal.line, proposal.seed_s)
+            ):
+                if known.view != view:
+                    known.try_view(view, self._recent.since(known.stretch.start_s - MARGIN_S))
+                return
+        sighting = Sighting(
+            reference, view, proposal, lambda time: Samples.of(self._recent.since(time), view)
+        )
+        if sighting.stretch.length_s < 0.3 or (sighting.over and not belief.is_airing(sighting)):
+            return
+        self._refine_view(sighting)
+        if not belief.is_refuted(sighting):
+            sighting.found_by = lookup.evidence(candidate)
+            self._running.append(sighting)

@@ -1,0 +1,75 @@
+"""An alignment with a reference, seen in one view."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+from rerunwatch.core.airing import Evidence
+from rerunwatch.core.analysis.pictures import Pictures, Span
+from rerunwatch.core.analysis.samples import Samples
+from rerunwatch.core.analysis.views import View
+from rerunwatch.core.matching.alignment import LOOK_BACK_S, Alignment, Proposal
+from rerunwatch.core.references.library import Reference
+
+COMPLETE_SLACK_S = 0.5
+
+
+class Sighting(Alignment):
+    """It becomes an airing if it is believed, and no rival explains its pictures better."""
+
+    found_by: Evidence
+
+    def __init__(
+        self,
+        reference: Reference,
+        view: View,
+        proposal: Proposal,
+        since: Callable[[float], Samples],
+        look_back_s: float = LOOK_BACK_S,
+    ) -> None:
+        self.reference, self.signatures, self.view = reference, reference.signatures, view
+        self.reviewed: set[int] = set()  # its ends, 0 and 1, whose pictures have been asked for
+        super().__init__(reference.signatures, proposal, since, look_back_s)
+
+    @property
+    def absent_s(self) -> float:
+        """How much of the reference did not air. Its black ends do not count."""
+        stretch, (lit_start_s, lit_end_s) = self.stretch, self.signatures.lit
+        lost_head_s = max(stretch.reference_start_s - lit_start_s, 0)
+        return lost_head_s + stretch.missing_s + max(lit_end_s - stretch.reference_end_s, 0)
+
+    @property
+    def complete(self) -> bool:
+        return self.absent_s <= COMPLETE_SLACK_S
+
+    @property
+    def from_head(self) -> bool:
+        return self.stretch.reference_start_s <= self.signatures.lit[0] + COMPLETE_SLACK_S
+
+    def try_view(self, view: View, pictures: Pictures) -> bool:
+        """Switch to a view in which the newest pictures match clearly better."""
+        if better := self.improve(Samples.of(pictures, view)):
+            self.view = view
+        return better
+
+    def doubts(self) -> tuple[Span | None, Span | None]:
+        """Around each end that skipped pictures leave in doubt, the stretch to look at."""
+        stretch, signatures = self.stretch, self.signatures
+        free_start = stretch.reference_start_s > signatures.step_s / 2
+        free_end = stretch.reference_end_s < signatures.duration_s - signatures.step_s
+        return (
+            self._around(stretch.start_s) if free_start or signatures.still else None,
+            self._around(stretch.end_s) if free_end or self.slack else None,
+        )
+
+    def cut_off(self, reference_s: float) -> None:
+        """Disown the reference from this point on."""
+        stretch = self.stretch
+        reference_s = min(max(reference_s, stretch.reference_start_s), stretch.reference_end_s)
+        end_s = self.line.to_feed(reference_s)
+        self.stretch = replace(stretch, end_s=end_s, reference_end_s=reference_s)
+
+    def _around(self, time: float) -> Span:
+        times = self.samples.times
+        after = int(times.searchsorted(time - 1e-3))
+        first, last = times[[max(after - 1, 0), min(after + 1, len(times) - 1)]].tolist()
+        return max(first, time - 1), min(max(last, time + 0.4), time + 1)

@@ -1,0 +1,205 @@
+"""Turning sightings into airings: one `start`, then one `end` or `withdrawn`."""
+
+from dataclasses import dataclass
+from itertools import count
+
+from rerunwatch.core.airing import Airing, Event
+from rerunwatch.core.matching import belief
+from rerunwatch.core.matching.recent import Recent
+from rerunwatch.core.matching.rivals import preference, same_stretch, shared_s, unexplained_s
+from rerunwatch.core.matching.sighting import Sighting
+
+OWN_S = 1.0  # what a sighting must explain alone to be an airing beside another
+REMEMBERED_S = 90.0
+
+
+@dataclass(slots=True)
+class _Started:
+    serial: int
+    sighting: Sighting
+    alternatives: set[str]
+    detected_s: float
+
+
+def _merit(sighting: Sighting) -> tuple[bool, int, float]:
+    stretch = sighting.stretch
+    shown = round(2 * (stretch.length_s - stretch.missing_s))
+    return sighting.complete, shown, -stretch.residual
+
+
+def _is_the_same(one: Sighting, other: Sighting) -> bool:
+    same_name = one.reference.name == other.reference.name
+    return same_name and shared_s(one, other) > one.stretch.length_s / 3
+
+
+class Tracker:
+    """Sees every sighting of one feed after each batch."""
+
+    def __init__(self, recent: Recent) -> None:
+        self._recent = recent
+        self._serials = count(1)
+        self._started: list[_Started] = []
+        self._reported: list[Sighting] = []
+
+    @property
+    def on_air(self) -> list[Airing]:
+        return [self._airing(started, started.sighting, ended=True) for started in self._started]
+
+    @property
+    def raised(self) -> list[Sighting]:
+        """Those on air, and those reported lately."""
+        return [*self._reported, *(started.sighting for started in self._started)]
+
+    def has_started(self, sighting: Sighting) -> bool:
+        return any(started.sighting is sighting for started in self._started)
+
+    def explains(self, sighting: Sighting) -> bool:
+        """Whether airings already raised account for nearly all of a sighting."""
+        others = [other for other in self.raised if other is not sighting]
+        return unexplained_s(sighting, others) < min(OWN_S, sighting.stretch.length_s / 2)
+
+    def update(
+        self, running: list[Sighting], finished: list[Sighting], now_s: float
+    ) -> tuple[list[Event], list[Sighting]]:
+        """The events that are due, and those of the finished sightings that must wait."""
+        waiting = [each for each in finished if any(self._awaits(each, other) for other in running)]
+        waiting += [
+            each
+            for each in finished
+            if each not in waiting and any(same_stretch(each, other) for other in waiting)
+        ]
+        settled = [each for each in finished if each not in waiting]
+        events = self._settle(settled, running + waiting, now_s) if settled else []
+        self._reported = [a for a in self._reported if a.stretch.end_s > now_s - REMEMBERED_S]
+        return events + self._start(running, now_s), waiting
+
+    @staticmethod
+    def _awaits(sighting: Sighting, other: Sighting) -> bool:
+        """Whether a rival may yet end at the same place."""
+        overlaps = shared_s(sighting, other) > min(OWN_S, sighting.stretch.length_s / 2)
+        return overlaps and other.stretch.end_s < sighting.stretch.end_s + OWN_S
+
+    def _start(self, running: list[Sighting], now_s: float) -> list[Event]:
+        events = []
+        ready = [
+            a for a in running if a.matching and not self.has_started(a) and belief.is_under_way(a)
+        ]
+        for sighting in sorted(ready, key=lambda a: (a.from_head, *_merit(a)[1:]), reverse=True):
+            if self.explains(sighting):
+                continue
+            outrun = [
+                started
+                for started in self._started
+                if not started.sighting.complete and self._may_inherit(started, sighting)
+            ]
+            if outrun:
+                outrun[0].sighting = sighting
+                continue
+            alike = [
+                other
+                for other in running
+                if unexplained_s(sighting, [other]) < OWN_S and other.stretch.evidence > 0
+            ]
+            started = self._open(sighting, {other.reference.name for other in alike}, now_s)
+            events.append(Event("start", self._airing(started, sighting, ended=False)))
+        return events
+
+    def _open(self, sighting: Sighting, alternatives: set[str], now_s: float) -> _Started:
+        started = _Started(next(self._serials), sighting, alternatives, now_s)
+        self._started.append(started)
+        return started
+
+    def _settle(self, settled: list[Sighting], open_: list[Sighting], now_s: float) -> list[Event]:
+        believed = sorted(filter(belief.is_airing, settled), key=_merit, reverse=True)
+        going_on = [other for other in open_ if other.stretch.evidence > 0]
+        events = []
+        winners = []
+        while believed:
+            winner, tied, believed = self._best_of(believed)
+            if not self._silenced(winner, going_on):
+                self._reported.append(winner)
+                winners.append((winner, tied))
+        for winner, tied in sorted(winners, key=lambda pair: pair[0].stretch.start_s):
+            events += self._end(winner, tied, settled, now_s)
+        for started in [each for each in self._started if each.sighting in settled]:
+            heirs = [other for other in open_ if self._may_inherit(started, other)]
+            if heirs := [heir for heir in heirs if not self.has_started(heir)]:
+                started.sighting = max(heirs, key=_merit)
+            else:
+                self._started.remove(started)
+                events.insert(0, Event("withdrawn", self._airing(started, started.sighting, True)))
+        return events
+
+    def _best_of(self, believed: list[Sighting]) -> tuple[Sighting, set[str], list[Sighting]]:
+        """The best for the first one's stretch, the names that tie with it, and the rest."""
+        best = believed[0]
+        rivals = [a for a in believed if a.complete == best.complete and same_stretch(a, best)]
+        for rival in rivals[1:]:
+            if preference(best, rival, self._recent) < 0:
+                best = rival
+        tied = {
+            a.reference.name for a in rivals if a is best or preference(best, a, self._recent) <= 0
+        }
+        return best, tied, [each for each in believed if each not in rivals]
+
+    def _silenced(self, sighting: Sighting, going_on: list[Sighting]) -> bool:
+        stretch = sighting.stretch
+        if any(_is_the_same(sighting, other) for other in self._reported):
+            return True
+        if not sighting.complete:
+            longer = [other for other in going_on if other.stretch.length_s > stretch.length_s]
+            left_s = unexplained_s(sighting, self._reported + longer)
+            return left_s < stretch.length_s - OWN_S / 2 and left_s < belief.MIN_PARTIAL_S
+        # A complete one inside a longer reference is an airing too.
+        return any(other.complete and same_stretch(sighting, other) for other in self._reported)
+
+    @staticmethod
+    def _may_inherit(started: _Started, heir: Sighting) -> bool:
+        first = started.sighting
+        return (
+            heir.reference.name in started.alternatives
+            and shared_s(first, heir) >= min(first.stretch.length_s, heir.stretch.length_s) / 2
+        )
+
+    def _end(
+        self, winner: Sighting, tied: set[str], settled: list[Sighting], now_s: float
+    ) -> list[Event]:
+        events = []
+        own = [each for each in self._started if each.sighting is winner]
+        inherited = [
+            each
+            for each in self._started
+            if each.sighting in settled
+            and each.sighting not in self._reported
+            and self._may_inherit(each, winner)
+        ]
+        if own or inherited:
+            started = (own or inherited)[0]
+        else:
+            started = self._open(winner, tied, now_s)
+            events.append(Event("start", self._airing(started, winner, ended=False)))
+        self._started.remove(started)
+        started.alternatives = tied
+        return [*events, Event("end", self._airing(started, winner, ended=True))]
+
+    @staticmethod
+    def _airing(started: _Started, sighting: Sighting, ended: bool) -> Airing:
+        stretch, reference = sighting.stretch, sighting.reference
+        spanned_s = stretch.reference_end_s - stretch.reference_start_s
+        shown_s = max(spanned_s - stretch.missing_s, 0)
+        return Airing(
+            serial=started.serial,
+            reference=reference.name,
+            version=reference.version,
+            start_s=round(stretch.start_s, 3) + 0.0,
+            end_s=round(stretch.end_s, 3) if ended else None,
+            detected_s=round(started.detected_s, 3),
+            reference_start_s=round(stretch.reference_start_s, 3) + 0.0,
+            reference_end_s=round(stretch.reference_end_s, 3) if ended else None,
+            coverage=round(shown_s / max(shown_s + sighting.absent_s, 1e-6), 3),
+            complete=ended and sighting.complete,
+            score=round(max(1 - stretch.residual / 2, 0), 3),
+            speed=round(spanned_s / stretch.length_s if stretch.length_s > 0 else 1.0, 3),
+            alternatives=tuple(sorted(started.alternatives - {reference.name})),
+            evidence=sighting.found_by,
+        )

@@ -1,0 +1,73 @@
+"""The views worth trying on a feed at the moment."""
+
+from collections import deque
+
+import numpy as np
+
+from rerunwatch.core.analysis.descriptors import describe
+from rerunwatch.core.analysis.pictures import BLACK, HEIGHT, WIDTH, Floats, Pictures
+from rerunwatch.core.analysis.views import (
+    CENTRE_CUT,
+    FULL,
+    LETTERBOX,
+    LETTERBOX_14_9,
+    WINDOWBOX,
+    View,
+    own_view,
+)
+from rerunwatch.core.matching.windows import find_windows
+
+_STANDARD = {FULL, CENTRE_CUT, LETTERBOX, LETTERBOX_14_9, WINDOWBOX}
+_DARK = BLACK + 14
+
+
+def is_standard(view: View) -> bool:
+    """Whether the view is exact, as one that was found from edges is not."""
+    return view in _STANDARD or view.mirrored() in _STANDARD
+
+
+def _dark(bar: np.ndarray) -> bool:
+    return bool(np.count_nonzero(bar < _DARK) > 0.7 * bar.size)  # a logo may sit in it
+
+
+class Viewfinder:
+    """Standard views whatever the stream's flags say, windows in sight, and recent successes."""
+
+    def __init__(self) -> None:
+        self.own = FULL
+        self._proven: deque[View] = deque(maxlen=2)
+
+    def set_aspect(self, aspect: float) -> None:
+        self.own = own_view(aspect)
+
+    def views(self, pictures: Pictures) -> list[View]:
+        luma = pictures.luma[[0, -1]]
+        views = [self.own, self.own.mirrored(), FULL, CENTRE_CUT, *self._proven]
+        if _dark(luma[:, : HEIGHT // 16]):
+            views.append(LETTERBOX_14_9)
+            if _dark(luma[:, HEIGHT // 16 : HEIGHT // 9]):
+                views += [LETTERBOX, WINDOWBOX] if _dark(luma[:, :, : WIDTH // 9]) else [LETTERBOX]
+        for window in find_windows(luma):
+            if not any(near(window, view) for view in views):
+                views.append(window)
+        return list(dict.fromkeys(views))
+
+    def remember(self, view: View) -> None:
+        """A window that has carried an airing may carry the next, even with its edges dark."""
+        if not is_standard(view) and not any(near(view, known) for known in self._proven):
+            self._proven.append(view)
+
+
+def near(view: View, other: View) -> bool:
+    return max(abs(a - b) for a, b in zip(view, other, strict=True)) < 0.012
+
+
+def refined(view: View, pictures: Pictures, targets: Floats) -> View:
+    """One Gauss-Newton step towards the view in which the pictures match their targets."""
+    nudge = 0.01 * abs(view.width)
+    nudged = [View(*(np.array(view) + row).tolist()) for row in nudge * np.eye(4)]
+    here, *moved = (describe(pictures, each).ravel() for each in (view, *nudged))
+    slopes = np.array(moved) - here
+    normal = slopes @ slopes.T + 1e-4 * len(pictures) * np.eye(4)
+    step = np.clip(np.linalg.solve(normal, slopes @ (targets.ravel() - here)), -4, 4)
+    return View(*(np.array(view) + nudge * step).tolist())

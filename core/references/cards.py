@@ -1,0 +1,96 @@
+"""Comparing end cards closely, where a price or a line of text is all that differs."""
+
+from collections.abc import Iterator
+from functools import cache
+from itertools import product
+
+import numpy as np
+
+from rerunwatch.core.analysis.pictures import HEIGHT, WIDTH, Floats, Mask
+from rerunwatch.core.analysis.views import CENTRE
+
+PATCH = 6  # pixels along the side of the squares that are compared
+TEXT_CONTRAST = 9.0  # luma levels of fine detail; lettering has more, and coding never removes it
+OTHER = 0.6  # a patch that correlates less shows something else
+BEFORE_S, AFTER_S = 0.7, 0.25  # around the card, over which its lettering stays put
+MIN_DIFFERENCE = 3.0  # luma levels by which two cards must differ in a patch to be told apart
+
+
+def _band(size: int, taps: list[float]) -> Floats:
+    half = len(taps) // 2
+    matrix = sum(tap * np.eye(size, k=place - half) for place, tap in enumerate(taps))
+    return np.asarray(matrix / np.sum(matrix, axis=1, keepdims=True), np.float32)
+
+
+@cache
+def _filters(size: int) -> tuple[Floats, Floats, Floats]:
+    """Slight blur, wide blur, and the means of overlapping patches."""
+    starts = np.arange(0, size - PATCH + 1, PATCH // 2)[:, None]
+    patches = (np.arange(size) >= starts) & (np.arange(size) < starts + PATCH)
+    return _band(size, [1, 4, 1]), _band(size, [1, 2, 3, 4, 3, 2, 1]), (patches / PATCH).astype("f")
+
+
+def _detail(luma: Floats) -> Floats:
+    (slight_y, wide_y, _), (slight_x, wide_x, _) = _filters(HEIGHT), _filters(WIDTH)
+    return slight_y @ luma @ slight_x.T - wide_y @ luma @ wide_x.T
+
+
+def _patches(values: Floats) -> Floats:
+    return _filters(HEIGHT)[2] @ values @ _filters(WIDTH)[2].T
+
+
+def _centre(patches: Floats) -> Floats:
+    top, left = (int(size * (1 - CENTRE) / 2) + 1 for size in patches.shape)
+    return patches[top:-top, left:-left]
+
+
+def _shifts(detail: Floats) -> Iterator[Floats]:
+    """Blanking and overscan move a picture by a pixel or so."""
+    return (np.roll(detail, shift, (0, 1)) for shift in product((0, -1, 1), repeat=2))
+
+
+def lettering(card: Floats, around: list[Floats]) -> Mask:
+    """The central patches with bold detail that stays put in the pictures around the card."""
+    known = _detail(card)
+    energy = _centre(_patches(known * known))
+    moved = np.max([_centre(_patches((_detail(each) - known) ** 2)) for each in around], axis=0)
+    bold: Mask = (energy > TEXT_CONTRAST**2) & (moved < 0.05 * energy)
+    return bold.ravel()
+
+
+def lettering_differs(card: Floats, bold: Mask, seen: list[Floats]) -> bool:
+    """Whether some of the card's lettering is absent from every one of the feed's pictures.
+
+    What a picture adds on a plain part of the card is a channel's overlay, and does not count.
+    """
+    known = _detail(card)
+    energy = _centre(_patches(known * known)).ravel()[bold]
+    best = np.zeros(len(energy), np.float32)
+    for picture in seen:
+        for shifted in _shifts(_detail(picture)):
+            shared, own = (_centre(_patches(shifted * o)).ravel()[bold] for o in (known, shifted))
+            best = np.maximum(best, shared / np.sqrt(energy * (own + 4)))
+            if best.min() > OTHER:
+                return False
+    return bool(seen)
+
+
+def closer(first: Floats, second: Floats, seen: Floats) -> float:
+    """From 1 if the picture shows the first card to -1 for the second; 0 if they are alike."""
+    one, other, detail = _detail(first), _detail(second), _detail(seen)
+    difference = one - other
+    apart = _patches(difference * difference)
+    # Coding noise grows with the detail that it sits on.
+    telling = apart > MIN_DIFFERENCE**2 + 0.04 * _patches(one * one + other * other) / 2
+    if not telling.any():
+        return 0.0
+    telling &= apart > apart[telling].max() / 4
+    errors = []
+    for card in (one, other):
+        least = np.inf
+        for shifted in _shifts(detail):
+            gain = np.sqrt(np.vdot(card, card) / (np.vdot(shifted, shifted) + 1))
+            error = (shifted * np.clip(gain, 0.7, 1.6) - card) ** 2
+            least = min(least, float(_patches(error)[telling].sum()))
+        errors.append(least)
+    return (errors[1] - errors[0]) / (errors[1] + errors[0] + 1e-6)

@@ -1,0 +1,189 @@
+"""A reference as it is stored. docs/storage.md describes the bytes."""
+
+from collections.abc import Mapping, Sequence
+from functools import cached_property, lru_cache
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rerunwatch.core.analysis import images, motion
+from rerunwatch.core.analysis.appearance import FEATURES
+from rerunwatch.core.analysis.descriptors import flatness
+from rerunwatch.core.analysis.pictures import Bytes, Floats, Mask, Span
+from rerunwatch.core.errors import FormatError
+from rerunwatch.core.references.descriptor_codec import CHUNK, decode_chunk, encode_chunk
+from rerunwatch.core.references.packing import deflate, inflate, pack, unpack
+
+HEAD = np.dtype(
+    [
+        ("in_s", "<f8"),  # where the reference starts in its file
+        ("duration_s", "<f8"),
+        ("step_s", "<f8"),  # between the track's descriptors
+        ("count", "<u4"),  # of those
+        ("lit_start_s", "<f8"),  # outside these two, every picture is flat
+        ("lit_end_s", "<f8"),
+        ("card_s", "<f8"),  # where its end card is taken from; NaN without one
+        ("still", "?"),  # nothing in it moves
+        ("sparse", "?"),  # it comes from a feed's history, which keeps few pictures
+    ]
+)
+PIECE = np.dtype([("start_s", "<f4"), ("length_s", "<f2"), ("features", "i1", FEATURES)])
+SHOT = np.dtype([("start_s", "<f4"), ("entropy", "<f2")])
+FEATURE_SCALE = 254  # a feature of a unit vector is seldom above a half
+MOTION_LEVELS = 4  # a share is stored in quarters
+SHOTS_IN_CHUNK = THUMBNAILS_IN_CHUNK = 32
+THUMBNAIL_QUALITY, CARD_QUALITY = 40, 70
+STILL_COSINE = 0.999
+Table = NDArray[Any]
+
+
+class Card(NamedTuple):
+    """A picture from just before a reference's end."""
+
+    time: float
+    luma: Bytes
+    lettering: Mask
+
+    def chunks(self) -> list[bytes]:
+        return [images.to_webp(self.luma, CARD_QUALITY), deflate(self.lettering.tobytes())]
+
+
+def quantise_features(features: Floats) -> NDArray[np.int8]:
+    return np.clip(np.rint(features * FEATURE_SCALE), -127, 127).astype(np.int8)
+
+
+def quantise_motion(counts: Floats | None) -> Bytes:
+    if counts is None:
+        return np.zeros((motion.CELLS, motion.BINS), np.uint8)
+    shares = motion.distributions(counts)
+    # Each cell keeps at least its commonest bin.
+    top = (shares == shares.max(axis=1, keepdims=True)) & (shares > 0)
+    levels: Bytes = np.maximum(np.rint(shares * MOTION_LEVELS), top).astype(np.uint8)
+    return levels
+
+
+def _in_chunks(rows: Any, size: int) -> list[Any]:
+    return [rows[first : first + size] for first in range(0, len(rows), size)]
+
+
+@lru_cache(maxsize=64)
+def _motion_levels(chunk: bytes) -> Bytes:
+    return np.frombuffer(inflate(chunk), np.uint8).reshape(motion.BINS, -1, motion.CELLS)
+
+
+class Signatures:
+    """Named, compressed parts. Only the outline is opened before it is needed."""
+
+    def __init__(self, parts: Mapping[str, bytes]) -> None:
+        self.parts = parts
+        try:
+            self._head, self.pieces, self.shots, self.thumbnail_times = (
+                np.frombuffer(unpack(self._part("outline"), number), kind)
+                for number, kind in enumerate((HEAD, PIECE, SHOT, np.dtype("<f4")))
+            )
+            (head,) = self._head
+        except ValueError as error:
+            raise FormatError("signatures are damaged") from error
+        self.in_s, self.duration_s = float(head["in_s"]), float(head["duration_s"])
+        self.step_s, self.count = float(head["step_s"]), int(head["count"])
+        self.lit = float(head["lit_start_s"]), float(head["lit_end_s"])
+        self.sparse = bool(head["sparse"])
+        self.card_s, self.still = float(head["card_s"]), bool(head["still"])
+
+    def __reduce__(self) -> tuple[type[Self], tuple[dict[str, bytes]]]:
+        return type(self), (dict(self.parts),)
+
+    @classmethod
+    def build(
+        cls,
+        *,
+        in_s: float,
+        duration_s: float,
+        step_s: float,
+        descriptors: Floats,
+        pieces: Table,
+        shots: Table,
+        motion_levels: Sequence[Bytes],
+        thumbnails: Sequence[tuple[float, Bytes]],
+        card: Card | None,
+        sparse: bool = False,
+    ) -> Self:
+        lit = np.flatnonzero(flatness(descriptors) < 0.5)
+        shown = descriptors[lit][
+            flatness(descriptors[lit]) <= 2 * np.median(flatness(descriptors[lit]))
+        ]
+        still = bool((shown @ np.median(shown, axis=0)).min() > STILL_COSINE)
+        lit_s = lit[0] * step_s, min((lit[-1] + 1) * step_s, duration_s)
+        card_s = card.time if card else np.nan
+        head = in_s, duration_s, step_s, len(descriptors), *lit_s, card_s, still, sparse
+        times = np.array([time for time, _ in thumbnails], "<f4")
+        strips = _in_chunks([pixels for _, pixels in thumbnails], THUMBNAILS_IN_CHUNK)
+        chunks = {
+            "outline": [t.tobytes() for t in (np.array([head], HEAD), pieces, shots, times)],
+            "track": [encode_chunk(c) for c in _in_chunks(descriptors, CHUNK)],
+            # Bin by bin, since neighbouring cells move alike.
+            "motion": [
+                deflate(np.array(levels).transpose(2, 0, 1).tobytes())
+                for levels in _in_chunks(motion_levels, SHOTS_IN_CHUNK)
+            ],
+            "thumbnails": [images.to_webp(np.concatenate(s), THUMBNAIL_QUALITY) for s in strips],
+            "card": card.chunks() if card else [b"", deflate(b"")],
+        }
+        return cls({name: pack(part) for name, part in chunks.items()})
+
+    @property
+    def out_s(self) -> float:
+        return self.in_s + self.duration_s
+
+    @property
+    def shot_count(self) -> int:
+        return len(self.shots)
+
+    @cached_property
+    def _shot_starts(self) -> Floats:
+        return np.ascontiguousarray(self.shots["start_s"])
+
+    def shot_at(self, time: float) -> int:
+        return max(int(self._shot_starts.searchsorted(np.float32(time), "right")) - 1, 0)
+
+    def shot_around(self, time: float) -> Span:
+        shot = self.shot_at(time)
+        bounds = [*self._shot_starts[shot : shot + 2].tolist(), self.duration_s]
+        return bounds[0], bounds[1]
+
+    def descriptors(self, first: int, last: int) -> Floats:
+        """The track from number `first` up to, but without, `last`."""
+        numbers = range(first // CHUNK, (last - 1) // CHUNK + 1)
+        chunks = [decode_chunk(unpack(self._part("track"), number)) for number in numbers]
+        joined = chunks[0] if len(chunks) == 1 else np.concatenate(chunks)
+        return joined[first % CHUNK :][: last - first]
+
+    def motion_roots(self, shot: int) -> Floats:
+        """The square roots of a shot's motion distributions; all zero where it has none."""
+        chunk, place = divmod(shot, SHOTS_IN_CHUNK)
+        levels = _motion_levels(unpack(self._part("motion"), chunk))[:, place].T
+        return np.sqrt(motion.distributions(levels.astype(np.float32, order="C")))
+
+    def thumbnail(self, time: float) -> Bytes:
+        """The stored RGB picture nearest to a time, from the same shot where there is one."""
+        times = self.thumbnail_times
+        elsewhere = self._shot_starts.searchsorted(times, "right") - 1 != self.shot_at(time)
+        nearest = int((np.abs(times - time) + 60 * elsewhere).argmin())
+        chunk, place = divmod(nearest, THUMBNAILS_IN_CHUNK)
+        strip = np.asarray(images.from_webp(unpack(self._part("thumbnails"), chunk)))
+        return strip[place * images.THUMBNAIL_HEIGHT :][: images.THUMBNAIL_HEIGHT]
+
+    def card(self) -> Floats:
+        """The luma of the picture at `card_s`, with black at zero."""
+        return np.asarray(images.from_webp(unpack(self._part("card"), 0)), np.float32)[..., 1]
+
+    def lettering(self) -> Mask:
+        """Which of the card's patches hold lettering."""
+        return np.frombuffer(inflate(unpack(self._part("card"), 1)), bool)
+
+    def _part(self, name: str) -> bytes:
+        try:
+            return self.parts[name]
+        except KeyError:
+            raise FormatError(f"signatures lack their {name}") from None

@@ -1,0 +1,1 @@
+"""The papers' query by clip."""

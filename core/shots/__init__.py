@@ -1,0 +1,1 @@
+"""Whole shots with exact boundaries, from a video that is decoded in full."""

@@ -1,0 +1,1 @@
+"""From a URL to video packets on one timeline."""

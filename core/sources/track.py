@@ -1,0 +1,172 @@
+"""One chosen service as it is being read."""
+
+from bisect import bisect_right
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
+from datetime import datetime, timedelta
+from fractions import Fraction
+from functools import partial
+from operator import itemgetter
+
+from av.stream import Discard
+from av.video.stream import VideoStream
+
+from rerunwatch.core.errors import MediaError
+from rerunwatch.core.sources.containers import (
+    Clocking,
+    DisplayOrder,
+    lacks_display_order,
+    learn_format,
+)
+from rerunwatch.core.sources.services import UNDECODABLE, Service
+from rerunwatch.core.sources.timeline import Packet, Timeline
+
+_MAX_DATES = 4096
+_MAX_UNPROVEN = 300  # packets kept of a stream that has not decoded yet
+_WAIT_FOR_FIRST_CHOICE = 125  # packets of a later stream, before an earlier one is passed over
+
+
+class Track:
+    """One entry of `Source(services=...)`.
+
+    `choice` is that entry, or None where none was given. `service` is what it has been found to
+    mean, and is replaced when the stream changes.
+    """
+
+    def __init__(self, choice: str | None) -> None:
+        self.choice = choice
+        self.service = Service()
+        self.number: int | None = None  # of the service, once it has played
+        self.timeline = Timeline()
+        self.failure: MediaError | None = None  # why there is no such service
+        self.stream: VideoStream | None = None
+        self.is_unchanged = False  # whether the next demuxer goes on with the same video
+        self._position = 0  # of `stream` among the candidates
+        # Takes the next packet of any candidate stream, and returns those to deliver.
+        self.take: Callable[[Packet], Iterable[Packet]] = self._audition
+        self._unproven: dict[VideoStream, deque[Packet]] = {}
+        self._rates: dict[VideoStream, Fraction | None] = {}  # of the streams that decode
+        self._clocking = Clocking()
+        self._order: DisplayOrder | None = None
+        self._coming_dates: deque[tuple[int, datetime]] = deque(maxlen=_MAX_DATES)
+        self._dates: deque[tuple[float, datetime]] = deque(maxlen=_MAX_DATES)
+
+    @property
+    def problem(self) -> str | None:
+        """Why no packets are coming for this track, as far as is known now."""
+        if self.failure:
+            return str(self.failure)
+        return self.service.problem or (None if self.stream else UNDECODABLE)
+
+    @property
+    def jumps(self) -> int:
+        """How many jumps of the stream's clock have been closed, up to the newest packet.
+
+        The timeline goes on without a gap there, so a wall clock should be tied to it anew.
+        """
+        return self.timeline.jumps
+
+    def date_of(self, time_s: float) -> datetime | None:
+        """When the picture at `packet.pts * packet.time_base` aired, in UTC, if HLS says so."""
+        if not self._dates:
+            return None
+        # The margin lets a segment's first picture find its own date despite rounding.
+        index = bisect_right(self._dates, time_s + 1e-3, key=itemgetter(0))
+        start_s, date = self._dates[max(0, index - 1)]
+        return date + timedelta(seconds=float(time_s) - start_s)
+
+    # The rest is for Source and Multiplex.
+
+    def assign(self, service: Service) -> None:
+        self.failure = None
+        if self.stream and service.number == self.service.number:
+            service = replace(self.service, name=service.name, problem=service.problem)
+        self.service = service
+
+    def lose(self, failure: MediaError) -> None:
+        self.failure = failure
+
+    def expect_date(self, position: int, date: datetime) -> None:
+        self._coming_dates.append((position, date))
+
+    def begin(self, candidates: Sequence[VideoStream], clocking: Clocking) -> None:
+        """Go on with the first of these streams that decodes."""
+        if self.is_unchanged and self.stream and self._position < len(candidates):
+            self.take = partial(self._carry_on, candidates[self._position])
+            return
+        self.stream, self._order, self._clocking = None, None, clocking
+        self._unproven = {stream: deque(maxlen=_MAX_UNPROVEN) for stream in candidates}
+        self._rates = {}
+        self.take = self._audition
+
+    def flush(self) -> Iterator[Packet]:
+        """Deliver what is still held, at the end of the streams."""
+        if not self.stream and self._rates:
+            yield from self._adopt(next(s for s in self._unproven if s in self._rates))
+        for packet in self._order.flush() if self._order else ():
+            yield from self._dated(self.timeline.place(packet))
+        yield from self._dated(self.timeline.flush())
+        self._coming_dates.clear()
+
+    def _carry_on(self, twin: VideoStream, packet: Packet) -> Iterable[Packet]:
+        """Keep the caller's decoder going when the demuxer was replaced for another track."""
+        if packet.stream is not twin:
+            return ()
+        packet.stream = self.stream
+        return self._dated(self.timeline.place(packet))
+
+    def _audition(self, packet: Packet) -> Iterable[Packet]:
+        stream = packet.stream
+        assert isinstance(stream, VideoStream)
+        waiting = self._unproven[stream]
+        waiting.append(packet)
+        if stream not in self._rates:
+            decodes, rate = learn_format(packet, stream)
+            if not decodes:
+                return ()
+            self._rates[stream] = rate
+        if stream is next(iter(self._unproven)) or len(waiting) >= _WAIT_FOR_FIRST_CHOICE:
+            return self._adopt(stream)
+        return ()
+
+    def _adopt(self, stream: VideoStream) -> Iterator[Packet]:
+        self._position = list(self._unproven).index(stream)
+        waiting = self._unproven.pop(stream)
+        for other in self._unproven:
+            other.discard = Discard.all
+        context, clocking = stream.codec_context, self._clocking
+        self.stream, self.number = stream, self.service.number
+        self.service = replace(
+            self.service, codec=context.name, width=context.width, height=context.height
+        )
+        if self._unproven and self.service.pid is not None:
+            self.service = replace(self.service, pid=stream.id)
+        assert stream.time_base
+        self.timeline.begin(
+            Fraction(stream.time_base),
+            self._rates[stream],
+            longest_gap_s=clocking.longest_gap_s,
+            bits=clocking.bits,
+        )
+        if lacks_display_order(stream):
+            self._order = DisplayOrder(stream, self._rates[stream])
+        is_plain = not (self._unproven or self._order or clocking.dated)
+        self.take = self.timeline.place if is_plain else self._take_slowly
+        self._unproven = {}
+        for packet in waiting:
+            yield from self.take(packet)
+
+    def _take_slowly(self, packet: Packet) -> Iterator[Packet]:
+        if packet.stream is self.stream:  # FFmpeg may still hold some of a stream passed over
+            for ordered in self._order.take(packet) if self._order else (packet,):
+                yield from self._dated(self.timeline.place(ordered))
+
+    def _dated(self, packets: Iterable[Packet]) -> Iterator[Packet]:
+        coming = self._coming_dates
+        for packet in packets:
+            while coming and packet.pos is not None and packet.pos >= coming[0][0]:
+                date = coming.popleft()[1]
+                if not coming or packet.pos < coming[0][0]:
+                    self._dates.append((float((packet.pts or 0) * packet.time_base), date))
+            yield packet
