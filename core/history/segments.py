@@ -59,7 +59,9 @@ class Segment:
             *(round(time, 3) for time in (epoch_s, *span)),
             loop and [round(t, 1) for t in loop],
         ]
-        ticks = np.diff(np.rint((samples.times - round(span[0], 3)) * 1000), prepend=0).astype("<u4")
+        ticks = np.diff(np.rint((samples.times - round(span[0], 3)) * 1000), prepend=0).astype(
+            "<u4"
+        )
         planes = ticks.view(np.uint8).reshape(-1, 4).T
         track = [deflate(planes.tobytes()), encode_chunk(samples.descriptors, _PRECISION)]
         outline = [json.dumps(head, separators=(",", ":")).encode(), pieces.tobytes()]
