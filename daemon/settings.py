@@ -31,6 +31,8 @@ class Settings(msgspec.Struct, frozen=True, forbid_unknown_fields=True, kw_only=
     private_mqtt_port: Annotated[int, msgspec.Meta(ge=0, le=65535)] = 1883
     http: str | None = None
     name: str | None = None
+    timezone: str | None = None
+    day_start: str = "00:00"
     log_level: Literal["debug", "info", "warning", "error"] = "info"
     references: Path | None = None
     channels: Path | None = None

@@ -83,6 +83,31 @@ class Coverage:
                 transaction.zadd(_FILLED + feed, {msgspec.json.encode(span): span[1].timestamp()})
             transaction.execute()
 
+    def filled(self) -> dict[str, list[Span]]:
+        """What recordings have covered of each feed, even of one that was never live."""
+        return {
+            key.decode().removeprefix(_FILLED): [
+                msgspec.json.decode(record, type=Span) for record in self._redis.zrange(key, 0, -1)
+            ]
+            for key in self._redis.scan_iter(_FILLED + "*", 10_000)
+        }
+
+    def unfill(self, before: datetime) -> None:
+        """Forget that recordings covered anything earlier."""
+        with self._redis.pipeline() as transaction:
+            for feed, spans in self.filled().items():
+                for start, end in (span for span in spans if span[0] < before):
+                    transaction.zrem(_FILLED + feed, msgspec.json.encode((start, end)))
+                    if end > before:
+                        rest = msgspec.json.encode((before, end))
+                        transaction.zadd(_FILLED + feed, {rest: end.timestamp()})
+            transaction.execute()
+
+    def closed_spells(self, feed: str) -> list[BlindSpell]:
+        """As they are stored, with nothing filled."""
+        records = self._redis.zrange(_SPELLS + feed, 0, -1)
+        return [msgspec.json.decode(record, type=BlindSpell) for record in records]
+
     def _spells_of(self, checkpoint: Checkpoint, since: float) -> list[BlindSpell]:
         closed = self._redis.zrangebyscore(_SPELLS + checkpoint.feed, since, math.inf)
         spells = [msgspec.json.decode(record, type=BlindSpell) for record in closed]

@@ -79,6 +79,21 @@ class References:
         )
         return stored
 
+    def last_versions(self) -> dict[str, int]:
+        return {id.decode(): int(last) for id, last in self._redis.hgetall(_VERSIONS).items()}
+
+    def skip_versions(self, last_versions: Mapping[str, int]) -> None:
+        """Number each id's next version above this, as an import does to keep its numbers."""
+
+        def write(transaction: Any) -> None:
+            used = self.last_versions()
+            transaction.multi()
+            for id, last in last_versions.items():
+                if last > used.get(id, 0):
+                    transaction.hset(_VERSIONS, id, last)
+
+        self._redis.transaction(write, _VERSIONS)
+
     def remove(self, ids: Sequence[str]) -> list[str]:
         """Remove all of these references or, if some are unknown, none. Returns the unknown."""
 

@@ -14,6 +14,7 @@ from rerunwatch.daemon.broker import Broker
 from rerunwatch.daemon.errors import UserError
 from rerunwatch.daemon.feed_list import FeedSettings
 from rerunwatch.daemon.names import is_url
+from rerunwatch.daemon.notify import Notifier
 from rerunwatch.daemon.servers.private import LOOPBACK, PrivateMosquitto
 from rerunwatch.daemon.servers.shared import SharedServer
 from rerunwatch.daemon.settings import Settings
@@ -47,6 +48,7 @@ def watch(load: Callable[[], Settings]) -> bool:
     """Run until told to stop, or until every source has ended. Returns whether all went well."""
     signal.signal(signal.SIGHUP, signal.SIG_IGN)  # until the daemon is ready to reload
     allow_many_files()
+    systemd = Notifier()
     with contextlib.ExitStack() as stack:
         daemon = open_daemon(load, stack)
 
@@ -55,7 +57,7 @@ def watch(load: Callable[[], Settings]) -> bool:
             for number in (signal.SIGINT, signal.SIGTERM):
                 loop.add_signal_handler(number, daemon.stop)
             loop.add_signal_handler(signal.SIGHUP, daemon.reload)
-            return await daemon.run()
+            return await daemon.run(systemd)
 
         return asyncio.run(run())
 
@@ -94,6 +96,7 @@ class Daemon:
         self._tasks: set[asyncio.Task[None]] = set()
         self._failure: BaseException | None = None
         self._stopping, self._reloading = asyncio.Event(), asyncio.Event()
+        self._loaded = asyncio.Event()  # unlike `started`, this waits for no folder of videos
         self.started = asyncio.Event()
 
     def broker(self) -> Broker:
@@ -107,7 +110,7 @@ class Daemon:
     def reload(self) -> None:
         self._reloading.set()
 
-    async def run(self) -> bool:
+    async def run(self, systemd: Notifier | None = None) -> bool:
         context = self._context
         try:
             async with serve_http(context.settings.http, context.metrics, self._problems) as url:
@@ -115,6 +118,8 @@ class Daemon:
                 self._spawn(self._revive_servers())
                 publishing = self._spawn(self._publisher.run())
                 steering = self._spawn(self._steer(url))
+                if systemd:
+                    self._spawn(self._report_to(systemd))
                 await self._stopping.wait()
                 steering.cancel()
                 await asyncio.wait([steering])
@@ -160,6 +165,7 @@ class Daemon:
         self._spawn(matching.run())
         await self._lineup.recover(self._feeds)
         self._follow_folder()
+        self._loaded.set()
         # A live feed cannot wait for a long folder, but with nothing to look for it loses nothing.
         has_files = any(not is_url(feed.url) for feed in self._feeds)
         if self._folder and (has_files or not len(matching.catalogue.library)):
@@ -172,6 +178,14 @@ class Daemon:
         while await self._reloading.wait():
             self._reloading.clear()
             await self._reload()
+
+    async def _report_to(self, systemd: Notifier) -> None:
+        # The watchdog waits on the matching thread, and on no feed or server: those may be away.
+        self._spawn(systemd.keep_alive(lambda: self._context.matching.do(lambda: None)))
+        await self._loaded.wait()
+        systemd.send("READY=1")
+        await self._stopping.wait()
+        systemd.send("STOPPING=1")
 
     async def _greet_broker(self) -> None:
         """A broker that has never answered is a mistake; one that has is waited for."""
