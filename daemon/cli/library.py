@@ -2,7 +2,7 @@
 
 import math
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -37,6 +37,7 @@ def add(
     import msgspec
 
     from rerunwatch.daemon import indexing
+    from rerunwatch.daemon.store.airings import Airings
     from rerunwatch.daemon.store.references import References
 
     if not 0 <= (in_s or 0) < (math.inf if out_s is None else out_s):
@@ -44,9 +45,9 @@ def add(
     files, problems = _expand(paths)
     if id is not None and len(files) > 1:
         raise UserError(f"--id names one reference, but {len(files)} files were given")
-    tags = tuple(dict.fromkeys(filter(None, map(clean_text, tag)))) if tag else None
+    tags = _tags(tag) if tag else None
 
-    def add_all(references: References) -> Iterator[dict[str, Any]]:
+    def add_all(references: References, log: Airings) -> Iterator[dict[str, Any]]:
         for number, path in enumerate(files, 1):
             try:
                 name = indexing.default_id(path) if id is None else clean_name(id, "--id")
@@ -63,6 +64,8 @@ def add(
                 with progress_bar(f"{number}/{len(files)} {path.name}", json=False) as progress:
                     prepared = indexing.prepare(request, old, progress)
                 outcome, new = indexing.commit(references, prepared, old)
+                if title or tag:
+                    log.relabel(new)
             except UserError as error:
                 problems.append(str(error))
                 complain(error)
@@ -73,7 +76,7 @@ def add(
         complain(problem)
     if files:
         with opened_store(flags) as store:
-            rows = add_all(References(store))
+            rows = add_all(References(store), Airings(store))
             if json:
                 print_rows(rows, {}, json=True, empty="")
             for row in rows:
@@ -83,6 +86,10 @@ def add(
                 )
     if problems:
         sys.exit(1)
+
+
+def _tags(typed: Iterable[str]) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(filter(None, map(clean_text, typed))))
 
 
 def _expand(paths: Sequence[Path]) -> tuple[list[Path], list[str]]:
@@ -129,6 +136,39 @@ def list_references(json: bool, **flags: Any) -> None:
         json=json,
         empty="The library is empty. Add videos with `rerunwatch add PATH`.",
     )
+
+
+@click.command()
+@click.argument("ids", nargs=-1, required=True, metavar="ID...")
+@click.option("--title", help="The new title; '' goes back to the id.")
+@click.option("--tag", multiple=True, help="Add this tag. May be repeated.")
+@click.option("--untag", multiple=True, metavar="TAG", help="Take this tag off. Likewise.")
+@store_options
+def edit(
+    ids: Sequence[str], title: str | None, tag: Sequence[str], untag: Sequence[str], **flags: Any
+) -> None:
+    """Change references' titles and tags, in their past airings too."""
+    from msgspec.structs import replace
+
+    from rerunwatch.daemon.store.airings import Airings
+    from rerunwatch.daemon.store.references import References
+
+    if title is None and not tag and not untag:
+        raise UserError("say what to change: --title, --tag or --untag")
+    ids, unwanted = list(dict.fromkeys(map(clean_text, ids))), {t.casefold() for t in _tags(untag)}
+    with opened_store(flags) as store:
+        references = References(store)
+        found = {id: reference for id in ids if (reference := references.get(id))}
+        if unknown := [id for id in ids if id not in found]:
+            raise UserError(f"no reference is called {', '.join(map(repr, unknown))}")
+        for id, old in found.items():
+            tags = _tags([*(t for t in old.tags if t.casefold() not in unwanted), *tag])
+            named = old.title if title is None else clean_text(title) or id
+            new = references.put(replace(old, title=named, tags=tags), None)
+            if new is None:
+                raise UserError(f"the reference {id!r} changed meanwhile; try again")
+            Airings(store).relabel(new)
+            print(f"{id}: {new.title} [{', '.join(new.tags)}]")
 
 
 @click.command()

@@ -8,6 +8,8 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from rerunwatch.daemon.times import Days, use_zone
+
 if TYPE_CHECKING:
     from rerunwatch.daemon.store.connection import Store
 
@@ -32,10 +34,21 @@ store_options = _together(
     click.option("--data-dir", metavar="DIR", help="Where the private servers keep their data."),
     click.option("--redis-url", metavar="URL", help="A Redis of your own."),
 )
-period_options = _together(
-    click.option("--feed", metavar="NAME", help="Only this feed."),
+calendar_options = _together(
+    click.option("--timezone", metavar="ZONE", help="Such as Europe/Paris, if not the system's."),
+    click.option("--day-start", metavar="HH:MM", help="When the broadcast day starts."),
+)
+time_options = _together(
     click.option("--since", metavar="TIME", help="From then: 2027-01-02 18:00, 2h, yesterday."),
     click.option("--until", metavar="TIME", help="Up to then."),
+)
+period_options = _together(
+    click.option("--feed", metavar="NAME", help="Only this feed."), time_options
+)
+format_options = _together(
+    json_option,
+    click.option("--csv", is_flag=True, help="Print CSV for a spreadsheet."),
+    click.option("--decimal-comma", is_flag=True, help="The same with 1,5 and semicolons."),
 )
 
 
@@ -50,9 +63,22 @@ def importing() -> Iterator[None]:
         gc.enable()
 
 
-def opened_store(flags: dict[str, Any]) -> contextlib.AbstractContextManager["Store"]:
+@contextlib.contextmanager
+def opened_log(flags: dict[str, Any]) -> Iterator[tuple["Store", Days]]:
+    """From here on, local time is the settings' zone: read the times that users typed inside."""
     with importing():
         from rerunwatch.daemon.settings import load_settings
         from rerunwatch.daemon.store.connection import open_store
 
-    return open_store(load_settings(**flags))
+    settings = load_settings(**flags)
+    if settings.timezone:
+        use_zone(settings.timezone)
+    days = Days.starting(settings.day_start)
+    with open_store(settings) as store:
+        yield store, days
+
+
+@contextlib.contextmanager
+def opened_store(flags: dict[str, Any]) -> Iterator["Store"]:
+    with opened_log(flags) as (store, _):
+        yield store

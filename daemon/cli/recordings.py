@@ -58,8 +58,8 @@ def scan(
             "--store needs --feed and --start, to know whose recording this is and when"
         )
     name = clean_name(default_name(file) if feed is None else feed, "the feed's name")
-    recording = Scan(file, name, parse_time(start) if start else None, service)
     with opened_store(flags) as store:
+        recording = Scan(file, name, parse_time(start) if start else None, service)
         catalogue = load_catalogue(References(store))
         if keep and not len(catalogue.library):
             raise UserError("the library is empty, so this recording cannot count as watched")

@@ -1,20 +1,34 @@
 """The commands that read the log."""
 
-from collections.abc import Callable
+import sys
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import datetime
+from functools import cache
 from itertools import islice
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from rerunwatch.daemon.cli.options import json_option, opened_store, period_options, store_options
-from rerunwatch.daemon.cli.output import local, position, print_rows
+from rerunwatch.daemon.cli.options import (
+    calendar_options,
+    format_options,
+    json_option,
+    opened_log,
+    period_options,
+    store_options,
+    time_options,
+)
+from rerunwatch.daemon.cli.output import Format, local, percent, position, print_csv, print_rows
 from rerunwatch.daemon.errors import UserError
 from rerunwatch.daemon.names import clean_text
-from rerunwatch.daemon.times import parse_time
+from rerunwatch.daemon.times import Days, parse_period
 
 if TYPE_CHECKING:
     from rerunwatch.daemon.records import AiringRecord
+    from rerunwatch.daemon.reports.selection import Selection
+
+_GROUPS = ("reference", "feed", "day", "tag")
+_WORST_FEEDS = 5
 
 
 def _verdict(airing: "AiringRecord") -> str:
@@ -34,39 +48,122 @@ AIRING_COLUMNS: dict[str, Callable[["AiringRecord"], object]] = {
 
 
 @click.command()
-@period_options
-@click.option("--reference", metavar="ID", help="Only this reference.")
+@click.option("--feed", multiple=True, metavar="NAME", help="Only this feed. May be repeated.")
+@click.option("--reference", multiple=True, metavar="ID", help="Likewise.")
+@click.option("--tag", multiple=True, help="Only with this tag. If repeated, with all of them.")
+@time_options
+@click.option("--day", metavar="DATE", help="One broadcast day: 2027-01-02, today, yesterday.")
 @click.option("--last", type=click.IntRange(1), metavar="N", help="Only the latest N.")
-@json_option
+@click.option("--by", multiple=True, metavar="GROUP,...", help=f"Totals by {', '.join(_GROUPS)}.")
+@format_options
+@calendar_options
 @store_options
 def airings(
-    feed: str | None,
+    feed: Sequence[str],
+    reference: Sequence[str],
+    tag: Sequence[str],
     since: str | None,
     until: str | None,
-    reference: str | None,
+    day: str | None,
     last: int | None,
+    by: Sequence[str],
     json: bool,
+    csv: bool,
+    decimal_comma: bool,
     **flags: Any,
 ) -> None:
-    """List what aired, oldest first."""
-    from rerunwatch.daemon.store.airings import Airings
+    """List or total what aired, and say how much of the time was watched."""
+    from rerunwatch.daemon.reports.selection import Selection
 
-    start, end = _period(since, until)
-    with opened_store(flags) as store:
-        found = Airings(store).find(
-            feed=clean_text(feed) if feed else None,
-            reference=clean_text(reference) if reference else None,
-            since=start,
-            until=end,
-            newest_first=last is not None,
-        )
-        rows = reversed(list(islice(found, last))) if last else found
-        print_rows(rows, AIRING_COLUMNS, json=json, empty="No airings.")
+    format = Format.chosen(json, csv, decimal_comma)
+    groups = list(dict.fromkeys(",".join(by).lower().replace(",", " ").split()))
+    if set(groups) - set(_GROUPS) or (groups and last):
+        raise UserError(f"--by takes any of {', '.join(_GROUPS)}, and goes without --last")
+    with opened_log(flags) as (store, days):
+        period = parse_period(since, until, day, days)
+        selection = Selection(store, *period, feeds=feed, references=reference, tags=tag)
+        if groups:
+            _print_totals(selection, groups, days, format)
+        else:
+            found = selection.airings(newest_first=last is not None)
+            rows = reversed(list(islice(found, last))) if last else found
+            _print_airings(rows, selection, days, format)
+    shares = {name: selection.share(name) for name in selection.watched}
+    print_summary(format, watched_line(selection.start, selection.end, selection.share(), shares))
+
+
+def _print_airings(
+    rows: Iterable["AiringRecord"], selection: "Selection", days: Days, format: Format
+) -> None:
+    if not format.csv:
+        print_rows(rows, AIRING_COLUMNS, json=format.json, empty="No airings.", live=False)
+        return
+    share = cache(selection.share)
+    columns: dict[str, Callable[[AiringRecord], object]] = {
+        "day": lambda a: a.start and days.of(a.start),
+        "start": lambda a: a.start,
+        "end": lambda a: a.end,
+        "seconds": lambda a: round((a.end_s or a.start_s) - a.start_s, 2),
+        "feed": lambda a: a.feed,
+        "reference": lambda a: a.reference,
+        "version": lambda a: a.version,
+        "title": lambda a: a.title,
+        "tags": lambda a: ", ".join(a.tags),
+        "aired": _verdict,
+        "coverage": lambda a: a.coverage,
+        "score": lambda a: a.score,
+        "start_utc": lambda a: a.start and a.start.isoformat(timespec="milliseconds"),
+        "start_s": lambda a: a.start_s,
+        "id": lambda a: a.id,
+        "feed_watched": lambda a: share(a.feed),
+    }
+    print_csv(list(columns), ([cell(a) for cell in columns.values()] for a in rows), format)
+
+
+def _print_totals(selection: "Selection", groups: list[str], days: Days, format: Format) -> None:
+    from rerunwatch.daemon.reports.totals import totals
+
+    rows = totals(selection, groups, days)
+    names = [*groups, *["title"] * ("reference" in groups)]
+    counts = ["airings", "complete", "partial"]
+    if format.csv:
+        names += [*counts, "seconds", "watched"]
+        print_csv(names, ([row[name] for name in names] for row in rows), format)
+        return
+
+    def cell(name: str) -> Callable[[dict[str, Any]], object]:
+        return lambda row: "undated" if row[name] is None else row[name]
+
+    columns = {name.title(): cell(name) for name in names}
+    columns |= {f">{name.title()}": cell(name) for name in counts}
+    columns[">Seconds"] = lambda row: f"{row['seconds']:.2f}"
+    columns[">Watched"] = lambda row: percent(row["watched"])
+    print_rows(rows, columns, json=format.json, empty="No airings.", live=False)
+
+
+def watched_line(start: datetime, end: datetime, share: float, feeds: Mapping[str, float]) -> str:
+    if end <= start:
+        return "Watched: nothing yet."
+    line = f"Watched: {percent(share)} of {local(start)[:-3]} to {end.astimezone():%F %T %Z}"
+    gaps = sorted((part, feed) for feed, part in feeds.items() if part < 1)
+    if len(feeds) > 1 and gaps:
+        worst = ", ".join(f"{feed} {percent(part)}" for part, feed in gaps[:_WORST_FEEDS])
+        line += f" (least: {worst})"
+    return clean_text(line) + "."
+
+
+def print_summary(format: Format, *lines: str) -> None:
+    """Under a table, and on standard error where a program reads the output."""
+    if format.json or format.csv:
+        print(*lines, sep="\n", file=sys.stderr)
+    else:
+        print("", *lines, sep="\n")
 
 
 @click.command()
 @period_options
 @json_option
+@calendar_options
 @store_options
 def blind_spells(
     feed: str | None, since: str | None, until: str | None, json: bool, **flags: Any
@@ -74,8 +171,8 @@ def blind_spells(
     """List the periods in which a feed was not watched."""
     from rerunwatch.daemon.store.coverage import Coverage
 
-    period = _period(since, until)
-    with opened_store(flags) as store:
+    with opened_log(flags) as (store, days):
+        period = parse_period(since, until, days=days)
         spells = Coverage(store).blind_spells(clean_text(feed) if feed else None, *period)
     print_rows(
         spells,
@@ -90,10 +187,3 @@ def blind_spells(
         json=json,
         empty="No blind spells.",
     )
-
-
-def _period(since: str | None, until: str | None) -> tuple[datetime | None, datetime | None]:
-    start, end = (parse_time(text) if text else None for text in (since, until))
-    if start and end and end <= start:
-        raise UserError("--until must come after --since")
-    return start, end

@@ -5,6 +5,7 @@ from rerunwatch.daemon import indexing
 from rerunwatch.daemon.settings import Settings
 from rerunwatch.daemon.store.connection import open_store
 from rerunwatch.daemon.store.references import References
+from tests.daemon.commands import commands, in_utc  # noqa: F401
 from tests.daemon.product import Product
 from tests.daemon.senders import SPOTS, HttpBroadcast, UdpBroadcast, pictures
 from tests.daemon.servers import Mosquitto, Redis, Subscriber

@@ -1,0 +1,81 @@
+"""The commands that move, back up and shorten what is stored."""
+
+import sys
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import click
+
+from rerunwatch.daemon.cli.options import (
+    PATH,
+    calendar_options,
+    opened_log,
+    opened_store,
+    store_options,
+)
+from rerunwatch.daemon.cli.output import local
+from rerunwatch.daemon.errors import UserError
+from rerunwatch.daemon.names import clean_text
+from rerunwatch.daemon.times import now, parse_time
+
+_library_option = click.option("--library", is_flag=True, help="The references alone.")
+
+
+def _listed(counts: Mapping[str, int], otherwise: str) -> str:
+    return ", ".join(f"{noun}: {count}" for noun, count in counts.items() if count) or otherwise
+
+
+@click.command()
+@click.argument("file", type=PATH)
+@_library_option
+@store_options
+def export(file: Path, library: bool, **flags: Any) -> None:
+    """Save the library and the whole log in one file."""
+    from rerunwatch.daemon.reports import backup
+
+    with opened_store(flags) as store:
+        counts = backup.export(store, file, library_only=library)
+    print(f"Exported {_listed(counts, 'an empty store')}")
+
+
+@click.command("import")
+@click.argument("file", type=PATH)
+@_library_option
+@click.option("--replace", is_flag=True, help="Where a reference differs, take the file's.")
+@store_options
+def import_archive(file: Path, library: bool, replace: bool, **flags: Any) -> None:
+    """Add what an exported file holds and the store lacks."""
+    from rerunwatch.daemon.reports.backup import Import
+
+    if file.exists() and not file.is_file():
+        raise UserError(f"{file}: is not a regular file")
+    with file.open("rb") as archive, opened_store(flags) as store:
+        job = Import(store, library_only=library, replacing=replace)
+        try:
+            job.run(archive)
+        except UserError as error:
+            raise UserError(f"{file}: {error}") from None
+    print(f"Imported {_listed(job.added, 'nothing new')}")
+    if job.kept:
+        kept = clean_text(", ".join(job.kept))
+        print(f"These differ from the file's, and stay (see --replace): {kept}", file=sys.stderr)
+
+
+@click.command()
+@click.option("--before", required=True, metavar="TIME", help="2026-01-01, or an age: 400d.")
+@click.option("--dry-run", is_flag=True, help="Only count them.")
+@calendar_options
+@store_options
+def prune(before: str, dry_run: bool, **flags: Any) -> None:
+    """Delete old airings for good."""
+    from rerunwatch.daemon.reports import retention
+    from rerunwatch.daemon.store.airings import Airings
+
+    with opened_log(flags) as (store, days):
+        moment = parse_time(before, days)
+        if moment > now():
+            raise UserError(f"--before {before!r} is in the future")
+        count = Airings(store).count_before(moment) if dry_run else retention.prune(store, moment)
+    done = "Would delete" if dry_run else "Deleted"
+    print(f"{done} the airings before {local(moment)[:-3]}: {count}")

@@ -1,0 +1,103 @@
+"""The command that checks a schedule against the log."""
+
+from collections import Counter
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, get_args
+
+import click
+
+from rerunwatch.daemon.cli.options import (
+    PATH,
+    calendar_options,
+    format_options,
+    opened_log,
+    store_options,
+)
+from rerunwatch.daemon.cli.output import Format, local, print_csv, print_rows
+from rerunwatch.daemon.cli.reports import print_summary, watched_line
+from rerunwatch.daemon.spellings import ORDERS
+from rerunwatch.daemon.times import now, parse_length
+
+if TYPE_CHECKING:
+    from rerunwatch.daemon.reports.reconcile import Finding
+
+_TABLE: dict[str, Callable[["Finding"], object]] = {
+    ">Line": lambda f: f.line or "",
+    "Verdict": lambda f: f.verdict,
+    "Feed": lambda f: f.feed,
+    "Spot": lambda f: f.spot,
+    "Booked": lambda f: local(f.booked)[:-3],
+    "Until": lambda f: local(f.booked_until)[5:-3],
+    "Aired": lambda f: local(f.airing.start)[:-3] if f.airing else "",
+    "Reference": lambda f: f.airing.reference if f.airing else "",
+    "Note": lambda f: f.note,
+}
+_CSV: dict[str, Callable[["Finding"], object]] = {
+    "line": lambda f: f.line,
+    "booking": lambda f: f.booking,
+    "verdict": lambda f: f.verdict,
+    "feed": lambda f: f.feed,
+    "spot": lambda f: f.spot,
+    "booked": lambda f: f.booked,
+    "booked_until": lambda f: f.booked_until,
+    "aired": lambda f: f.airing and f.airing.start,
+    "late_s": lambda f: f.late_s,
+    "reference": lambda f: f.airing and f.airing.reference,
+    "title": lambda f: f.airing and f.airing.title,
+    "coverage": lambda f: f.airing and f.airing.coverage,
+    "watched": lambda f: f.watched,
+    "note": lambda f: f.note,
+    "airing_id": lambda f: f.airing and f.airing.id,
+}
+
+
+@click.command()
+@click.argument("schedule", type=PATH)
+@click.option("--feed", metavar="NAME", help="For bookings that name none.")
+@click.option(
+    "--dates",
+    type=click.Choice(ORDERS, case_sensitive=False),
+    help="The order of day, month and year, if the dates leave it open.",
+)
+@click.option("--tolerance", default="5m", metavar="5m", help="This near its time is on time.")
+@click.option("--reach", default="3h", metavar="3h", help="This near is at the wrong time.")
+@click.option("--problems", is_flag=True, help="Leave out the bookings that aired.")
+@format_options
+@calendar_options
+@store_options
+def reconcile(
+    schedule: Path,
+    feed: str | None,
+    dates: str | None,
+    tolerance: str,
+    reach: str,
+    problems: bool,
+    json: bool,
+    csv: bool,
+    decimal_comma: bool,
+    **flags: Any,
+) -> None:
+    """Check a CSV file of bookings against what aired."""
+    from rerunwatch.daemon.reports.reconcile import Reconciliation, Verdict
+    from rerunwatch.daemon.reports.schedule import read_schedule
+    from rerunwatch.daemon.reports.watched import watched_share
+
+    format = Format.chosen(json, csv, decimal_comma)
+    margins = parse_length(tolerance), parse_length(reach)
+    with opened_log(flags) as (store, days):
+        bookings = read_schedule(schedule, days, dates, feed)
+        job = Reconciliation(store, bookings, days, *margins)
+        findings = job.findings()
+    shown = [finding for finding in findings if not (problems and finding.verdict == "aired")]
+    if format.csv:
+        print_csv(list(_CSV), ([cell(f) for cell in _CSV.values()] for f in shown), format)
+    else:
+        print_rows(shown, _TABLE, json=json, empty="Everything aired as booked.", live=False)
+    counts = Counter(finding.verdict for finding in findings)
+    tally = ", ".join(f"{counts[verdict]} {verdict}" for verdict in get_args(Verdict))
+    end = min(job.end, now())
+    period = job.start.timestamp(), end.timestamp()
+    shares = {name: watched_share([watched], *period) for name, watched in job.feeds.items()}
+    watched = watched_line(job.start, end, watched_share(job.feeds.values(), *period), shares)
+    print_summary(format, f"{len(bookings)} booked: {tally}.", watched)

@@ -1,0 +1,1 @@
+"""What is made of the log: totals, bookings against airings, and backups."""

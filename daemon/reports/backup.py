@@ -1,0 +1,156 @@
+"""From the store to an archive's entries, and back."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from datetime import datetime
+from itertools import groupby, islice
+from pathlib import Path
+from typing import IO, Any
+
+from msgspec.structs import replace
+
+from rerunwatch.daemon.errors import UserError
+from rerunwatch.daemon.reports.archive import (
+    AiringEntry,
+    Entry,
+    FeedEntry,
+    ReferenceEntry,
+    SpellEntry,
+    VersionsEntry,
+    is_archive,
+    read_archive,
+    write_archive,
+)
+from rerunwatch.daemon.reports.vetting import vet
+from rerunwatch.daemon.reports.watched import Spans, Watched, watched_feeds
+from rerunwatch.daemon.store.airings import Airings
+from rerunwatch.daemon.store.connection import Store
+from rerunwatch.daemon.store.coverage import Coverage, spell_after, write_checkpoint, write_spell
+from rerunwatch.daemon.store.references import References
+from rerunwatch.daemon.times import utc
+
+_BATCH = 1000
+_NOUNS: dict[type, str] = {
+    ReferenceEntry: "references",
+    AiringEntry: "airings",
+    SpellEntry: "blind spells",
+}
+
+
+def export(store: Store, path: Path, *, library_only: bool) -> dict[str, int]:
+    """Returns how many of each kind of record were written."""
+    if path.exists() and (not path.is_file() or path.stat().st_size):
+        if not path.is_file():
+            raise UserError(f"{path}: is not a regular file")
+        with path.open("rb") as file:
+            if not is_archive(file):
+                raise UserError(f"{path}: exists, and is not an earlier export")
+    counts: Counter[type] = Counter()
+
+    def entries() -> Iterator[Entry]:
+        for part in (_library(store, library_only), () if library_only else _log(store)):
+            for entry in part:
+                counts[type(entry)] += 1
+                yield entry
+
+    write_archive(path, entries())
+    return {noun: counts[kind] for kind, noun in _NOUNS.items() if counts[kind]}
+
+
+def _library(store: Store, leaving: bool) -> Iterator[Entry]:
+    references = References(store)
+    for reference, parts in references.signatures(list(references.all().values())):
+        if not parts:
+            raise UserError(f"the reference {reference.id!r} changed meanwhile: export again")
+        # A watched folder of the same name elsewhere would remove it for lack of its video.
+        yield ReferenceEntry(replace(reference, folder=None) if leaving else reference, dict(parts))
+    if not leaving:
+        yield VersionsEntry(references.last_versions())
+
+
+def _log(store: Store) -> Iterator[Entry]:
+    """What was watched is read first and written last: it never covers an airing left out."""
+    coverage, airings = Coverage(store), Airings(store)
+    checkpoints, feeds = coverage.checkpoints(), watched_feeds(store, settled=True)
+    pruned = airings.pruned_before()
+    yield from (AiringEntry(moment, airing) for moment, airing in airings.filed())
+    for feed in checkpoints:
+        yield from map(SpellEntry, coverage.closed_spells(feed))
+    for feed, watched in feeds.items():
+        if checkpoint := checkpoints.get(feed):
+            first = checkpoint.first_watched
+            first = first and max(first, pruned or first)
+            checkpoint = replace(checkpoint, first_watched=first, blind=spell_after(checkpoint))
+        yield FeedEntry(feed, checkpoint, _dated(watched.recorded), _dated(watched.all))
+
+
+def _dated(spans: Spans) -> list[tuple[datetime, datetime]]:
+    return [(utc(start), utc(end)) for start, end in spans]
+
+
+def _spans(dated: Iterable[tuple[datetime, datetime]]) -> Spans:
+    return Spans((start.timestamp(), end.timestamp()) for start, end in dated)
+
+
+class Import:
+    """Adds what the store lacks. Nothing is written until the whole archive has been checked."""
+
+    def __init__(self, store: Store, *, library_only: bool, replacing: bool) -> None:
+        self.added: Counter[str] = Counter()
+        self.kept: list[str] = []  # the references that differ from the archive's
+        self._store, self._library_only, self._replacing = store, library_only, replacing
+        self._references, self._coverage = References(store), Coverage(store)
+
+    def run(self, file: IO[bytes]) -> None:
+        for entry in read_archive(file):
+            vet(entry)
+        watched = watched_feeds(self._store, settled=True)
+        for kind, group in groupby(read_archive(file), type):
+            entries: Iterator[Any] = group
+            if kind is ReferenceEntry:
+                for entry in entries:
+                    self._add_reference(entry)
+            elif not self._library_only:
+                while batch := list(islice(entries, _BATCH)):
+                    self._add_to_log(batch, watched)
+
+    def _add_reference(self, entry: ReferenceEntry) -> None:
+        new, old = entry.record, self._references.get(entry.record.id)
+        if old and (old.content, old.title, old.tags) == (new.content, new.title, new.tags):
+            return
+        if old and not self._replacing:
+            self.kept.append(new.id)
+            return
+        self._references.skip_versions({new.id: new.version - 1})
+        new = replace(new, folder=None) if self._library_only else new
+        if (stored := self._references.put(new, entry.parts)) and old:
+            Airings(self._store).relabel(stored)
+        self.added["references"] += 1
+
+    def _add_to_log(self, batch: list[Any], watched: dict[str, Watched]) -> None:
+        match batch[0]:
+            case VersionsEntry(last):
+                self._references.skip_versions(last)
+            case AiringEntry():
+                filed = [(entry.filed, entry.record) for entry in batch]
+                self.added["airings"] += Airings(self._store).add_missing(filed)
+            case SpellEntry():
+                with self._store.redis.pipeline() as transaction:
+                    for entry in batch:
+                        write_spell(transaction, entry.record)
+                    self.added["blind spells"] += sum(transaction.execute())
+            case FeedEntry():
+                self._add_feeds(batch, watched)
+
+    def _add_feeds(self, entries: list[FeedEntry], before: dict[str, Watched]) -> None:
+        known = self._coverage.checkpoints()
+        for entry in entries:
+            if entry.checkpoint and entry.feed not in known:
+                write_checkpoint(self._store.redis, entry.checkpoint)
+        after = watched_feeds(self._store)
+        for entry in entries:
+            # A feed has one checkpoint. What only the other side watched is kept as if recorded.
+            was, now = before.get(entry.feed, Watched()), after.get(entry.feed, Watched())
+            unaccounted = (was.all | _spans(entry.watched)) - now.all
+            recorded = _spans(entry.recorded) - now.recorded
+            self._coverage.fill(entry.feed, _dated(unaccounted | recorded), [])

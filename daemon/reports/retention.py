@@ -1,0 +1,16 @@
+"""Deleting the old part of the log."""
+
+from datetime import datetime
+
+from rerunwatch.daemon.store.airings import Airings
+from rerunwatch.daemon.store.connection import Store
+from rerunwatch.daemon.store.coverage import Coverage
+
+
+def prune(store: Store, before: datetime) -> int:
+    """Delete the airings that started earlier, and count them. Safe beside a running daemon.
+
+    That time stops counting as watched first, or reports would say that nothing aired in it.
+    """
+    Coverage(store).unfill(before)
+    return Airings(store).prune(before)

@@ -1,0 +1,76 @@
+"""Which references a schedule means, and which are versions of one another."""
+
+from collections.abc import Iterable
+from functools import cache
+from typing import TYPE_CHECKING
+
+from rerunwatch.daemon.records import AiringRecord, Reference
+from rerunwatch.daemon.reports.selection import tag_parts
+from rerunwatch.daemon.store.references import References
+
+if TYPE_CHECKING:
+    from rerunwatch.core.analysis.pictures import Floats
+
+_FAMILY_TAGS = ("advertiser", "brand", "campaign")
+_LONGEST_SPOT_S = 600
+_SAME_PICTURE = 0.95  # a cosine between descriptors
+_SHARED = 1 / 3  # of the pictures of either
+_COMPARED_STEP_S = 0.1
+
+
+def _code(text: str) -> str:
+    """A spreadsheet drops a number's leading zeros."""
+    return text.lstrip("0") if text.isdecimal() else text.casefold()
+
+
+class Spots:
+    def __init__(self, references: References, airings: Iterable[AiringRecord]) -> None:
+        self._references = references
+        self.library = references.all()
+        self.pictures = cache(self._pictures)
+        self.are_versions = cache(self._are_versions)
+        # A reference that was removed is known by its airings.
+        self._described: dict[str, AiringRecord | Reference] = {a.reference: a for a in airings}
+        self._described |= self.library
+        self._names: list[dict[str, set[str]]] = [{}, {}, {}]
+        ids, tags, titles = self._names
+        for id, described in self._described.items():
+            ids.setdefault(_code(id), set()).add(id)
+            titles.setdefault(_code(described.title), set()).add(id)
+            for tag in described.tags:
+                for name in (tag, tag_parts(tag)[1]):
+                    tags.setdefault(_code(name), set()).add(id)
+
+    def named(self, spot: str) -> frozenset[str]:
+        """By id, or else by tag, or else by title. Any of them fulfils the booking."""
+        if spot in self._described:
+            return frozenset([spot])
+        return frozenset(next(filter(None, (n.get(_code(spot)) for n in self._names)), ()))
+
+    def _are_versions(self, one: str, other: str) -> bool:
+        if self._family(one) & self._family(other):
+            return True
+        ours, theirs = self.pictures(one), self.pictures(other)
+        if ours is None or theirs is None:
+            return False
+        same = ours @ theirs.T >= _SAME_PICTURE
+        return bool(max(same.any(axis=0).mean(), same.any(axis=1).mean()) >= _SHARED)
+
+    def _family(self, id: str) -> set[tuple[str, str]]:
+        return {tag for tag in map(tag_parts, self._described[id].tags) if tag[0] in _FAMILY_TAGS}
+
+    def _pictures(self, id: str) -> "Floats | None":
+        from rerunwatch.core.analysis.descriptors import flatness
+        from rerunwatch.core.references.signatures import Signatures
+
+        reference = self.library.get(id)
+        if reference is None or reference.duration_s > _LONGEST_SPOT_S:
+            return None
+        [(_, parts)] = self._references.signatures([reference])
+        if not parts:
+            return None
+        signatures = Signatures(parts)
+        step = max(1, round(_COMPARED_STEP_S / signatures.step_s))
+        track = signatures.descriptors(0, signatures.count)[::step]
+        lit: Floats = track[flatness(track) < 0.5]
+        return lit if len(lit) else None

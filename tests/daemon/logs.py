@@ -1,0 +1,48 @@
+"""Made-up logs: airings, and the times at which feeds were watched."""
+
+from msgspec.structs import replace
+
+from rerunwatch.daemon.records import BlindSpell, Checkpoint
+from rerunwatch.daemon.store.airings import write_airing
+from rerunwatch.daemon.store.coverage import write_checkpoint, write_spell
+from rerunwatch.daemon.store.references import References
+from rerunwatch.daemon.times import utc
+from tests.daemon.product import timestamp
+from tests.daemon.test_store import airing, reference
+
+
+def at(text):
+    """A UTC time in March 2024, such as `02 18:00`."""
+    return timestamp(f"2024-03-{text}Z")
+
+
+def stock(store, id, added="01 00:00", **fields):
+    """A 10 s reference without signatures."""
+    record = replace(reference(id), duration_s=10, added=utc(at(added)), **fields)
+    References(store).put(record, {})
+
+
+def air(store, when, spot="cola", feed="one", part=(0, 10), **fields):
+    record = airing(f"{feed} {when}", at(when), part, reference=spot, feed=feed, **fields)
+    write_airing(store.redis, record)
+
+
+def watch(store, feed, first, last, blind=()):
+    stopped = BlindSpell(id="end", feed=feed, start=utc(at(last)), cause="daemon_stopped")
+    times = {"first_watched": utc(at(first)), "watched_until": utc(at(last))}
+    write_checkpoint(store.redis, Checkpoint(feed=feed, daemon="d", blind=stopped, **times))
+    for start, end in blind:
+        spell = {"start": utc(at(start)), "end": utc(at(end)), "cause": "source_down"}
+        write_spell(store.redis, BlindSpell(id=start, feed=feed, **spell))
+
+
+def contents(store):
+    """Everything in a store but its tokens."""
+    client = store.redis
+    return {
+        key: client.hgetall(key)
+        if client.type(key) == b"hash"
+        else client.zrange(key, 0, -1, withscores=True)
+        for key in client.keys()  # noqa: SIM118
+        if key != b"rerunwatch:meta"
+    }

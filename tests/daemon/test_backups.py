@@ -1,0 +1,124 @@
+import base64
+import gzip
+import json
+import random
+import zlib
+
+import pytest
+from msgspec.structs import replace
+
+from rerunwatch.core.references.packing import pack
+from rerunwatch.daemon.errors import UserError
+from rerunwatch.daemon.store.coverage import Coverage
+from rerunwatch.daemon.store.references import References
+from rerunwatch.daemon.times import utc
+from tests.daemon.logs import air, at, contents, stock, watch
+
+DAYS = ("airings", "--by", "feed,day", "--since", "2024-03-01", "--until", "2024-03-09")
+
+
+@pytest.fixture
+def backup(commands, store, prepared_spots, tmp_path):
+    references = References(store)
+    for id in ("cola", "gone"):
+        stock(store, id)
+    references.remove(["gone"])
+    for prepared in prepared_spots:
+        references.put(replace(prepared.reference, folder="/spots"), prepared.parts)
+    watch(store, "one", "01 00:00", "04 00:00", blind=[("02 06:00", "02 12:00")])
+    Coverage(store).fill("tape", [(utc(at("02 00:00")), utc(at("02 06:00")))], [])
+    air(store, "01 12:00", title="Télé =1")
+    air(store, "02 03:00", "gone", feed="tape")
+    air(store, "03 00:00", feed="file", end=None)
+    commands.run("export", tmp_path / "backup")
+    return tmp_path / "backup"
+
+
+def test_a_backup_restores_whole_and_twice_changes_nothing(commands, store, backup):
+    before = contents(store)
+    assert "nothing new" in commands.run("import", backup).stdout
+    assert contents(store) == before
+    store.redis.flushdb()
+    assert "references: 3, airings: 3, blind spells: 1" in commands.run("import", backup).stdout
+    assert contents(store) == before
+    assert "nothing new" in commands.run("import", backup).stdout
+    assert contents(store) == before
+
+
+def test_a_backup_joins_a_log_that_was_begun_since(commands, store, backup):
+    old = commands.json(*DAYS, "--feed", "one")
+    store.redis.flushdb()
+    watch(store, "one", "06 00:00", "09 00:00")
+    commands.run("import", backup)
+    merged = commands.json(*DAYS, "--feed", "one")
+    assert merged[:5] == old[:5]
+    assert [day["watched"] for day in merged] == [1, 0.75, 1, 0, 0, 1, 1, 1]
+
+
+def test_a_backup_undoes_pruning_and_remembers_it(commands, store, backup, tmp_path):
+    whole = commands.json(*DAYS)
+    commands.run("prune", "--before", "2024-03-02 02:00")
+    pruned = commands.json(*DAYS)
+    commands.run("export", tmp_path / "pruned")
+    store.redis.flushdb()
+    commands.run("import", tmp_path / "pruned")
+    assert commands.json(*DAYS) == pruned != whole
+    commands.run("import", backup)
+    assert commands.json(*DAYS) == whole
+
+
+def test_a_library_moves_alone_and_replaces_nothing_unasked(commands, store, backup):
+    commands.run("export", backup, "--library")
+    store.redis.flushdb()
+    stock(store, "bank", title="Ours")
+    assert "--replace): bank" in commands.run("import", backup).stderr
+    assert commands.json("airings") == []
+    assert [(r["title"], r["folder"]) for r in commands.json("list")] == [
+        (title, None) for title in ("Ours", "cola", "sale")
+    ]
+    commands.run("import", backup, "--replace")
+    assert commands.json("list")[0]["title"] == "bank"
+
+
+def test_export_overwrites_no_other_file(commands, tmp_path):
+    (video := tmp_path / "spot.mp4").write_text("precious")
+    with pytest.raises(UserError, match="not an earlier export"):
+        commands.run("export", video)
+    assert video.read_text() == "precious"
+
+
+def damaged(whole):
+    text = gzip.decompress(whole)
+    lines, chance = text.splitlines(keepends=True), random.Random(1)
+    yield from (b"", b"hello", text, whole[:-1], whole[: len(whole) // 2], whole + whole)
+    for place in chance.sample(range(10, len(whole)), 20):
+        yield whole[:place] + bytes([whole[place] ^ 16]) + whole[place + 1 :]
+    edits = [
+        (b'"format":1', b'"format":2'),
+        (b'"2024-03-01T12:00:00Z"', b'"0001-01-01T00:00:00Z"'),
+        (b'"2024-03-01T12:00:00Z"', b'"2024-03-01T12:00:00"'),
+        (b'"feed":"tape"', b'"feed":"\\u001b[2J"'),
+        (b'"feed":"tape"', b'"feed":""'),
+        (b'"version":1', b'"version":' + b"9" * 30),
+        (b'"type":"spell"', b'"type":"spell","x":' + b"[" * 100_000),
+        (lines[-2], b""),
+        (lines[-1], b""),
+        (lines[-2], b" " * 20_000_000 + lines[-2]),
+    ]
+    for part in json.loads(lines[3])["parts"]:
+        for blob in (b"", pack([b"junk"] * 4), pack([zlib.compress(bytes(2_000_000))] * 4)):
+            entry = json.loads(lines[3])
+            entry["parts"][part] = base64.b64encode(blob).decode()
+            edits.append((lines[3], json.dumps(entry).encode() + b"\n"))
+    for old, new in edits:
+        assert old in text
+        yield gzip.compress(text.replace(old, new), 6)
+
+
+def test_a_damaged_archive_changes_nothing(commands, store, backup):
+    store.redis.flushdb()
+    for data in damaged(backup.read_bytes()):
+        backup.write_bytes(data)
+        with pytest.raises(UserError, match=r"backup: (is damaged|is not a file|has format 2)"):
+            commands.run("import", backup)
+        assert contents(store) == {}
