@@ -1,8 +1,9 @@
 """Made-up logs: airings, and the times at which feeds were watched."""
 
+import msgspec
 from msgspec.structs import replace
 
-from rerunwatch.daemon.records import BlindSpell, Checkpoint
+from rerunwatch.daemon.records import AiringRecord, BlindSpell, Checkpoint
 from rerunwatch.daemon.store.airings import write_airing
 from rerunwatch.daemon.store.coverage import write_checkpoint, write_spell
 from rerunwatch.daemon.store.references import References
@@ -22,9 +23,11 @@ def stock(store, id, added="01 00:00", **fields):
     References(store).put(record, {})
 
 
-def air(store, when, spot="cola", feed="one", part=(0, 10), **fields):
+def air(store, when, spot="cola", feed="one", part=(0, 10), dated=True, **fields):
     record = airing(f"{feed} {when}", at(when), part, reference=spot, feed=feed, **fields)
-    write_airing(store.redis, record)
+    record = record if dated else replace(record, start=None, end=None, clock=None)
+    # With floats where the product has them, so that stored bytes can be compared.
+    write_airing(store.redis, msgspec.json.decode(msgspec.json.encode(record), type=AiringRecord))
 
 
 def watch(store, feed, first, last, blind=()):

@@ -29,7 +29,7 @@ def backup(commands, store, prepared_spots, tmp_path):
     Coverage(store).fill("tape", [(utc(at("02 00:00")), utc(at("02 06:00")))], [])
     air(store, "01 12:00", title="Télé =1")
     air(store, "02 03:00", "gone", feed="tape")
-    air(store, "03 00:00", feed="file", end=None)
+    air(store, "03 00:00", feed="file", dated=False)
     commands.run("export", tmp_path / "backup")
     return tmp_path / "backup"
 
