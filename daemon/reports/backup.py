@@ -61,7 +61,9 @@ def _library(store: Store, leaving: bool) -> Iterator[Entry]:
     references = References(store)
     for reference, parts in references.signatures(list(references.all().values())):
         if not parts:
-            raise UserError(f"the reference {reference.id!r} changed meanwhile: export again")
+            lost = references.get(reference.id) == reference
+            cause = "has lost its signatures: remove it" if lost else "changed meanwhile: try again"
+            raise UserError(f"the reference {reference.id!r} {cause}")
         # A watched folder of the same name elsewhere would remove it for lack of its video.
         yield ReferenceEntry(replace(reference, folder=None) if leaving else reference, dict(parts))
     if not leaving:

@@ -1,0 +1,71 @@
+groups:
+  - name: rerunwatch
+    rules:
+      - alert: RerunwatchDown
+        expr: up{job="rerunwatch"} == 0
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "The daemon at {{ $labels.instance }} does not answer"
+      - alert: RerunwatchFeedDown
+        expr: rerunwatch_feed_up == 0
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.feed }} is not being watched"
+      # A feed that keeps dropping out is never down for long enough to raise the alert above.
+      - alert: RerunwatchFeedFlapping
+        expr: sum without (cause) (increase(rerunwatch_blind_spells_total[15m])) > 5
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.feed }} keeps having blind spells"
+      # The least lag, since that of HLS swings by a segment. A dropped backlog resets it.
+      - alert: RerunwatchFallingBehind
+        expr: >-
+          (min_over_time(rerunwatch_feed_lag_seconds[2m]) > 10 and rerunwatch_feed_up == 1)
+          or sum without (cause) (increase(rerunwatch_blind_spells_total{cause="overload"}[10m])) > 0
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.feed }} arrives faster than it is decoded"
+      - alert: RerunwatchOutboxGrowing
+        expr: >-
+          min_over_time(rerunwatch_outbox_messages[5m]) > 0
+          and delta(rerunwatch_outbox_messages[15m]) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "Messages are piling up at {{ $labels.instance }}"
+      - alert: RerunwatchRedisUnreachable
+        expr: rerunwatch_redis_up == 0
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} cannot write to Redis, and holds its records in memory"
+      - alert: RerunwatchBrokerUnreachable
+        expr: rerunwatch_mqtt_up == 0
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} cannot reach its MQTT broker"
+      - alert: RerunwatchStoreLost
+        expr: increase(rerunwatch_store_losses_total[1h]) > 0
+        labels: {severity: critical}
+        annotations:
+          summary: "The Redis of {{ $labels.instance }} lost data: import a backup"
+      - alert: RerunwatchLibraryEmpty
+        expr: rerunwatch_index_references == 0
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} has no references to look for"
+      # Unusual for this feed at this time of day, so that a quiet night raises nothing.
+      - alert: RerunwatchNothingMatched
+        expr: >-
+          increase(rerunwatch_airings_total[6h]) == 0
+          and increase(rerunwatch_airings_total[6h] offset 1d) >= 3
+          and rerunwatch_feed_up == 1
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "Nothing has matched on {{ $labels.feed }} for 6 hours, unlike yesterday"
