@@ -46,16 +46,18 @@ def scan(
     progress: Progress = None,
     *,
     service: str | None = None,
+    skim: bool = True,
     on_batch: Callable[[Batch], None] | None = None,
 ) -> Iterator[Event]:
     """The events that watching this recording as a live feed would raise."""
-    analyser, matcher = Analyser(), Matcher(library)
+    analyser, matcher = Analyser(), Matcher(library, skim=skim)
     with Source(path, services=[service] if service else []) as source:
         for batch in batches(source, analyser, progress):
             if on_batch:
                 on_batch(batch)
             yield from matcher.push(batch)
             analyser.review(matcher.wanted)
+            analyser.set_pace(matcher.pace)
     yield from matcher.flush()
 
 

@@ -3,43 +3,19 @@
 from collections import deque
 from itertools import pairwise
 from math import inf
-from typing import cast
 
-import av
+import numpy as np
 
 from rerunwatch.core.analysis import blank
-from rerunwatch.core.analysis.batch import Batch
-from rerunwatch.core.analysis.decoder import Decoder, Effort
-from rerunwatch.core.analysis.pictures import Pictures, Span
-from rerunwatch.core.analysis.pieces import PIECE_S, PieceCloser
-from rerunwatch.core.analysis.ring import PacketRing
-from rerunwatch.core.analysis.skipping import Skipper
+from rerunwatch.core.analysis.batch import Batch, Pace
+from rerunwatch.core.analysis.intake import Intake
+from rerunwatch.core.analysis.pictures import Floats, Pictures, Span
+from rerunwatch.core.analysis.pieces import PIECE_S, Piece, PieceCloser
 from rerunwatch.core.analysis.wavelet import small_planes
-from rerunwatch.core.errors import MediaError
 from rerunwatch.core.sources.timeline import Packet
 
 SILENT_BATCH_S = 3.0  # packets that give no picture for this long still make a batch
 MAX_PICTURES = 512
-
-
-class _Stream:
-    """The stages that belong to one coded stream, and are replaced with it."""
-
-    def __init__(self, stream: av.stream.Stream, tick_s: float, every_picture: bool) -> None:
-        self.stream = stream
-        context = cast(av.VideoCodecContext | None, stream.codec_context)
-        if context is None:
-            raise MediaError("has video in a format that cannot be decoded")
-        self.decoder = Decoder(context, tick_s, Effort.FULL if every_picture else Effort.REDUCED)
-        self.skipper = None if every_picture else Skipper(self.decoder)
-        self.ring = PacketRing(context, tick_s)
-        # The container's word overrides the codec's, as in MXF and MP4 files.
-        stated = cast(av.VideoStream, stream).sample_aspect_ratio
-        self._widening = float(stated / (context.sample_aspect_ratio or 1)) if stated else 1.0
-
-    @property
-    def aspect(self) -> float:
-        return self.decoder.aspect * self._widening
 
 
 class Analyser:
@@ -53,39 +29,37 @@ class Analyser:
         self, *, start_s: float = 0.0, every_picture: bool = False, keep: Span = (-inf, inf)
     ) -> None:
         self._start_s, self._every_picture, self._keep = start_s, every_picture, keep
-        self._stream: _Stream | None = None
+        self._intake: Intake | None = None
         self._pieces = PieceCloser()
         self._origin_s: float | None = None  # the stream's own time at the feed's zero
-        self._due_s = self._newest_s = self._emitted_s = -inf
+        self._newest_s = self._emitted_s = -inf
         self._recent: deque[float] = deque(maxlen=24)
         self._reviewed: list[Pictures] = []
         self._last_s = 0.0
+        self._last_glimpse: list[Floats] = []
+
+    @property
+    def codec(self) -> str | None:
+        return self._intake.decoder.context.name if self._intake else None
 
     def push(self, packet: Packet) -> Batch | None:
         """Take a packet with a `pts`, and return a batch whenever a piece is due to close."""
-        stream = self._stream
-        if stream is None or packet.stream is not stream.stream:
+        intake = self._intake
+        if intake is None or packet.stream is not intake.stream:
             last = self._drain(end_of_feed=False)
-            self._stream = _Stream(packet.stream, float(packet.time_base), self._every_picture)
-            return self.push(packet) or last
-        time = (packet.pts or 0) * stream.decoder.tick_s
-        self._recent.append(time)
-        if time > self._newest_s:
-            self._newest_s = time
-        if stream.skipper:
-            stream.ring.push(packet, time)
-            stream.skipper.push(packet, time)
-        else:
-            stream.decoder.decode(packet)
-        times = stream.decoder.times
+            self._intake = Intake(packet.stream, float(packet.time_base), self._every_picture)
+            self._take(self._intake, packet)
+            return last
+        time = self._take(intake, packet)
+        intake.decode_until(self._due_s(intake))
+        times = intake.decoder.times
         if times and self._origin_s is None:
             self._origin_s = times[0] - self._start_s
-            self._due_s = times[0] + PIECE_S
-        if self._emitted_s == -inf:
-            self._emitted_s = time
-        due = times and (times[-1] >= self._due_s or len(times) >= MAX_PICTURES)
+        due = times and (
+            intake.skimming or times[-1] >= self._due_s(intake) or len(times) >= MAX_PICTURES
+        )
         if due or self._reviewed or time - self._emitted_s > SILENT_BATCH_S:
-            return self._batch(stream, end_of_feed=False)
+            return self._batch(intake, end_of_feed=False)
         return None
 
     def flush(self) -> Batch | None:
@@ -94,51 +68,80 @@ class Analyser:
 
     def review(self, spans: list[Span]) -> None:
         """Decode every picture of these stretches. They come with the next batch, at once."""
-        if self._stream is not None and self._origin_s is not None:
-            self._reviewed += [self._stream.ring.decode(*span, self._origin_s) for span in spans]
+        if self._intake is not None and self._origin_s is not None:
+            self._reviewed += [self._intake.ring.decode(*span, self._origin_s) for span in spans]
 
-    @property
-    def codec(self) -> str | None:
-        return self._stream.decoder.context.name if self._stream else None
+    def set_pace(self, pace: Pace) -> None:
+        """Skim, or stop skimming, as the matcher asks after each batch."""
+        if (intake := self._intake) is None or self._origin_s is None:
+            return
+        if not pace.skim_s:
+            intake.replay(self._origin_s + pace.replay_s)
+        elif not self._reviewed:
+            intake.skim(pace.skim_s, self._origin_s + self._last_s)
+            if intake.skimming and self._pieces.start_s is not None:
+                self._pieces = PieceCloser()
 
     def feed_time(self, packet: Packet) -> float | None:
         """A packet's place in the feed, once there is a first picture to count from."""
-        if self._origin_s is None or packet.pts is None:
+        if self._origin_s is None or packet.pts is None or self._intake is None:
             return None
-        return float(packet.pts * packet.time_base) - self._origin_s
+        same = packet.stream is self._intake.stream
+        return (
+            packet.pts * (self._intake.decoder.tick_s if same else float(packet.time_base))
+            - self._origin_s
+        )
+
+    def _take(self, intake: Intake, packet: Packet) -> float:
+        time = (packet.pts or 0) * intake.decoder.tick_s
+        self._recent.append(time)
+        if time > self._newest_s:
+            self._newest_s = time
+        if self._emitted_s == -inf:
+            self._emitted_s = time
+        intake.take(packet, time)
+        return time
+
+    def _due_s(self, intake: Intake) -> float:
+        """When the open piece is long enough to close."""
+        if self._pieces.start_s is not None and self._origin_s is not None:
+            return (
+                self._origin_s + max(self._pieces.start_s, self._last_s - PIECE_S + 1e-3) + PIECE_S
+            )
+        return intake.decoder.times[0] + PIECE_S if intake.decoder.times else -inf
 
     def _drain(self, end_of_feed: bool) -> Batch | None:
-        if (stream := self._stream) is None:
+        if (intake := self._intake) is None:
             return None
-        if stream.skipper:
-            stream.skipper.flush()
-        stream.decoder.decode(None)
-        if self._origin_s is None and stream.decoder.times:
-            self._origin_s = stream.decoder.times[0] - self._start_s
-        return None if self._origin_s is None else self._batch(stream, end_of_feed)
+        intake.replay(self._newest_s)  # so that the last picture marks the end
+        intake.drain()
+        if self._origin_s is None and intake.decoder.times:
+            self._origin_s = intake.decoder.times[0] - self._start_s
+        return None if self._origin_s is None else self._batch(intake, end_of_feed)
 
     def _picture_s(self) -> float:
         times = sorted(set(self._recent))
         steps = sorted(later - earlier for earlier, later in pairwise(times))
         return steps[len(steps) // 2] if steps else 0.04
 
-    def _batch(self, stream: _Stream, end_of_feed: bool) -> Batch:
-        decoder, picture_s = stream.decoder, self._picture_s()
+    def _batch(self, intake: Intake, end_of_feed: bool) -> Batch:
+        decoder, picture_s = intake.decoder, self._picture_s()
         origin_s = self._newest_s - self._start_s if self._origin_s is None else self._origin_s
-        pictures = decoder.take_pictures(origin_s).between(*self._keep)
-        fields = decoder.take_fields(origin_s)
-        shots, pieces, black, frozen = self._pieces.shots, [], False, False
+        pictures = decoder.take_pictures(origin_s)
+        newest_picture_s = float(pictures.times[-1]) if len(pictures) else self._last_s
+        pictures, fields = pictures.between(*self._keep), decoder.take_fields(origin_s)
+        shots, pieces, black, frozen = self._pieces.shots, list[Piece](), False, False
         if len(pictures):
             small = small_planes(pictures)
-            pieces = self._pieces.push(pictures.times, small, fields)
+            if intake.skimming:
+                small, self._last_glimpse = np.concatenate([*self._last_glimpse, small]), [small]
+            else:
+                pieces, self._last_glimpse = self._pieces.push(pictures.times, small, fields), []
             black, frozen = blank.is_black(small), blank.is_frozen(small)
-            self._last_s = float(pictures.times[-1])
+        if not intake.skimming:
+            self._last_s = newest_picture_s
         if end_of_feed:
-            pieces += self._pieces.close(self._last_s + picture_s)
-        if self._pieces.start_s is not None:
-            self._due_s = origin_s + self._pieces.start_s + PIECE_S
-        if not len(pictures):
-            self._due_s = max(self._due_s, self._newest_s + picture_s)
+            pieces += self._pieces.close(min(self._last_s + picture_s, self._keep[1]))
         reviewed, self._reviewed = Pictures.join(self._reviewed), []
         errors, decoder.errors = decoder.errors, 0
         self._emitted_s = self._newest_s
@@ -146,7 +149,8 @@ class Analyser:
             pictures=pictures,
             pieces=pieces,
             reviewed=reviewed,
-            aspect=stream.aspect,
+            skimmed=intake.skimming,
+            aspect=intake.aspect,
             picture_s=picture_s,
             newest_s=self._newest_s - origin_s,
             shots=self._pieces.shots - shots,

@@ -1,9 +1,17 @@
-"""What the analyser hands to the matcher."""
+"""What passes between the analyser and the matcher."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from rerunwatch.core.analysis.pictures import Pictures
 from rerunwatch.core.analysis.pieces import Piece
+
+
+class Pace(NamedTuple):
+    """How closely the matcher wants a feed decoded."""
+
+    skim_s: float = 0.0  # key frames this far apart will do; 0 for the whole pipeline
+    replay_s: float = 0.0  # where that takes up again, if the feed was being skimmed
 
 
 @dataclass(frozen=True, slots=True)
@@ -13,6 +21,7 @@ class Batch:
     pictures: Pictures
     pieces: list[Piece]  # closed by these pictures
     reviewed: Pictures  # earlier pictures that the matcher asked for
+    skimmed: bool  # its pictures are lone key frames, which may come again with their pieces
     aspect: float  # the display aspect that the stream states
     picture_s: float  # how long the stream shows one picture
     newest_s: float  # the newest packet read

@@ -50,6 +50,7 @@ class Decoder:
         self._planes: list[tuple[Bytes, Bytes, Bytes]] = []
         self._fields: list[motion.Field] = []
         self._bridge: tuple[bytes, int, int] | None = None
+        self._passed_over: tuple[av.VideoFrame, float] | None = None
         self._anchor_s = self._kept_s = -inf
         self._interval_s = inf
         self._reformatter = VideoReformatter()
@@ -75,7 +76,7 @@ class Decoder:
 
     def keep_from(self, time: float) -> None:
         """Pass over the pictures before this time."""
-        self._kept_s = time - 2 * self._spacing_s
+        self._kept_s = time - self._spacing_s - 1e-4
 
     def decode(self, packet: Packet | None) -> None:
         """Decode a packet, or with None drain."""
@@ -84,8 +85,6 @@ class Decoder:
         except av.FFmpegError:
             self.errors += 1
             return
-        if packet is None:
-            self._spacing_s = 1e-4  # the very last picture marks the end of the feed
         for frame in frames:
             if (pts := frame.pts) is None:
                 continue
@@ -94,8 +93,24 @@ class Decoder:
             self.errors += frame.is_corrupt
             if self._with_vectors:
                 self._note_motion(frame, time, bridging=pts == self.bridge_pts)
-            if time - self._kept_s >= self._spacing_s and pts != self.bridge_pts:
+            if pts == self.bridge_pts or time <= self._kept_s:
+                continue
+            self._passed_over = frame, time
+            if time - self._kept_s >= self._spacing_s:
                 self._keep(frame, time)
+        if packet is None and self._passed_over:  # the very last picture marks the end
+            self._keep(*self._passed_over)
+
+    def decode_alone(self, packet: Packet) -> None:
+        """Decode a key frame, without waiting for the pictures that would push it out."""
+        self.decode(packet)
+        self.decode(None)
+        self.context.flush_buffers()
+
+    def restart(self) -> None:
+        """Forget all that is under way."""
+        self.context.flush_buffers()
+        self.times, self._planes, self._fields, self._passed_over = [], [], [], None
 
     def _keep(self, frame: av.VideoFrame, time: float) -> None:
         small = self._reformatter.reformat(
@@ -111,7 +126,7 @@ class Decoder:
         chroma = np.s_[: HEIGHT // 2 : 2, : WIDTH // 2 : 2]
         self._planes.append((y[:HEIGHT, :WIDTH], u[chroma], v[chroma]))
         self.times.append(time)
-        self._kept_s = time
+        self._kept_s, self._passed_over = time, None
 
     def _note_motion(self, frame: av.VideoFrame, time: float, bridging: bool) -> None:
         kind = frame.pict_type

@@ -10,7 +10,7 @@ from rerunwatch.core.analysis.decoder import Decoder, Effort
 from rerunwatch.core.analysis.pictures import Pictures
 from rerunwatch.core.sources.timeline import Packet
 
-RING_S = 10.0
+RING_S = 12.0
 MAX_BYTES = 64 * 2**20
 _SELF_DESCRIBING = {"mpeg1video", "mpeg2video", "h264", "hevc"}
 
@@ -45,18 +45,21 @@ class PacketRing:
             if group.size > MAX_BYTES:
                 groups.clear()
 
+    def since(self, start_s: float) -> list[tuple[float, Packet]]:
+        """The packets, with their times, from the last key frame before a time or the oldest."""
+        earlier = sum(group.start_s <= start_s for group in self._groups)
+        groups = list(self._groups)[max(earlier - 1, 0) :]
+        return [((packet.pts or 0) * self._tick_s, packet) for g in groups for packet in g.packets]
+
     def decode(self, start_s: float, end_s: float, origin_s: float) -> Pictures:
         """Every picture of a stretch that the ring still holds, in seconds from `origin_s`."""
         decoder = Decoder(self._new_context(), self._tick_s, Effort.REVIEW)
         decoder.keep_from(origin_s + start_s)
-        first, last = ((origin_s + time) / self._tick_s for time in (start_s, end_s))
-        earlier = sum(group.start_s <= origin_s + start_s for group in self._groups)
-        groups = list(self._groups)[max(earlier - 1, 0) :]
-        packets = [(packet.pts or 0, packet) for group in groups for packet in group.packets]
+        first, last, packets = origin_s + start_s, origin_s + end_s, self.since(origin_s + start_s)
         while packets and packets[-1][0] > last:
             packets.pop()
-        for pts, packet in packets:
-            decoder.context.skip_frame = "DEFAULT" if first <= pts <= last else "NONREF"
+        for time, packet in packets:
+            decoder.context.skip_frame = "DEFAULT" if first <= time <= last else "NONREF"
             decoder.decode(packet)
         decoder.decode(None)
         return decoder.take_pictures(origin_s).between(start_s, end_s)

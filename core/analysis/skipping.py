@@ -29,6 +29,7 @@ class Skipper:
         self._decoder = decoder
         self._levels = _LEVELS.get(decoder.context.name, _USUAL_LEVELS)
         self._has_vectors = decoder.context.name != "hevc"
+        self._b_is_unused = decoder.context.name == "mpeg2video"
         self._held: deque[tuple[float, Packet]] = deque()
         self._newest_s = self._sent_s = self._bridged_s = self._lowered_s = -inf
         self._after_key_frame = False
@@ -42,6 +43,8 @@ class Skipper:
             self._key_frame(packet, time)
         elif self._after_key_frame and time < self._newest_s:
             self._bridge(packet, time)
+        elif time < self._newest_s and self._b_is_unused and not self._level:
+            return  # the decoder would only read its header and skip it
         else:
             self._after_key_frame = False
             self._held.append((time, packet))

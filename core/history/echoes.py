@@ -19,6 +19,7 @@ TOGETHER_S = 0.5  # feeds this close are told apart by name, as their clocks can
 MAX_WAIT_S = 15.0  # for a source that has stalled
 SHORTLIST, TRIED, MAX_ECHOES = 24, 4, 12
 EVIDENCE = 1.0
+MIN_MOVING_S = 0.9  # more than one cut between two frozen pictures gives
 LOOP_SHARE = 1.3  # a match that outlasts its own delay by this is a loop
 
 
@@ -36,7 +37,8 @@ class Echo(Alignment):
 
     @property
     def proven(self) -> bool:
-        return belief.is_proven(self, EVIDENCE, belief.fragment_rate(self) / 2)
+        moves = self.stretch.telling_s >= MIN_MOVING_S
+        return moves and belief.is_proven(self, EVIDENCE, belief.fragment_rate(self) / 2)
 
     @property
     def is_loop(self) -> bool:

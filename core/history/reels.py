@@ -13,6 +13,7 @@ from rerunwatch.core.analysis.samples import Samples
 from rerunwatch.core.history.segments import PIECE, Segment
 from rerunwatch.core.matching.stretch import OUTAGE_S
 from rerunwatch.core.references.index import Features
+from rerunwatch.core.spans import overlap_s
 
 SEGMENT_S = 30.0
 UNSEALED_S = 10.0  # long enough to learn whether a piece is a repeat
@@ -67,9 +68,8 @@ class Reel:
             self.segments[max(bisect_right(self.segments, time, key=_start) - 1, 0)].epoch_s + time
         )
 
-    def in_loop(self, start_s: float, end_s: float) -> bool:
-        middle_s = (start_s + end_s) / 2
-        return any(first - 1 < middle_s < last + 1 for first, last in self.loops.items())
+    def looped_s(self, span: Span) -> float:
+        return sum(overlap_s(span, loop) for loop in self.loops.items())
 
     def record(self, samples: Samples) -> None:
         kept = []

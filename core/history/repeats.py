@@ -9,7 +9,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from itertools import pairwise
-from statistics import median
+from statistics import fmean, median
 from typing import NamedTuple
 
 from rerunwatch.core.spans import uncovered
@@ -17,7 +17,7 @@ from rerunwatch.core.spans import uncovered
 SAME_END_S = 1.1
 MIN_ITEM_S = 3.5
 # How often, for each time together, an atom must air without its neighbour to be a thing apart.
-APART_ON_CUT, APART_WITHIN_SHOT = 0.55, 2.5
+APART_ON_CUT, APART_WITHIN_SHOT = 1.05, 2.5
 
 
 class Showing(NamedTuple):
@@ -71,8 +71,8 @@ class _Copy(NamedTuple):
 @dataclass(eq=False, slots=True)
 class _Atom:
     showings: list[Showing]
-    starts_on_cut: bool
-    ends_on_cut: bool
+    starts_on_cut: float  # the share of reruns that say so
+    ends_on_cut: float
     links: list[tuple[float, str]] = field(default_factory=list)  # how far into each it lies
 
 
@@ -98,8 +98,8 @@ def _trace(links: Iterable[Link]) -> list[_Copy]:
     return [copy for of_feed in copies.values() for copy in of_feed]
 
 
-def _boundaries(copies: list[_Copy]) -> list[tuple[float, bool]]:
-    """Where copies of one feed's first showings start or end, and whether at a cut."""
+def _boundaries(copies: list[_Copy]) -> list[tuple[float, float]]:
+    """Where copies of one feed's first showings start or end, and how often at a cut."""
     ends = sorted(
         (time, on_cut and abs(own_s - link_s) < SAME_END_S)
         for showing, first, link in copies
@@ -112,7 +112,7 @@ def _boundaries(copies: list[_Copy]) -> list[tuple[float, bool]]:
         if not clusters or end[0] - clusters[-1][0][0] > SAME_END_S:
             clusters.append([])
         clusters[-1].append(end)
-    return [(median(time for time, _ in near), any(cut for _, cut in near)) for near in clusters]
+    return [(median(time for time, _ in near), fmean(cut for _, cut in near)) for near in clusters]
 
 
 def _atoms(copies: list[_Copy]) -> Iterator[_Atom]:
@@ -140,9 +140,9 @@ def _belong_together(one: _Atom, other: _Atom, together: int) -> bool:
     """A clipped airing leaves one side alone; neighbours in a break each air without the other."""
     alone = len(one.showings) - together, len(other.showings) - together
     on_cut = one.ends_on_cut if alone[0] >= alone[1] else other.starts_on_cut
-    if min(alone) > (0 if on_cut else together / 2):
+    if min(alone) >= (1 if on_cut else together / 2):
         return False
-    return max(alone) < together * (APART_ON_CUT if on_cut else APART_WITHIN_SHOT)
+    return max(alone) < together * (APART_ON_CUT if on_cut > 0.5 else APART_WITHIN_SHOT)
 
 
 def _chains(timeline: list[tuple[Showing, _Atom]]) -> list[list[_Atom]]:

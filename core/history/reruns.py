@@ -111,7 +111,8 @@ class RerunFinder:
         # What follows its own source at once may be a spot twice in a row, or become a loop.
         follows_itself = echo.source is echo.reel and echo.delay_s < MAX_LOOP_S
         undecided = follows_itself and echo in self._echoes.running
-        looped = echo.source.in_loop(stretch.reference_start_s, stretch.reference_end_s)
+        source = stretch.reference_start_s, stretch.reference_end_s
+        looped = echo.source.looped_s(source) > stretch.telling_s / 2
         return echo.proven and not (undecided or echo.is_loop or looped)
 
     def _best(self, echoes: list[Echo], start_s: float) -> Echo | None:

@@ -10,12 +10,22 @@ import numpy as np
 from rerunwatch.core.analysis.pictures import Floats, Span, Times
 from rerunwatch.core.analysis.pieces import PIECE_S
 from rerunwatch.core.analysis.samples import Samples
-from rerunwatch.core.matching.comparison import Line, Track, compare, fit, targets, without_bias
+from rerunwatch.core.matching.comparison import (
+    UNLIKE,
+    Comparison,
+    Line,
+    Track,
+    compare,
+    fit,
+    targets,
+    without_bias,
+)
 from rerunwatch.core.matching.stretch import MAX_SILENCE_S, Stretch, extent, measure
 
 SPEEDS = [1.0, 25 / 24, 24 / 25]  # as made, and film's change to and from 25 pictures a second
 MAX_SPEED_CHANGE = 0.1
 MIN_GAIN = 0.15
+SLIP_EVIDENCE = 2.0
 MARGIN_S = 1.2  # of pictures kept on either side
 GLANCE_S, LOOK_BACK_S = 3.0, 65.0  # how far back to go at first, and if all of that matches
 WINDOW_S = 70.0  # older pictures are folded into totals
@@ -68,8 +78,9 @@ class Alignment:
         for reach_s in (GLANCE_S, look_back_s + 2 * MARGIN_S):
             self.samples = since(max(head_s, self._seed_s - reach_s))
             self._judge()
-            ran_out = self._seed_s - reach_s > head_s and self._first < 3
-            if not ran_out or self.stretch.evidence < -0.3 * self.stretch.telling_s:
+            stretch = self.stretch
+            promising = stretch.evidence > (-0.3 * stretch.telling_s if self._first < 3 else 0)
+            if self._seed_s - reach_s <= head_s or not promising:
                 break
         if self.stretch.length_s > GLANCE_S + PIECE_S or self._is_biased_and_slow():
             self.refit(1.5)
@@ -105,6 +116,8 @@ class Alignment:
                 self._last = len(self.samples) - 1
                 return
         self.refit(1.5 if closely else 0.3)
+        if not (closely or self.matching):
+            self._slip()
         if not self.over and self.matching and self.newest_s - self.samples.times[0] > WINDOW_S:
             self._fold()
 
@@ -147,14 +160,13 @@ class Alignment:
         place, reach = (round(s / track.step_s) for s in (line.to_reference(pivot_s), reach_s))
         seen = without_bias(track, line, near) if self._is_biased_and_slow() else near.descriptors
         places = range(place - reach, place + reach + 1)
-        self.line, _, self.slack = fit(track, near.times, seen, pivot_s, places, speeds)
+        # Or the same scene on either side would draw the line out to take it in.
+        unlike = min(15 * stretch.residual + (0.1 if track.sparse else 0.006), UNLIKE)
+        self.line, _, self.slack = fit(track, near.times, seen, pivot_s, places, speeds, unlike)
         self._judge()
 
-    def residuals(self) -> tuple[Times, Floats]:
-        """The times of the pictures that lie within the track, and their residuals."""
-        times = self.samples.times
-        comparison = compare(self.track, self.line, times, self.samples.descriptors)
-        return times[comparison.inside], comparison.residuals[comparison.inside]
+    def comparison(self) -> Comparison:
+        return compare(self.track, self.line, self.samples.times, self.samples.descriptors)
 
     def leaves_at(self, backward: bool) -> float | None:
         """How soon past an end the feed shows something else; None if it has not."""
@@ -163,6 +175,25 @@ class Alignment:
         if not changed.any():
             return None
         return abs(float(outward.times[changed.argmax() - 1] - outward.times[0]))
+
+    def _slip(self) -> None:
+        """Carry on where a few pictures were dropped or repeated."""
+        track, stretch, lost = self.track, self.stretch, self.samples[self._last + 1 :]
+        place_s = self.line.to_reference(stretch.end_s)
+        left_s = track.count * track.step_s - place_s
+        if len(lost) < 3 or left_s < 0.5 or lost.times[0] - stretch.end_s > MAX_SILENCE_S:
+            return
+        if (proposal := propose(track, lost, stretch.end_s, (place_s, place_s))) is None:
+            return
+        line = proposal.line
+        skipped_s = line.to_reference(proposal.seed_s) - self.line.to_reference(proposal.seed_s)
+        comparison = compare(track, line, lost.times, lost.descriptors)
+        exact = comparison.inside & (comparison.residuals < 3 * stretch.residual + 0.01)
+        proven = comparison.evidence[exact].sum() > SLIP_EVIDENCE and exact.mean() > 0.6
+        if proven and abs(skipped_s) > track.step_s:
+            self._past = replace(stretch, missing_s=stretch.missing_s + max(skipped_s, 0))
+            self.samples, self.line, self._seed_s = lost, line, proposal.seed_s
+            self._judge()
 
     def _is_biased_and_slow(self) -> bool:
         seen = self.samples.descriptors[self._first : self._last + 1]
@@ -173,7 +204,7 @@ class Alignment:
 
     def _judge(self) -> None:
         track, line, times = self.track, self.line, self.samples.times
-        comparison = compare(track, line, times, self.samples.descriptors)
+        comparison = self.comparison()
         first, self._last, ended = extent(comparison, times, self._seed_s, self.patience_s)
         self._first = 0 if self._past else first
         stretch = measure(comparison, times, self._first, self._last, track, line)
@@ -185,7 +216,7 @@ class Alignment:
         track, line, times = self.track, self.line, self.samples.times
         kept = int(times.searchsorted(self.newest_s - WINDOW_S / 2))
         if kept > self._first:
-            comparison = compare(track, line, times, self.samples.descriptors)
+            comparison = self.comparison()
             old = measure(comparison, times, self._first, kept - 1, track, line)
             self._past = self._past.then(old) if self._past else old
         self.samples, self._seed_s = self.samples[kept:], self.newest_s

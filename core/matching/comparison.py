@@ -71,7 +71,13 @@ def targets(track: Track, line: Line, times: Times) -> Floats:
 
 
 def fit(
-    track: Track, times: Times, seen: Floats, pivot_s: float, places: range, speeds: list[float]
+    track: Track,
+    times: Times,
+    seen: Floats,
+    pivot_s: float,
+    places: range,
+    speeds: list[float],
+    unlike: float = UNLIKE,
 ) -> Fit:
     """The best line that shows one of the track's `places` at `pivot_s`."""
     steps = np.rint(np.multiply.outer(speeds, (times - pivot_s) / track.step_s)).astype(np.intp)
@@ -80,7 +86,7 @@ def fit(
     gains = np.zeros((len(times), last - first), np.float32)
     if inside.start < inside.stop:
         residuals = (2 + WORST_NOISE) - 2 * (seen @ track.descriptors(inside.start, inside.stop).T)
-        likeness = np.maximum(np.log(UNLIKE / residuals), -MISMATCH_COST)
+        likeness = np.maximum(np.log(unlike / residuals), -MISMATCH_COST)
         likeness *= 1 - 0.9 * flatness(seen)[:, None]
         gains[:, inside.start - first : inside.stop - first] = likeness
     row, item = gains.strides
@@ -189,7 +195,6 @@ def compare(track: Track, line: Line, times: Times, seen: Floats) -> Comparison:
     alike = 1 - quick.unexplained / (quick.seen + quick.known + 1e-9)
     change = weight * _clip((alike - 0.5) / 0.25, -1.5, 1)
     change = np.maximum(change, -0.1 - residuals / 0.01)  # nor can an exact match be wrong
-    scores = np.where(inside, _clip(looks + change, -1, 1), -1)
 
     error, movement = quick.unexplained, quick.elsewhere
     if (slight := movement < SLIGHT).any():  # slow movement stands out only over a longer time
@@ -204,4 +209,7 @@ def compare(track: Track, line: Line, times: Times, seen: Floats) -> Comparison:
     )
     by_change *= usable
     evidence = np.where(by_looks > 0, np.maximum(by_looks * lit, by_change), by_change)
+    scores = _clip(looks + change, -1, 1)
+    scores[(evidence > 1) & (looks > 0)] = 1
+    scores[~inside] = -1
     return Comparison(inside, residuals, looks < 0, scores, evidence, telling * usable)

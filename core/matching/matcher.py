@@ -4,16 +4,18 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 
 from rerunwatch.core.airing import Airing, Event
-from rerunwatch.core.analysis.batch import Batch
+from rerunwatch.core.analysis.batch import Batch, Pace
 from rerunwatch.core.analysis.pictures import Pictures, Span
 from rerunwatch.core.analysis.pieces import Piece
 from rerunwatch.core.analysis.samples import Samples
+from rerunwatch.core.analysis.views import View
 from rerunwatch.core.matching import belief
-from rerunwatch.core.matching.alignment import MARGIN_S, Proposal, propose
+from rerunwatch.core.matching.alignment import Proposal, propose
 from rerunwatch.core.matching.candidates import MIN_ENTROPY, Candidate, Lookup
 from rerunwatch.core.matching.recent import DENSE_S, Recent
 from rerunwatch.core.matching.rivals import check_card
 from rerunwatch.core.matching.sighting import Sighting
+from rerunwatch.core.matching.skimmer import Skimmer
 from rerunwatch.core.matching.tracker import Tracker
 from rerunwatch.core.matching.viewfinder import Viewfinder, is_standard, refined
 from rerunwatch.core.references.library import Library
@@ -28,10 +30,14 @@ Timer = Callable[[], AbstractContextManager[object]]
 class Matcher:
     """Looks up each piece, follows the sightings that come of it, and reports airings."""
 
-    def __init__(self, library: Library, on_lookup: Timer | None = None) -> None:
+    def __init__(
+        self, library: Library, on_lookup: Timer | None = None, skim: bool = False
+    ) -> None:
         self.wanted: list[Span] = []  # stretches to decode in full before the next batch
+        self.pace = Pace()  # for the analyser too, if the feed may be skimmed
         self._library, self._on_lookup = library, on_lookup or nullcontext
         self._recent, self._viewfinder = Recent(), Viewfinder()
+        self._skimmer = Skimmer(library, self._viewfinder) if skim else None
         self._tracker = Tracker(self._recent)
         self._running: list[Sighting] = []
         self._finished: list[Sighting] = []
@@ -52,6 +58,12 @@ class Matcher:
     def push(self, batch: Batch) -> list[Event]:
         self._now_s = batch.newest_s
         self._viewfinder.set_aspect(batch.aspect)
+        if batch.skimmed and self._skimmer:
+            if len(batch.pictures):
+                with self._on_lookup():
+                    self.pace = self._skimmer.after_glimpse(batch.pictures[-1:])
+            self._neighbour = None
+            return []
         if len(batch.reviewed):
             for sighting in self._running:
                 sighting.absorb(Samples.of(batch.reviewed, sighting.view))
@@ -66,7 +78,11 @@ class Matcher:
             self._neighbour = piece
         self.wanted = []
         over = [each for each in self._running if not self._has_more_to_see(each)]
-        return self._report([] if self.wanted else over)  # a review comes at once, and serves all
+        events = self._report([] if self.wanted else over)  # a review comes at once, and serves all
+        if self._skimmer and len(batch.pictures):
+            in_sight = bool(self._running or self._finished)
+            self.pace = self._skimmer.after_analysis(batch, in_sight)
+        return events
 
     def flush(self) -> list[Event]:
         """Close whatever is open: no more pictures will come."""
@@ -107,7 +123,7 @@ class Matcher:
         if len(pictures):
             sample = pictures[:: len(pictures) // 8 + 1]
             view = refined(sighting.view, sample, sighting.targets(sample.times))
-            sighting.try_view(view, self._recent.since(stretch.start_s - MARGIN_S))
+            sighting.try_view(view, self._recent.since(sighting.samples.times[0]))
 
     def _has_more_to_see(self, sighting: Sighting) -> bool:
         """Ask for the pictures that its ends need. False once it can be judged."""
@@ -122,17 +138,22 @@ class Matcher:
         return belief.may_be_still(sighting) and waited_s <= belief.held_s(sighting)
 
     def _ask_for_review(self, sighting: Sighting, ends: int) -> bool:
-        contender = self._tracker.has_started(sighting) or (sighting.over and sighting.complete)
+        doubts = [
+            (end, span)
+            for end, span in enumerate(sighting.doubts()[:ends])
+            if span and end not in sighting.reviewed
+        ]
+        if not doubts:
+            return False
+        on_air = any(airing.reference == sighting.reference.name for airing in self.on_air)
+        contender = on_air or (sighting.over and sighting.complete)
         if not contender and self._tracker.explains(sighting):
             return False
-        asked = False
-        for end, span in enumerate(sighting.doubts()[:ends]):
-            if span and end not in sighting.reviewed:
-                sighting.reviewed.add(end)
-                asked = True
-                if not any(abs(span[0] - other[0]) < 0.1 for other in self.wanted):
-                    self.wanted.append(span)
-        return asked
+        for end, span in doubts:
+            sighting.reviewed.add(end)
+            if not any(abs(span[0] - other[0]) < 0.1 for other in self.wanted):
+                self.wanted.append(span)
+        return True
 
     def _look_up(self, piece: Piece) -> None:
         pictures = self._recent.since(piece.start_s, piece.end_s)
@@ -188,14 +209,20 @@ class Matcher:
                 and known.on_line(proposal.line, proposal.seed_s)
             ):
                 if known.view != view:
-                    known.try_view(view, self._recent.since(known.stretch.start_s - MARGIN_S))
+                    known.try_view(view, self._recent.since(known.samples.times[0]))
                 return
-        sighting = Sighting(
-            reference, view, proposal, lambda time: Samples.of(self._recent.since(time), view)
-        )
+        sighting = self._sight(candidate, view, proposal)
         if sighting.stretch.length_s < 0.3 or (sighting.over and not belief.is_airing(sighting)):
             return
         self._refine_view(sighting)
+        if sighting.view != view:  # seen more truly, it may reach further back
+            sighting = self._sight(candidate, sighting.view, proposal._replace(line=sighting.line))
         if not belief.is_refuted(sighting):
             sighting.found_by = lookup.evidence(candidate)
             self._running.append(sighting)
+
+    def _sight(self, candidate: Candidate, view: View, proposal: Proposal) -> Sighting:
+        def since(time: float) -> Samples:
+            return Samples.of(self._recent.since(time), view)
+
+        return Sighting(candidate.reference, view, proposal, since)

@@ -12,6 +12,7 @@ from rerunwatch.core.references import cards
 from rerunwatch.core.spans import overlap_s, uncovered
 
 SAME_END_S = 0.75
+ASTRAY_S = 0.5
 CLEARLY_CLOSER = 0.25
 
 
@@ -48,19 +49,32 @@ def check_card(sighting: Sighting, recent: Recent) -> None:
         known = signatures.descriptors(first, min(card + 1, signatures.count))
         moving = (known @ known[-1] < 0.98).nonzero()[0]
         since_s = (first + (moving[-1] + 1 if len(moving) else 0)) * signatures.step_s
-        sighting.cut_off(min(float(since_s), signatures.card_s - 0.5))
+        end_s = sighting.line.to_feed(min(float(since_s), signatures.card_s - 0.5))
+        sighting.keep_only(stretch.start_s, end_s)
+
+
+def strays(sighting: Sighting, other: Sighting) -> bool:
+    """Whether for a while it fits far worse than the other does, and than it does elsewhere."""
+    mine, theirs = sighting.comparison(), other.comparison()
+    times, other_times = sighting.samples.times.round(4), other.samples.times.round(4)
+    times, here, there = np.intersect1d(times, other_times, return_indices=True)
+    within = mine.inside[here] & theirs.inside[there]
+    if np.count_nonzero(within) < 4:
+        return False
+    here, there = here[within], there[within]
+    residuals = mine.residuals[here]
+    usual = np.maximum(theirs.residuals[there], np.quantile(residuals, 0.25))
+    astray = (residuals > 4 * usual + 0.002) & (
+        mine.evidence[here] < theirs.evidence[there] / 2 + 0.05
+    )
+    return bool(np.minimum(np.diff(times[within]), 0.4) @ (astray[1:] & astray[:-1]) > ASTRAY_S)
 
 
 def preference(one: Sighting, other: Sighting, recent: Recent) -> int:
     """For two that explain one stretch: 1 if the first is right, -1 the second, 0 if unknown."""
-    (times, mine), (other_times, theirs) = one.residuals(), other.residuals()
-    _, here, there = np.intersect1d(times.round(4), other_times.round(4), return_indices=True)
-    start_s, end_s = one.stretch.start_s, one.stretch.end_s
-    within = (times[here] >= start_s) & (times[here] < end_s)
-    mine, theirs = mine[here][within], theirs[there][within]
-    lead = np.count_nonzero(theirs > 3 * mine + 0.02) - np.count_nonzero(mine > 3 * theirs + 0.02)
-    if abs(lead) >= 3:
-        return 1 if lead > 0 else -1
+    if verdict := strays(other, one) - strays(one, other):
+        return verdict
+    end_s = one.stretch.end_s
     card_times = [each.line.to_feed(each.signatures.card_s) for each in (one, other)]
     if one.reference is other.reference or not abs(card_times[0] - card_times[1]) < 1:
         return 0
@@ -68,7 +82,7 @@ def preference(one: Sighting, other: Sighting, recent: Recent) -> int:
     if not len(pictures) or max(card_times) > end_s:
         return 0
     nearest = pictures.nearest(card_times[0])
-    verdict = cards.closer(
+    closer = cards.closer(
         one.signatures.card(), other.signatures.card(), framed_luma(nearest, one.view)
     )
-    return 0 if abs(verdict) < CLEARLY_CLOSER else 1 if verdict > 0 else -1
+    return 0 if abs(closer) < CLEARLY_CLOSER else 1 if closer > 0 else -1

@@ -61,12 +61,17 @@ class Sighting(Alignment):
             self._around(stretch.end_s) if free_end or self.slack else None,
         )
 
-    def cut_off(self, reference_s: float) -> None:
-        """Disown the reference from this point on."""
-        stretch = self.stretch
-        reference_s = min(max(reference_s, stretch.reference_start_s), stretch.reference_end_s)
-        end_s = self.line.to_feed(reference_s)
-        self.stretch = replace(stretch, end_s=end_s, reference_end_s=reference_s)
+    def keep_only(self, start_s: float, end_s: float) -> None:
+        """Disown what lies outside these feed times."""
+        old = self.stretch
+        start_s, end_s = (min(max(time, old.start_s), old.end_s) for time in (start_s, end_s))
+        self.stretch = replace(
+            old,
+            start_s=start_s,
+            end_s=end_s,
+            reference_start_s=old.reference_start_s + (start_s - old.start_s) * self.line.speed,
+            reference_end_s=old.reference_end_s - (old.end_s - end_s) * self.line.speed,
+        )
 
     def _around(self, time: float) -> Span:
         times = self.samples.times

@@ -5,13 +5,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rerunwatch.core.analysis.pictures import Span, Times
+from rerunwatch.core.analysis.pictures import Floats, Span, Times
 from rerunwatch.core.matching.comparison import Comparison, Line, Track
 
 MAX_SILENCE_S = 2.0  # without any picture
 MAX_PICTURE_S = 0.5  # the most time that one picture speaks for
 OUTAGE_S = 0.95  # longer than any encoder leaves between anchors
 EDGE_REACH_S = 0.7
+FOREIGN = 1.3
+DRIFT_COST = 0.7
 
 
 @dataclass(frozen=True, slots=True)
@@ -74,9 +76,20 @@ def _reach(gains: Times, patience_s: float) -> tuple[int, bool]:
     return int(totals[:stop].argmax()), stop < len(totals)
 
 
+def _drift(comparison: Comparison) -> Floats | float:
+    """Counts against pictures far worse than the proven ones, that move and prove nothing."""
+    proven = comparison.residuals[comparison.evidence > 0.3]
+    if len(proven) < 5:
+        return 0.0
+    usual = np.partition(proven, len(proven) // 2)[len(proven) // 2]
+    doubtful = (comparison.residuals > 20 * usual + 0.01) & (comparison.evidence <= 0.1)
+    cost: Floats = DRIFT_COST * comparison.telling * doubtful
+    return cost
+
+
 def extent(comparison: Comparison, times: Times, seed_s: float, patience_s: float) -> Extent:
     """Grow a match both ways from a time within it, across up to `patience_s` of mismatch."""
-    gains = comparison.scores * _shares(times)
+    gains = (comparison.scores - _drift(comparison)) * _shares(times)
     seed = min(int(times.searchsorted(seed_s - 1e-4)), len(times) - 1)
     silences = ((times[1:] - times[:-1] > MAX_SILENCE_S).nonzero()[0] + 1).tolist()
     earliest = max((after for after in silences if after <= seed), default=0)
@@ -104,7 +117,9 @@ def _edge(comparison: Comparison, times: Times, index: int, direction: int, seed
     order = order[(order - seed) * direction >= 0]
     if len(order) < 2:
         return index
-    levels = np.log(comparison.residuals[order] + 0.005)
+    # Beside foreign pictures, damaged ones still belong. Beside the same scene, any rise tells.
+    residuals = comparison.residuals[order]
+    levels = residuals if residuals[-1] > FOREIGN else np.log(residuals + 0.005)
     taken = np.arange(1, len(order))
     jumps = (levels.mean() * taken - levels.cumsum()[:-1]) / np.sqrt(taken * taken[::-1])
     return int(order[jumps.argmax()]) if jumps.max() > 0.3 else index

@@ -6,8 +6,15 @@ from itertools import count
 from rerunwatch.core.airing import Airing, Event
 from rerunwatch.core.matching import belief
 from rerunwatch.core.matching.recent import Recent
-from rerunwatch.core.matching.rivals import preference, same_stretch, shared_s, unexplained_s
-from rerunwatch.core.matching.sighting import Sighting
+from rerunwatch.core.matching.rivals import (
+    preference,
+    same_stretch,
+    shared_s,
+    strays,
+    unexplained_s,
+)
+from rerunwatch.core.matching.sighting import COMPLETE_SLACK_S, Sighting
+from rerunwatch.core.spans import uncovered
 
 OWN_S = 1.0  # what a sighting must explain alone to be an airing beside another
 REMEMBERED_S = 90.0
@@ -25,11 +32,6 @@ def _merit(sighting: Sighting) -> tuple[bool, int, float]:
     stretch = sighting.stretch
     shown = round(2 * (stretch.length_s - stretch.missing_s))
     return sighting.complete, shown, -stretch.residual
-
-
-def _is_the_same(one: Sighting, other: Sighting) -> bool:
-    same_name = one.reference.name == other.reference.name
-    return same_name and shared_s(one, other) > one.stretch.length_s / 3
 
 
 class Tracker:
@@ -144,14 +146,27 @@ class Tracker:
 
     def _silenced(self, sighting: Sighting, going_on: list[Sighting]) -> bool:
         stretch = sighting.stretch
-        if any(_is_the_same(sighting, other) for other in self._reported):
-            return True
+        # No picture is reported twice as the same reference.
+        twins = [a for a in self._reported if a.reference.name == sighting.reference.name]
+        if (
+            unexplained_s(sighting, twins)
+            < stretch.length_s - COMPLETE_SLACK_S * sighting.complete - 1e-3
+        ):
+            parts = uncovered(stretch.span, (twin.stretch.span for twin in twins))
+            sighting.keep_only(*max(parts, key=lambda part: part[1] - part[0], default=(0, 0)))
+            if not belief.is_airing(sighting):
+                return True
+            stretch = sighting.stretch
         if not sighting.complete:
             longer = [other for other in going_on if other.stretch.length_s > stretch.length_s]
             left_s = unexplained_s(sighting, self._reported + longer)
             return left_s < stretch.length_s - OWN_S / 2 and left_s < belief.MIN_PARTIAL_S
-        # A complete one inside a longer reference is an airing too.
-        return any(other.complete and same_stretch(sighting, other) for other in self._reported)
+        # A complete one inside a longer reference is an airing too, if it fits as well throughout.
+        return any(
+            (other in self._reported and other.complete and same_stretch(sighting, other))
+            or (unexplained_s(sighting, [other]) < OWN_S and strays(sighting, other))
+            for other in self._reported + going_on
+        )
 
     @staticmethod
     def _may_inherit(started: _Started, heir: Sighting) -> bool:

@@ -41,7 +41,7 @@ class Viewfinder:
         self.own = own_view(aspect)
 
     def views(self, pictures: Pictures) -> list[View]:
-        luma = pictures.luma[[0, -1]]
+        luma = pictures.luma[:: max(len(pictures) - 1, 1)]
         views = [self.own, self.own.mirrored(), FULL, CENTRE_CUT, *self._proven]
         if _dark(luma[:, : HEIGHT // 16]):
             views.append(LETTERBOX_14_9)

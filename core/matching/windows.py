@@ -9,7 +9,7 @@ LINES = 5  # the strongest in each direction
 MIN_SHARE, MAX_SHARE = 0.24, 0.97  # of the picture's width or height
 EDGE_STEP = 2  # luma levels by which an edge must stand out from its surroundings
 CHANCE = 0.35  # the share of a line that texture alone may light up
-BORDER_WORTH = 0.2  # of a side that lies on the picture's border, where no edge can show
+BORDER_WORTH = 0.3  # of a side that lies on the picture's border, where no edge can show
 MIN_SCORE = 0.9
 MIN_SUPPORT = 0.55
 
@@ -75,7 +75,7 @@ def _completed(pairs: Floats, lines: Floats) -> Floats:
     return np.array([*pairs[:, rows], start, start + size[rows, 0]])
 
 
-def find_windows(luma: Bytes, count: int = 2) -> list[View]:
+def find_windows(luma: Bytes, count: int = 3) -> list[View]:
     """The likeliest rectangles in a few pictures from one piece."""
     signed = luma.astype(np.int16)
     upright, level = _Edges(signed), _Edges(np.ascontiguousarray(signed.transpose(0, 2, 1)))

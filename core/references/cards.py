@@ -11,7 +11,7 @@ from rerunwatch.core.analysis.views import CENTRE
 
 PATCH = 6  # pixels along the side of the squares that are compared
 TEXT_CONTRAST = 9.0  # luma levels of fine detail; lettering has more, and coding never removes it
-OTHER = 0.6  # a patch that correlates less shows something else
+OTHER = 0.48  # a patch that correlates less shows something else
 BEFORE_S, AFTER_S = 0.7, 0.25  # around the card, over which its lettering stays put
 MIN_DIFFERENCE = 3.0  # luma levels by which two cards must differ in a patch to be told apart
 

@@ -7,7 +7,6 @@ from typing import Generic, NamedTuple, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from rerunwatch.core.analysis.appearance import FEATURES
 from rerunwatch.core.analysis.descriptors import unit
 from rerunwatch.core.analysis.pictures import Floats
 from rerunwatch.core.references.neighbours import Cells, Ids, Scan
@@ -56,7 +55,7 @@ class Index(Generic[Owner]):
         self._added: list[int] = []
         self._removed: list[Ids] = []
         self._size = self._fitted = self._dead = 0
-        self._basis = np.zeros((FEATURES, DIMENSIONS), np.float32)
+        self._basis = np.zeros((0, DIMENSIONS), np.float32)
         self._vectors: Scan | Cells = Scan(DIMENSIONS)
 
     def __len__(self) -> int:
@@ -81,7 +80,7 @@ class Index(Generic[Owner]):
         """Apply the changes now. After a large load this takes seconds."""
         scanned = isinstance(self._vectors, Scan)
         outgrown = self._size > min(2 * self._fitted, MAX_SCANNED) or self._size < ALWAYS_REFIT
-        if self._added and scanned and outgrown:
+        if self._added and self._size and scanned and outgrown:
             self._refit()
         for ids, features in self._blocks(self._added):
             self._vectors.add(ids, features @ self._basis)
@@ -93,6 +92,8 @@ class Index(Generic[Owner]):
 
     def query(self, features: Floats, count: int, floor: float) -> list[Hit[Owner]]:
         """The best hits over all the queries, with a cosine above `floor`."""
+        if not self._size:
+            return []
         if self._added or self._dead:
             self.settle()
         cosines, queries, ids = self._vectors.search(features @ self._basis, count, floor)

@@ -2,9 +2,14 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
+from math import inf
 
+from rerunwatch.core.references.glimpses import Glimpses
 from rerunwatch.core.references.index import Index
 from rerunwatch.core.references.signatures import Signatures
+
+MAX_SKIMMED_S = 10 * 3600  # skimming needs every track opened
 
 
 @dataclass(frozen=True, eq=False, slots=True)
@@ -20,6 +25,8 @@ class Library:
     def __init__(self) -> None:
         self.index: Index[Reference] = Index()
         self._references: dict[str, Reference] = {}
+        self._glimpses = Glimpses()
+        self._unglimpsed: set[Signatures] = set()
 
     def __len__(self) -> int:
         return len(self._references)
@@ -34,7 +41,23 @@ class Library:
     def pieces(self) -> int:
         return len(self.index)
 
+    @cached_property
+    def shortest_s(self) -> float:
+        """The least that any reference shows between its black ends."""
+        return min((each.signatures.lit[1] - each.signatures.lit[0] for each in self), default=inf)
+
     @property
+    def can_be_skimmed(self) -> bool:
+        return self.seconds <= MAX_SKIMMED_S
+
+    def glimpses(self) -> Glimpses:
+        """The index of single pictures, which is made only once a feed is skimmed."""
+        for signatures in list(self._unglimpsed):
+            self._glimpses.add(signatures)
+            self._unglimpsed.remove(signatures)
+        return self._glimpses
+
+    @cached_property
     def seconds(self) -> float:
         return sum(reference.signatures.duration_s for reference in self)
 
@@ -43,7 +66,12 @@ class Library:
         self.remove(name)
         reference = self._references[name] = Reference(name, version, signatures)
         self.index.add(reference, signatures.pieces["features"])
+        self._unglimpsed.add(signatures)
 
     def remove(self, name: str) -> None:
+        for total in ("seconds", "shortest_s"):
+            vars(self).pop(total, None)
         if reference := self._references.pop(name, None):
             self.index.remove(reference)
+            self._glimpses.remove(reference.signatures)
+            self._unglimpsed.discard(reference.signatures)

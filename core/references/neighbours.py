@@ -1,6 +1,6 @@
 """Two ways to find the vectors nearest to a query: look at all, or only at the cells near it."""
 
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -47,12 +47,12 @@ class Cells:
         dimensions = sample.shape[1]
         # The terms come in order of variance, and each half should have its share of it.
         self._order = np.arange(dimensions).reshape(-1, 2).T.ravel()
-        self._index: Any = faiss.index_factory(dimensions, f"IMI2x{CELL_BITS},SQ8")
-        self._index.by_residual = False
-        quantiser: Any = faiss.downcast_index(self._index.quantizer)
-        quantiser.pq.cp.niter = 8
-        self._index.train(sample[:, self._order])
-        self._index.nprobe, self._index.max_codes = PROBES, MAX_COMPARED
+        index = cast(Any, faiss.index_factory(dimensions, f"IMI2x{CELL_BITS},SQ8"))
+        quantiser = cast(Any, faiss.downcast_index(index.quantizer))
+        index.by_residual, quantiser.pq.cp.niter = False, 8
+        index.train(sample[:, self._order])
+        index.nprobe, index.max_codes = PROBES, MAX_COMPARED
+        self._index = index
 
     def add(self, ids: Ids, vectors: Floats) -> None:
         self._index.add_with_ids(vectors[:, self._order], ids)

@@ -1,10 +1,12 @@
 """What is reported for the things that really air."""
 
 from fractions import Fraction
+from itertools import chain
 
 import numpy as np
 import pytest
 
+from rerunwatch.core.recordings import scan
 from rerunwatch.core.synthetic import footage
 from tests.core.studio import (
     FRAME,
@@ -115,6 +117,37 @@ def test_a_second_lost_in_the_middle_is_not_complete(studio):
     assert found
     assert not any(each.complete for each in found)
     assert sum(each.coverage for each in found) == pytest.approx(8 / 9, abs=0.05)
+
+
+@pytest.mark.parametrize(("resume_s", "complete"), [(4.32, True), (3.6, True), (5, False)])
+def test_dropped_or_repeated_pictures_leave_one_airing(studio, resume_s, complete):
+    studio.add("spot", spot := clip(1, 9))
+    found = studio.airings(before(), part(spot, 0, 4), part(spot, resume_s, 9), after())
+    assert summary(found) == [airing("spot", 3.24, 16.24 - resume_s, complete)]
+
+
+@pytest.mark.parametrize(("codec", "gop"), [("mpeg2video", 12), ("libx264", 50), ("libx265", 25)])
+def test_skimming_changes_no_airing(studio, codec, gop):
+    studio.add("spot", spot := clip(1, 6))
+    parts = clip(902, 14.2), spot, clip(903, 12), part(spot, 2, 6), clip(904, 9)
+    path = studio.file(
+        chain(*parts), codec=codec, options={"g": str(gop), "sc_threshold": "0"} if gop > 12 else {}
+    )
+    batches = []
+    events = list(scan(path, studio.library, on_batch=batches.append))
+    assert sum(batch.skimmed for batch in batches) >= 6
+    ends = [event.airing for event in events if event.type == "end"]
+    assert summary(ends) == [airing("spot", 14.2, 20.2), airing("spot", 32.2, 36.2, False)]
+    assert ends[0].detected_s < 14.2 + 3
+
+
+@pytest.mark.parametrize(("seconds", "gop"), [(6, 100), (2, 50)])
+def test_key_frames_too_far_apart_for_the_library_are_not_skimmed(studio, seconds, gop):
+    studio.add("spot", clip(1, seconds))
+    path = studio.file(clip(902, 24), codec="libx264", options={"g": str(gop), "sc_threshold": "0"})
+    batches = []
+    assert list(scan(path, studio.library, on_batch=batches.append)) == []
+    assert not any(batch.skimmed for batch in batches)
 
 
 def test_a_programme_with_breaks_is_one_airing_for_each_part(studio):

@@ -1,0 +1,70 @@
+"""Deciding from key frames alone whether a feed needs the whole pipeline."""
+
+from collections import deque
+
+import numpy as np
+
+from rerunwatch.core.analysis.batch import Batch, Pace
+from rerunwatch.core.analysis.descriptors import describe, flatness
+from rerunwatch.core.analysis.pictures import Pictures
+from rerunwatch.core.matching.viewfinder import Viewfinder
+from rerunwatch.core.references.glimpses import Glimpse
+from rerunwatch.core.references.library import Library
+
+MAX_GAP_S = 2.1  # between key frames; a wider one would delay alerts
+QUIET_S = 2.0  # with nothing in sight, before skimming starts
+UNSEEN_S = 0.5  # of a piece that is left open when it does
+NEAR_BEST = 0.04
+SAME_LINE_S = 1.2
+MARGIN_S = 0.8
+
+
+class Skimmer:
+    def __init__(self, library: Library, viewfinder: Viewfinder) -> None:
+        self._library, self._viewfinder = library, viewfinder
+        self._last: list[Pictures] = []
+        self._busy_s: float | None = None  # when something was last in sight
+        self._earlier: deque[tuple[float, list[Glimpse]]] = deque(maxlen=3)
+
+    def after_analysis(self, batch: Batch, in_sight: bool) -> Pace:
+        now_s = float(batch.pictures.times[-1])
+        self._earlier.clear()
+        self._last = []
+        if in_sight or self._busy_s is None:
+            self._busy_s = max(now_s, self._busy_s or now_s)
+        all_looked_up = batch.pieces and batch.pieces[-1].end_s > now_s - UNSEEN_S
+        return Pace(self._gap_s()) if all_looked_up and now_s - self._busy_s >= QUIET_S else Pace()
+
+    def after_glimpse(self, picture: Pictures) -> Pace:
+        now_s, gap_s = float(picture.times[-1]), self._gap_s()
+        if not gap_s:
+            return Pace(replay_s=now_s - MAX_GAP_S)
+        # A window's edges stay where they are, so two pictures show them better than one.
+        views, self._last = self._viewfinder.views(Pictures.join([*self._last, picture])), [picture]
+        seen = np.concatenate([describe(picture, view) for view in views])
+        found = self._library.glimpses().query(seen) if flatness(seen).min() < 0.6 else []
+        found = [each for each in found if each.cosine > found[0].cosine - NEAR_BEST]
+        since_s = now_s - self._earlier[-1][0] if self._earlier else MAX_GAP_S + QUIET_S
+        # One look-alike in the middle of a reference is most often its scene at another moment.
+        worthy = [
+            each
+            for each in found
+            if each.time < each.signatures.lit[0] + since_s + MARGIN_S or self._follows(each, now_s)
+        ]
+        self._earlier.append((now_s, found))
+        if not worthy:
+            return Pace(gap_s)
+        self._busy_s = now_s
+        return Pace(replay_s=now_s - max(each.time for each in worthy) - MARGIN_S)
+
+    def _follows(self, glimpse: Glimpse, now_s: float) -> bool:
+        return any(
+            earlier.signatures is glimpse.signatures
+            and abs(glimpse.time - earlier.time - (now_s - then_s)) < SAME_LINE_S
+            for then_s, found in self._earlier
+            for earlier in found
+        )
+
+    def _gap_s(self) -> float:
+        """The widest gap that every reference is sure to be seen through; 0 not to skim."""
+        return min(MAX_GAP_S, self._library.shortest_s / 2) if self._library.can_be_skimmed else 0

@@ -1,0 +1,31 @@
+"""The index gives the same answers whether it scans or uses cells."""
+
+import numpy as np
+import pytest
+
+from rerunwatch.core.analysis.appearance import FEATURES
+from rerunwatch.core.analysis.descriptors import unit
+from rerunwatch.core.references.index import MAX_SCANNED, Index
+from rerunwatch.core.references.signatures import quantise_features
+
+ROWS = 50
+
+
+@pytest.mark.parametrize("owners", [1, 60, 2 * MAX_SCANNED // ROWS])
+def test_a_noisy_copy_finds_its_row_until_it_is_removed(owners):
+    rng = np.random.default_rng(owners)
+    spread = np.exp(-np.arange(FEATURES) / 16)
+    features = unit((rng.normal(size=(owners, ROWS, FEATURES)) * spread).astype(np.float32))
+    index = Index()
+    for owner, rows in enumerate(features):
+        index.add(owner, quantise_features(rows))
+        if owner % 97 == 0:
+            index.settle()
+    assert len(index) == owners * ROWS
+    for owner in range(0, owners, 7):
+        row = owner % ROWS
+        query = unit(features[owner, row] + rng.normal(0, 0.02, (1, FEATURES)).astype(np.float32))
+        (hit,) = index.query(query, 1, 0.9)
+        assert (hit.owner, hit.row) == (owner, row)
+        index.remove(owner)
+        assert all(hit.owner != owner for hit in index.query(query, 5, 0.5))
