@@ -31,7 +31,9 @@ _HEADINGS = {
 }
 _NEEDED = ("feed", "spot", "start")
 _TITLE_ROWS = 50
+_LAST_MINUTE = timedelta(hours=23, minutes=59)
 MAX_BOOKINGS = 500_000
+_COUNTS = f"counts are whole numbers, and a file holds at most {MAX_BOOKINGS} bookings"
 _RANGE = re.compile(r" ?(?:\N{EN DASH}|\N{EM DASH}|\.\.) ?| (?:-|to) ")
 
 
@@ -67,7 +69,7 @@ def read_schedule(
                 raise UserError(f"has no {empty[0]}")
             count = re.fullmatch(r"(\d{1,6})(?:[.,]0\d?)?", row.get("count") or "1")
             if not count or len(bookings) + int(count[1]) > MAX_BOOKINGS:
-                raise UserError(f"counts must be whole, and add up to {MAX_BOOKINGS} at most")
+                raise UserError(f"cannot take the count {row.get('count')!r}: {_COUNTS}")
             names = (clean_text(row.get(column, "")) for column in ("booking", "feed", "spot"))
             name, feed_name, spot = names
             bookings += [Booking(line, name, feed_name, spot, start, end)] * int(count[1])
@@ -169,10 +171,13 @@ def _window(
             )
         clock = clock[0] + DAY, clock[1]
     start = moment_on(day, clock)
+    end_day, last = split_date(last)
+    if column_end := tidy(row.get("end date", "")):
+        end_day = end_day or split_date(column_end)[0] or column_end
+    if end_day and not last and (dates.read(end_day) != day or row.get("end")):
+        raise UserError("has an end date, but no end time")
     if not last:
         return start, None
-    end_day, last = split_date(last)
-    end_day = end_day or split_date(tidy(row.get("end date", "")))[0]
     since_midnight, offset = _clock(last)
     if last[-1] in "m." and first[-1].isdigit() and clock[0] < DAY / 2 <= since_midnight:
         raise UserError(f"{first!r} may be morning or evening: add am or pm")
@@ -181,6 +186,11 @@ def _window(
         since_midnight += DAY
     end_clock = since_midnight, clock[1] if offset is None else offset
     end = moment_on(dates.read(end_day) if end_day else day, end_clock)
+    if column_end and end - start > DAY and (clock[0] or since_midnight < _LAST_MINUTE):
+        raise UserError(
+            "may mean these hours on each day, or one long window: give each day a row, or put "
+            "the dates with the times"
+        )
     if end < start:
         raise UserError("ends before it starts")
     return start, end if end - start > timedelta() else None

@@ -75,6 +75,14 @@ def test_what_is_unclear_gets_a_message(read, rows, cause):
         read("feed,spot,time\n" + rows)
 
 
+def test_a_range_of_dates_is_never_taken_for_what_it_may_not_be(read):
+    row = "feed,spot,start date,start,end date,end\none,cola,2024-03-02,{},2024-03-05,{}"
+    assert read(row.format("00:00", "24:00"))[0][3] == utc(at("06 00:00"))
+    for end, cause in (("19:00", "on each day"), ("", "no end time")):
+        with pytest.raises(UserError, match=cause):
+            read(row.format("18:00", end))
+
+
 def test_what_a_file_leaves_open_can_be_given(read):
     text = "spot,date,time,count\ncola,02/03/2024,01:00,2"
     assert read(text, order="dmy", feed="one") == [("one", "cola", utc(at("02 01:00")), None)] * 2
