@@ -30,6 +30,7 @@ def tidy(text: str) -> str:
     return " ".join(text.lower().split())
 
 
+@lru_cache(maxsize=4096)
 def split_date(text: str) -> tuple[str, str]:
     """A tidy text's date and what follows it. Either may be empty."""
     if serial := re.fullmatch(r"([45]\d{4})[.,](\d+)", text):
@@ -76,6 +77,7 @@ def _month(text: str) -> int:
     return next(named, 0) or int(text)
 
 
+@lru_cache(maxsize=4096)
 def read_clock(text: str) -> Clock:
     """`18:00`, `6pm`, `18h00`, `1800`, a timecode, or a broadcaster's `25:30`. Or ValueError."""
     match = _CLOCK.fullmatch(text)

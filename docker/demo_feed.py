@@ -11,6 +11,8 @@ from collections.abc import Iterator
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
+import av
+
 from rerunwatch.core.synthetic import Picture, encode, footage
 
 FPS, SIZE, SPOT_S = 25, (480, 270), 7
@@ -36,7 +38,7 @@ class Broadcast(BaseHTTPRequestHandler):
         self.send_response(200)
         self.send_header("Content-Type", "video/mp2t")
         self.end_headers()
-        with contextlib.suppress(OSError):  # the viewer left
+        with contextlib.suppress(OSError, av.FFmpegError):  # the viewer left
             encode(on_time(channel()), self.wfile)
 
 

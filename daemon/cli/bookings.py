@@ -1,5 +1,6 @@
 """The command that checks a schedule against the log."""
 
+import gc
 from collections import Counter
 from collections.abc import Callable
 from pathlib import Path
@@ -83,6 +84,7 @@ def reconcile(
     from rerunwatch.daemon.reports.schedule import read_schedule
     from rerunwatch.daemon.reports.watched import watched_share
 
+    gc.set_threshold(200_000)  # every booking lives to the end, so looking for garbage is waste
     format = Format.chosen(json, csv, decimal_comma)
     margins = parse_length(tolerance), parse_length(reach)
     with opened_log(flags) as (store, days):

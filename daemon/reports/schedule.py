@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import date, datetime, timedelta
+from functools import cache
 from itertools import islice
 from pathlib import Path
 
@@ -57,10 +58,11 @@ def read_schedule(
     except (csv.Error, ValueError) as error:
         raise UserError(f"{path}: {error}") from None
     try:
-        dates = _Dates(order)
+        dates, cleaned = _Dates(order), cache(clean_text)
         for line, row in rows:  # noqa: B007
             for column in ("date", "end date", "start", "end"):
-                dates.note(split_date(_RANGE.split(tidy(row.get(column, "")))[0])[0])
+                if cell := row.get(column):
+                    dates.note(split_date(_RANGE.split(tidy(cell))[0])[0])
         bookings: list[Booking] = []
         for line, row in rows:
             start, end = _window(row, dates, days, headings.get("date", ""))
@@ -70,7 +72,7 @@ def read_schedule(
             count = re.fullmatch(r"(\d{1,6})(?:[.,]0\d?)?", row.get("count") or "1")
             if not count or len(bookings) + int(count[1]) > MAX_BOOKINGS:
                 raise UserError(f"cannot take the count {row.get('count')!r}: {_COUNTS}")
-            names = (clean_text(row.get(column, "")) for column in ("booking", "feed", "spot"))
+            names = (cleaned(row.get(column, "")) for column in ("booking", "feed", "spot"))
             name, feed_name, spot = names
             bookings += [Booking(line, name, feed_name, spot, start, end)] * int(count[1])
     except UserError as error:

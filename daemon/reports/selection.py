@@ -56,13 +56,13 @@ class Selection:
         tags: Sequence[str] = (),
     ) -> None:
         self._log, self._since, self._until = Airings(store), since, until
+        self.end = min(until or now(), now())  # first, so that what was watched reaches it
         known = watched_feeds(store)
         self._feeds = _known(feeds, known, "feed")
         self.watched = {feed: known[feed] for feed in self._feeds or known}
         ids = {*self._log.references(), *References(store).last_versions()} if references else ()
         self.references = _known(references, ids, "reference")
         self._tags = [tag_parts(clean_text(tag)) for tag in tags]
-        self.end = min(until or now(), now())
         starts = (start for feed in self.watched.values() for start, _ in feed.all)
         self.start = min(since or utc(min(starts, default=self.end.timestamp())), self.end)
 

@@ -5,8 +5,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from rerunwatch.daemon.errors import UserError
+from rerunwatch.daemon.records import Checkpoint
 from rerunwatch.daemon.reports.watched import Spans
-from rerunwatch.daemon.store.coverage import Coverage
+from rerunwatch.daemon.store.coverage import LEASE, Coverage, write_checkpoint
 from rerunwatch.daemon.times import Days, now, parse_period, parse_time, use_zone, utc
 from tests.daemon.logs import air, at, contents, stock, watch
 
@@ -87,6 +88,13 @@ def test_a_title_stays_text_in_a_spreadsheet(commands, log, title):
     commands.run("edit", "bank", "--title", title)
     assert commands.csv("airings", "--reference", "bank")[0]["title"] == "'" + title.strip()
     assert commands.csv("airings", "--by", "reference")[0]["title"] == "'" + title.strip()
+
+
+def test_a_feed_that_is_still_being_watched_has_no_gap_at_the_end(commands, store):
+    times = {"first_watched": utc(0), "watched_until": now() - timedelta(seconds=5)}
+    write_checkpoint(store.redis, Checkpoint(feed="one", daemon="running", **times))
+    store.redis.set(LEASE + "running", "yes")
+    assert "Watched: 100% " in commands.run("airings", "--since", "10s").stdout
 
 
 def test_a_title_stays_text_in_a_terminal(commands, log):
