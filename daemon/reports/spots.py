@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 _FAMILY_TAGS = ("advertiser", "brand", "campaign")
 _LONGEST_SPOT_S = 600
 _SAME_PICTURE = 0.95  # a cosine between descriptors
-_SHARED = 1 / 3  # of the pictures of either
+_SHARED = 0.5  # of the pictures of either
 _COMPARED_STEP_S = 0.1
 
 
