@@ -75,6 +75,7 @@ class Analyser:
         """Skim, or stop skimming, as the matcher asks after each batch."""
         if (intake := self._intake) is None or self._origin_s is None:
             return
+        intake.relax(pace.relaxed)
         if not pace.skim_s:
             intake.replay(self._origin_s + pace.replay_s)
         elif not self._reviewed:

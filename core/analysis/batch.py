@@ -12,6 +12,7 @@ class Pace(NamedTuple):
 
     skim_s: float = 0.0  # key frames this far apart will do; 0 for the whole pipeline
     replay_s: float = 0.0  # where that takes up again, if the feed was being skimmed
+    relaxed: bool = False  # an airing is well in hand, so fewer pictures will do
 
 
 @dataclass(frozen=True, slots=True)

@@ -81,6 +81,10 @@ class Intake:
             self._glimpsed_s = self._analysed_s = analysed_s
             self.decoder.restart()
 
+    def relax(self, relaxed: bool) -> None:
+        if self._skipper:
+            self._skipper.relaxed = relaxed
+
     def replay(self, start_s: float) -> None:
         """Stop skimming, and go back through the ring to a time that was skimmed over."""
         if self.skimming:

@@ -6,8 +6,9 @@ from math import inf
 from rerunwatch.core.analysis.decoder import MIN_SPACING_S, Decoder
 from rerunwatch.core.sources.timeline import Packet
 
-MAX_GAP_S = 0.37  # between decoded pictures, where the choice is ours
-HOLD_S = 0.19  # how long a packet waits to see whether a key frame makes it needless
+# Usually, and when relaxed.
+MAX_GAP_S = 0.37, 0.52  # between decoded pictures, where the choice is ours
+HOLD_S = 0.19, 0.41  # how long a packet waits to see whether a key frame makes it needless
 BRIDGE_EVERY_S = 1.4
 MIN_RATE = 2.5  # pictures a second; below it, less is skipped
 RATE_WINDOW_S = 2.0
@@ -26,6 +27,7 @@ class Skipper:
     """
 
     def __init__(self, decoder: Decoder) -> None:
+        self.relaxed = False
         self._decoder = decoder
         self._levels = _LEVELS.get(decoder.context.name, _USUAL_LEVELS)
         self._has_vectors = decoder.context.name != "hevc"
@@ -50,7 +52,7 @@ class Skipper:
             self._held.append((time, packet))
             if time > self._newest_s:
                 self._newest_s = time
-                while self._held[0][0] < time - HOLD_S:
+                while self._held[0][0] < time - HOLD_S[self.relaxed]:
                     self._send()
                 self._check_rate(time)
             elif len(self._held) > 64:
@@ -68,7 +70,8 @@ class Skipper:
     def _key_frame(self, packet: Packet, time: float) -> None:
         # A packet right after an anchor may be its second field.
         while self._held and (
-            time - self._sent_s > MAX_GAP_S or 0 <= self._held[0][0] - self._sent_s < 0.021
+            time - self._sent_s > MAX_GAP_S[self.relaxed]
+            or 0 <= self._held[0][0] - self._sent_s < 0.021
         ):
             self._send()
         all_key_frames = self._after_key_frame
@@ -80,7 +83,7 @@ class Skipper:
 
     def _bridge(self, packet: Packet, time: float) -> None:
         """A B picture shown before the key frame. Its vectors hold, though its pixels may not."""
-        if self._has_vectors and time - self._bridged_s >= BRIDGE_EVERY_S:
+        if self._has_vectors and not self.relaxed and time - self._bridged_s >= BRIDGE_EVERY_S:
             self._bridged_s, self._decoder.bridge_pts = time, packet.pts
             self._decoder.context.skip_frame = "DEFAULT"
             self._decoder.decode(packet)
@@ -88,6 +91,9 @@ class Skipper:
 
     def _check_rate(self, time: float) -> None:
         decoded = self._decoder.decoded
+        if self.relaxed:
+            self._window = None
+            return
         if self._window is not None:
             start_s, decoded_then, packets_then = self._window
             if time - start_s < RATE_WINDOW_S:

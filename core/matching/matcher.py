@@ -6,7 +6,7 @@ from contextlib import AbstractContextManager, nullcontext
 from rerunwatch.core.airing import Airing, Event
 from rerunwatch.core.analysis.batch import Batch, Pace
 from rerunwatch.core.analysis.pictures import Pictures, Span
-from rerunwatch.core.analysis.pieces import Piece
+from rerunwatch.core.analysis.pieces import PIECE_S, Piece
 from rerunwatch.core.analysis.samples import Samples
 from rerunwatch.core.analysis.views import View
 from rerunwatch.core.matching import belief
@@ -21,7 +21,7 @@ from rerunwatch.core.matching.viewfinder import Viewfinder, is_standard, refined
 from rerunwatch.core.references.library import Library
 
 MAX_SIGHTINGS = 96
-GOOD_RESIDUAL = 0.03
+GOOD_RESIDUAL, SURE_EVIDENCE = 0.03, 2.0
 BEST_PROPOSALS, TIED_GAIN = 3, 0.1  # those followed, with all that tie with the best
 
 Timer = Callable[[], AbstractContextManager[object]]
@@ -81,7 +81,8 @@ class Matcher:
         events = self._report([] if self.wanted else over)  # a review comes at once, and serves all
         if self._skimmer and len(batch.pictures):
             in_sight = bool(self._running or self._finished)
-            self.pace = self._skimmer.after_analysis(batch, in_sight)
+            pace = self._skimmer.after_analysis(batch, in_sight)
+            self.pace = pace._replace(relaxed=in_sight and self._is_in_hand())
         return events
 
     def flush(self) -> list[Event]:
@@ -97,6 +98,15 @@ class Matcher:
         finished = self._finished + over
         events, self._finished = self._tracker.update(self._running, finished, self._now_s)
         return events
+
+    def _is_in_hand(self) -> bool:
+        """Whether all in sight is proven, and has a while to run."""
+        return any(map(self._tracker.has_started, self._running)) and all(
+            sighting.matching
+            and sighting.stretch.evidence > SURE_EVIDENCE
+            and sighting.signatures.lit[1] - sighting.stretch.reference_end_s > 2 * PIECE_S
+            for sighting in self._running
+        )
 
     def _is_hopeless(self, sighting: Sighting) -> bool:
         return belief.is_refuted(sighting) and not self._tracker.has_started(sighting)

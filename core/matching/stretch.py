@@ -146,7 +146,8 @@ def measure(
     shares, bad = _shares(times)[within], comparison.scores[within] < -0.4
     gaps = np.diff(times[within])
     # A lone bad picture is only damage. Time without any picture is not known to have aired.
-    missing = (bad[:-1] & bad[1:]) | (gaps > OUTAGE_S)
+    pairs = np.concatenate([[False], bad[:-1] & bad[1:], [False]])
+    missing = np.maximum(pairs[1:-1] | (gaps > OUTAGE_S), (pairs[:-2] | pairs[2:]) / 2)
     return Stretch(
         start_s,
         end_s,

@@ -78,8 +78,10 @@ class Tracker:
     @staticmethod
     def _awaits(sighting: Sighting, other: Sighting) -> bool:
         """Whether a rival may yet end at the same place."""
-        overlaps = shared_s(sighting, other) > min(OWN_S, sighting.stretch.length_s / 2)
-        return overlaps and other.stretch.end_s < sighting.stretch.end_s + OWN_S
+        rival, own = other.stretch, sighting.stretch
+        overlaps = shared_s(sighting, other) > min(OWN_S, own.length_s / 2)
+        as_good = rival.start_s < own.start_s + OWN_S and rival.evidence >= own.evidence / 4
+        return overlaps and as_good and rival.end_s < own.end_s + OWN_S
 
     def _start(self, running: list[Sighting], now_s: float) -> list[Event]:
         events = []
