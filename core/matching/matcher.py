@@ -224,6 +224,10 @@ class Matcher:
         sighting = self._sight(candidate, view, proposal)
         if sighting.stretch.length_s < 0.3 or (sighting.over and not belief.is_airing(sighting)):
             return
+        # Through hours of a frozen picture, each piece would start one more that proves nothing.
+        idle = sighting.stretch.telling_s < 0.1 and not lookup.piece.opens_shot
+        if idle and any(each.reference is reference and each.matching for each in self._running):
+            return
         self._refine_view(sighting)
         if sighting.view != view:  # seen more truly, it may reach further back
             sighting = self._sight(candidate, sighting.view, proposal._replace(line=sighting.line))
