@@ -1,69 +1,153 @@
 """The search structure, built from the stored references and following their changes."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
+import numpy as np
+
+from rerunwatch.core.analysis import motion
+from rerunwatch.core.analysis.descriptors import TERMS
+from rerunwatch.core.analysis.pictures import HEIGHT, WIDTH, Floats, Mask
 from rerunwatch.core.errors import FormatError
 from rerunwatch.core.references.library import Library
 from rerunwatch.core.references.signatures import Signatures
+from rerunwatch.daemon.cache import Cache, StoredParts
 from rerunwatch.daemon.errors import UserError
 from rerunwatch.daemon.records import Reference
-from rerunwatch.daemon.store.references import Parts, References
+from rerunwatch.daemon.store.parts import Parts
+from rerunwatch.daemon.store.references import References, signatures_key
+
+_PARTS = ("outline", "track", "motion", "thumbnails", "card")
+_BYTES_A_SECOND = 1000  # of a reference, rounded up
+_COMMAND_CACHE_BYTES, _COMMAND_WHOLE_BYTES = 256e6, 16e6
+_AT_ONCE = 500
 
 # A reference and its new parts; no parts where only its description changed; or a removed id.
 Change = tuple[Reference, Parts | None] | str
 
 
+class _FetchedSignatures(Signatures):
+    """A part that cannot be had is blank, and matches nothing. The others are still looked for."""
+
+    def __init__(self, parts: StoredParts, on_missing: Callable[[], None]) -> None:
+        super().__init__(parts)
+        self._stored, self._on_missing = parts, on_missing
+
+    def descriptors(self, first: int, last: int) -> Floats:
+        if self._has("track"):
+            return super().descriptors(first, last)
+        return np.zeros((last - first, TERMS), np.float32)
+
+    def motion_roots(self, shot: int) -> Floats:
+        if "motion" in self.parts:  # it only breaks ties, so nothing is missed without it
+            return super().motion_roots(shot)
+        return np.zeros((motion.CELLS, motion.BINS), np.float32)
+
+    def card(self) -> Floats:
+        return super().card() if self._has("card") else np.zeros((HEIGHT, WIDTH), np.float32)
+
+    def lettering(self) -> Mask:
+        return super().lettering() if self._has("card") else np.zeros(1, bool)
+
+    def _has(self, name: str) -> bool:
+        if not (found := name in self.parts) and not self._stored.gone:
+            self._on_missing()
+        return found
+
+
 class Catalogue:
-    def __init__(self, references: References) -> None:
-        self.library = Library()
+    """A library of up to `whole_bytes` is read whole. Of a larger one only the outlines are."""
+
+    def __init__(self, references: References, cache: Cache, whole_bytes: float) -> None:
+        self.library, self.cache = Library(), cache
         self.described: dict[str, Reference] = {}  # keeps the removed: they may still be on air
-        self._references = references
+        self.misses = 0  # how often matching had to do without a part
+        self._references, self._whole_bytes = references, whole_bytes
         self._versions: dict[str, Reference] = {}
+        self._parts: dict[str, StoredParts] = {}
         self._revision: tuple[bytes | None, ...] = ()
+
+    def __contains__(self, id: str) -> bool:
+        return id in self._parts
 
     @property
     def store_identity(self) -> bytes | None:
         """Of the store that the library last caught up with."""
         return self._revision[0] if self._revision else None
 
-    def changes(self) -> Iterator[Change]:
-        """What differs in Redis. This reads Redis and leaves the library alone."""
+    def changes(self) -> Iterator[list[Change]]:
+        """What differs in Redis, a little at a time. This leaves the library alone."""
         while (revision := self._references.revision()) != self._revision:
             stored, held = self._references.all(), dict(self._versions)
-            yield from held.keys() - stored.keys()
+            plain: list[Change] = list(held.keys() - stored.keys())
             fresh = []
             for id, reference in stored.items():
                 old = held.get(id)
                 if not old or (old.version, old.content) != (reference.version, reference.content):
                     fresh.append(reference)
                 elif old != reference:
-                    yield reference, None
-            for reference, parts in self._references.signatures(fresh):
-                if parts or self._references.get(reference.id) == reference:
-                    yield reference, parts
+                    plain.append((reference, None))
+            yield plain
+            size = _BYTES_A_SECOND * sum(reference.duration_s for reference in stored.values())
+            references = self._references
+            read = references.signatures if size <= self._whole_bytes else references.outlines
+            for first in range(0, len(fresh), _AT_ONCE):
+                yield [
+                    (reference, parts)
+                    for reference, parts in read(fresh[first : first + _AT_ONCE])
+                    if parts or references.get(reference.id) == reference
+                ]
             self._revision = revision
 
-    def apply(self, change: Change) -> None:
-        """This changes the library and leaves Redis alone."""
-        if isinstance(change, str):
-            del self._versions[change]
-            self.library.remove(change)
-            return
-        reference, parts = change
-        self._versions[reference.id] = reference
-        if parts is not None:
+    def apply(self, changes: list[Change]) -> list[str]:
+        """This changes the library and leaves Redis alone. Returns what is wrong."""
+        problems = []
+        for change in changes:
+            if isinstance(change, str):
+                del self._versions[change]
+                self._remove(change)
+                continue
+            reference, parts = change
+            self._versions[reference.id] = self.described[reference.id] = reference
             try:
-                self.library.add(reference.id, reference.version, Signatures(dict(parts)))
+                if parts is not None:
+                    self._add(reference, parts)
             except FormatError as error:
-                raise UserError(
+                problems.append(
                     f"the reference {reference.id!r} cannot be read ({error}): "
                     "remove it and add it again"
-                ) from None
-        self.described[reference.id] = reference
+                )
+        return problems
+
+    def _add(self, reference: Reference, parts: Parts) -> None:
+        self._remove(reference.id)
+        stored = StoredParts(self.cache, signatures_key(reference), _PARTS)
+        stored.loaded["outline"] = parts.get("outline", b"")
+        signatures = _FetchedSignatures(stored, self._miss)
+        del stored.loaded["outline"]  # it has been opened
+        for name in parts.keys() - {"outline"}:
+            self.cache.keep(stored, name, parts[name])
+        self._parts[reference.id] = stored
+        self.library.add(reference.id, reference.version, signatures)
+
+    def _remove(self, id: str) -> None:
+        if (parts := self._parts.pop(id, None)) is not None:
+            self.cache.forget(parts)
+            self.library.remove(id)
+
+    def _miss(self) -> None:
+        self.misses += 1
 
 
 def load_catalogue(references: References) -> Catalogue:
-    catalogue = Catalogue(references)
-    for change in catalogue.changes():
-        catalogue.apply(change)
+    """For a command, which would rather stop than overlook a reference."""
+
+    def fetch(key: str, name: str) -> bytes:
+        if part := references.part(key, name):
+            return part
+        raise UserError("a reference was replaced or removed meanwhile: try again")
+
+    catalogue = Catalogue(references, Cache(fetch, _COMMAND_CACHE_BYTES), _COMMAND_WHOLE_BYTES)
+    for changes in catalogue.changes():
+        for problem in catalogue.apply(changes):
+            raise UserError(problem)
     return catalogue

@@ -24,11 +24,21 @@ class FeedSettings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     url: str
     name: str = ""
     service: int | str | None = None
+    history: bool | None = None  # None leaves it to the setting of that name
+
+    @property
+    def fingerprint(self) -> str:
+        """Tells sources apart, and is too short to give a password away."""
+        return short_hash(self.url, self.service, length=6)
 
     @property
     def source(self) -> tuple[str, str]:
         """Equal for the services of one multiplex, which is read once."""
         return self.url, self.name if self.service is None else ""
+
+
+def is_file(url: str) -> bool:
+    return not is_url(url) and Path(url).is_file()
 
 
 def read_text(path: Path) -> str:
@@ -106,7 +116,7 @@ def read_channels(path: Path) -> list[FeedSettings]:
     feeds = list(dict.fromkeys(feeds))
     counts = Counter(feed.name for feed in feeds)
     return [
-        msgspec.structs.replace(f, name=f"{f.name}-{short_hash(f.url, f.service, length=6)}")
+        msgspec.structs.replace(f, name=f"{f.name}-{f.fingerprint}")
         if counts[f.name] > 1
         else f
         for f in feeds
@@ -124,7 +134,7 @@ def _named(feed: FeedSettings) -> FeedSettings:
         raise UserError(f"the feed {feed.name!r} has no URL")
     service = None if feed.service is None else clean_text(str(feed.service)) or None
     name = feed.name.strip() or "-".join(filter(None, (default_name(feed.url), service)))
-    return FeedSettings(feed.url, clean_name(name, "a feed's name"), service)
+    return FeedSettings(feed.url, clean_name(name, "a feed's name"), service, feed.history)
 
 
 def default_name(url: str) -> str:

@@ -47,7 +47,7 @@ def host_of(url: str) -> str:
     if ":" in authority and "@" not in authority and any("@" in part for part in rest):
         return ""
     host = authority.rpartition("@")[2]
-    return host if _HOST_AND_PORT.fullmatch(host) else ""
+    return host if all(map(_HOST_AND_PORT.fullmatch, host.split(","))) else ""
 
 
 def public_url(url: str) -> str:

@@ -8,6 +8,7 @@ from typing import Any, Literal
 from msgspec import Struct
 
 from rerunwatch.core.airing import Airing, Evidence
+from rerunwatch.daemon.names import short_hash
 from rerunwatch.daemon.times import utc
 
 ClockName = Literal["programme", "arrival", "given"]
@@ -20,6 +21,8 @@ Cause = Literal[
     "daemon_killed",
     "feed_removed",
     "store_lost",
+    "store_away",
+    "handed_over",
 ]
 State = Literal["up", "down", "black", "frozen"]
 
@@ -63,10 +66,53 @@ class AiringRecord(Struct, frozen=True, kw_only=True):
     coverage: float
     complete: bool
     interrupted: bool = False  # a blind spell, not the broadcaster, may have cut it short
+    found_later: bool = False  # in the history, when its reference was added
     score: float
     speed: float
     alternatives: tuple[str, ...]
     evidence: Evidence
+
+
+class RerunRecord(Struct, frozen=True, kw_only=True):
+    id: str
+    feed: str
+    start: datetime | None
+    end: datetime | None
+    clock: ClockName | None
+    start_s: float
+    end_s: float | None
+    duration_s: float | None
+    source_feed: str
+    source_start: datetime | None
+    source_end: datetime | None
+    source_start_s: float
+    source_end_s: float | None
+    delay_s: float | None
+    score: float
+
+
+class StoredRerun(Struct, frozen=True, array_like=True):
+    """A rerun, and what it takes to group it with others."""
+
+    rerun: RerunRecord
+    epoch_s: float  # the zero of its seconds, on the clock that all feeds share
+    source_epoch_s: float
+    on_cuts: tuple[bool, bool]
+
+    @property
+    def showing(self) -> tuple[str, float, float]:
+        rerun, zero_s = self.rerun, self.epoch_s
+        return rerun.feed, zero_s + rerun.start_s, zero_s + (rerun.end_s or 0)
+
+    @property
+    def source(self) -> tuple[str, float, float]:
+        rerun, zero_s = self.rerun, self.source_epoch_s
+        return rerun.source_feed, zero_s + rerun.source_start_s, zero_s + (rerun.source_end_s or 0)
+
+    @property
+    def place(self) -> str:
+        """Mostly equal for reruns that start with the same pictures."""
+        return short_hash(self.rerun.source_feed, round(self.source[1] / 2), length=12)
 
 
 class BlindSpell(Struct, frozen=True, kw_only=True):
@@ -104,6 +150,8 @@ class Checkpoint(Struct, frozen=True, kw_only=True):
     first_watched: datetime | None = None  # nothing before this is covered, or a blind spell
     on_air: tuple[AiringRecord, ...] = ()
     blind: BlindSpell | None = None
+    rerun: StoredRerun | None = None  # the one under way
+    source: str = ""  # tells another feed of the same name from this one
 
 
 def describe(

@@ -1,14 +1,17 @@
 """A recording's airings, dated and, if wanted, stored."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from datetime import datetime, timedelta
 
 from rerunwatch.core.analysis.batch import Batch
-from rerunwatch.core.recordings import Progress, scan
+from rerunwatch.core.history.archive import History
+from rerunwatch.core.recordings import Progress, RerunScanner, scan
 from rerunwatch.daemon.catalogue import Catalogue
 from rerunwatch.daemon.errors import UserError
 from rerunwatch.daemon.names import short_hash
-from rerunwatch.daemon.records import AiringRecord, describe
+from rerunwatch.daemon.records import AiringRecord, RerunRecord, describe
+from rerunwatch.daemon.reruns import describe_rerun
 from rerunwatch.daemon.showings import news_in_recording
 from rerunwatch.daemon.store.airings import Airings
 from rerunwatch.daemon.store.connection import Store
@@ -18,6 +21,7 @@ from rerunwatch.daemon.times import now, utc
 _LONGEST_AIRING = timedelta(hours=6)
 _LONGEST_STEP_S = 2.5  # pictures further apart than this have a hole between them
 _CLOCK_SLACK = timedelta(minutes=1)
+_UNDATED_S = -1e10  # before 1970, a time is no date
 
 
 class Scan:
@@ -70,3 +74,17 @@ class Scan:
         for time in batch.pictures.times.tolist():
             goes_on = self._seen and time - self._seen[-1][1] < _LONGEST_STEP_S
             self._seen.append((self._seen.pop()[0] if goes_on else time, time + batch.picture_s))
+
+
+class RerunScan:
+    """Recordings in turn, each against itself and those before it. Nothing is stored."""
+
+    def __init__(self, min_s: float) -> None:
+        self._scanner = RerunScanner(History(), min_s)
+
+    def reruns(self, file: str, feed: str, progress: Progress) -> Iterator[RerunRecord]:
+        for rerun in self._scanner.scan(file, feed, progress):
+            id = short_hash(feed, round(rerun.start_s, 2))
+            undated = replace(rerun, source_epoch_s=rerun.source_epoch_s + _UNDATED_S)
+            epoch_s = self._scanner.epoch_s + _UNDATED_S
+            yield describe_rerun(undated, id=id, feed=feed, epoch_s=epoch_s, clock=None).rerun

@@ -16,6 +16,7 @@ _PREFIX = "RERUNWATCH_"
 _INJECTED = re.compile(r"(^|_)(service_(host|port)|port$|port_\d+_(tcp|udp))")
 
 Seconds = Annotated[float, msgspec.Meta(ge=1, le=3600)]
+Megabytes = Annotated[float, msgspec.Meta(gt=0, le=10_000_000)]
 
 
 class Settings(msgspec.Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
@@ -24,6 +25,8 @@ class Settings(msgspec.Struct, frozen=True, forbid_unknown_fields=True, kw_only=
     redis_password: str | None = None
     redis_password_file: Path | None = None
     redis_ca_file: Path | None = None
+    sentinel_password: str | None = None
+    sentinel_password_file: Path | None = None
     mqtt_url: str | None = None
     mqtt_password: str | None = None
     mqtt_password_file: Path | None = None
@@ -41,9 +44,17 @@ class Settings(msgspec.Struct, frozen=True, forbid_unknown_fields=True, kw_only=
     max_lag_s: Seconds = 20
     black_s: Seconds = 5
     frozen_s: Seconds = 10
+    history: bool = True
+    history_days: Annotated[float, msgspec.Meta(gt=0, le=3660)] = 7
+    history_mb: Megabytes = 2000
+    min_rerun_s: Annotated[float, msgspec.Meta(ge=2, le=3600)] = 4
+    cache_mb: Megabytes = 256
 
     def __repr__(self) -> str:
         return "Settings(...)"  # several of them are secrets
+
+    def keeps_history(self, feed: FeedSettings) -> bool:
+        return self.history if feed.history is None else feed.history
 
     @property
     def data_folder(self) -> Path:

@@ -11,6 +11,7 @@ from rerunwatch.daemon.times import utc
 
 _MAX_SLIP_S = 15.0  # how far two connections' clocks can differ
 _TYPED_SLIP_S = 5.0  # how far out a recording's start time may be, even for the shortest reference
+_SAME_LENGTH_S = 1.5
 
 
 def slip(earlier: AiringRecord, later: AiringRecord) -> float:
@@ -60,6 +61,34 @@ def join(first: AiringRecord, second: AiringRecord, reference_s: float) -> Airin
         interrupted=True,
         evidence=first.evidence,
     )
+
+
+def span_of(airing: AiringRecord) -> tuple[float, float]:
+    """In seconds since 1970, or in the feed's own if it has no date."""
+    if airing.start and airing.end:
+        return airing.start.timestamp(), airing.end.timestamp()
+    return airing.start_s, airing.end_s or airing.start_s
+
+
+def same_pictures(one: AiringRecord, other: AiringRecord) -> bool:
+    """Whether two airings of one feed lie mostly on each other."""
+    (a, b), (c, d) = span_of(one), span_of(other)
+    return min(b, d) - max(a, c) > min(b - a, d - c) / 2
+
+
+def supersedes(found: AiringRecord, stored: AiringRecord) -> bool:
+    """Whether an airing found in the history should take the place of one of the same pictures.
+
+    It has been judged against the whole library, which was smaller when the other was found.
+    """
+    if not stored.found_later:
+        return False  # an alert went out for it
+    (start, end), (old_start, old_end) = span_of(found), span_of(stored)
+    gained_s = (end - start) - (old_end - old_start)
+    if stored.complete:
+        told_apart = stored.reference not in (found.reference, *found.alternatives)
+        return found.complete and told_apart and gained_s > -_SAME_LENGTH_S
+    return gained_s > (-_SAME_LENGTH_S if found.complete else _SAME_LENGTH_S)
 
 
 def news_in_recording(

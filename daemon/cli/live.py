@@ -28,6 +28,9 @@ def demo() -> None:
 @click.option("--mqtt-url", metavar="URL", help="An MQTT broker of your own.")
 @click.option("--http", metavar="HOST:PORT", help="Where to serve metrics and health.")
 @click.option("--name", metavar="NAME", help="This daemon's name, if not the host's.")
+@click.option(
+    "--history/--no-history", default=None, help="Remember the feeds and report reruns (default)."
+)
 @click.option("--log-level", metavar="LEVEL", help="debug, info, warning or error.")
 def watch(feeds: tuple[str, ...], **flags: Any) -> None:
     """Watch feeds; store and publish what airs.

@@ -2,22 +2,24 @@
 
 import contextlib
 import sys
-from collections.abc import Callable, Iterator
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from rerunwatch.core.errors import MediaError
+from rerunwatch.daemon.cli.history import RERUN_COLUMNS
 from rerunwatch.daemon.cli.options import PATH, importing, json_option, opened_store, store_options
-from rerunwatch.daemon.cli.output import position, print_rows, progress_bar
+from rerunwatch.daemon.cli.output import complain, position, print_rows, progress_bar
 from rerunwatch.daemon.cli.reports import AIRING_COLUMNS
 from rerunwatch.daemon.errors import UserError
 from rerunwatch.daemon.names import clean_name, public_url
 from rerunwatch.daemon.times import parse_time
 
 if TYPE_CHECKING:
-    from rerunwatch.daemon.records import AiringRecord
+    from rerunwatch.daemon.records import AiringRecord, RerunRecord
 
 
 @contextlib.contextmanager
@@ -30,7 +32,8 @@ def _reading(file: str, json: bool) -> Iterator[Callable[[float, float | None], 
 
 
 @click.command()
-@click.argument("file")
+@click.argument("files", nargs=-1, required=True, metavar="FILE...")
+@click.option("--reruns", is_flag=True, help="Find what repeats among the files, with no library.")
 @click.option("--start", metavar="TIME", help="When the first picture aired.")
 @click.option("--feed", metavar="NAME", help="Whose recording this is, if not the file's stem.")
 @click.option("--store", "keep", is_flag=True, help="Log its airings, and fill its blind spells.")
@@ -38,7 +41,8 @@ def _reading(file: str, json: bool) -> Iterator[Callable[[float, float | None], 
 @json_option
 @store_options
 def scan(
-    file: str,
+    files: Sequence[str],
+    reruns: bool,
     start: str | None,
     feed: str | None,
     keep: bool,
@@ -46,7 +50,15 @@ def scan(
     json: bool,
     **flags: Any,
 ) -> None:
-    """Find the library's references in a recording."""
+    """Find the library's references in a recording, or the reruns among several."""
+    if reruns:
+        if start or feed or keep or service:
+            raise UserError("--reruns does not go with --start, --feed, --store or --service")
+        _scan_reruns(files, json, flags)
+        return
+    if len(files) > 1:
+        raise UserError("scan takes one file, unless --reruns is given")
+    (file,) = files
     with importing():
         from rerunwatch.daemon.catalogue import load_catalogue
         from rerunwatch.daemon.feed_list import default_name
@@ -77,6 +89,32 @@ def scan(
             print(
                 f"Of {len(recording.found)} airings, {stored} were new to the log.", file=sys.stderr
             )
+
+
+def _scan_reruns(files: Sequence[str], json: bool, flags: dict[str, Any]) -> None:
+    with importing():
+        from rerunwatch.daemon.feed_list import default_name
+        from rerunwatch.daemon.scanning import RerunScan
+        from rerunwatch.daemon.settings import load_settings
+
+    feeds = [clean_name(default_name(file), "the feed's name") for file in files]
+    for feed, count in Counter(feeds).items():
+        if count > 1:
+            raise UserError(f"{count} files have the stem {feed!r}, which names a feed: rename one")
+    recordings, failed = RerunScan(load_settings(**flags).min_rerun_s), []
+
+    def found() -> Iterator["RerunRecord"]:
+        for file, feed in zip(files, feeds, strict=True):
+            try:
+                with _reading(file, json) as progress:
+                    yield from recordings.reruns(file, feed, progress)
+            except UserError as error:
+                complain(error)
+                failed.append(file)
+
+    print_rows(found(), RERUN_COLUMNS, json=json, empty="No reruns.")
+    if failed:
+        sys.exit(1)
 
 
 @click.command()

@@ -10,11 +10,13 @@ import msgspec
 import redis
 from redis.backoff import NoBackoff
 from redis.retry import Retry
+from redis.sentinel import MasterNotFoundError
 
 from rerunwatch.daemon.errors import UserError
 from rerunwatch.daemon.names import public_url
 from rerunwatch.daemon.servers.private import PrivateRedis
 from rerunwatch.daemon.settings import Settings, secret
+from rerunwatch.daemon.store import sentinel
 
 FORMAT = 1
 PREFIX = "rerunwatch:"
@@ -73,16 +75,21 @@ def open_store(settings: Settings) -> Iterator[Store]:
 
 def one_line(error: Exception) -> str:
     """Redis's reason, without the command that redis-py quotes before it."""
+    if isinstance(error, MasterNotFoundError):  # it lists each Sentinel's options
+        return "no Sentinel that answers knows of a working master by that name"
     return str(error).rpartition("caused error: ")[2].partition("\n")[0]
 
 
-def _client(url: str, settings: Settings, options: dict[str, Any]) -> redis.Redis:
+def _client(url: str, settings: Settings, options: dict[str, Any]) -> Any:
     if password := secret(settings.redis_password, settings.redis_password_file):
         options["password"] = password
     if settings.redis_ca_file:
-        if not url.startswith("rediss:"):
+        if not url.startswith("rediss"):
             raise UserError("redis_ca_file needs a redis_url that starts with rediss://")
         options["ssl_ca_certs"] = str(settings.redis_ca_file)
+    if url.startswith(sentinel.SCHEMES):
+        password = secret(settings.sentinel_password, settings.sentinel_password_file)
+        return sentinel.master_client(url, password, options | {"socket_connect_timeout": 5})
     try:
         if public_url(url).endswith("://") and not url.startswith("unix:"):
             raise ValueError("no host")

@@ -17,6 +17,7 @@ LEASE = PREFIX + "lease:"
 _CHECKPOINTS = PREFIX + "feeds"
 _SPELLS = PREFIX + "blind:"  # scored by end, which finds every spell that reaches into a period
 _FILLED = PREFIX + "filled:"
+_LET_GO = ("daemon_stopped", "feed_removed", "handed_over")
 
 Span = tuple[datetime, datetime]
 
@@ -49,9 +50,13 @@ class Coverage:
         checkpoints = (msgspec.json.decode(record, type=Checkpoint) for record in records)
         return {checkpoint.feed: checkpoint for checkpoint in checkpoints}
 
+    def checkpoint(self, feed: str) -> Checkpoint | None:
+        record = self._redis.hget(_CHECKPOINTS, feed)
+        return msgspec.json.decode(record, type=Checkpoint) if record else None
+
     def is_held(self, checkpoint: Checkpoint) -> bool:
         """Whether a running daemon is watching this live feed, or trying to."""
-        let_go = checkpoint.blind and checkpoint.blind.cause in ("daemon_stopped", "feed_removed")
+        let_go = checkpoint.blind and checkpoint.blind.cause in _LET_GO
         if let_go or checkpoint.watched_until is None:
             return False
         return bool(self._redis.exists(LEASE + checkpoint.daemon))

@@ -1,20 +1,28 @@
 """One daemon's writes: records, checkpoints and outbox, in one transaction that can be repeated."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import msgspec
 
-from rerunwatch.daemon.records import AiringRecord, BlindSpell, Checkpoint
+from rerunwatch.daemon.records import AiringRecord, BlindSpell, Checkpoint, StoredRerun
 from rerunwatch.daemon.store.airings import write_airing
 from rerunwatch.daemon.store.connection import META, PREFIX, Store, token
 from rerunwatch.daemon.store.coverage import LEASE, write_checkpoint, write_spell
+from rerunwatch.daemon.store.history import write_rerun
+from rerunwatch.daemon.store.locks import HOLDERS
 
 LEASE_S = 2.5
 _BROKERS = PREFIX + "brokers"
 
-Record = AiringRecord | BlindSpell
+Record = AiringRecord | BlindSpell | tuple[StoredRerun, bytes | None]  # a rerun has a thumbnail
+
+
+class TakenOver(Exception):
+    def __init__(self, feeds: set[str]) -> None:
+        self.feeds = feeds
 
 
 class Message(msgspec.Struct, frozen=True):
@@ -53,14 +61,13 @@ class Journal:
     def release(self) -> None:
         self._redis.delete(self._lease)
 
-    def adopt(self, other: "Journal") -> None:
-        """Take over the waiting messages of another daemon, unless it is running."""
-        if self._redis.exists(other._outbox, other._lease) and other.claim():
-            with self._redis.pipeline() as transaction:
-                transaction.zunionstore(self._outbox, [self._outbox, other._outbox], "MAX")
-                transaction.delete(other._outbox, other._lease)
-                transaction.set(self._lease, self._run, px=int(LEASE_S * 1000))
-                transaction.execute()
+    def bequest(self, count: int) -> list[Message]:
+        """The oldest waiting messages, unless their daemon is running."""
+        return [] if self._redis.exists(self._lease) else self.waiting(0, count)
+
+    def hand_over(self, delivered: int) -> None:
+        """Drop the messages up to this number, which another daemon's outbox has now."""
+        self._redis.zremrangebyscore(self._outbox, "-inf", delivered)
 
     def write(
         self,
@@ -68,18 +75,30 @@ class Journal:
         messages: Sequence[Message],
         checkpoints: Sequence[Checkpoint],
         delivered: int,
+        held: Mapping[str, str] | None = None,
     ) -> Loss | None:
-        """Write all or nothing, and drop the messages numbered up to `delivered`."""
+        """Write all or nothing, and drop the messages numbered up to `delivered`.
+
+        `held` has the token of each feed's lock. Raises TakenOver if another has had one since.
+        """
         identity = self._store.identity()  # also refuses a replacement in another format
         count = self._acknowledged + 1
-        with self._redis.pipeline() as transaction:
+
+        def queue(transaction: Any) -> None:
+            if held:
+                holders = zip(held.items(), transaction.hmget(HOLDERS, list(held)), strict=True)
+                if lost := {f for (f, own), last in holders if last not in (None, own.encode())}:
+                    raise TakenOver(lost)
+            transaction.multi()
             transaction.hget(META, "identity")
             transaction.hmget(self._mark, "run", "count", "time")
             for record in records:
                 if isinstance(record, AiringRecord):
                     write_airing(transaction, record)
-                else:
+                elif isinstance(record, BlindSpell):
                     write_spell(transaction, record)
+                else:
+                    write_rerun(transaction, *record)
             for message in messages:
                 transaction.zadd(self._outbox, {msgspec.json.encode(message): message.number})
             transaction.zremrangebyscore(self._outbox, "-inf", delivered)
@@ -88,7 +107,9 @@ class Journal:
             mark = {"run": self._run, "count": count, "time": time.time()}
             transaction.hset(self._mark, mapping=mark)
             transaction.set(self._lease, self._run, px=int(LEASE_S * 1000))
-            found_identity, (run, kept, kept_until), *_ = transaction.execute()
+
+        replies = self._redis.transaction(queue, *([HOLDERS] if held else []))
+        found_identity, (run, kept, kept_until), *_ = replies
         same_store = found_identity == self._identity.encode()
         same_run = same_store and run == self._run.encode()
         intact = same_store and (int(kept) if same_run else 0) >= self._acknowledged

@@ -1,6 +1,5 @@
 """The library: each reference's record, and the signatures of its current version."""
 
-import io
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
@@ -8,18 +7,17 @@ import msgspec
 
 from rerunwatch.daemon.records import Reference
 from rerunwatch.daemon.store.connection import META, PREFIX, Store, token
+from rerunwatch.daemon.store.parts import Parts as Parts
+from rerunwatch.daemon.store.parts import join, read_part, split
 
 _RECORDS = PREFIX + "references"
 _VERSIONS = PREFIX + "versions"  # outlives removal, so that no version number is used twice
-# With Redis's string header this fills a 4 kB allocation. Whole blobs would waste up to a fifth.
-_CHUNK_BYTES = 4096 - 6
+_UNSEARCHED = PREFIX + "unsearched"  # the references that the history has yet to be searched for
 _FETCHED_AT_ONCE = 50
 _decode = msgspec.json.Decoder(Reference).decode
 
-Parts = Mapping[str, bytes]
 
-
-def _signatures_key(reference: Reference) -> str:
+def signatures_key(reference: Reference) -> str:
     return f"{PREFIX}signatures:{reference.version}:{reference.id}"
 
 
@@ -45,8 +43,32 @@ class References:
             group = references[first : first + _FETCHED_AT_ONCE]
             with self._redis.pipeline(transaction=False) as pipeline:
                 for reference in group:
-                    pipeline.hgetall(_signatures_key(reference))
-                yield from zip(group, map(_join, pipeline.execute()), strict=True)
+                    pipeline.hgetall(signatures_key(reference))
+                yield from zip(group, map(join, pipeline.execute()), strict=True)
+
+    def outlines(self, references: Sequence[Reference]) -> Iterator[tuple[Reference, Parts]]:
+        """The same, with only the part that the index needs."""
+        found = read_part(self._redis, [signatures_key(each) for each in references], "outline")
+        for reference, outline in zip(references, found, strict=True):
+            yield reference, {"outline": outline} if outline else {}
+
+    def part(self, key: str, name: str) -> bytes:
+        return read_part(self._redis, [key], name)[0]
+
+    def unsearched(self) -> dict[str, int]:
+        """The version of each reference whose past airings nobody has looked for yet."""
+        return {id.decode(): int(v) for id, v in self._redis.hgetall(_UNSEARCHED).items()}
+
+    def searched(self, versions: dict[str, int]) -> None:
+        def write(transaction: Any) -> None:
+            found = zip(versions, transaction.hmget(_UNSEARCHED, list(versions)), strict=True)
+            done = [id for id, version in found if int(version or 0) == versions[id]]
+            transaction.multi()
+            if done:
+                transaction.hdel(_UNSEARCHED, *done)
+
+        if versions:
+            self._redis.transaction(write, _UNSEARCHED)
 
     def put(self, reference: Reference, parts: Parts | None) -> Reference | None:
         """Store a reference atomically. Its version is set here.
@@ -67,9 +89,10 @@ class References:
             else:
                 new = msgspec.structs.replace(reference, version=version)
                 transaction.hset(_VERSIONS, new.id, version)
-                transaction.hset(_signatures_key(new), mapping=_split(parts))
+                transaction.hset(_UNSEARCHED, new.id, version)
+                transaction.hset(signatures_key(new), mapping=split(parts))
                 if old:
-                    transaction.unlink(_signatures_key(old))
+                    transaction.unlink(signatures_key(old))
             transaction.hset(_RECORDS, new.id, msgspec.json.encode(new))
             transaction.hset(META, "library", token())
             return new
@@ -102,23 +125,12 @@ class References:
             unknown = [id for id, record in zip(ids, records, strict=True) if not record]
             if not unknown:
                 transaction.multi()
-                transaction.unlink(*(_signatures_key(_decode(record)) for record in records))
+                transaction.unlink(*(signatures_key(_decode(record)) for record in records))
                 transaction.hdel(_RECORDS, *ids)
+                transaction.hdel(_UNSEARCHED, *ids)
                 transaction.hset(META, "library", token())
             return unknown
 
         return list(self._redis.transaction(write, _RECORDS, value_from_callable=True))
 
 
-def _split(parts: Parts) -> dict[str, bytes]:
-    """The parts end to end in numbered chunks, and their lengths."""
-    whole = b"".join(parts.values())
-    starts = enumerate(range(0, len(whole), _CHUNK_BYTES))
-    chunks = {str(number): whole[start : start + _CHUNK_BYTES] for number, start in starts}
-    return {"parts": msgspec.json.encode({name: len(b) for name, b in parts.items()}), **chunks}
-
-
-def _join(fields: Mapping[bytes, bytes]) -> Parts:
-    lengths = msgspec.json.decode(fields.get(b"parts", b"{}"), type=dict[str, int])
-    whole = io.BytesIO(b"".join(fields.get(b"%d" % n, b"") for n in range(len(fields) - 1)))
-    return {name: whole.read(length) for name, length in lengths.items()}

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from rerunwatch.daemon.settings import Settings
+from rerunwatch.daemon.watch.archivist import Archivist
 from rerunwatch.daemon.watch.matching import Matching
 from rerunwatch.daemon.watch.metrics import Metrics
 from rerunwatch.daemon.watch.recorder import Recorder
@@ -14,4 +15,5 @@ class Context:
     settings: Settings  # replaced on a reload
     recorder: Recorder
     matching: Matching
+    archivist: Archivist
     metrics: Metrics

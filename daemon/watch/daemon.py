@@ -5,6 +5,7 @@ import contextlib
 import logging
 import signal
 from collections.abc import Callable, Coroutine
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import msgspec
@@ -20,6 +21,10 @@ from rerunwatch.daemon.servers.shared import SharedServer
 from rerunwatch.daemon.settings import Settings
 from rerunwatch.daemon.store.connection import Store, open_store
 from rerunwatch.daemon.store.references import References
+from rerunwatch.daemon.store.history import HistoryStore
+from rerunwatch.daemon.watch.archivist import Archivist
+from rerunwatch.daemon.watch.hindsight import Hindsight
+from rerunwatch.daemon.watch.sharing import ROUND_S, Sharing
 from rerunwatch.daemon.watch.context import Context
 from rerunwatch.daemon.watch.folder import FolderIndexer
 from rerunwatch.daemon.watch.http import serve_http
@@ -31,7 +36,7 @@ from rerunwatch.daemon.watch.recorder import Recorder
 from rerunwatch.daemon.watch.startup import (
     allow_many_files,
     checked_feeds,
-    take_over,
+    claim_name,
     warn_if_unsafe,
 )
 
@@ -40,8 +45,10 @@ log = logging.getLogger(__name__)
 _RELOADED = {
     *("feeds", "channels", "references", "log_level"),
     *("timeout_s", "max_lag_s", "black_s", "frozen_s"),
+    *("history_days", "history_mb", "min_rerun_s"),
 }
 _DRAIN_S = 5.0
+_THREADS = 16  # each task that talks to Redis may be waiting for it
 
 
 def watch(load: Callable[[], Settings]) -> bool:
@@ -83,12 +90,16 @@ class Daemon:
         broker: Broker | PrivateMosquitto,
     ) -> None:
         self._load, self._feeds, self._store, self._broker = load, feeds, store, broker
-        name, self._journal = take_over(store, settings.name, feeds)
+        name, self._journal = claim_name(store, settings.name)
         metrics = Metrics()
         recorder = Recorder(store, self._journal, metrics, lambda t: self._lineup.store_lost(t))
-        matching = Matching(References(store), metrics)
-        self._context = Context(name, settings, recorder, matching, metrics)
+        matching = Matching(References(store), metrics, settings.cache_mb * 1e6)
+        archivist = Archivist(
+            HistoryStore(store), lambda: self._context.settings, matching, recorder, metrics
+        )
+        self._context: Context = Context(name, settings, recorder, matching, archivist, metrics)
         self._lineup: Lineup = Lineup(self._context, store, on_finished=self.stop)
+        self._sharing = Sharing(self._context, store, self._lineup)
         client_id = f"rerunwatch-{name}-{store.identity()[:8]}"
         self._publisher = Publisher(self.broker, recorder.outbox, name, client_id)
         metrics.mqtt_up.set_function(lambda: self._publisher.connected)
@@ -112,6 +123,7 @@ class Daemon:
 
     async def run(self, systemd: Notifier | None = None) -> bool:
         context = self._context
+        asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(_THREADS))
         try:
             async with serve_http(context.settings.http, context.metrics, self._problems) as url:
                 self._spawn(context.recorder.run())
@@ -123,7 +135,7 @@ class Daemon:
                 await self._stopping.wait()
                 steering.cancel()
                 await asyncio.wait([steering])
-                await self._lineup.close()
+                await self._lineup.stop()
                 await context.recorder.write()
                 self._publisher.finish()
                 await asyncio.wait([publishing], timeout=_DRAIN_S)
@@ -133,8 +145,10 @@ class Daemon:
             await asyncio.gather(*self._tasks, return_exceptions=True)
             if context.recorder.up:  # one that hangs has been waited for once already
                 await context.recorder.write()
+                await context.archivist.close()
                 with contextlib.suppress(redis.RedisError):
                     await asyncio.to_thread(self._journal.release)
+                    await self._sharing.leave()
         if self._failure:
             raise self._failure
         unstored = context.recorder.unstored
@@ -161,9 +175,12 @@ class Daemon:
         await self._greet_broker()
         log.info("Metrics: %s/metrics", url, extra={"public": True})
         await asyncio.to_thread(warn_if_unsafe, self._store)
-        await matching.sync()
+        await matching.load()
         self._spawn(matching.run())
-        await self._lineup.recover(self._feeds)
+        await self._sharing.recover(self._feeds)
+        self._need_history(self._feeds)
+        self._spawn(self._context.archivist.run())
+        self._spawn(Hindsight(self._context, self._store).run())
         self._follow_folder()
         self._loaded.set()
         # A live feed cannot wait for a long folder, but with nothing to look for it loses nothing.
@@ -173,11 +190,19 @@ class Daemon:
             await matching.sync()
         if not len(matching.catalogue.library):
             log.warning("The library is empty: add references with `rerunwatch add`")
-        await self._lineup.follow(self._feeds)
+        await self._sharing.follow(self._feeds)
         self.started.set()
-        while await self._reloading.wait():
-            self._reloading.clear()
-            await self._reload()
+        while True:  # one task for both, so that no source starts while the daemon stops
+            with contextlib.suppress(TimeoutError):
+                async with asyncio.timeout(ROUND_S):
+                    await self._reloading.wait()
+            if self._reloading.is_set():
+                self._reloading.clear()
+                await self._reload()
+            await self._sharing.share()
+
+    def _need_history(self, feeds: list[FeedSettings]) -> None:
+        self._context.archivist.needed |= any(map(self._context.settings.keeps_history, feeds))
 
     async def _report_to(self, systemd: Notifier) -> None:
         # The watchdog waits on the matching thread, and on no feed or server: those may be away.
@@ -208,12 +233,12 @@ class Daemon:
             self._context.settings = msgspec.structs.replace(
                 old, **{key: getattr(new, key) for key in _RELOADED}
             )
-            await self._lineup.follow(feeds)
-        except (UserError, redis.RedisError) as error:
-            self._context.settings = old
+        except UserError as error:
             log.error("The old settings stay: %s", error)
             return
         self._feeds = feeds
+        self._need_history(feeds)
+        await self._sharing.follow(feeds)
         self._follow_folder()
         logging.getLogger("rerunwatch").setLevel(new.log_level.upper())
         for key in set(Settings.__struct_fields__) - _RELOADED:

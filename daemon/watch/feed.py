@@ -8,6 +8,7 @@ from datetime import datetime, timedelta
 
 from rerunwatch.core.airing import Airing, Event
 from rerunwatch.core.analysis.batch import Batch
+from rerunwatch.core.analysis.pictures import Span
 from rerunwatch.core.matching.matcher import Matcher
 from rerunwatch.daemon.feed_list import FeedSettings
 from rerunwatch.daemon.records import AiringRecord, Cause, Checkpoint, FeedState, OnAir, State
@@ -19,6 +20,7 @@ from rerunwatch.daemon.watch.clock import Timeline
 from rerunwatch.daemon.watch.context import Context
 from rerunwatch.daemon.watch.ledger import Ledger
 from rerunwatch.daemon.watch.reports import Hole, Reply, Report
+from rerunwatch.daemon.watch.reruns import Reruns
 
 log = logging.getLogger(__name__)
 
@@ -58,6 +60,7 @@ class Feed:
         context.metrics.add_feed(self.name)
         self._ledger = Ledger(self.name, context, stored)
         self.blindness = Blindness(self.name, context, checkpoint.blind if checkpoint else None)
+        self._reruns = Reruns(self.name, context, checkpoint.rerun if checkpoint else None)
         if checkpoint:
             self._ledger.abandon(checkpoint.on_air)
             if not checkpoint.blind and (spell := spell_after(checkpoint)):
@@ -67,6 +70,10 @@ class Feed:
     @property
     def watched(self) -> bool:
         return self._matcher is not None
+
+    @property
+    def airs_something(self) -> bool:
+        return bool(self._ledger.started)
 
     @property
     def was_live(self) -> bool:
@@ -99,18 +106,25 @@ class Feed:
         matcher = self._matcher
         assert matcher
 
-        def match() -> tuple[list[Event], list[Airing], Reply]:
-            return matcher.push(batch), list(matcher.on_air), Reply(list(matcher.wanted))
+        def match() -> tuple[list[Event], list[Airing], list[Span], int]:
+            before = matching.catalogue.misses
+            events = matcher.push(batch)
+            misses = matching.catalogue.misses - before
+            return events, list(matcher.on_air), matcher.explained, misses
 
-        events, on_air, reply = await matching.do(match)
+        events, on_air, explained, misses = await matching.do(match)
         self._note_holes(report)
+        self._note_misses(batch, misses)
         self._ledger.update(events, on_air, self._meets_a_hole)
         if len(batch.pictures):
             if not report.recording:
                 self._watched_until = self._moment(float(batch.pictures.times[-1]))
             self._set_state(self._picture_state(batch))
         self._publish()
-        return reply
+        if self._context.settings.keeps_history(self.settings):
+            await self._reruns.take(batch, self._timeline, report.recording, explained)
+            self._publish()
+        return Reply(list(matcher.wanted))
 
     async def lose(self, cause: Cause | None, detail: str = "") -> None:
         """The feed is no longer watched. Without a cause, a recording has reached its end."""
@@ -123,6 +137,8 @@ class Feed:
             else:
                 self._ledger.update(events, [], lambda _: cause is not None)
             self._ledger.abandon(self._ledger.on_air)
+            self._publish()
+            await self._reruns.close()
         if cause and self._watched_until:
             self.blindness.begin(self._watched_until, cause, detail)
         if cause and detail and detail != self._detail:
@@ -158,6 +174,20 @@ class Feed:
                 self.blindness.passed(max(start, self._accounted_until), end, hole.cause)
                 self._accounted_until = end
             self._holes.append(hole)
+
+    def _note_misses(self, batch: Batch, misses: int) -> None:
+        """Without a part that Redis did not give, a reference may have aired unnoticed."""
+        spell, moment = self.blindness.spell, self._moment(batch.newest_s) or now()
+        if misses:
+            self._context.metrics.misses.labels("references").inc()
+            if not spell:
+                detail = "references that are not in memory cannot be fetched from Redis"
+                log.error("%s: %s", self.name, detail)
+                start = max(moment - 2 * _UNSETTLED, self._accounted_until)
+                self.blindness.begin(start, "store_away", detail)
+        elif spell and self._context.matching.fetcher.reachable:
+            self._accounted_until = moment
+            self.blindness.end(moment)
 
     def _meets_a_hole(self, airing: Airing) -> bool:
         start_s, end_s = airing.start_s - _NEAR_S, (airing.end_s or airing.start_s) + _NEAR_S
@@ -205,6 +235,8 @@ class Feed:
                 first_watched=self._first_watched,
                 on_air=self._ledger.on_air,
                 blind=spell,
+                rerun=self._reruns.on_air,
+                source=self.settings.fingerprint,
             )
         )
         started = self._ledger.started.values()

@@ -15,18 +15,17 @@ import redis
 
 from rerunwatch.daemon import indexing
 from rerunwatch.daemon.errors import UserError
-from rerunwatch.daemon.indexing import Prepared, Request
+from rerunwatch.daemon.indexing import Request
 from rerunwatch.daemon.names import clean_text
+from rerunwatch.daemon.preparing import STALL_S, prepare_apart
 from rerunwatch.daemon.records import Reference
 from rerunwatch.daemon.store.references import References
-from rerunwatch.daemon.watch.workers import Link, WorkerError, start_worker
 
 log = logging.getLogger(__name__)
 
 _POLL_S = 0.5
 _QUIET_S = 1.5  # a file left alone for this long has been copied
 _GONE_S = 2.0  # a file that is being replaced, or a folder being deleted, is missing for less
-_STALL_S = 60.0
 
 
 @dataclass(frozen=True)
@@ -120,16 +119,10 @@ class FolderIndexer:
             trimmed = old if old and old.file == indexing.file_name(path) else None
             in_s, out_s = (trimmed.in_s, trimmed.out_s) if trimmed else (None, None)
             request = Request(path, id, in_s=in_s, out_s=out_s, folder=self._name)
-            async with start_worker(_prepare, request, old) as worker:
-                while (result := await worker.receive()) is None:
-                    pass
-            if isinstance(result, UserError):
-                raise result
+            result = await prepare_apart(request, old, lambda *_: None)
             outcome, new = await asyncio.to_thread(indexing.commit, self._references, result, old)
         except UserError as error:
             log.error("%s", error)
-        except WorkerError as error:
-            log.error("%s: %s", path, error)
         else:
             log.info("Reference %s, version %d: %s", new.id, new.version, outcome)
 
@@ -157,14 +150,6 @@ class FolderIndexer:
         self._problems = problems
 
 
-def _prepare(link: Link, request: Request, old: Reference | None) -> Prepared | UserError:
-    link.allow(_STALL_S)
-    try:
-        return indexing.prepare(request, old, lambda *_: link.allow(_STALL_S))
-    except UserError as error:
-        return error
-
-
 def _is_being_written(path: Path) -> bool:
     """Linux refuses a read lease on a file that is open for writing: a copy that has stalled."""
     if sys.platform == "linux":
@@ -175,7 +160,7 @@ def _is_being_written(path: Path) -> bool:
                 fcntl.fcntl(file, fcntl.F_SETLEASE, fcntl.F_RDLCK)
             except BlockingIOError:
                 # NFS and SMB refuse leases for reasons of their own, so this cannot be for ever.
-                return time.time() - os.fstat(file).st_mtime < _STALL_S
+                return time.time() - os.fstat(file).st_mtime < STALL_S
             finally:
                 os.close(file)
     return False

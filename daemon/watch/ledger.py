@@ -2,7 +2,7 @@
 
 import logging
 from collections import deque
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from math import inf
 
 from msgspec.structs import replace
@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from rerunwatch.core.airing import Airing, Event
 from rerunwatch.daemon.names import short_hash
 from rerunwatch.daemon.records import AiringRecord, describe
-from rerunwatch.daemon.showings import join, same_showing
+from rerunwatch.daemon.showings import join, same_pictures, same_showing
 from rerunwatch.daemon.watch.clock import Timeline
 from rerunwatch.daemon.watch.context import Context
 
@@ -23,12 +23,13 @@ _SHARED_S = 0.5  # airings that follow each other may overlap by a few pictures
 class Ledger:
     """After a fault, a showing that is seen again, or seen to go on, keeps its one record."""
 
-    def __init__(self, feed: str, context: Context, stored: Iterable[AiringRecord]) -> None:
+    def __init__(self, feed: str, context: Context, stored: Sequence[AiringRecord]) -> None:
         self.started: dict[int, AiringRecord] = {}  # by the matcher's serial
         self.on_air: tuple[AiringRecord, ...] = ()  # as they would be stored after a kill
         self._standing: dict[int, Airing] = {}
         self._feed, self._context = feed, context
         self._recent = deque(stored, maxlen=RECENT)
+        self._found_later = [each for each in stored if each.found_later and not each.start]
         self._earlier: list[AiringRecord] = []
         self._timeline, self._salt = Timeline(), ""
 
@@ -123,7 +124,7 @@ class Ledger:
         return self._context.matching.catalogue.described[record.reference].duration_s
 
     def _describe(self, airing: Airing) -> AiringRecord:
-        return describe(
+        record = describe(
             airing,
             id=short_hash(self._feed, self._salt, airing.reference, round(airing.start_s, 2)),
             feed=self._feed,
@@ -131,6 +132,9 @@ class Ledger:
             clock=self._timeline.clock,
             timestamp=self._timeline.timestamp,
         )
+        # A file that is watched again takes over the airings that were found in it meanwhile.
+        twin = next((each for each in self._found_later if same_pictures(each, record)), None)
+        return replace(record, id=twin.id) if twin else record
 
 
 def _overlap(one: Airing, other: Airing) -> bool:

@@ -2,12 +2,11 @@
 
 import asyncio
 import logging
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 
 from msgspec.structs import replace
 
-from rerunwatch.daemon.errors import UserError
-from rerunwatch.daemon.feed_list import FeedSettings
+from rerunwatch.daemon.feed_list import FeedSettings, is_file
 from rerunwatch.daemon.names import public_url
 from rerunwatch.daemon.records import AiringRecord, Cause, Checkpoint
 from rerunwatch.daemon.store.airings import Airings
@@ -21,6 +20,7 @@ from rerunwatch.daemon.watch.supervisor import Supervisor
 
 log = logging.getLogger(__name__)
 
+Group = list[FeedSettings]  # the feeds of one source
 Past = tuple[Checkpoint | None, list[AiringRecord]]
 
 
@@ -29,80 +29,56 @@ class Lineup:
         self.failed = False
         self._context, self._on_finished = context, on_finished
         self._airings, self._coverage = Airings(store), Coverage(store)
+        self._wanted: list[Group] = []
         self._feeds: dict[str, Feed] = {}
         self._sources: dict[tuple[str, str], tuple[Supervisor, asyncio.Task[None]]] = {}
 
-    async def recover(self, wanted: Sequence[FeedSettings]) -> None:
-        """Take over from the last run, and close the books of feeds that are no longer wanted."""
-        checkpoints = await asyncio.to_thread(self._coverage.checkpoints)
-        names = {feed.name for feed in wanted}
-        dropped = [
-            FeedSettings("", name)
-            for name, left in checkpoints.items()
-            if left.daemon == self._context.daemon and name not in names
-            if left.on_air or (left.watched_until and not left.blind)
-        ]
-        await self._open([*wanted, *dropped])
-        await self._close([feed.name for feed in dropped], "feed_removed")
+    def __contains__(self, feed: str) -> bool:
+        return feed in self._feeds
 
-    async def follow(self, wanted: Sequence[FeedSettings]) -> None:
-        """Start and stop sources. One whose feeds are as they were is not touched."""
-        await self._open([feed for feed in wanted if feed.name not in self._feeds])
-        by_source: dict[tuple[str, str], list[FeedSettings]] = {}
-        for settings in wanted:
-            by_source.setdefault(settings.source, []).append(settings)
+    def is_started(self, group: Group) -> bool:
+        return group[0].source in self._sources
+
+    def is_quiet(self, group: Group) -> bool:
+        return not any(self._feeds[feed.name].airs_something for feed in group)
+
+    def idle(self) -> list[str]:
+        """The feeds that are open, but whose source is not being read."""
+        read = {feed.name for supervisor, _ in self._sources.values() for feed in supervisor.feeds}
+        return [name for name in self._feeds if name not in read]
+
+    async def want(self, groups: list[Group]) -> None:
+        """Stop the sources that differ from these, and close the feeds that are not among them."""
+        self._wanted = groups
+        by_source = {group[0].source: set(group) for group in groups}
         changed = [
-            source
+            feed
             for source, (supervisor, _) in self._sources.items()
-            if {feed.settings for feed in supervisor.feeds} != set(by_source.get(source, ()))
+            if {feed.settings for feed in supervisor.feeds} != by_source.get(source)
+            for feed in supervisor.feeds
         ]
-        stopped = [feed for source in changed for feed in self._sources[source][0].feeds]
-        await self._stop(changed)
-        await self._close(self._feeds.keys() - {feed.name for feed in wanted}, "feed_removed")
-        for feed in stopped:
+        await self._stop([feed.name for feed in changed])
+        names = {feed.name for group in groups for feed in group}
+        await self.close(self._feeds.keys() - names, "feed_removed")
+        for feed in changed:
             if feed.name in self._feeds:
                 await feed.lose("source_down", "its settings changed")
-        for source, group in by_source.items():
-            if source not in self._sources:
-                self._start(group)
 
-    async def close(self) -> None:
-        await self._stop(list(self._sources))
-        await self._close(list(self._feeds), "daemon_stopped")
+    async def open(self, feeds: Sequence[FeedSettings], token: str | None) -> None:
+        """Take over from whichever daemon had these feeds last. `token` is that of their locks."""
+        recorder = self._context.recorder
+        for settings in feeds:
+            if settings.name not in self._feeds:
+                left, stored = await asyncio.to_thread(self._past, settings)
+                if left and left.daemon != self._context.daemon:
+                    await recorder.adopt(left.daemon)
+                # A feed that was only just removed may not have its last checkpoint in Redis yet.
+                left = recorder.last_checkpoint(settings.name) or left
+                self._feeds[settings.name] = Feed(settings, self._context, left, stored)
+            recorder.hold(settings.name, token)
 
-    def store_lost(self, since: float) -> None:
-        for feed in self._feeds.values():
-            detail = "records of this period may be missing from Redis"
-            feed.blindness.passed(utc(since), now(), "store_lost", detail)
-
-    async def _open(self, feeds: Sequence[FeedSettings]) -> None:
-        pasts = await asyncio.to_thread(self._read_pasts, feeds) if feeds else []
-        for settings, past in zip(feeds, pasts, strict=True):
-            # A feed that was only just removed may not have its last checkpoint in Redis yet.
-            checkpoint = self._context.recorder.last_checkpoint(settings.name) or past[0]
-            self._feeds[settings.name] = Feed(settings, self._context, checkpoint, past[1])
-
-    def _read_pasts(self, feeds: Sequence[FeedSettings]) -> list[Past]:
-        checkpoints = self._coverage.checkpoints()
-        for left in filter(None, (checkpoints.get(feed.name) for feed in feeds)):
-            if left.daemon != self._context.daemon and self._coverage.is_held(left):
-                raise UserError(f"the daemon {left.daemon!r} is watching {left.feed!r} already")
-        return [self._past(feed.name, checkpoints.get(feed.name)) for feed in feeds]
-
-    def _past(self, feed: str, left: Checkpoint | None) -> Past:
-        if left and left.on_air:  # a recording may have completed them since
-            stored = {a.id: a for a in self._airings.get([airing.id for airing in left.on_air])}
-            best = (max(stored.get(a.id, a), a, key=lambda a: a.coverage) for a in left.on_air)
-            left = replace(left, on_air=tuple(best))
-        return left, self._airings.latest(feed, RECENT)
-
-    async def _close(self, names: Iterable[str], cause: Cause) -> None:
-        for name in names:
-            await self._feeds[name].lose(cause)
-            del self._feeds[name]
-            self._context.metrics.remove_feed(name)
-
-    def _start(self, group: Sequence[FeedSettings]) -> None:
+    async def start(self, group: Group, token: str | None) -> None:
+        await self.open(group, token)
         url = group[0].url
         for settings in group:
             self._feeds[settings.name].settings = settings
@@ -112,7 +88,49 @@ class Lineup:
         self._sources[group[0].source] = supervisor, task
         task.add_done_callback(lambda _: self._source_ended(supervisor, task))
 
-    async def _stop(self, sources: Sequence[tuple[str, str]]) -> None:
+    async def hand_over(self, names: Collection[str]) -> None:
+        await self.let_go(names)
+        for name in names:
+            log.info("%s: handed over to another daemon", name)
+
+    async def let_go(self, names: Collection[str]) -> None:
+        await self._stop(names)
+        await self.close([name for name in names if name in self._feeds], "handed_over")
+        for name in names:
+            self._context.recorder.unretain(name)
+
+    async def close(self, names: Iterable[str], cause: Cause) -> None:
+        for name in names:
+            await self._feeds[name].lose(cause)
+            del self._feeds[name]
+            self._context.metrics.remove_feed(name)
+
+    async def stop(self) -> None:
+        await self._stop(self._feeds)
+        await self.close(list(self._feeds), "daemon_stopped")
+
+    def store_lost(self, since: float) -> None:
+        for feed in self._feeds.values():
+            detail = "records of this period may be missing from Redis"
+            feed.blindness.passed(utc(since), now(), "store_lost", detail)
+
+    def _past(self, feed: FeedSettings) -> Past:
+        left = self._coverage.checkpoint(feed.name)
+        if left and left.on_air:  # a recording may have completed them since
+            stored = {a.id: a for a in self._airings.get([airing.id for airing in left.on_air])}
+            best = (max(stored.get(a.id, a), a, key=lambda a: a.coverage) for a in left.on_air)
+            left = replace(left, on_air=tuple(best))
+        if is_file(feed.url):  # any of its airings may have been found later
+            return left, list(self._airings.find(feed=feed.name))
+        return left, self._airings.latest(feed.name, RECENT)
+
+    async def _stop(self, feeds: Collection[str]) -> None:
+        """Stop the sources that carry any of these."""
+        sources = [
+            source
+            for source, (supervisor, _) in self._sources.items()
+            if any(feed.name in feeds for feed in supervisor.feeds)
+        ]
         for source in sources:
             self._sources[source][0].stop()
         for source in sources:
@@ -124,6 +142,6 @@ class Lineup:
         if crash:
             log.error("A source's supervisor failed", exc_info=crash)
         self.failed = self.failed or supervisor.failed or crash is not None
-        all_done = all(other.done() for _, other in self._sources.values())
-        if crash or (all_done and not supervisor.stopped):
+        done = [other for _, other in self._sources.values() if other.done()]
+        if crash or (len(done) == len(self._wanted) and not supervisor.stopped):
             self._on_finished()

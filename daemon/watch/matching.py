@@ -1,18 +1,21 @@
-"""The one thread that touches the library, and the task that keeps the library up to date."""
+"""The one thread that touches the library and the history, and the task that follows the first."""
 
 import asyncio
+import gc
 import logging
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from typing import TypeVar
 
 import msgspec
 import redis
 
 from rerunwatch.core.matching.matcher import Matcher
-from rerunwatch.daemon.catalogue import Catalogue
-from rerunwatch.daemon.errors import UserError
+from rerunwatch.daemon.cache import Cache
+from rerunwatch.daemon.catalogue import Catalogue, Change
 from rerunwatch.daemon.store.references import References
+from rerunwatch.daemon.watch.fetching import Fetcher
 from rerunwatch.daemon.watch.metrics import Metrics
 
 log = logging.getLogger(__name__)
@@ -24,19 +27,32 @@ Result = TypeVar("Result")
 class Matching:
     """Work is done in the order asked, and a feed asks for one batch at a time, so none starves."""
 
-    def __init__(self, references: References, metrics: Metrics) -> None:
-        self.catalogue = Catalogue(references)
+    def __init__(self, references: References, metrics: Metrics, cache_bytes: float) -> None:
+        self.fetcher = Fetcher(references.part)
+        self.catalogue = Catalogue(references, Cache(self.fetcher, cache_bytes), cache_bytes)
         self.emptied = False  # a flushed Redis took every reference, so nothing can be found
-        self._references, self._metrics = references, metrics
+        self.arrived: dict[str, int] = {}  # since the start, with their versions; for the taking
+        self._metrics = metrics
         self._thread = ThreadPoolExecutor(1, "matching")
         self._identity: bytes | None = None
         self._syncing = asyncio.Lock()
+        metrics.cache.labels("references").set_function(lambda: self.catalogue.cache.bytes)
 
     def new_matcher(self) -> Matcher:
         return Matcher(self.catalogue.library, on_lookup=self._metrics.lookup.time)
 
     async def do(self, work: Callable[[], Result]) -> Result:
         return await asyncio.get_running_loop().run_in_executor(self._thread, work)
+
+    async def load(self) -> None:
+        """The first `sync`. Searching a large library for garbage would halt matching each time."""
+        gc.disable()
+        try:
+            await self.sync()
+        finally:
+            gc.freeze()
+            gc.enable()
+        self.arrived.clear()
 
     async def run(self) -> None:
         while True:
@@ -52,17 +68,29 @@ class Matching:
     async def sync(self) -> None:
         async with self._syncing:
             library = self.catalogue.library
-            had_references = len(library) > 0
-            changes = self.catalogue.changes()
-            while (change := await asyncio.to_thread(next, changes, None)) is not None:
-                try:
-                    await self.do(lambda: self.catalogue.apply(change))
-                except UserError as error:
-                    log.error("%s", error)
+            had_references, changed = len(library) > 0, False
+            pending = self.catalogue.changes()
+            while (changes := await asyncio.to_thread(next, pending, None)) is not None:
+                for problem in await self.do(partial(self.catalogue.apply, changes)):
+                    log.error("%s", problem)
+                self.arrived |= _new_versions(changes)
+                changed = True
+            self.fetcher.reachable = True
             identity = self.catalogue.store_identity
             replaced = identity != self._identity
             self.emptied = len(library) == 0 and (self.emptied or (replaced and had_references))
             self._identity = identity
-            self._metrics.references.set(len(library))
-            self._metrics.pieces.set(library.pieces)
-            self._metrics.seconds.set(library.seconds)
+            if changed:
+                await self.do(self._settle)
+
+    def _settle(self) -> None:
+        library = self.catalogue.library
+        library.index.settle()
+        self._metrics.references.set(len(library))
+        self._metrics.pieces.set(library.pieces)
+        self._metrics.seconds.set(library.seconds)
+
+
+def _new_versions(changes: list[Change]) -> dict[str, int]:
+    added = (change[0] for change in changes if not isinstance(change, str) and change[1])
+    return {reference.id: reference.version for reference in added}

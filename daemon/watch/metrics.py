@@ -33,6 +33,19 @@ class Metrics:
         self.redis_up = gauge("redis_up", "Whether the last write to Redis succeeded")
         self.mqtt_up = gauge("mqtt_up", "Whether the broker is connected")
         self.store_losses = counter("store_losses", "Times that Redis lost what it had stored")
+        self.daemons = gauge("sharing_daemons", "Daemons with this list of feeds, itself included")
+        self.standby = gauge("standby_feeds", "Feeds of its list that it does not watch itself")
+        self.cache = gauge("cache_bytes", "Fetched parts of signatures in memory", "of")
+        self.misses = counter("cache_failures", "Times that a part could not be fetched", "of")
+        for kind in ("references", "history"):
+            self.misses.labels(kind)
+        self.history_retention = gauge("history_retention_seconds", "Age of the oldest history")
+        self.history_bytes = gauge("history_bytes", "What the history takes in Redis")
+        self.history_budget = gauge("history_budget_bytes", "What it may take now")
+        self.history_pieces = gauge("history_pieces", "Pieces of shots in the history's index")
+        self.history_loaded = gauge("history_loaded", "Whether the stored history has been read")
+        self.history_dropped = counter("history_dropped_seconds", "History that was never stored")
+        self.found_later = counter("found_later_airings", "Airings found by looking back")
 
         self.up = gauge("feed_up", "Whether the feed is being watched", "feed")
         self.state = gauge("feed_state", "1 for the state that the feed is in", "feed", "state")
@@ -51,12 +64,13 @@ class Metrics:
         self.airings = counter("airings", "Airings that ended", "feed")
         self.partial = counter("partial_airings", "Airings that ended incomplete", "feed")
         self.withdrawn = counter("withdrawn_airings", "Alerts taken back", "feed")
+        self.reruns = counter("reruns", "Reruns that ended", "feed")
         self.blind_spells = counter("blind_spells", "Blind spells begun", "feed", "cause")
         self.blind_seconds = counter("blind_seconds", "Length of blind spells that ended", "feed")
         self._by_feed = (
             *(self.up, self.lag, self.last_picture, self.last_airing, self.pictures, self.shots),
             *(self.decode_errors, self.reconnects, self.airings, self.partial, self.withdrawn),
-            *(self.hurried, self.blind_seconds),
+            *(self.hurried, self.blind_seconds, self.reruns),
         )
 
     def add_feed(self, feed: str) -> None:

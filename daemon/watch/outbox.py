@@ -2,7 +2,7 @@
 
 import asyncio
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 import msgspec
 
@@ -46,6 +46,11 @@ class Outbox:
         if number > self._released:
             self._released = number
             self.changed.set()
+
+    def recall(self, numbers: Collection[int]) -> None:
+        """Take back those of these messages that have not been let go."""
+        kept = (m for m in self.window if m.number <= self._released or m.number not in numbers)
+        self.window = deque(kept)
 
     def next(self) -> Message | None:
         return self.window[0] if self.window and self.window[0].number <= self._released else None

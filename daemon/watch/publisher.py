@@ -67,8 +67,9 @@ class Publisher:
             while message := outbox.next():
                 await client.publish(message.topic, bytes(message.payload), qos=1)
                 outbox.acknowledge()
-            for topic, payload in list(outbox.retained.items()):
-                if retained.get(topic) != payload:
+            retained = {topic: sent for topic, sent in retained.items() if topic in outbox.retained}
+            for topic in list(outbox.retained):
+                if (payload := outbox.retained.get(topic)) and retained.get(topic) != payload:
                     await client.publish(topic, payload, qos=1, retain=True)
                     retained[topic] = payload
             if self._finishing and not outbox.changed.is_set():

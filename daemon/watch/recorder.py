@@ -3,9 +3,10 @@
 import asyncio
 import contextlib
 import logging
+import math
 import time
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, field
 
 import msgspec
@@ -13,9 +14,9 @@ import redis
 
 from rerunwatch.daemon.errors import UserError
 from rerunwatch.daemon.names import topic_level
-from rerunwatch.daemon.records import Checkpoint, FeedState
+from rerunwatch.daemon.records import AiringRecord, BlindSpell, Checkpoint, FeedState, RerunRecord
 from rerunwatch.daemon.store.connection import Store, one_line
-from rerunwatch.daemon.store.journal import Journal, Loss, Message, Record
+from rerunwatch.daemon.store.journal import Journal, Loss, Message, Record, TakenOver
 from rerunwatch.daemon.watch.metrics import Metrics
 from rerunwatch.daemon.watch.outbox import WINDOW, Outbox
 
@@ -26,12 +27,24 @@ _REMEMBERED = 5_000  # stored records, to write again should Redis lose them
 _INTERVAL_S = 0.5
 _PATIENCE_S = 1.0  # how long an alert waits for a Redis that does not answer
 
+Published = AiringRecord | BlindSpell | RerunRecord
+
 
 @dataclass(frozen=True, slots=True)
 class _Entry:
     record: Record | None
     message: Message | None
+    feed: str = ""  # whose lock it needs
     made: float = field(default_factory=time.time)
+
+
+def _topic(feed: str, kind: str) -> str:
+    return f"rerunwatch/{topic_level(feed)}/{kind}"
+
+
+def _billed(entries: Iterable[_Entry]) -> list[Record]:
+    """The airings and spells among them."""
+    return [each.record for each in entries if isinstance(each.record, AiringRecord | BlindSpell)]
 
 
 class Recorder:
@@ -41,6 +54,9 @@ class Recorder:
         self, store: Store, journal: Journal, metrics: Metrics, on_loss: Callable[[float], None]
     ) -> None:
         self.up = True
+        self.sure_until = math.inf  # on the monotonic clock: no other daemon has its feeds before
+        self.disowned: set[str] = set()
+        self._tokens: dict[str, str] = {}
         self.outbox = Outbox(*journal.outbox_range())
         self._store, self._journal, self._metrics = store, journal, metrics
         self._on_loss = on_loss
@@ -58,34 +74,75 @@ class Recorder:
         metrics.unstored.set_function(lambda: len(self._pending))
         metrics.redis_up.set_function(lambda: self.up)
 
-    def announce(self, kind: str, type: str, record: Record) -> None:
-        """Publish a record on its feed's topic of this kind. An `end` is stored as well."""
+    def may_publish(self) -> bool:
+        """Without Redis's word. Otherwise messages wait until they are stored."""
+        return time.monotonic() < self.sure_until
+
+    def hold(self, feed: str, token: str | None) -> None:
+        """Write for a feed only while its lock's last holder has this token."""
+        self._tokens.pop(feed, None)
+        self._tokens |= {feed: token} if token else {}
+
+    def disown(self, feeds: Collection[str]) -> None:
+        """Others have taken these over from their last stored checkpoints: say no more of them."""
+        if not feeds:
+            return
+        self.disowned.update(feeds)
+        lost = [entry for entry in self._pending if entry.feed in feeds]
+        self._pending = deque(entry for entry in self._pending if entry.feed not in feeds)
+        self.outbox.recall({entry.message.number for entry in lost if entry.message})
+        for record in _billed(lost):
+            log.error("Not stored, as its feed was lost: %s", msgspec.json.encode(record).decode())
+        for feed in feeds:
+            self._checkpoints.pop(feed, None)
+            self.unretain(feed)
+
+    def forget(self, feed: str) -> None:
+        """The feed is closed and its lock is gone."""
+        self.disowned.discard(feed)
+        self._checkpoints.pop(feed, None)
+        self._tokens.pop(feed, None)
+
+    def announce(self, kind: str, type: str, record: Published, kept: Record | None = None) -> None:
+        """Publish a record on its feed's topic of this kind. An `end` is stored, or `kept` is."""
+        if record.feed in self.disowned:
+            return
         payload = msgspec.json.encode({"type": type, **msgspec.structs.asdict(record)})
-        message = self.outbox.add(f"rerunwatch/{topic_level(record.feed)}/{kind}", payload)
-        if len(self._pending) >= MAX_PENDING:
-            dropped = self._pending.popleft()
-            if self._dropped_since is None:
-                log.error("Redis has been away for so long that the oldest records are dropped")
-                self._dropped_since = min(dropped.made, self._last_write)
-        self._pending.append(_Entry(record if type == "end" else None, message))
-        self._due.set()
+        message = self.outbox.add(_topic(record.feed, kind), payload)
+        kept = kept if isinstance(record, RerunRecord) else record
+        self._queue(_Entry(kept if type == "end" else None, message, record.feed))
         patience_s = _PATIENCE_S if self.up else 0
-        asyncio.get_running_loop().call_later(patience_s, self.outbox.release, message.number)
+        asyncio.get_running_loop().call_later(patience_s, self._release_unstored, message.number)
+
+    async def adopt(self, daemon: str) -> None:
+        """Take over the waiting messages of another daemon, unless it is running."""
+        other = await asyncio.to_thread(Journal, self._store, daemon)
+        while messages := await asyncio.to_thread(other.bequest, WINDOW):
+            for message in messages:
+                self._queue(_Entry(None, self.outbox.add(message.topic, bytes(message.payload))))
+            await self.write()
+            if not self.up:
+                return
+            await asyncio.to_thread(other.hand_over, messages[-1].number)
 
     def checkpoint(self, checkpoint: Checkpoint) -> None:
-        self._checkpoints[checkpoint.feed] = checkpoint
-        self._unwritten_feeds.add(checkpoint.feed)
+        if checkpoint.feed not in self.disowned:
+            self._checkpoints[checkpoint.feed] = checkpoint
+            self._unwritten_feeds.add(checkpoint.feed)
 
     def last_checkpoint(self, feed: str) -> Checkpoint | None:
         return self._checkpoints.get(feed)
 
     def retain(self, state: FeedState) -> None:
-        topic = f"rerunwatch/{topic_level(state.feed)}/state"
-        self.outbox.retain(topic, msgspec.json.encode(state))
+        if state.feed not in self.disowned and self.may_publish():
+            self.outbox.retain(_topic(state.feed, "state"), msgspec.json.encode(state))
+
+    def unretain(self, feed: str) -> None:
+        self.outbox.retained.pop(_topic(feed, "state"), None)
 
     @property
     def unstored(self) -> list[Record]:
-        return [entry.record for entry in self._pending if entry.record]
+        return _billed(self._pending)
 
     async def run(self) -> None:
         while True:
@@ -103,7 +160,8 @@ class Recorder:
             try:
                 if not self.up:
                     await asyncio.to_thread(self._store.redis.ping)
-                await self._write()
+                while not await self._write():
+                    pass
                 await self._refill()
             except (redis.RedisError, UserError) as error:
                 if self.up:
@@ -115,11 +173,26 @@ class Recorder:
                     log.info("Redis takes writes again")
                 self.up = True
 
-    async def _write(self) -> None:
+    def _queue(self, entry: _Entry) -> None:
+        if len(self._pending) >= MAX_PENDING:
+            dropped = self._pending.popleft()
+            if self._dropped_since is None:
+                log.error("Redis has been away for so long that the oldest records are dropped")
+                self._dropped_since = min(dropped.made, self._last_write)
+        self._pending.append(entry)
+        self._due.set()
+
+    def _release_unstored(self, number: int) -> None:
+        if self.may_publish():
+            self.outbox.release(number)
+
+    async def _write(self) -> bool:
+        """False if it was refused for a feed that is lost, and is to be made again without."""
         self._due.clear()
-        entries, feeds = list(self._pending), self._unwritten_feeds
+        entries, feeds = list(self._pending), self._unwritten_feeds & self._checkpoints.keys()
         self._unwritten_feeds = set()
         messages = [entry.message for entry in entries if entry.message]
+        involved = (feeds | {entry.feed for entry in entries}) & self._tokens.keys()
         try:
             loss = await asyncio.to_thread(
                 self._journal.write,
@@ -127,7 +200,12 @@ class Recorder:
                 messages,
                 [self._checkpoints[feed] for feed in feeds],
                 self.outbox.delivered,
+                {feed: self._tokens[feed] for feed in involved},
             )
+        except TakenOver as refusal:
+            self._unwritten_feeds |= feeds
+            self.disown(refusal.feeds)
+            return False
         except BaseException:
             self._unwritten_feeds |= feeds
             raise
@@ -136,7 +214,7 @@ class Recorder:
             self._pending.popleft()
         self._stored_number = max([self._stored_number, *(m.number for m in messages)])
         self.outbox.release(self._stored_number)
-        self._written.extend(_Entry(e.record, None, e.made) for e in entries if e.record)
+        self._written.extend(_Entry(e.record, None, made=e.made) for e in entries if e.record)
         while len(self._written) > _REMEMBERED:
             self._forgotten_until = self._written.popleft().made
         if loss:
@@ -145,6 +223,7 @@ class Recorder:
             since, self._dropped_since = self._dropped_since, None
             self._on_loss(since)
         self._last_write = time.time()
+        return True
 
     def _repair(self, loss: Loss) -> None:
         log.error(

@@ -14,7 +14,6 @@ from rerunwatch.daemon.feed_list import MAX_FEEDS, STANDARD_INPUT, FeedSettings,
 from rerunwatch.daemon.names import clean_name, is_url
 from rerunwatch.daemon.settings import Settings
 from rerunwatch.daemon.store.connection import Store
-from rerunwatch.daemon.store.coverage import Coverage
 from rerunwatch.daemon.store.journal import Journal
 
 log = logging.getLogger(__name__)
@@ -38,20 +37,6 @@ def checked_feeds(
     return feeds
 
 
-def take_over(
-    store: Store, given: str | None, feeds: Sequence[FeedSettings]
-) -> tuple[str, Journal]:
-    """Claim a name, and the outboxes of dead daemons that had these feeds.
-
-    A container's host name, and so its daemon's, is new each time that it is made.
-    """
-    name, journal = _claim_name(store, given)
-    checkpoints = Coverage(store).checkpoints()
-    for other in {checkpoints[f.name].daemon for f in feeds if f.name in checkpoints} - {name}:
-        journal.adopt(Journal(store, other))
-    return name, journal
-
-
 def warn_if_unsafe(store: Store) -> None:
     with contextlib.suppress(redis.ResponseError):  # its access list may forbid asking
         info = store.redis.info()
@@ -68,7 +53,7 @@ def allow_many_files() -> None:
         resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))
 
 
-def _claim_name(store: Store, given: str | None) -> tuple[str, Journal]:
+def claim_name(store: Store, given: str | None) -> tuple[str, Journal]:
     host = socket.gethostname()
     unnamed = [host, *(f"{host}-{number}" for number in range(2, _MAX_UNNAMED_DAEMONS + 1))]
     for name in [clean_name(given, "the daemon's name")] if given else unnamed:

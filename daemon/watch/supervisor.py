@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from multiprocessing.connection import Connection
 from pathlib import Path
 
-from rerunwatch.daemon.feed_list import STANDARD_INPUT
+from rerunwatch.daemon.feed_list import STANDARD_INPUT, is_file
 from rerunwatch.daemon.names import is_url, public_url, redact
 from rerunwatch.daemon.records import Cause
 from rerunwatch.daemon.watch.context import Context
@@ -33,7 +33,7 @@ class Supervisor:
         self._was_watched = False
         self._pipe: Connection | None = None
         self._problems: list[str | None] = []
-        self._is_file = not is_url(url) and Path(url).is_file()
+        self._is_file = is_file(url)
         if self._is_file:
             for feed in feeds:
                 feed.undated()

@@ -21,7 +21,9 @@ _LENGTH = struct.Struct("!I")
 
 _processes = multiprocessing.get_context("forkserver")
 # Loaded once and shared. Each worker runs the launcher script again, which imports the commands.
-_processes.set_forkserver_preload(["rerunwatch.daemon.watch.reader", "rerunwatch.daemon.cli"])
+_processes.set_forkserver_preload(
+    ["rerunwatch.daemon.watch.reader", "rerunwatch.daemon.preparing", "rerunwatch.daemon.cli"]
+)
 
 
 class WorkerError(Exception):

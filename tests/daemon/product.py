@@ -72,14 +72,14 @@ class Product:
         [line] = self.run(*arguments, status=1).stderr.splitlines()
         return line
 
-    def watch(self, *arguments, **options):
+    def watch(self, *arguments, started=": watching ", **options):
         log = self.folder / f"watch-{len(self._daemons)}.log"
         with log.open("w") as file:
             command = [*self.launcher, *COMMAND, "watch", *map(str, arguments)]
             process = subprocess.Popen(command, env=self.environment, stderr=file, **options)
         self._daemons.append(daemon := Daemon(process, log))
-        wait_for(lambda: ": watching " in daemon.log or process.poll() is not None)
-        assert ": watching " in daemon.log, daemon.log
+        wait_for(lambda: re.search(started, daemon.log) or process.poll() is not None)
+        assert re.search(started, daemon.log), daemon.log
         return daemon
 
     def __enter__(self):

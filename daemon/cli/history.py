@@ -1,0 +1,134 @@
+"""The commands that read the feeds' history."""
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from rerunwatch.daemon.cli.options import PATH, importing, json_option, opened_store, store_options
+from rerunwatch.daemon.cli.output import local, position, print_rows
+from rerunwatch.daemon.errors import UserError
+from rerunwatch.daemon.names import clean_name, clean_text
+from rerunwatch.daemon.times import parse_time
+
+if TYPE_CHECKING:
+    from rerunwatch.daemon.records import RerunRecord
+
+_TRIED_SHOWINGS = 20
+
+RERUN_COLUMNS: dict[str, Callable[["RerunRecord"], object]] = {
+    "Start": lambda r: local(r.start) or position(r.start_s),
+    ">Seconds": lambda r: f"{r.duration_s:.2f}",
+    "Feed": lambda r: r.feed,
+    "First aired": lambda r: local(r.source_start) or position(r.source_start_s),
+    "On": lambda r: r.source_feed,
+    ">Delay": lambda r: position(r.delay_s),
+    ">Score": lambda r: f"{r.score:.2f}",
+}
+_feed_option = click.option("--feed", metavar="NAME", help="Only what aired on this feed.")
+
+
+@click.command()
+@_feed_option
+@click.option("--since", metavar="TIME", help="From then: 2027-01-02 18:00, 2h, yesterday.")
+@click.option("--until", metavar="TIME", help="Up to then.")
+@json_option
+@store_options
+def reruns(
+    feed: str | None, since: str | None, until: str | None, json: bool, **flags: Any
+) -> None:
+    """List what the feeds showed again, oldest first."""
+    from rerunwatch.daemon.store.history import HistoryStore
+
+    with opened_store(flags) as store:
+        start, end = (parse_time(text) if text else None for text in (since, until))
+        found = [stored.rerun for stored in HistoryStore(store).reruns()]
+    rows = [
+        rerun
+        for rerun in found
+        if (not feed or rerun.feed == clean_text(feed))
+        and (not start or (rerun.start and rerun.start >= start))
+        and (not end or (rerun.start and rerun.start < end))
+    ]
+    print_rows(rows, RERUN_COLUMNS, json=json, empty="No reruns.")
+
+
+@click.command()
+@_feed_option
+@click.option("--thumbnails", type=PATH, metavar="DIR", help="Save each item's picture as ID.webp.")
+@json_option
+@store_options
+def repeats(feed: str | None, thumbnails: Path | None, json: bool, **flags: Any) -> None:
+    """List what repeats and has no name yet, the most often aired first."""
+    with importing():
+        from rerunwatch.daemon.repeats import find_items
+
+    with opened_store(flags) as store:
+        items = [i for i in find_items(store) if not feed or clean_text(feed) in i.record.feeds]
+        if thumbnails:
+            thumbnails.mkdir(parents=True, exist_ok=True)
+            for item in items:
+                if picture := item.thumbnail(store):
+                    (thumbnails / f"{item.record.id}.webp").write_bytes(picture)
+    print_rows(
+        [item.record for item in items],
+        {
+            "Item": lambda i: i.id,
+            ">Seconds": lambda i: f"{i.duration_s:.1f}",
+            ">Aired": lambda i: i.count,
+            "First": lambda i: local(i.first)[:19] or position(i.showings[0].start_s),
+            "Last": lambda i: local(i.last)[:19] or position(i.showings[-1].start_s),
+            "Feeds": lambda i: ", ".join(i.feeds),
+        },
+        json=json,
+        empty="Nothing repeats that has no name.",
+    )
+
+
+@click.command("name")
+@click.argument("words", nargs=-1, required=True, metavar="[ITEM] ID")
+@click.option("--feed", metavar="NAME", help="Instead of an item, name a stretch of this feed.")
+@click.option("--start", metavar="TIME", help="When that stretch starts.")
+@click.option("--end", metavar="TIME", help="When it ends.")
+@click.option("--title", help="Shown with each airing.")
+@click.option("--tag", multiple=True, help="May be repeated.")
+@json_option
+@store_options
+def name_item(
+    words: Sequence[str],
+    feed: str | None,
+    start: str | None,
+    end: str | None,
+    title: str | None,
+    tag: Sequence[str],
+    json: bool,
+    **flags: Any,
+) -> None:
+    """Make a reference of an item of `repeats`, or of a stretch of a feed's history."""
+    with importing():
+        from rerunwatch.core.history.repeats import Showing
+        from rerunwatch.daemon.looking_back import look_back_for_new
+        from rerunwatch.daemon.repeats import find_items, name_stretch
+
+    if (len(words), sum(map(bool, (feed, start, end)))) not in ((2, 0), (1, 3)):
+        raise UserError("give an item and the new id, or --feed, --start, --end and the new id")
+    id = clean_name(words[-1], "the reference's id")
+    tags = tuple(dict.fromkeys(filter(None, map(clean_text, tag))))
+    with opened_store(flags) as store:
+        if feed and start and end:
+            times = parse_time(start).timestamp(), parse_time(end).timestamp()
+            if times[1] <= times[0]:
+                raise UserError("--end must come after --start")
+            showings, thumbnail = [Showing(clean_text(feed), *times)], None
+        elif items := [i for i in find_items(store) if i.record.id == words[0].strip().lower()]:
+            showings, thumbnail = items[0].whole[:_TRIED_SHOWINGS], items[0].thumbnail(store)
+        else:
+            raise UserError(f"no item is called {words[0]!r}: see `rerunwatch repeats`")
+        title = clean_text(title or "")
+        new = name_stretch(store, showings, thumbnail, id=id, title=title, tags=tags)
+        if json:
+            print_rows([new], {}, json=True, empty="")
+        else:
+            print(f"added {new.id}: version {new.version}, {new.duration_s:.2f} s", flush=True)
+        look_back_for_new(store)

@@ -1,0 +1,189 @@
+"""The feeds' history: one log of segments and reruns, whose oldest entries give way."""
+
+import contextlib
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from itertools import chain
+from typing import Any, NamedTuple
+
+import msgspec
+import redis
+
+from rerunwatch.daemon.records import StoredRerun
+from rerunwatch.daemon.store.connection import PREFIX, Store
+from rerunwatch.daemon.store.parts import Parts, read_part, split
+
+_LOG, _BYTES = PREFIX + "history", PREFIX + "history:bytes"
+_RERUNS, _ITEMS = PREFIX + "history:reruns", PREFIX + "history:items"
+_SEARCHER = PREFIX + "history:searcher"
+_SEGMENT, _THUMBNAIL = PREFIX + "segment:", PREFIX + "thumbnail:"
+_SEGMENT_OVERHEAD, _RERUN_OVERHEAD = 1000, 250  # Redis's own bytes, measured
+_FREE_SHARE = 0.25  # of `maxmemory`, which history leaves to references and airings
+_SEARCHER_S = 10
+PAGE = 200
+
+# Scripts, since a write whose answer was lost is made again, and must count once.
+_ADD_SEGMENT = """
+if redis.call('EXISTS', KEYS[3]) == 0 then
+    redis.call('HSET', KEYS[3], unpack(ARGV, 3))
+    redis.call('INCRBY', KEYS[2], ARGV[1])
+    return redis.call('XADD', KEYS[1], '*', 'bytes', ARGV[1], 'key', KEYS[3], 'outline', ARGV[2])
+end
+return redis.call('XREVRANGE', KEYS[1], '+', '-', 'COUNT', 1)[1][1]
+"""
+_ADD_RERUN = """
+if redis.call('HSETNX', KEYS[3], ARGV[2], ARGV[3]) == 1 then
+    redis.call('XADD', KEYS[1], '*', 'bytes', ARGV[1], 'key', KEYS[4], 'rerun', ARGV[2])
+    redis.call('HINCRBY', KEYS[4], 'reruns', 1)
+    local pictured = ARGV[4] ~= '' and redis.call('HSETNX', KEYS[4], 'webp', ARGV[4]) == 1
+    redis.call('INCRBY', KEYS[2], ARGV[1] + (pictured and #ARGV[4] or 0))
+end
+"""
+# It deletes before it counts, as a full Redis lets a script go on once that has written.
+_TRIM = """
+local now = redis.call('TIME')[1]
+for _ = 1, ARGV[3] do
+    local size = tonumber(redis.call('GET', KEYS[2]) or 0)
+    local entry = redis.call('XRANGE', KEYS[1], '-', '+', 'COUNT', 1)[1]
+    if not entry then
+        redis.call('DEL', KEYS[2], KEYS[4])
+        return {0, 0, 0}
+    end
+    local age = math.floor(now - entry[1]:match('%d+') / 1000)
+    if size <= tonumber(ARGV[1]) and age < tonumber(ARGV[2]) then
+        return {0, size, age}
+    end
+    redis.call('XDEL', KEYS[1], entry[1])
+    local _, freed, _, key, kind, id = unpack(entry[2])
+    if kind == 'rerun' then
+        redis.call('HDEL', KEYS[3], id)
+    end
+    if kind ~= 'rerun' or redis.call('HINCRBY', key, 'reruns', -1) <= 0 then
+        freed = freed + redis.call('HSTRLEN', key, 'webp')
+        redis.call('DEL', key)
+    end
+    redis.call('DECRBY', KEYS[2], freed)
+end
+return {1, 0, 0}
+"""
+
+
+class Entry(NamedTuple):
+    number: int  # its place in the log
+    key: str
+    outline: bytes
+
+
+@dataclass(frozen=True)
+class Page:
+    entries: list[Entry]
+    cursor: str  # to read on from
+    more: bool
+    oldest: float  # whatever is numbered below this has expired
+
+
+class Extent(NamedTuple):
+    bytes: int
+    age_s: float
+
+
+def segment_key(reel: str, start_s: float) -> str:
+    return f"{_SEGMENT}{reel}:{start_s}"
+
+
+def segment_bytes(parts: Parts) -> int:
+    return _SEGMENT_OVERHEAD + sum(map(len, parts.values()))
+
+
+def write_rerun(transaction: Any, stored: StoredRerun, thumbnail: bytes | None) -> None:
+    """Queue a rerun's writes. The reruns of one source share a thumbnail."""
+    record = msgspec.json.encode(stored)
+    keys = _LOG, _BYTES, _RERUNS, _THUMBNAIL + stored.place
+    size = len(record) + _RERUN_OVERHEAD
+    transaction.eval(_ADD_RERUN, len(keys), *keys, size, stored.rerun.id, record, thumbnail or b"")
+
+
+def _number(id: bytes) -> int:
+    milliseconds, _, sequence = id.partition(b"-")
+    return int(milliseconds) << 20 | int(sequence)
+
+
+class HistoryStore:
+    def __init__(self, store: Store) -> None:
+        self._redis = store.redis
+
+    def is_empty(self) -> bool:
+        return not self._redis.xlen(_LOG)
+
+    def add(self, segments: Mapping[str, Parts]) -> list[int]:
+        """Store segments by their keys. Returns their numbers."""
+        with self._redis.pipeline(transaction=False) as pipeline:
+            for key, parts in segments.items():
+                rest = {name: part for name, part in parts.items() if name != "outline"}
+                arguments = segment_bytes(parts), parts["outline"], *chain(*split(rest).items())
+                pipeline.eval(_ADD_SEGMENT, 3, _LOG, _BYTES, key, *arguments)
+            return [_number(id) for id in pipeline.execute()]
+
+    def budget(self, wanted_bytes: float) -> int:
+        """What history may take now: less than is wanted if Redis is near its own limit."""
+        with contextlib.suppress(redis.exceptions.NoPermissionError):
+            memory = self._redis.info("memory")
+            if limit := memory.get("maxmemory"):
+                others = memory["used_memory"] - int(self._redis.get(_BYTES) or 0)
+                wanted_bytes = min(wanted_bytes, (1 - _FREE_SHARE) * limit - others)
+        return max(int(wanted_bytes), 0)
+
+    def trim(self, budget_bytes: int, retention_s: float) -> Extent:
+        """Delete the oldest entries, a few at a time, until the rest are within both."""
+        more, keys = True, (_LOG, _BYTES, _RERUNS, _ITEMS)
+        while more:
+            more, size, age_s = self._redis.eval(
+                _TRIM, len(keys), *keys, budget_bytes, retention_s, PAGE
+            )
+        return Extent(size, max(age_s, 0))
+
+    def read(self, cursor: str = "-") -> Page:
+        with self._redis.pipeline() as transaction:
+            transaction.xrange(_LOG, count=1)
+            transaction.xrange(_LOG, cursor, count=PAGE)
+            first, found = transaction.execute()
+        entries = [
+            Entry(_number(id), fields[b"key"].decode(), fields[b"outline"])
+            for id, fields in found
+            if b"outline" in fields
+        ]
+        cursor = f"({found[-1][0].decode()}" if found else cursor
+        oldest = _number(first[0][0]) if first else float("inf")
+        return Page(entries, cursor, len(found) == PAGE, oldest)
+
+    def part(self, key: str, name: str) -> bytes:
+        return read_part(self._redis, [key], name)[0]
+
+    def reruns(self) -> list[StoredRerun]:
+        decode = msgspec.json.Decoder(StoredRerun).decode
+        records = dict(self._redis.hscan_iter(_RERUNS, count=2000))
+        return sorted(map(decode, records.values()), key=lambda stored: stored.showing[1:])
+
+    def thumbnail(self, place: str) -> bytes | None:
+        """WebP."""
+        found: bytes | None = self._redis.hget(_THUMBNAIL + place, "webp")
+        return found
+
+    def items(self) -> dict[str, tuple[str, float, float]]:
+        """For each item that was last listed, one of its showings."""
+        kind = dict[str, tuple[str, float, float]]
+        return msgspec.json.decode(self._redis.get(_ITEMS) or b"{}", type=kind)
+
+    def remember_items(self, items: Mapping[str, Sequence[object]]) -> None:
+        with contextlib.suppress(redis.ResponseError):  # listing works in a store that is full
+            self._redis.set(_ITEMS, msgspec.json.encode(items))
+
+    def offer_to_search(self) -> None:
+        """Tell commands that a daemon holds the history, so that they need not load it."""
+        self._redis.set(_SEARCHER, 1, ex=_SEARCHER_S)
+
+    def withdraw_offer(self) -> None:
+        self._redis.delete(_SEARCHER)
+
+    def has_searcher(self) -> bool:
+        return bool(self._redis.exists(_SEARCHER))

@@ -1,0 +1,48 @@
+"""Named runs of bytes under one key, which can be read one at a time."""
+
+import io
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import msgspec
+
+Parts = Mapping[str, bytes]
+
+# With Redis's string header this fills a 4 kB allocation. Whole blobs would waste up to a fifth.
+_CHUNK_BYTES = 4096 - 6
+_READ_PART = """
+local found, size = {}, tonumber(ARGV[2])
+for number, key in ipairs(KEYS) do
+    local start, chunks = 0, {}
+    found[number] = ''
+    for _, part in ipairs(cjson.decode(redis.call('HGET', key, 'parts') or '[]')) do
+        if part[1] == ARGV[1] then
+            for chunk = math.floor(start / size), math.floor((start + part[2] - 1) / size) do
+                chunks[#chunks + 1] = redis.call('HGET', key, chunk) or ''
+            end
+            found[number] = table.concat(chunks):sub(start % size + 1, start % size + part[2])
+        end
+        start = start + part[2]
+    end
+end
+return found
+"""
+
+
+def split(parts: Parts) -> dict[str, bytes]:
+    """A hash's fields: the parts end to end in numbered chunks, and their names and lengths."""
+    whole = b"".join(parts.values())
+    starts = enumerate(range(0, len(whole), _CHUNK_BYTES))
+    chunks = {str(number): whole[start : start + _CHUNK_BYTES] for number, start in starts}
+    return {"parts": msgspec.json.encode([(name, len(b)) for name, b in parts.items()]), **chunks}
+
+
+def join(fields: Mapping[bytes, bytes]) -> Parts:
+    lengths = msgspec.json.decode(fields.get(b"parts", b"[]"), type=list[tuple[str, int]])
+    whole = io.BytesIO(b"".join(fields.get(b"%d" % n, b"") for n in range(len(fields) - 1)))
+    return {name: whole.read(length) for name, length in lengths}
+
+
+def read_part(redis: Any, keys: Sequence[str], name: str) -> list[bytes]:
+    """One part of each key; empty where it is gone."""
+    return list(redis.eval(_READ_PART, len(keys), *keys, name, _CHUNK_BYTES))

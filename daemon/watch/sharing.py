@@ -1,0 +1,151 @@
+"""Shares the sources out among the daemons that have the same Redis and the same feeds."""
+
+import asyncio
+import contextlib
+import logging
+import time
+from collections.abc import Sequence
+
+import redis
+
+from rerunwatch.daemon.errors import UserError
+from rerunwatch.daemon.feed_list import FeedSettings, is_file
+from rerunwatch.daemon.names import is_url, short_hash
+from rerunwatch.daemon.store.connection import Store
+from rerunwatch.daemon.store.coverage import Coverage
+from rerunwatch.daemon.store.locks import LOCK_S, Locks, Survey
+from rerunwatch.daemon.watch.context import Context
+from rerunwatch.daemon.watch.lineup import Group, Lineup
+
+log = logging.getLogger(__name__)
+
+ROUND_S = 1.0
+_AT_ONCE = 10  # sources started or stopped between two renewals of the locks
+_GRACE_S = 12.0  # after an outage, for the others to renew theirs: a socket times out in 10 s
+
+
+class Sharing:
+    """Each daemon takes its share, and the older ones the remainder. A file needs no lock."""
+
+    def __init__(self, context: Context, store: Store, lineup: Lineup) -> None:
+        self._context, self._lineup, self._coverage = context, lineup, Coverage(store)
+        self._locks = Locks(store, context.daemon)
+        self._files: list[Group] = []
+        self._live: list[Group] = []
+        self._watchers: dict[str, str] = {}
+        self._renewed_at = time.monotonic()
+        self._calm_at = 0.0
+
+    async def recover(self, wanted: Sequence[FeedSettings]) -> None:
+        """Close the books of the last run's feeds that are no longer wanted."""
+        checkpoints = await asyncio.to_thread(self._coverage.checkpoints)
+        for feed in wanted:
+            left = checkpoints.get(feed.name)
+            if not left or left.daemon == self._context.daemon or left.source == feed.fingerprint:
+                continue
+            if await asyncio.to_thread(self._coverage.is_held, left):
+                raise UserError(
+                    f"the daemon {left.daemon!r} is watching {left.feed!r} already, at another URL"
+                )
+        for name in checkpoints.keys() - {feed.name for feed in wanted}:
+            left = checkpoints[name]
+            unclosed = left.on_air or left.rerun or (left.watched_until and not left.blind)
+            if left.daemon == self._context.daemon and unclosed and await self._lock([name]):
+                await self._lineup.open([FeedSettings("", name)], self._locks.token)
+                await self._lineup.close([name], "feed_removed")
+
+    async def follow(self, wanted: Sequence[FeedSettings]) -> None:
+        """Start and stop sources. One whose feeds are as they were is not touched."""
+        by_source: dict[tuple[str, str], Group] = {}
+        for feed in wanted:
+            by_source.setdefault(feed.source, []).append(feed)
+        self._files = [group for group in by_source.values() if is_file(group[0].url)]
+        self._live = [group for group in by_source.values() if not is_file(group[0].url)]
+        await self._lineup.want(list(by_source.values()))
+        await self.share()
+
+    async def leave(self) -> None:
+        """After the feeds' last write."""
+        await asyncio.to_thread(self._locks.leave)
+
+    async def share(self) -> None:
+        """Renew the locks, and take or give sources. Due every ROUND_S."""
+        with contextlib.suppress(redis.RedisError):  # the recorder reports the outage
+            while await self._round():
+                pass
+
+    async def _round(self) -> bool:
+        """Returns whether there is more to do at once."""
+        lineup, recorder = self._lineup, self._context.recorder
+        survey = await self._renew()
+        recorder.disown(survey.lost)
+        if lost := set(recorder.disowned):
+            log.error("Another daemon has taken over %s", ", ".join(sorted(lost)))
+            await lineup.let_go(lost)
+            for feed in lost:
+                self._locks.held.pop(feed, None)
+                await self._context.archivist.forget(feed)
+                recorder.forget(feed)
+        for group in self._files:
+            if not lineup.is_started(group):
+                await lineup.start(group, None)
+        share, extra = divmod(len(self._live), survey.daemons)
+        own = [group for group in self._live if lineup.is_started(group)]
+        room = share + (survey.rank < extra) - len(own)
+        quiet = [group for group in own if is_url(group[0].url) and lineup.is_quiet(group)]
+        for_others = quiet[::-1][: min(max(-room, 0), _AT_ONCE)]
+        await lineup.hand_over([feed.name for group in for_others for feed in group])
+        free = [g for g in self._live if not lineup.is_started(g) and self._is_free(g, survey)]
+        free.sort(key=lambda group: group[0].name not in self._locks.held)  # changed by a reload
+        started = 0
+        for group in free[: min(max(room, 0), _AT_ONCE)]:
+            if await self._lock([feed.name for feed in group]):
+                await lineup.start(group, self._locks.token)
+                started += 1
+        if started < _AT_ONCE:
+            await lineup.hand_over(lineup.idle())
+            await self._release_closed()
+        self._report(survey)
+        return _AT_ONCE in (started, len(for_others))
+
+    async def _renew(self) -> Survey:
+        names = sorted(feed.name for group in self._live for feed in group)
+        began = time.monotonic()
+        survey = await asyncio.to_thread(self._locks.renew, short_hash(names, length=12), names)
+        if time.monotonic() - self._renewed_at > LOCK_S - 2 * ROUND_S and self._locks.seen_others:
+            self._calm_at = time.monotonic() + _GRACE_S
+        self._renewed_at = began
+        # With nobody to take over, a lock that cannot be renewed is as good as held.
+        alone = survey.daemons == 1 and not survey.watchers and began >= self._calm_at
+        self._context.recorder.sure_until = float("inf") if alone else began + LOCK_S
+        return survey
+
+    def _is_free(self, group: Group, survey: Survey) -> bool:
+        calm = time.monotonic() >= self._calm_at
+        return not any(
+            feed.name in survey.watchers or (feed.name in survey.lapsed and not calm)
+            for feed in group
+        )
+
+    async def _lock(self, feeds: list[str]) -> bool:
+        new = [feed for feed in feeds if feed not in self._locks.held]
+        return not new or await asyncio.to_thread(self._locks.take, new)
+
+    async def _release_closed(self) -> None:
+        """A feed's next daemon needs its last checkpoint, so that is stored first."""
+        recorder = self._context.recorder
+        if closed := [feed for feed in self._locks.held if feed not in self._lineup]:
+            await recorder.write()
+            if recorder.up:
+                await asyncio.to_thread(self._locks.release, closed)
+                for feed in closed:
+                    recorder.forget(feed)
+
+    def _report(self, survey: Survey) -> None:
+        for feed, daemon in survey.watchers.items():
+            if self._watchers.get(feed) != daemon:
+                log.info("%s: standing by, as the daemon %s has it", feed, daemon)
+        self._watchers = survey.watchers
+        waiting = [feed for group in self._live for feed in group if feed.name not in self._lineup]
+        self._context.metrics.standby.set(len(waiting))
+        self._context.metrics.daemons.set(survey.daemons)
