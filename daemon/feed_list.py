@@ -116,9 +116,7 @@ def read_channels(path: Path) -> list[FeedSettings]:
     feeds = list(dict.fromkeys(feeds))
     counts = Counter(feed.name for feed in feeds)
     return [
-        msgspec.structs.replace(f, name=f"{f.name}-{f.fingerprint}")
-        if counts[f.name] > 1
-        else f
+        msgspec.structs.replace(f, name=f"{f.name}-{f.fingerprint}") if counts[f.name] > 1 else f
         for f in feeds
     ]
 

@@ -65,8 +65,10 @@ def store_past(store: Store, found: Sequence[AiringRecord], longest_s: float) ->
     One cannot be while a live matcher may yet report it.
     """
     by_feed: dict[str, list[AiringRecord]] = defaultdict(list)
+    pruned = Airings(store).pruned_before()
     for airing in found:
-        by_feed[airing.feed].append(airing)
+        if not (pruned and airing.start and airing.start < pruned):
+            by_feed[airing.feed].append(airing)
     coverage, stored, decided = Coverage(store), 0, True
     lead_s = max(1.1 * longest_s, _SHORTEST_LEAD_S)
     for feed, own in by_feed.items():

@@ -1,22 +1,26 @@
 """Making references' signatures in worker processes, on every core."""
 
 import asyncio
+import contextlib
 import os
 import threading
-from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from itertools import islice
+from dataclasses import replace
+from pathlib import Path
 
 from rerunwatch.daemon import indexing
 from rerunwatch.daemon.errors import UserError
 from rerunwatch.daemon.indexing import Prepared, Progress, Request
 from rerunwatch.daemon.records import Reference
+from rerunwatch.daemon.store.references import References
 from rerunwatch.daemon.watch.workers import Link, WorkerError, start_worker
 
 STALL_S = 60.0
+_AHEAD = 4  # files for each core, so that a long one holds up no others
 
 Job = tuple[Request, Reference | None]  # and the reference that has its id now
+Prepare = Callable[[Request, Reference | None, Progress], Prepared]
 
 
 async def prepare_apart(request: Request, old: Reference | None, progress: Progress) -> Prepared:
@@ -45,20 +49,28 @@ def _prepare(link: Link, request: Request, old: Reference | None) -> Prepared | 
         return error
 
 
-def prepare_all(jobs: Iterable[Job]) -> Iterator[tuple[Job, Callable[[Progress], Prepared]]]:
-    """Each job in order, with a call that waits for it. The next ones are under way meanwhile."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    jobs, stop = iter(jobs), threading.Event()
-    first = list(islice(jobs, 4 * (cores or 1)))
-    if len(first) == 1:  # which is done before a worker would have started
-        yield first[0], lambda progress: indexing.prepare(*first[0], progress)
+def prepared_ahead(files: Sequence[Path], references: References) -> Iterator[tuple[Path, Prepare]]:
+    """Each file with its `indexing.prepare`, which also starts on the next ones, asked alike."""
+    if len(files) == 1:  # which is done before a worker would have started
+        yield files[0], indexing.prepare
         return
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    running: dict[Path, _Running] = {}
+    unstarted, stop = iter(files), threading.Event()
+
+    def prepare(request: Request, old: Reference | None, progress: Progress) -> Prepared:
+        while len(running) < _AHEAD * (cores or 1) and (path := next(unstarted, None)):
+            with contextlib.suppress(UserError):  # a bad name is reported in its turn
+                like = replace(request, path=path, id=indexing.default_id(path))
+                running[path] = _Running((like, references.get(like.id)), threads, stop)
+        job = running.pop(request.path)
+        if job.job != (request, old):  # its reference changed meanwhile
+            job = _Running((request, old), threads, stop)
+        return job.result(progress)
+
     with ThreadPoolExecutor(cores) as threads:
         try:
-            running = deque(_Running(job, threads, stop) for job in first)
-            while running:
-                yield running[0].job, running.popleft().result
-                running += (_Running(job, threads, stop) for job in islice(jobs, 1))
+            yield from ((path, prepare) for path in files)
         finally:
             stop.set()
             threads.shutdown(cancel_futures=True)

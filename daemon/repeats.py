@@ -198,5 +198,7 @@ def name_stretch(
             stamp="",
         )
         return references.put(reference, signatures.parts) or reference
-    hint = " (the last 45 s are not stored yet)" if showings[0].end_s > now().timestamp() - 45 else ""
+    hint = (
+        " (the last 45 s are not stored yet)" if showings[0].end_s > now().timestamp() - 45 else ""
+    )
     raise UserError(f"that stretch of {showings[0].feed!r} {problem}{hint}")

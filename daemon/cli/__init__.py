@@ -7,7 +7,7 @@ import sys
 
 import click
 
-from rerunwatch.daemon.cli import backups, bookings, library, live, recordings, reports
+from rerunwatch.daemon.cli import backups, bookings, history, library, live, recordings, reports
 from rerunwatch.daemon.cli.output import complain
 from rerunwatch.daemon.errors import UserError
 from rerunwatch.daemon.logs import start_logging
@@ -19,6 +19,7 @@ from rerunwatch.daemon.logs import start_logging
         *(library.add, library.list_references, library.edit, library.remove),
         *(recordings.scan, recordings.search, recordings.shots),
         *(reports.airings, reports.blind_spells, bookings.reconcile),
+        *(history.reruns, history.repeats, history.name_item),
         *(backups.export, backups.import_archive, backups.prune),
     ],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},

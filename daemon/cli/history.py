@@ -6,7 +6,14 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from rerunwatch.daemon.cli.options import PATH, importing, json_option, opened_store, store_options
+from rerunwatch.daemon.cli.options import (
+    PATH,
+    importing,
+    json_option,
+    opened_store,
+    period_options,
+    store_options,
+)
 from rerunwatch.daemon.cli.output import local, position, print_rows
 from rerunwatch.daemon.errors import UserError
 from rerunwatch.daemon.names import clean_name, clean_text
@@ -26,13 +33,10 @@ RERUN_COLUMNS: dict[str, Callable[["RerunRecord"], object]] = {
     ">Delay": lambda r: position(r.delay_s),
     ">Score": lambda r: f"{r.score:.2f}",
 }
-_feed_option = click.option("--feed", metavar="NAME", help="Only what aired on this feed.")
 
 
 @click.command()
-@_feed_option
-@click.option("--since", metavar="TIME", help="From then: 2027-01-02 18:00, 2h, yesterday.")
-@click.option("--until", metavar="TIME", help="Up to then.")
+@period_options
 @json_option
 @store_options
 def reruns(
@@ -55,7 +59,7 @@ def reruns(
 
 
 @click.command()
-@_feed_option
+@click.option("--feed", metavar="NAME", help="Only what aired on this feed.")
 @click.option("--thumbnails", type=PATH, metavar="DIR", help="Save each item's picture as ID.webp.")
 @json_option
 @store_options

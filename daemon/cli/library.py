@@ -37,6 +37,8 @@ def add(
     import msgspec
 
     from rerunwatch.daemon import indexing
+    from rerunwatch.daemon.looking_back import look_back_for_new
+    from rerunwatch.daemon.preparing import prepared_ahead
     from rerunwatch.daemon.store.airings import Airings
     from rerunwatch.daemon.store.references import References
 
@@ -48,7 +50,7 @@ def add(
     tags = _tags(tag) if tag else None
 
     def add_all(references: References, log: Airings) -> Iterator[dict[str, Any]]:
-        for number, path in enumerate(files, 1):
+        for number, (path, prepare) in enumerate(prepared_ahead(files, references), 1):
             try:
                 name = indexing.default_id(path) if id is None else clean_name(id, "--id")
                 request = indexing.Request(
@@ -62,7 +64,7 @@ def add(
                 )
                 old = references.get(name)
                 with progress_bar(f"{number}/{len(files)} {path.name}", json=False) as progress:
-                    prepared = indexing.prepare(request, old, progress)
+                    prepared = prepare(request, old, progress)
                 outcome, new = indexing.commit(references, prepared, old)
                 if title or tag:
                     log.relabel(new)
@@ -84,6 +86,7 @@ def add(
                     "{outcome} {id}: version {version}, {duration_s:.2f} s".format_map(row),
                     flush=True,
                 )
+            look_back_for_new(store)
     if problems:
         sys.exit(1)
 

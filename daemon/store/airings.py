@@ -31,6 +31,12 @@ def write_airing(transaction: Any, airing: AiringRecord) -> None:
         transaction.zadd(index, {airing.id: score}, nx=airing.start is None)
 
 
+def erase_airing(transaction: Any, airing: AiringRecord) -> None:
+    transaction.hdel(_RECORDS, airing.id)
+    for index in _indexes(airing):
+        transaction.zrem(index, airing.id)
+
+
 def _indexes(airing: AiringRecord) -> tuple[str, str, str]:
     return _BY_TIME, _BY_FEED + airing.feed, _BY_REFERENCE + airing.reference
 

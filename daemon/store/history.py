@@ -41,7 +41,8 @@ end
 """
 # It deletes before it counts, as a full Redis lets a script go on once that has written.
 _TRIM = """
-local now = redis.call('TIME')[1]
+local time = redis.call('TIME')
+local now = time[1] + time[2] / 1e6
 for _ = 1, ARGV[3] do
     local size = tonumber(redis.call('GET', KEYS[2]) or 0)
     local entry = redis.call('XRANGE', KEYS[1], '-', '+', 'COUNT', 1)[1]
@@ -49,7 +50,7 @@ for _ = 1, ARGV[3] do
         redis.call('DEL', KEYS[2], KEYS[4])
         return {0, 0, 0}
     end
-    local age = math.floor(now - entry[1]:match('%d+') / 1000)
+    local age = now - entry[1]:match('%d+') / 1000
     if size <= tonumber(ARGV[1]) and age < tonumber(ARGV[2]) then
         return {0, size, age}
     end

@@ -32,7 +32,7 @@ class Locks:
     """One call at a time. The daemon must have claimed its name."""
 
     def __init__(self, store: Store, daemon: str) -> None:
-        self.token = f"{time.time_ns():020}:{daemon}"
+        self.token = self._seniority = _new_token(daemon)
         self.held: dict[str, Any] = {}
         self.seen_others = False
         self._redis, self._daemon = store.redis, daemon
@@ -47,30 +47,33 @@ class Locks:
             transaction.mget(seats + [_FEED + feed for feed in feeds])
             transaction.hmget(HOLDERS, [*feeds, ""])
             for lock in filter(None, [self._seat, *self.held.values()]):
-                arguments = self.token, int(LOCK_S * 1000)
+                arguments = lock.local.token, int(LOCK_S * 1000)
                 transaction.eval(lock.LUA_REACQUIRE_SCRIPT, 1, lock.name, *arguments)
             tokens, holders = (list(map(_text, found)) for found in transaction.execute()[:2])
         seated = dict(zip(seats, tokens, strict=False))
         self._sit(seated)
         peers = [token for token in seated.values() if self._is_anothers(token)]
-        survey = Survey(len(peers) + 1, sum(str(p) < self.token for p in peers), {}, set(), set())
+        survey = Survey(
+            len(peers) + 1, sum(str(p) < self._seniority for p in peers), {}, set(), set()
+        )
         for feed, token, holder in zip(feeds, tokens[len(seats) :], holders, strict=False):
             if self._is_anothers(token):
                 survey.watchers[feed] = _name(token)
             elif self._is_anothers(holder):
                 survey.lapsed.add(feed)
-            if feed in self.held and (token, holder) != (self.token, self.token):
-                # A lock that only ran out, as in an outage of Redis, is still ours.
-                if holder not in (None, self.token) or not self.take([feed]):
-                    survey.lost.add(feed)
+            if feed in self.held and not self._keep(feed, token, holder):
+                survey.lost.add(feed)
+        if survey.lost:  # it joins as the youngest, so that no feed is handed back for nothing
+            self._stand_up()
+            self._seniority = _new_token(self._daemon)
         self.seen_others |= bool(peers or survey.watchers)
         return survey
 
     def take(self, feeds: Sequence[str]) -> bool:
         """All of them or none. From here on, their last holder's writes are refused."""
-        locks = {}
+        locks: dict[str, Any] = {}
         for feed in sorted(feeds):
-            if (lock := self._acquire(_FEED + feed)) is None:
+            if (lock := self._acquire(_FEED + feed, self.token)) is None:
                 for taken in locks.values():
                     _release(taken)
                 return False
@@ -96,29 +99,37 @@ class Locks:
         self._stand_up()
         self.release(list(self.held))
 
+    def _keep(self, feed: str, token: str | None, holder: str | None) -> bool:
+        """A lock that only ran out, as in an outage of Redis, is still ours."""
+        return token == holder == self.token or (holder in (None, self.token) and self.take([feed]))
+
     def _sit(self, seated: dict[str, str | None]) -> None:
-        if self._seat and seated.get(self._seat.name) == self.token:
+        if self._seat and seated.get(self._seat.name) == self._seniority:
             return
         self._stand_up()
         for seat, token in seated.items():
             if not self._seat and not self._is_anothers(token):
-                self._seat = self._acquire(seat)
+                self._seat = self._acquire(seat, self._seniority)
 
     def _stand_up(self) -> None:
         seat, self._seat = self._seat, None
         if seat:
             _release(seat)
 
-    def _acquire(self, key: str) -> Any:
+    def _acquire(self, key: str, own: str) -> Any:
         lock = self._redis.lock(key, LOCK_S, blocking=False, thread_local=False)
         token = _text(self._redis.get(key))
         if token and not self._is_anothers(token):  # left by an earlier run under this name
             with contextlib.suppress(LockError):
                 lock.do_release(token)
-        return lock if lock.acquire(token=self.token) else None
+        return lock if lock.acquire(token=own) else None
 
     def _is_anothers(self, token: str | None) -> bool:
         return bool(token) and _name(token) != self._daemon
+
+
+def _new_token(daemon: str) -> str:
+    return f"{time.time_ns():020}:{daemon}"
 
 
 def _release(lock: Any) -> None:

@@ -132,5 +132,3 @@ class References:
             return unknown
 
         return list(self._redis.transaction(write, _RECORDS, value_from_callable=True))
-
-

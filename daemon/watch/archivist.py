@@ -41,6 +41,7 @@ class Archivist:
     ) -> None:
         self.mirror = Mirror(Cache(matching.fetcher, _CACHE_BYTES))
         self.needed = False  # a daemon none of whose feeds keep history only expires it
+        self.recordings: set[str] = set()  # the feeds whose recordings are being read
         self.loaded = asyncio.Event()
         self._store, self._settings, self._matching = store, settings, matching
         self._recorder, self._metrics = recorder, metrics

@@ -20,19 +20,19 @@ from rerunwatch.daemon.servers.private import LOOPBACK, PrivateMosquitto
 from rerunwatch.daemon.servers.shared import SharedServer
 from rerunwatch.daemon.settings import Settings
 from rerunwatch.daemon.store.connection import Store, open_store
-from rerunwatch.daemon.store.references import References
 from rerunwatch.daemon.store.history import HistoryStore
+from rerunwatch.daemon.store.references import References
 from rerunwatch.daemon.watch.archivist import Archivist
-from rerunwatch.daemon.watch.hindsight import Hindsight
-from rerunwatch.daemon.watch.sharing import ROUND_S, Sharing
 from rerunwatch.daemon.watch.context import Context
 from rerunwatch.daemon.watch.folder import FolderIndexer
+from rerunwatch.daemon.watch.hindsight import Hindsight
 from rerunwatch.daemon.watch.http import serve_http
 from rerunwatch.daemon.watch.lineup import Lineup
 from rerunwatch.daemon.watch.matching import Matching
 from rerunwatch.daemon.watch.metrics import Metrics
 from rerunwatch.daemon.watch.publisher import Publisher
 from rerunwatch.daemon.watch.recorder import Recorder
+from rerunwatch.daemon.watch.sharing import ROUND_S, Sharing
 from rerunwatch.daemon.watch.startup import (
     allow_many_files,
     checked_feeds,

@@ -65,7 +65,7 @@ class Hindsight:
             job.due = time.monotonic() + _AGAIN_S
             if await self._search(id):
                 await self._done([id])
-            elif (tries := job.tries + 1) < _TRIES:
+            elif (tries := job.tries + (not self._context.archivist.recordings)) < _TRIES:
                 job.tries = tries
             else:
                 log.warning("Some past airings of %s may be missing until the next start", id)
@@ -84,6 +84,7 @@ class Hindsight:
         unreached = mirror.cache.unreached + catalogue.cache.unreached
         steps: Iterator[list[AiringRecord]] = past_airings(mirror.history, catalogue, id)
         found: list[AiringRecord] = []
+        reading = set(context.archivist.recordings)
         try:
             while (step := await context.matching.do(partial(_next, steps))) is not None:
                 found += step
@@ -92,12 +93,15 @@ class Hindsight:
             return False
         if mirror.cache.unreached + catalogue.cache.unreached != unreached:
             return False  # with parts missing, a whole airing may have looked like a partial one
+        # No checkpoint says how far a recording has been matched.
+        reading |= context.archivist.recordings
+        sure = [airing for airing in found if airing.feed not in reading]
         await context.recorder.write()
-        stored, decided = await asyncio.to_thread(store_past, self._store, found, self._longest_s)
+        stored, decided = await asyncio.to_thread(store_past, self._store, sure, self._longest_s)
         context.metrics.found_later.inc(stored)
         if stored:
             log.info("Past airings of %s found in the history: %d", id, stored)
-        return decided
+        return decided and len(sure) == len(found)
 
 
 def _next(steps: Iterator[list[AiringRecord]]) -> list[AiringRecord] | None:

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from rerunwatch.core.airing import Airing, Event
 from rerunwatch.daemon.names import short_hash
 from rerunwatch.daemon.records import AiringRecord, describe
-from rerunwatch.daemon.showings import join, same_pictures, same_showing
+from rerunwatch.daemon.showings import join, same_showing
 from rerunwatch.daemon.watch.clock import Timeline
 from rerunwatch.daemon.watch.context import Context
 
@@ -133,8 +133,13 @@ class Ledger:
             timestamp=self._timeline.timestamp,
         )
         # A file that is watched again takes over the airings that were found in it meanwhile.
-        twin = next((each for each in self._found_later if same_pictures(each, record)), None)
+        twin = next((each for each in self._found_later if _starts_alike(each, record)), None)
         return replace(record, id=twin.id) if twin else record
+
+
+def _starts_alike(one: AiringRecord, other: AiringRecord) -> bool:
+    related = one.reference in (other.reference, *other.alternatives)
+    return related and abs(one.start_s - other.start_s) < 1
 
 
 def _overlap(one: Airing, other: Airing) -> bool:

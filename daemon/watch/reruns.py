@@ -60,6 +60,7 @@ class Reruns:
         if reel := self._reel:
             self._reel = None
             await self._run(reel, reel.finder.flush)
+            self._context.archivist.recordings.discard(self._feed)
         self._abandon()
 
     async def _open(self, first_s: float, clock: ClockName | None, recording: str | None) -> None:
@@ -77,6 +78,7 @@ class Reruns:
             await context.archivist.loaded.wait()
         if finder := await context.matching.do(open_reel):
             self._reel = _Reel(name, finder, clock, first_s, undated_epoch())
+            context.archivist.recordings |= {self._feed} if recording else set()
         else:
             self._known_recording = recording
             log.info("%s: this recording is in the history already", self._feed)
@@ -128,7 +130,9 @@ class Reruns:
         self._context.recorder.announce("rerun", type, rerun, (stored, thumbnail))
         if type == "end":
             self._context.metrics.reruns.labels(self._feed).inc()
-            log.info("%s: showed %.0f s of %s again", self._feed, rerun.duration_s, rerun.source_feed)
+            log.info(
+                "%s: showed %.0f s of %s again", self._feed, rerun.duration_s, rerun.source_feed
+            )
 
 
 def _has_leapt(reel: _Reel, clock: ClockName | None, epoch_s: float) -> bool:

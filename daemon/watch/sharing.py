@@ -89,6 +89,8 @@ class Sharing:
         for group in self._files:
             if not lineup.is_started(group):
                 await lineup.start(group, None)
+        if lost:
+            return True  # its rank has changed
         share, extra = divmod(len(self._live), survey.daemons)
         own = [group for group in self._live if lineup.is_started(group)]
         room = share + (survey.rank < extra) - len(own)

@@ -180,8 +180,9 @@ def test_a_reload_leaves_unchanged_feeds_alone(product, subscriber, http, udp, t
     assert subscriber.on("kept/blind") == []
 
 
-def test_two_daemons_share_a_store_but_no_name_or_feed(product, udp, http):
+def test_two_daemons_share_a_store_but_no_name_and_no_feeds_name(product, store, udp, http):
     product.watch(f"one={udp.url}", "--name", "a")
+    wait_for(lambda: store.redis.exists("rerunwatch:feeds"))
     assert "running already" in product.refusal("watch", http.url, "--name", "a")
     assert (
         "is watching 'one'"

@@ -1,0 +1,92 @@
+"""Generated references and history, with the statistics of real ones.
+
+Each is a real one in disguise. Its features are mirrored at random along their principal axes,
+which keeps their mean, covariance and course in time. Its track has terms negated, which keeps
+its size and matches nothing.
+"""
+
+import json
+import time
+
+import msgspec
+import numpy as np
+
+from rerunwatch.core.analysis.descriptors import TERMS, unit
+from rerunwatch.core.analysis.samples import Samples
+from rerunwatch.core.history.segments import REPEATED, Segment
+from rerunwatch.core.references.descriptor_codec import CHUNK, encode_chunk
+from rerunwatch.core.references.packing import pack, unpack
+from rerunwatch.core.references.signatures import Signatures, quantise_features
+from rerunwatch.daemon.mirror import load_history
+from rerunwatch.daemon.store.connection import META, PREFIX, token
+from rerunwatch.daemon.store.history import HistoryStore, segment_key
+from rerunwatch.daemon.store.parts import split
+from rerunwatch.daemon.store.references import References, signatures_key
+
+WEEK_S, SEGMENT_S = 7 * 86400, 30
+
+
+class Disguise:
+    def __init__(self, tables, seed):
+        self.rng = np.random.default_rng(seed)
+        features = np.concatenate([table["features"] for table in tables]).astype(np.float32)
+        self._mean = features.mean(axis=0)
+        self._axes = np.linalg.eigh(np.cov(features.T))[1].astype(np.float32)
+        self._tables = tables
+        self._along = [(table["features"] - self._mean) @ self._axes for table in tables]
+
+    def signs(self, *shape):
+        return self.rng.integers(0, 2, shape).astype(np.float32) * 2 - 1
+
+    def tables(self, number, count):
+        """So many disguises of one real table of pieces."""
+        tables = np.tile(self._tables[number], (count, 1))
+        along = self._along[number] * self.signs(count, 1, len(self._axes))
+        features = along.reshape(-1, len(self._axes)) @ self._axes.T + self._mean
+        tables["features"] = quantise_features(unit(features)).reshape(along.shape)
+        return tables
+
+
+def pad_library(store, real, hours):
+    """Add this many hours."""
+    found = list(References(store).signatures(real))
+    signatures = [Signatures(parts) for _, parts in found]
+    disguise = Disguise([each.pieces for each in signatures], seed=round(hours))
+    copies = round(hours * 3600 / sum(reference.duration_s for reference in real))
+    for number, ((reference, parts), each) in enumerate(zip(found, signatures, strict=True)):
+        track = each.descriptors(0, each.count) * disguise.signs(TERMS)
+        track = pack([encode_chunk(track[n : n + CHUNK]) for n in range(0, each.count, CHUNK)])
+        head, _, *rest = (unpack(parts["outline"], n) for n in range(4))
+        with store.redis.pipeline(transaction=False) as pipeline:
+            for table in disguise.tables(number, copies):
+                copy = msgspec.structs.replace(reference, id=token())
+                outline = pack([head, table.tobytes(), *rest])
+                fields = split({**parts, "outline": outline, "track": track})
+                pipeline.hset(signatures_key(copy), mapping=fields)
+                pipeline.hset(PREFIX + "references", copy.id, msgspec.json.encode(copy))
+                pipeline.hset(PREFIX + "versions", copy.id, copy.version)
+            pipeline.execute()
+    store.redis.hset(META, "library", token())
+
+
+def pad_history(store, feeds, source):
+    """Add a week of so many feeds, after the real segments that the `source` store holds."""
+    history, reels = HistoryStore(store), load_history(HistoryStore(source))
+    real = [s for reel in reels for s in reel.segments if s.end_s - s.start_s > 29]
+    tables = [segment.pieces.copy() for segment in real]
+    for table in tables:
+        table["flags"] &= 255 - REPEATED  # all new, which is the most work
+    disguise, tracks = Disguise(tables, seed=feeds), []
+    for segment in real:
+        samples = segment.samples()
+        samples = Samples(samples.times, samples.descriptors * disguise.signs(TERMS))
+        span = segment.start_s, segment.end_s
+        tracks.append(Segment.build("", "", 0, span, samples, segment.pieces, None).parts["track"])
+    epoch_s = round(time.time() - WEEK_S - 3600)
+    for step, start_s in enumerate(range(0, WEEK_S, SEGMENT_S)):
+        number, segments = step % len(real), {}
+        for feed, table in enumerate(disguise.tables(number, feeds)):
+            head = [f"pad{feed}", f"pad{feed}", epoch_s, start_s, start_s + SEGMENT_S, None]
+            outline = pack([json.dumps(head).encode(), table.tobytes()])
+            segments[segment_key(head[1], start_s)] = {"outline": outline, "track": tracks[number]}
+        history.add(segments)

@@ -1,0 +1,129 @@
+"""A large library: look-up, the time to be ready, Redis's memory, and what is found.
+
+    python -m tests.benchmarks.scale SUITE [--hours 10 100 1000] [--history 30] [--only FEED...]
+
+Generated signatures (see padding.py) pad the suite's references, and at the last size a week's
+history. That needs about 15 GB of memory.
+"""
+
+import argparse
+import contextlib
+import gc
+import json
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+
+from rerunwatch.core.analysis.analyser import Analyser
+from rerunwatch.core.matching.matcher import Matcher
+from rerunwatch.core.recordings import batches
+from rerunwatch.core.sources.source import Source
+from rerunwatch.core.spans import overlap_s
+from rerunwatch.daemon.catalogue import load_catalogue
+from rerunwatch.daemon.cli.options import importing
+from rerunwatch.daemon.settings import Settings
+from rerunwatch.daemon.store.connection import open_store
+from rerunwatch.daemon.store.references import References
+from tests.benchmarks.padding import pad_history, pad_library
+from tests.daemon.product import Product
+from tests.daemon.senders import HttpBroadcast
+from tests.daemon.servers import Mosquitto, Redis, wait_for
+
+
+def is_right(airing, truth):
+    span, true_span = (airing.start_s, airing.end_s), (truth["start_s"], truth["end_s"])
+    union_s = max(span[1], true_span[1]) - min(span[0], true_span[0])
+    return airing.reference == truth["reference"] and overlap_s(span, true_span) >= union_s / 2
+
+
+def match(store, suite, truth):
+    """As `scan` does, with a cold cache. A look-up includes what it fetches."""
+    with importing():
+        library = load_catalogue(References(store)).library
+        library.index.settle()
+    times, found, reported = [], 0, 0
+
+    @contextlib.contextmanager
+    def timer():
+        wall, cpu = time.perf_counter(), time.thread_time()
+        yield
+        times.append((time.perf_counter() - wall, time.thread_time() - cpu))
+
+    for name, feed in truth.items():
+        analyser, matcher, events = Analyser(), Matcher(library, timer), []
+        with Source(suite / "feeds" / f"{name}.ts") as source:
+            for batch in batches(source, analyser):
+                events += matcher.push(batch)
+                analyser.review(matcher.wanted)
+        airings = [event.airing for event in events + matcher.flush() if event.type == "end"]
+        found += sum(any(is_right(a, aired) for a in airings) for aired in feed["airings"])
+        reported += len(airings)
+    aired = sum(len(feed["airings"]) for feed in truth.values())
+    (wall, cpu), (worst_wall, worst_cpu) = 1000 * np.percentile(times, [50, 99], axis=0)
+    print(f"  found {found}/{aired}, {reported - found} false")
+    print(f"  look-up: median {wall:.2f} ms, p99 {worst_wall:.2f} ms")
+    print(f"  its CPU time: median {cpu:.2f} ms, p99 {worst_cpu:.2f} ms")
+    del library, matcher
+    gc.unfreeze()
+    gc.collect()
+
+
+def start(product):
+    def cost():
+        cpu_s = daemon.metric("process_cpu_seconds_total")
+        size = daemon.metric("process_resident_memory_bytes") / 1e6
+        return f"after {time.monotonic() - began:.1f} s ({cpu_s:.1f} s of CPU), {size:.0f} MB"
+
+    with HttpBroadcast() as http:
+        began, daemon = time.monotonic(), product.watch(f"live={http.url}", started="Metrics: ")
+        wait_for(lambda: time.sleep(0.2) or daemon.get("/-/ready")[0] == 200, 3600)
+        print("  ready", cost())
+        wait_for(lambda: time.sleep(1) or daemon.metric("history_loaded"), 3600)
+        print(f"  {daemon.metric('history_pieces'):.0f} pieces of history loaded", cost())
+        daemon.stop()
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("suite", type=Path)
+    parser.add_argument("--hours", nargs="+", type=float, default=[10, 100, 1000])
+    parser.add_argument("--history", type=int, default=30, metavar="FEEDS")
+    parser.add_argument("--only", nargs="+", metavar="FEED", help="of the suite's feeds")
+    arguments = parser.parse_args()
+    suite = arguments.suite
+    truth = json.loads((suite / "truth.json").read_text())
+    truth = {name: truth[name] for name in arguments.only or truth}
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        Redis(Path(folder, "redis"), "appendonly no") as server,
+        Mosquitto(Path(folder, "broker")) as broker,
+        open_store(Settings(redis_url=server.url)) as store,
+    ):
+        product = Product(Path(folder), redis_url=server.url, mqtt_url=broker.url)
+        product.settings["history_mb"] = 100_000
+        product.run("add", suite / "references")
+        real = list(References(store).all().values())
+        print(f"The suite's {len(real)} references alone")
+        match(store, suite, truth)
+        for wanted in arguments.hours:
+            held = sum(each.duration_s for each in References(store).all().values()) / 3600
+            pad_library(store, real, wanted - held)
+            lengths = [each.duration_s for each in References(store).all().values()]
+            memory, hours = store.redis.info("memory"), sum(lengths) / 3600
+            size = (memory["used_memory"] - memory["used_memory_startup"]) / 1e6 / hours
+            print(f"{hours:.0f} hours, {len(lengths)} references: {size:.2f} MB of Redis an hour")
+            match(store, suite, truth)
+            start(product)
+        if arguments.history:
+            with Redis(Path(folder, "real"), "appendonly no") as other:
+                product.run("watch", suite / "feeds/no-airings.ts", "--redis-url", other.url)
+                with open_store(Settings(redis_url=other.url)) as source:
+                    pad_history(store, arguments.history, source)
+            print(f"Beside a week of {arguments.history} feeds")
+            start(product)
+
+
+if __name__ == "__main__":
+    main()
