@@ -1,5 +1,6 @@
 """One feed's history and reruns: from its batches to segments and records."""
 
+import asyncio
 import logging
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -74,8 +75,11 @@ class Reruns:
                 return None
             return RerunFinder(history, self._feed, name, context.settings.min_rerun_s)
 
-        if recording:  # which can wait, and would otherwise be a rerun of its last reading
-            await context.archivist.loaded.wait()
+        # A recording can wait, and would otherwise be a rerun of its last reading.
+        while recording and not context.archivist.loaded.is_set():
+            if not context.recorder.up:
+                return
+            await asyncio.sleep(0.05)
         if finder := await context.matching.do(open_reel):
             self._reel = _Reel(name, finder, clock, first_s, undated_epoch())
             context.archivist.recordings |= {self._feed} if recording else set()
