@@ -7,6 +7,7 @@ from collections.abc import Callable
 from rerunwatch.core.errors import FormatError
 from rerunwatch.core.history.archive import History
 from rerunwatch.core.history.segments import Segment
+from rerunwatch.core.references.packing import inflate
 from rerunwatch.daemon.cache import Cache, StoredParts
 from rerunwatch.daemon.store.history import PAGE, Entry, HistoryStore, Page, segment_key
 
@@ -59,7 +60,7 @@ class Mirror:
 
     def _add(self, entry: Entry, wanted: Callable[[Segment], bool] | None) -> None:
         try:
-            segment = Segment({"outline": entry.outline})
+            segment = Segment({"outline": inflate(entry.outline)})
         except FormatError as error:
             log.error("Half a minute of the history is left out: %s", error)
             return

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import msgspec
 import redis
 
+from rerunwatch.core.references.packing import deflate
 from rerunwatch.daemon.records import StoredRerun
 from rerunwatch.daemon.store.connection import PREFIX, Store
 from rerunwatch.daemon.store.parts import Parts, read_part, split
@@ -17,7 +18,7 @@ _LOG, _BYTES = PREFIX + "history", PREFIX + "history:bytes"
 _RERUNS, _ITEMS = PREFIX + "history:reruns", PREFIX + "history:items"
 _SEARCHER = PREFIX + "history:searcher"
 _SEGMENT, _THUMBNAIL = PREFIX + "segment:", PREFIX + "thumbnail:"
-_SEGMENT_OVERHEAD, _RERUN_OVERHEAD = 1000, 250  # Redis's own bytes, measured
+_SEGMENT_OVERHEAD, _RERUN_OVERHEAD = 1300, 400  # Redis's own bytes, measured
 _FREE_SHARE = 0.25  # of `maxmemory`, which history leaves to references and airings
 _SEARCHER_S = 10
 PAGE = 200
@@ -72,7 +73,7 @@ return {1, 0, 0}
 class Entry(NamedTuple):
     number: int  # its place in the log
     key: str
-    outline: bytes
+    outline: bytes  # deflated
 
 
 @dataclass(frozen=True)
@@ -121,7 +122,9 @@ class HistoryStore:
         with self._redis.pipeline(transaction=False) as pipeline:
             for key, parts in segments.items():
                 rest = {name: part for name, part in parts.items() if name != "outline"}
-                arguments = segment_bytes(parts), parts["outline"], *chain(*split(rest).items())
+                outline = deflate(parts["outline"])
+                size = segment_bytes({**rest, "outline": outline})
+                arguments = size, outline, *chain(*split(rest).items())
                 pipeline.eval(_ADD_SEGMENT, 3, _LOG, _BYTES, key, *arguments)
             return [_number(id) for id in pipeline.execute()]
 
