@@ -14,7 +14,7 @@ from rerunwatch.daemon.errors import UserError
 from rerunwatch.daemon.indexing import Prepared, Progress, Request
 from rerunwatch.daemon.records import Reference
 from rerunwatch.daemon.store.references import References
-from rerunwatch.daemon.watch.workers import Link, WorkerError, start_worker
+from rerunwatch.daemon.watch.workers import Link, WorkerError, preload, start_worker
 
 STALL_S = 60.0
 _AHEAD = 4  # files for each core, so that a long one holds up no others
@@ -54,6 +54,7 @@ def prepared_ahead(files: Sequence[Path], references: References) -> Iterator[tu
     if len(files) == 1:  # which is done before a worker would have started
         yield files[0], indexing.prepare
         return
+    preload(__name__)
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     running: dict[Path, _Running] = {}
     unstarted, stop = iter(files), threading.Event()

@@ -11,6 +11,7 @@ import struct
 import threading
 import time
 from collections.abc import AsyncIterator, Callable
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 HUNG_S = 6.0  # a step of decoding never takes this long
@@ -20,10 +21,16 @@ _NICENESS = 5  # the daemon's own process, which raises the alerts, goes first
 _LENGTH = struct.Struct("!I")
 
 _processes = multiprocessing.get_context("forkserver")
-# Loaded once and shared. Each worker runs the launcher script again, which imports the commands.
-_processes.set_forkserver_preload(
-    ["rerunwatch.daemon.watch.reader", "rerunwatch.daemon.preparing", "rerunwatch.daemon.cli"]
-)
+_starter = ThreadPoolExecutor(1, "starting")  # the first start waits for the fork server's imports
+
+
+def preload(module: str) -> None:
+    """Before the first worker starts: load the module of their job once, to be shared."""
+    # Each worker runs the launcher script again, which imports the commands.
+    _processes.set_forkserver_preload([module, "rerunwatch.daemon.cli"])
+
+
+preload("rerunwatch.daemon.watch.reader")
 
 
 class WorkerError(Exception):
@@ -119,7 +126,7 @@ async def start_worker(job: Callable[..., object], *arguments: object) -> AsyncI
         try:
             ours, theirs = map(stack.enter_context, socket.socketpair())
             process = _processes.Process(target=_work, args=(theirs, job, *arguments), daemon=True)
-            process.start()
+            await asyncio.get_running_loop().run_in_executor(_starter, process.start)
         except (OSError, EOFError) as error:
             raise WorkerError(f"no decoder could be started: {error}") from error
         stack.callback(process.kill)
