@@ -38,7 +38,8 @@ class _FetchedSignatures(Signatures):
         return np.zeros((last - first, TERMS), np.float32)
 
     def motion_roots(self, shot: int) -> Floats:
-        if "motion" in self.parts:  # it only breaks ties, so nothing is missed without it
+        # In matching it only breaks ties: it is not worth a fetch for each distant candidate.
+        if self._stored.loaded and "motion" in self.parts:
             return super().motion_roots(shot)
         return np.zeros((motion.CELLS, motion.BINS), np.float32)
 
@@ -57,7 +58,10 @@ class _FetchedSignatures(Signatures):
 class Catalogue:
     """A library of up to `whole_bytes` is read whole. Of a larger one only the outlines are."""
 
-    def __init__(self, references: References, cache: Cache, whole_bytes: float) -> None:
+    def __init__(
+        self, references: References, cache: Cache, whole_bytes: float, exact: bool = False
+    ) -> None:
+        self._exact = exact
         self.library, self.cache = Library(), cache
         self.described: dict[str, Reference] = {}  # keeps the removed: they may still be on air
         self.misses = 0  # how often matching had to do without a part
@@ -122,7 +126,7 @@ class Catalogue:
         self._remove(reference.id)
         stored = StoredParts(self.cache, signatures_key(reference), _PARTS)
         stored.loaded["outline"] = parts.get("outline", b"")
-        signatures = _FetchedSignatures(stored, self._miss)
+        signatures = Signatures(stored) if self._exact else _FetchedSignatures(stored, self._miss)
         del stored.loaded["outline"]  # it has been opened
         for name in parts.keys() - {"outline"}:
             self.cache.keep(stored, name, parts[name])
@@ -138,15 +142,19 @@ class Catalogue:
         self.misses += 1
 
 
-def load_catalogue(references: References) -> Catalogue:
-    """For a command, which would rather stop than overlook a reference."""
+def load_catalogue(references: References, *, exact: bool = False) -> Catalogue:
+    """For a command, which would rather stop than overlook a reference.
+
+    `exact` is for ranking by motion, which needs that of every reference.
+    """
 
     def fetch(key: str, name: str) -> bytes:
         if part := references.part(key, name):
             return part
         raise UserError("a reference was replaced or removed meanwhile: try again")
 
-    catalogue = Catalogue(references, Cache(fetch, _COMMAND_CACHE_BYTES), _COMMAND_WHOLE_BYTES)
+    cache = Cache(fetch, _COMMAND_CACHE_BYTES)
+    catalogue = Catalogue(references, cache, _COMMAND_WHOLE_BYTES, exact)
     for changes in catalogue.changes():
         for problem in catalogue.apply(changes):
             raise UserError(problem)

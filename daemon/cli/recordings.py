@@ -139,7 +139,7 @@ def search(
         from rerunwatch.daemon.store.references import References
 
     with opened_store(flags) as store:
-        library = load_catalogue(References(store)).library
+        library = load_catalogue(References(store), exact=True).library
     if not len(library):
         raise UserError("the library is empty: add videos with `rerunwatch add PATH`")
     with _reading(clip, json):
