@@ -17,7 +17,8 @@ LOOK_UP_AFTER_S = 1.5  # a simulcast's source has closed the same piece by then
 MIN_DELAY_S = 2.5  # within one feed; nearer than this is the same shot going on
 TOGETHER_S = 0.5  # feeds this close are told apart by name, as their clocks cannot
 MAX_WAIT_S = 15.0  # for a source that has stalled
-SHORTLIST, TRIED, MAX_ECHOES = 24, 4, 12
+SHORTLIST, TRIED, FOLLOWED, MAX_ECHOES = 48, 4, 3, 12
+TIE, SLOW_REACH_S = 0.025, 6.0
 EVIDENCE = 1.0
 MIN_MOVING_S = 0.9  # more than one cut between two frozen pictures gives
 LOOP_SHARE = 1.3  # a match that outlasts its own delay by this is a loop
@@ -39,6 +40,12 @@ class Echo(Alignment):
     def proven(self) -> bool:
         moves = self.stretch.telling_s >= MIN_MOVING_S
         return moves and belief.is_proven(self, EVIDENCE, belief.fragment_rate(self) / 2)
+
+    @property
+    def is_itself(self) -> bool:
+        """In a slow scene a fit can slide up to the very pictures that it is matching."""
+        now_s = self.stretch.end_s
+        return self.source is self.reel and now_s - self.line.to_reference(now_s) < MIN_DELAY_S
 
     @property
     def is_loop(self) -> bool:
@@ -75,6 +82,7 @@ class EchoFinder:
         until_s = inf if last else self._reel.end_s - LOOK_UP_AFTER_S
         while self._waiting and self._waiting[0].end_s < until_s:
             self._look_up(self._waiting.popleft())
+        self.running = [echo for echo in self.running if not echo.is_itself]
         for echo in self.running:
             if echo.proven:
                 self._note_repeat(echo)
@@ -117,36 +125,45 @@ class EchoFinder:
 
     def _try(self, mark: Mark, moments: list[Moment]) -> bool:
         """Whether any of these moments is, or is being followed as, the piece's source."""
-        places: list[Moment] = []
-        for moment in moments:
-            if len(places) == TRIED or (places and moment.cosine < places[0].cosine - 0.12):
-                break
-            if self._is_earlier(moment.reel, moment.start_s, mark.start_s, slack_s=1.5) and not any(
-                place.reel is moment.reel and abs(place.start_s - moment.start_s) < 2
-                for place in places
-            ):
-                places.append(moment)
         found = False
-        samples = (
-            self._reel.samples(mark.start_s - 0.5, mark.end_s + LOOK_UP_AFTER_S) if places else None
-        )
-        for _, _, source, start_s in places:
-            proposal = samples and propose(
-                source, samples, mark.start_s, (start_s - 1, start_s + 1)
-            )
-            if not proposal:
-                continue
+        for source, proposal in self._proposals(mark, moments)[:FOLLOWED]:
             line, _, seed_s = proposal
             if any(echo.source is source and echo.on_line(line, seed_s) for echo in self.running):
                 found = True
-            elif len(self.running) < MAX_ECHOES and self._is_earlier(
-                source, line.to_reference(seed_s), seed_s
-            ):
+            elif len(self.running) < MAX_ECHOES:
                 echo = Echo(self._reel, source, proposal)
                 if echo.stretch.length_s > 0.5 and not belief.is_refuted(echo):
                     self.running.append(echo)
                     found |= echo.stretch.evidence > 0.3
         return found
+
+    def _proposals(self, mark: Mark, moments: list[Moment]) -> list[tuple[Reel, Proposal]]:
+        """The best fit first."""
+        moments = [m for m in moments if self._is_earlier(m.reel, m.start_s, mark.start_s, 1.5)]
+        if not moments:
+            return []
+        # Where many pieces tie, the scene is slow, and the right one may be any near them.
+        tied = sum(moment.cosine > moments[0].cosine - TIE for moment in moments)
+        reach_s, tried = (SLOW_REACH_S, 2 * TRIED) if tied > TRIED else (1.0, TRIED)
+        places: list[Moment] = []
+        for moment in moments:
+            if len(places) == tried or moment.cosine < moments[0].cosine - 0.12:
+                break
+            near = (p for p in places if abs(p.start_s - moment.start_s) < reach_s + 1)
+            if not any(place.reel is moment.reel for place in near):
+                places.append(moment)
+        samples = self._reel.samples(mark.start_s - 0.5, mark.end_s + LOOK_UP_AFTER_S)
+        proposals = []
+        for _, _, source, start_s in places if len(samples) else ():
+            last_s = start_s + reach_s
+            if source is self._reel:  # or the best fit would be the piece itself
+                last_s = min(last_s, mark.start_s - MIN_DELAY_S - 1.6)
+            proposal = propose(source, samples, mark.start_s, (start_s - reach_s, last_s))
+            if proposal and self._is_earlier(
+                source, proposal.line.to_reference(proposal.seed_s), proposal.seed_s
+            ):
+                proposals.append((source, proposal))
+        return sorted(proposals, key=lambda pair: -pair[1].gain)
 
     def _is_earlier(self, source: Reel, source_s: float, time: float, slack_s: float = 0) -> bool:
         reel = self._reel

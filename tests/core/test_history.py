@@ -81,6 +81,12 @@ def test_frozen_pictures_bars_loops_and_the_same_scene_are_no_reruns(studio):
     assert found == []
 
 
+def test_a_slow_scene_does_not_blind_its_feed_to_later_reruns(studio):
+    scene = [picture for picture in clip(3, 2, shot_s=2) for _ in range(12)]
+    found = reruns_of(studio, one=[clip(1, 6), scene, clip(900, 3), clip(1, 6), clip(901, 2)])
+    assert found == [rerun("one", 33, 39, "one", 0)]
+
+
 @pytest.mark.parametrize("delay_s", [0, 1.2, 7])
 def test_a_simulcast_is_one_event(studio, delay_s):
     history, show = History(), clip(6, 80)
