@@ -14,7 +14,7 @@ import msgspec
 from msgspec import Struct
 
 from rerunwatch.daemon.errors import UserError
-from rerunwatch.daemon.records import AiringRecord, BlindSpell, Checkpoint, Reference
+from rerunwatch.daemon.records import AiringRecord, BlindSpell, Checkpoint, Reference, StoredRerun
 
 FORMAT = 1
 _MAX_LINE_BYTES = 64 << 20  # twice the longest reference
@@ -48,6 +48,17 @@ class SpellEntry(_Entry, frozen=True):
     record: BlindSpell
 
 
+class RerunEntry(_Entry, frozen=True):
+    record: StoredRerun
+    thumbnail: bytes | None
+
+
+class RepeatsEntry(_Entry, frozen=True):
+    """What keeps the repeats' ids the same from one listing to the next."""
+
+    items: dict[str, tuple[str, float, float]]
+
+
 class FeedEntry(_Entry, frozen=True):
     feed: str
     checkpoint: Checkpoint | None
@@ -59,7 +70,15 @@ class EndEntry(_Entry, frozen=True):
     entries: int
 
 
-Entry = ReferenceEntry | VersionsEntry | AiringEntry | SpellEntry | FeedEntry
+Entry = (
+    ReferenceEntry
+    | VersionsEntry
+    | AiringEntry
+    | SpellEntry
+    | RerunEntry
+    | RepeatsEntry
+    | FeedEntry
+)
 
 
 def write_archive(path: Path, entries: Iterable[Entry]) -> None:

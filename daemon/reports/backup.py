@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from datetime import datetime
+from functools import cached_property
 from itertools import groupby, islice
 from pathlib import Path
 from typing import IO, Any
@@ -15,6 +16,8 @@ from rerunwatch.daemon.reports.archive import (
     Entry,
     FeedEntry,
     ReferenceEntry,
+    RepeatsEntry,
+    RerunEntry,
     SpellEntry,
     VersionsEntry,
     is_archive,
@@ -26,6 +29,7 @@ from rerunwatch.daemon.reports.watched import Spans, Watched, watched_feeds
 from rerunwatch.daemon.store.airings import Airings
 from rerunwatch.daemon.store.connection import Store
 from rerunwatch.daemon.store.coverage import Coverage, spell_after, write_checkpoint, write_spell
+from rerunwatch.daemon.store.history import HistoryStore, write_rerun
 from rerunwatch.daemon.store.references import References
 from rerunwatch.daemon.times import utc
 
@@ -34,6 +38,7 @@ _NOUNS: dict[type, str] = {
     ReferenceEntry: "references",
     AiringEntry: "airings",
     SpellEntry: "blind spells",
+    RerunEntry: "reruns",
 }
 
 
@@ -78,12 +83,22 @@ def _log(store: Store) -> Iterator[Entry]:
     yield from (AiringEntry(moment, airing) for moment, airing in airings.filed())
     for feed in checkpoints:
         yield from map(SpellEntry, coverage.closed_spells(feed))
+    yield from _reruns(HistoryStore(store))
     for feed, watched in feeds.items():
         if checkpoint := checkpoints.get(feed):
             first = checkpoint.first_watched
             first = first and max(first, pruned or first)
             checkpoint = replace(checkpoint, first_watched=first, blind=spell_after(checkpoint))
         yield FeedEntry(feed, checkpoint, _dated(watched.recorded), _dated(watched.all))
+
+
+def _reruns(history: HistoryStore) -> Iterator[Entry]:
+    pictured = set()  # the reruns of one source share a thumbnail
+    for stored in history.reruns():
+        place = stored.place
+        yield RerunEntry(stored, None if place in pictured else history.thumbnail(place))
+        pictured.add(place)
+    yield RepeatsEntry(history.items())
 
 
 def _dated(spans: Spans) -> list[tuple[datetime, datetime]]:
@@ -102,6 +117,11 @@ class Import:
         self.kept: list[str] = []  # the references that differ from the archive's
         self._store, self._library_only, self._replacing = store, library_only, replacing
         self._references, self._coverage = References(store), Coverage(store)
+        self._history = HistoryStore(store)
+
+    @cached_property
+    def _rerun_ids(self) -> set[str]:
+        return {stored.rerun.id for stored in self._history.reruns()}
 
     def run(self, file: IO[bytes]) -> None:
         for entry in read_archive(file):
@@ -141,6 +161,16 @@ class Import:
                     for entry in batch:
                         write_spell(transaction, entry.record)
                     self.added["blind spells"] += sum(transaction.execute())
+            case RerunEntry():
+                new = [entry for entry in batch if entry.record.rerun.id not in self._rerun_ids]
+                with self._store.redis.pipeline() as transaction:
+                    for entry in new:
+                        write_rerun(transaction, entry.record, entry.thumbnail)
+                    transaction.execute()
+                self.added["reruns"] += len(new)
+            case RepeatsEntry(items):
+                if items and not self._history.items():
+                    self._history.remember_items(items)
             case FeedEntry():
                 self._add_feeds(batch, watched)
 

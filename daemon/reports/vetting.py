@@ -6,6 +6,7 @@ import zlib
 from collections.abc import Iterable
 from dataclasses import is_dataclass
 from datetime import datetime
+from io import BytesIO
 from typing import Any
 
 from msgspec import Struct
@@ -39,6 +40,12 @@ def vet(entry: archive.Entry) -> None:
                 _require(named and in_place and record.speed > 0, "an airing is malformed")
             case archive.SpellEntry(record):
                 _require(_is_name(record.feed) and bool(record.end), "a blind spell is malformed")
+            case archive.RerunEntry(stored, thumbnail):
+                rerun = stored.rerun
+                named = all(map(_is_name, (rerun.id, rerun.feed, rerun.source_feed)))
+                _require(named and rerun.end_s is not None, "a rerun is malformed")
+                if thumbnail:
+                    _vet_picture(thumbnail)
             case archive.FeedEntry(feed, checkpoint):
                 same = checkpoint is None or checkpoint.feed == feed
                 _require(_is_name(feed) and same, "a feed is misnamed")
@@ -73,12 +80,16 @@ def _vet_ranges(values: Iterable[Any]) -> None:
             _vet_ranges(value.values() if kind is dict else value)
 
 
-def _vet_signatures(entry: archive.ReferenceEntry) -> None:
-    """Open every chunk, as a daemon does only when the reference is about to match."""
-    from io import BytesIO
-
+def _vet_picture(webp: bytes) -> None:
     from PIL.WebPImagePlugin import WebPImageFile
 
+    picture = WebPImageFile(BytesIO(webp))
+    _require(math.prod(picture.size) <= _MAX_STRIP_PIXELS, "a picture is too large")
+    picture.load()
+
+
+def _vet_signatures(entry: archive.ReferenceEntry) -> None:
+    """Open every chunk, as a daemon does only when the reference is about to match."""
     from rerunwatch.core.references import signatures as stored
     from rerunwatch.core.references.descriptor_codec import CHUNK
     from rerunwatch.core.references.packing import unpack
@@ -107,9 +118,7 @@ def _vet_signatures(entry: archive.ReferenceEntry) -> None:
         _require(inflater.eof, problem)
     pictures = chunks("thumbnails", len(times), stored.THUMBNAILS_IN_CHUNK)
     for chunk in pictures if math.isnan(signatures.card_s) else [*pictures, card]:
-        picture = WebPImageFile(BytesIO(chunk))
-        _require(math.prod(picture.size) <= _MAX_STRIP_PIXELS, problem)
-        picture.load()
+        _vet_picture(chunk)
     for first in range(0, count, CHUNK):
         last = min(first + CHUNK, count)
         _require(len(signatures.descriptors(first, last)) == last - first, problem)

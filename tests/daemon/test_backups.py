@@ -4,12 +4,16 @@ import json
 import random
 import zlib
 
+import numpy as np
 import pytest
 from msgspec.structs import replace
 
+from rerunwatch.core.analysis.images import to_webp
 from rerunwatch.core.references.packing import pack
 from rerunwatch.daemon.errors import UserError
+from rerunwatch.daemon.records import RerunRecord, StoredRerun
 from rerunwatch.daemon.store.coverage import Coverage
+from rerunwatch.daemon.store.history import HistoryStore, write_rerun
 from rerunwatch.daemon.store.references import References
 from rerunwatch.daemon.times import utc
 from tests.daemon.logs import air, at, contents, stock, watch
@@ -43,6 +47,24 @@ def test_a_backup_restores_whole_and_twice_changes_nothing(commands, store, back
     assert contents(store) == before
     assert "nothing new" in commands.run("import", backup).stdout
     assert contents(store) == before
+
+
+def test_reruns_are_restored_with_their_thumbnails(commands, store, tmp_path):
+    history, picture = HistoryStore(store), to_webp(np.zeros((36, 64, 3), np.uint8), 40)
+    undated = dict.fromkeys(("start", "end", "clock", "source_start", "source_end", "delay_s"))
+    source = {"source_feed": "one", "source_start_s": 0, "source_end_s": 9}
+    for start_s in (50, 70):
+        times = {"start_s": start_s, "end_s": start_s + 9, "duration_s": 9}
+        rerun = RerunRecord(id=str(start_s), feed="two", score=1, **undated, **source, **times)
+        write_rerun(store.redis, StoredRerun(rerun, at("01 00:00"), 0, (True, False)), picture)
+    history.remember_items({"item": ("two", 50, 59)})
+    before = history.reruns(), history.items()
+    commands.run("export", tmp_path / "backup")
+    store.redis.flushdb()
+    for outcome in ("reruns: 2", "nothing new"):
+        assert outcome in commands.run("import", tmp_path / "backup").stdout
+        assert (history.reruns(), history.items()) == before
+        assert history.thumbnail(before[0][1].place) == picture
 
 
 def test_a_backup_joins_a_log_that_was_begun_since(commands, store, backup):
