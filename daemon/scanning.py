@@ -31,9 +31,16 @@ class Scan:
         self._zero = start.timestamp() if start else 0.0
         self._seen: list[tuple[float, float]] = []  # the stretches that had pictures
 
-    def airings(self, catalogue: Catalogue, progress: Progress) -> Iterator[AiringRecord]:
+    def airings(
+        self, catalogue: Catalogue, progress: Progress, skim: bool
+    ) -> Iterator[AiringRecord]:
         events = scan(
-            self._file, catalogue.library, progress, service=self._service, on_batch=self._note
+            self._file,
+            catalogue.library,
+            progress,
+            service=self._service,
+            skim=skim,
+            on_batch=self._note,
         )
         for event in events:
             if event.type == "end":
@@ -72,6 +79,8 @@ class Scan:
 
     def _note(self, batch: Batch) -> None:
         for time in batch.pictures.times.tolist():
+            if self._seen and time < self._seen[-1][1]:
+                continue  # replayed after skimming
             goes_on = self._seen and time - self._seen[-1][1] < _LONGEST_STEP_S
             self._seen.append((self._seen.pop()[0] if goes_on else time, time + batch.picture_s))
 

@@ -37,12 +37,12 @@ class Skimmer:
 
     def after_glimpse(self, picture: Pictures) -> Pace:
         now_s, gap_s = float(picture.times[-1]), self._gap_s()
-        if not gap_s:
+        if not gap_s or (glimpses := self._library.glimpses()) is None:
             return Pace(replay_s=now_s - MAX_GAP_S)
         # A window's edges stay where they are, so two pictures show them better than one.
         views, self._last = self._viewfinder.views(Pictures.join([*self._last, picture])), [picture]
         seen = np.concatenate([describe(picture, view) for view in views])
-        found = self._library.glimpses().query(seen) if flatness(seen).min() < 0.6 else []
+        found = glimpses.query(seen) if flatness(seen).min() < 0.6 else []
         found = [each for each in found if each.cosine > found[0].cosine - NEAR_BEST]
         since_s = now_s - self._earlier[-1][0] if self._earlier else MAX_GAP_S + QUIET_S
         # One look-alike in the middle of a reference is most often its scene at another moment.

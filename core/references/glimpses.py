@@ -31,13 +31,16 @@ class Glimpses:
         self._index: Index[Signatures] = Index()
         self._times: dict[Signatures, Times] = {}
 
-    def add(self, signatures: Signatures) -> None:
-        track = signatures.descriptors(0, signatures.count)
+    def add(self, signatures: Signatures) -> bool:
+        """False if the track cannot be had at the moment."""
+        if not (track := signatures.descriptors(0, signatures.count)).any():
+            return False
         steps = np.sqrt(np.maximum(2 - 2 * np.vecdot(track[1:], track[:-1]), 0)) / SPACING
         travelled = np.maximum(steps, signatures.step_s / MAX_SPACING_S).cumsum().astype(np.intp)
         chosen = (np.diff(travelled, prepend=[-1, 0]) > 0) & (flatness(track) < 0.6)
         self._times[signatures] = chosen.nonzero()[0] * signatures.step_s
         self._index.add(signatures, np.rint(track[chosen] * 127).astype(np.int8))
+        return True
 
     def remove(self, signatures: Signatures) -> None:
         self._index.remove(signatures)

@@ -50,10 +50,11 @@ class Library:
     def can_be_skimmed(self) -> bool:
         return self.seconds <= MAX_SKIMMED_S
 
-    def glimpses(self) -> Glimpses:
-        """The index of single pictures, which is made only once a feed is skimmed."""
+    def glimpses(self) -> Glimpses | None:
+        """The index of single pictures, made once a feed is skimmed. None while it lacks any."""
         for signatures in list(self._unglimpsed):
-            self._glimpses.add(signatures)
+            if not self._glimpses.add(signatures):
+                return None
             self._unglimpsed.remove(signatures)
         return self._glimpses
 

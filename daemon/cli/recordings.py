@@ -38,6 +38,9 @@ def _reading(file: str, json: bool) -> Iterator[Callable[[float, float | None], 
 @click.option("--feed", metavar="NAME", help="Whose recording this is, if not the file's stem.")
 @click.option("--store", "keep", is_flag=True, help="Log its airings, and fill its blind spells.")
 @click.option("--service", metavar="NUMBER|NAME", help="Which service of a multiplex to read.")
+@click.option(
+    "--skim/--no-skim", default=None, help="Decode less while nothing known is on air (default)."
+)
 @json_option
 @store_options
 def scan(
@@ -63,6 +66,7 @@ def scan(
         from rerunwatch.daemon.catalogue import load_catalogue
         from rerunwatch.daemon.feed_list import default_name
         from rerunwatch.daemon.scanning import Scan
+        from rerunwatch.daemon.settings import load_settings
         from rerunwatch.daemon.store.references import References
 
     if keep and not (feed and start):
@@ -78,7 +82,7 @@ def scan(
 
         def found() -> Iterator["AiringRecord"]:
             with _reading(file, json) as progress:
-                yield from recording.airings(catalogue, progress)
+                yield from recording.airings(catalogue, progress, load_settings(**flags).skim)
 
         hint = "" if len(catalogue.library) else " The library is empty: see `rerunwatch add`."
         print_rows(found(), AIRING_COLUMNS, json=json, empty=f"No airings.{hint}")

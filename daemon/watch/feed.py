@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from datetime import datetime, timedelta
 
 from rerunwatch.core.airing import Airing, Event
-from rerunwatch.core.analysis.batch import Batch
+from rerunwatch.core.analysis.batch import Batch, Pace
 from rerunwatch.core.analysis.pictures import Span
 from rerunwatch.core.matching.matcher import Matcher
 from rerunwatch.daemon.feed_list import FeedSettings
@@ -121,10 +121,13 @@ class Feed:
                 self._watched_until = self._moment(float(batch.pictures.times[-1]))
             self._set_state(self._picture_state(batch))
         self._publish()
-        if self._context.settings.keeps_history(self.settings):
+        settings = self._context.settings
+        if (remembered := settings.keeps_history(self.settings)) and not batch.skimmed:
             await self._reruns.take(batch, self._timeline, report.recording, explained)
             self._publish()
-        return Reply(list(matcher.wanted))
+        # History needs every shot, whether a reference is on air or not.
+        pace = matcher.pace if settings.skim and not remembered else Pace()
+        return Reply(list(matcher.wanted), pace)
 
     async def lose(self, cause: Cause | None, detail: str = "") -> None:
         """The feed is no longer watched. Without a cause, a recording has reached its end."""

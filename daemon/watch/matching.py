@@ -39,7 +39,7 @@ class Matching:
         metrics.cache.labels("references").set_function(lambda: self.catalogue.cache.bytes)
 
     def new_matcher(self) -> Matcher:
-        return Matcher(self.catalogue.library, on_lookup=self._metrics.lookup.time)
+        return Matcher(self.catalogue.library, on_lookup=self._metrics.lookup.time, skim=True)
 
     async def do(self, work: Callable[[], Result]) -> Result:
         return await asyncio.get_running_loop().run_in_executor(self._thread, work)

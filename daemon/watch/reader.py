@@ -120,3 +120,4 @@ class _FeedReader:
         if reply.review and not pace.hurried:
             self._link.allow(HUNG_S + sum(end - start for start, end in reply.review))
             self.analyser.review(reply.review)
+        self.analyser.set_pace(reply.pace)

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from rerunwatch.core.analysis.batch import Batch
+from rerunwatch.core.analysis.batch import Batch, Pace
 from rerunwatch.daemon.records import Cause
 from rerunwatch.daemon.watch.clock import Tie
 
@@ -51,6 +51,7 @@ class Reply:
     """The worker decodes nothing more until it has this."""
 
     review: list[tuple[float, float]] = field(default_factory=list)
+    pace: Pace = field(default_factory=Pace)
 
 
 @dataclass(frozen=True, slots=True)

@@ -108,6 +108,22 @@ def test_a_named_pipe_waits_for_its_next_writer(product, subscriber, tmp_path):
         wait_for(lambda: subscriber.state("tuner") == "down")
 
 
+def test_a_feed_without_history_is_skimmed_and_gives_the_same(product, subscriber, tmp_path):
+    (file := tmp_path / "one.ts").write_bytes(channel((1, 30), "cola", (2, 30)))
+    pictures = []
+    for name, flag in (("full", "--history"), ("skimmed", "--no-history")):
+        with UdpBroadcast() as udp:
+            daemon = product.watch(f"{name}={udp.url}", flag)
+            wait_for(udp.has_listener)
+            udp.play(file.read_bytes(), speed=20)
+            [end] = wait_for(lambda: subscriber.on(f"{name}/airing", type="end"))  # noqa: B023
+            assert (end["start_s"], end["end_s"], end["complete"]) == (30, 38, True)
+            udp.join()
+            pictures.append(daemon.metric("feed_pictures_total", feed=name))
+            daemon.stop()
+    assert pictures[1] < 0.6 * pictures[0]
+
+
 def test_a_running_daemon_follows_the_library(product, subscriber, spots, udp):
     product.run("remove", "bank")
     daemon = product.watch(f"one={udp.url}")
