@@ -11,7 +11,7 @@ demo: .venv/installed
 test: .venv/installed-test
 	$(BIN)/pytest -q -n 3
 
-test-slow: .venv/installed-test
+test-slow: .venv/installed-test .venv/installed-browser
 	$(BIN)/pytest -q -m slow
 
 # mypy finds a package by its folder's name, so it gets links named as the installed package is.

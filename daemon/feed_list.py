@@ -25,6 +25,7 @@ class FeedSettings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     name: str = ""
     service: int | str | None = None
     history: bool | None = None  # None leaves it to the setting of that name
+    clips: bool | None = None  # likewise
 
     @property
     def fingerprint(self) -> str:
@@ -132,7 +133,7 @@ def _named(feed: FeedSettings) -> FeedSettings:
         raise UserError(f"the feed {feed.name!r} has no URL")
     service = None if feed.service is None else clean_text(str(feed.service)) or None
     name = feed.name.strip() or "-".join(filter(None, (default_name(feed.url), service)))
-    return FeedSettings(feed.url, clean_name(name, "a feed's name"), service, feed.history)
+    return msgspec.structs.replace(feed, name=clean_name(name, "a feed's name"), service=service)
 
 
 def default_name(url: str) -> str:

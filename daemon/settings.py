@@ -17,6 +17,7 @@ _INJECTED = re.compile(r"(^|_)(service_(host|port)|port$|port_\d+_(tcp|udp))")
 
 Seconds = Annotated[float, msgspec.Meta(ge=1, le=3600)]
 Megabytes = Annotated[float, msgspec.Meta(gt=0, le=10_000_000)]
+Days = Annotated[float, msgspec.Meta(gt=0, le=3660)]
 
 
 class Settings(msgspec.Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
@@ -33,6 +34,12 @@ class Settings(msgspec.Struct, frozen=True, forbid_unknown_fields=True, kw_only=
     mqtt_ca_file: Path | None = None
     private_mqtt_port: Annotated[int, msgspec.Meta(ge=0, le=65535)] = 1883
     http: str | None = None
+    http_password: str | None = None
+    http_password_file: Path | None = None
+    home_assistant: bool = False
+    home_assistant_prefix: Annotated[str, msgspec.Meta(pattern=r"^[\w-]+(/[\w-]+)*$")] = (
+        "homeassistant"
+    )
     name: str | None = None
     timezone: str | None = None
     day_start: str = "00:00"
@@ -46,16 +53,27 @@ class Settings(msgspec.Struct, frozen=True, forbid_unknown_fields=True, kw_only=
     frozen_s: Seconds = 10
     skim: bool = True
     history: bool = True
-    history_days: Annotated[float, msgspec.Meta(gt=0, le=3660)] = 7
+    history_days: Days = 7
     history_mb: Megabytes = 2000
     min_rerun_s: Annotated[float, msgspec.Meta(ge=2, le=3600)] = 4
     cache_mb: Megabytes = 256
+    airings_days: Annotated[float, msgspec.Meta(ge=1, le=18000)] | None = None
+    proof: bool = True
+    proof_dir: Path | None = None
+    proof_days: Days = 90
+    proof_mb: Megabytes = 1000
+    clips: bool = False
+    clips_days: Days = 30
+    clips_mb: Megabytes = 10_000
 
     def __repr__(self) -> str:
         return "Settings(...)"  # several of them are secrets
 
     def keeps_history(self, feed: FeedSettings) -> bool:
         return self.history if feed.history is None else feed.history
+
+    def saves_clips(self, feed: FeedSettings) -> bool:
+        return self.clips if feed.clips is None else feed.clips
 
     @property
     def data_folder(self) -> Path:

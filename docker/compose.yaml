@@ -27,7 +27,9 @@ services:
       RERUNWATCH_REDIS_URL: redis://redis:6379/0
       RERUNWATCH_MQTT_URL: mqtt://mosquitto:1883
       RERUNWATCH_HTTP: 0.0.0.0:9753
-    volumes: ["spots:/spots:ro"]
+      # The status page stays closed without one.
+      RERUNWATCH_HTTP_PASSWORD: ${RERUNWATCH_HTTP_PASSWORD:-}
+    volumes: ["spots:/spots:ro", "proof:/data"]
     ports: ["127.0.0.1:9753:9753"]
     stop_grace_period: 30s
     depends_on:
@@ -88,6 +90,7 @@ services:
 
 volumes:
   spots:
+  proof:
   redis:
   mosquitto:
   prometheus:

@@ -93,6 +93,12 @@ class Analyser:
             - self._origin_s
         )
 
+    def intake_at(self, feed_s: float) -> tuple[Intake, float] | None:
+        """Where the packets are kept, and a feed time in their own seconds."""
+        if self._intake is None or self._origin_s is None:
+            return None
+        return self._intake, self._origin_s + feed_s
+
     def _take(self, intake: Intake, packet: Packet) -> float:
         time = (packet.pts or 0) * intake.decoder.tick_s
         self._recent.append(time)

@@ -26,7 +26,7 @@ def demo() -> None:
 @click.option("--channels", metavar="FILE", help="Watch every channel of an M3U list.")
 @store_options
 @click.option("--mqtt-url", metavar="URL", help="An MQTT broker of your own.")
-@click.option("--http", metavar="HOST:PORT", help="Where to serve metrics and health.")
+@click.option("--http", metavar="HOST:PORT", help="Where to serve the status page and metrics.")
 @click.option("--name", metavar="NAME", help="This daemon's name, if not the host's.")
 @click.option(
     "--history/--no-history", default=None, help="Remember the feeds and report reruns (default)."

@@ -14,7 +14,7 @@ from rerunwatch.daemon.errors import UserError
 
 _START_TIMEOUT_S = 600  # a large store takes minutes to load
 _STOP_TIMEOUT_S = 40
-_OWN_FOLDERS = {"redis", "mosquitto"}
+_OWN_FOLDERS = {"proof", "redis", "mosquitto"}
 
 
 class SharedServer(ABC):

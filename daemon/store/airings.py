@@ -9,6 +9,7 @@ import msgspec
 
 from rerunwatch.daemon.records import AiringRecord, Reference
 from rerunwatch.daemon.store.connection import PREFIX, Store
+from rerunwatch.daemon.store.indexes import PAGE, pages, score_range
 from rerunwatch.daemon.times import utc
 
 _RECORDS = PREFIX + "airings"
@@ -16,7 +17,6 @@ _BY_TIME = PREFIX + "airings:by-time"
 _BY_FEED = PREFIX + "airings:by-feed:"
 _BY_REFERENCE = PREFIX + "airings:by-reference:"
 _PRUNED = PREFIX + "airings:pruned"  # one member, so that ZADD GT keeps the latest cut
-_PAGE = 1000
 _decode = msgspec.json.Decoder(AiringRecord).decode
 
 Filed = tuple[float, AiringRecord]  # an airing, and the moment that the indexes have it under
@@ -65,13 +65,12 @@ class Airings:
         until: datetime | None = None,
         newest_first: bool = False,
     ) -> Iterator[Filed]:
-        low = repr(since.timestamp()) if since else "-inf"
-        high = f"({until.timestamp()!r}" if until else "+inf"
+        low, high = score_range(since, until)
         indexes = [_BY_FEED + feed] if feed else []
         indexes += [_BY_REFERENCE + reference] if reference else []
         index = min(indexes or [_BY_TIME], key=lambda key: self._redis.zcount(key, low, high))
         bounds = (high, low) if newest_first else (low, high)
-        for page in self._pages(index, *bounds, newest_first):
+        for page in pages(self._redis, index, *bounds, newest_first):
             records = self._redis.hmget(_RECORDS, [id for id, _ in page])
             for (_, moment), record in zip(page, records, strict=True):
                 airing = _decode(record) if record else None
@@ -115,7 +114,7 @@ class Airings:
     def relabel(self, reference: Reference) -> None:
         """Give a reference's title and tags to the airings of its current version."""
         title, tags = reference.title, reference.tags
-        for page in self._pages(_BY_REFERENCE + reference.id, "-inf", "+inf", False):
+        for page in pages(self._redis, _BY_REFERENCE + reference.id, "-inf", "+inf", False):
             if changed := {
                 a.id: msgspec.json.encode(msgspec.structs.replace(a, title=title, tags=tags))
                 for a in self.get([id for id, _ in page])
@@ -128,7 +127,7 @@ class Airings:
         """Delete the airings that started earlier, a page at a time, and count them."""
         self._redis.zadd(_PRUNED, {"before": before.timestamp()}, gt=True)
         high, count = f"({before.timestamp()!r}", 0
-        while ids := self._redis.zrangebyscore(_BY_TIME, "-inf", high, start=0, num=_PAGE):
+        while ids := self._redis.zrangebyscore(_BY_TIME, "-inf", high, start=0, num=PAGE):
             with self._redis.pipeline() as transaction:
                 count += transaction.hdel(_RECORDS, *ids).zrem(_BY_TIME, *ids).execute()[0]
         for prefix in (_BY_FEED, _BY_REFERENCE):
@@ -143,17 +142,3 @@ class Airings:
     def _named(self, prefix: str) -> list[str]:
         keys = self._redis.scan_iter(prefix + "*", 10_000)
         return sorted({key.decode().removeprefix(prefix) for key in keys})
-
-    def _pages(
-        self, index: str, first: str, last: str, reverse: bool
-    ) -> Iterator[Sequence[tuple[bytes, float]]]:
-        """Paged by score, not by rank, so that airings stored meanwhile shift nothing."""
-        skip = 0
-        while page := self._redis.zrange(
-            index, first, last, desc=reverse, byscore=True, offset=skip, num=_PAGE, withscores=True
-        ):
-            yield page
-            edge = page[-1][1]
-            ties = sum(score == edge for _, score in page)
-            skip = skip + ties if first == repr(edge) else ties
-            first = repr(edge)

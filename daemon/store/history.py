@@ -1,8 +1,9 @@
 """The feeds' history: one log of segments and reruns, whose oldest entries give way."""
 
 import contextlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from datetime import datetime
 from itertools import chain
 from typing import Any, NamedTuple
 
@@ -10,15 +11,17 @@ import msgspec
 import redis
 
 from rerunwatch.core.references.packing import deflate
-from rerunwatch.daemon.records import StoredRerun
+from rerunwatch.daemon.records import RerunRecord, StoredRerun
 from rerunwatch.daemon.store.connection import PREFIX, Store
+from rerunwatch.daemon.store.indexes import pages, score_range
 from rerunwatch.daemon.store.parts import Parts, read_part, split
 
 _LOG, _BYTES = PREFIX + "history", PREFIX + "history:bytes"
 _RERUNS, _ITEMS = PREFIX + "history:reruns", PREFIX + "history:items"
+_RERUNS_BY_TIME = PREFIX + "history:reruns:by-time"
 _SEARCHER = PREFIX + "history:searcher"
 _SEGMENT, _THUMBNAIL = PREFIX + "segment:", PREFIX + "thumbnail:"
-_SEGMENT_OVERHEAD, _RERUN_OVERHEAD = 1300, 400  # Redis's own bytes, measured
+_SEGMENT_OVERHEAD, _RERUN_OVERHEAD = 1300, 520  # Redis's own bytes, measured
 _FREE_SHARE = 0.25  # of `maxmemory`, which history leaves to references and airings
 _SEARCHER_S = 10
 PAGE = 200
@@ -36,6 +39,7 @@ _ADD_RERUN = """
 if redis.call('HSETNX', KEYS[3], ARGV[2], ARGV[3]) == 1 then
     redis.call('XADD', KEYS[1], '*', 'bytes', ARGV[1], 'key', KEYS[4], 'rerun', ARGV[2])
     redis.call('HINCRBY', KEYS[4], 'reruns', 1)
+    redis.call('ZADD', KEYS[5], ARGV[5], ARGV[2])
     local pictured = ARGV[4] ~= '' and redis.call('HSETNX', KEYS[4], 'webp', ARGV[4]) == 1
     redis.call('INCRBY', KEYS[2], ARGV[1] + (pictured and #ARGV[4] or 0))
 end
@@ -59,6 +63,7 @@ for _ = 1, ARGV[3] do
     local _, freed, _, key, kind, id = unpack(entry[2])
     if kind == 'rerun' then
         redis.call('HDEL', KEYS[3], id)
+        redis.call('ZREM', KEYS[5], id)
     end
     if kind ~= 'rerun' or redis.call('HINCRBY', key, 'reruns', -1) <= 0 then
         freed = freed + redis.call('HSTRLEN', key, 'webp')
@@ -100,9 +105,10 @@ def segment_bytes(parts: Parts) -> int:
 def write_rerun(transaction: Any, stored: StoredRerun, thumbnail: bytes | None) -> None:
     """Queue a rerun's writes. The reruns of one source share a thumbnail."""
     record = msgspec.json.encode(stored)
-    keys = _LOG, _BYTES, _RERUNS, _THUMBNAIL + stored.place
+    keys = _LOG, _BYTES, _RERUNS, _THUMBNAIL + stored.place, _RERUNS_BY_TIME
     size = len(record) + _RERUN_OVERHEAD
-    transaction.eval(_ADD_RERUN, len(keys), *keys, size, stored.rerun.id, record, thumbnail or b"")
+    arguments = size, stored.rerun.id, record, thumbnail or b"", round(stored.showing[1], 3)
+    transaction.eval(_ADD_RERUN, len(keys), *keys, *arguments)
 
 
 def _number(id: bytes) -> int:
@@ -139,7 +145,7 @@ class HistoryStore:
 
     def trim(self, budget_bytes: int, retention_s: float) -> Extent:
         """Delete the oldest entries, a few at a time, until the rest are within both."""
-        more, keys = True, (_LOG, _BYTES, _RERUNS, _ITEMS)
+        more, keys = True, (_LOG, _BYTES, _RERUNS, _ITEMS, _RERUNS_BY_TIME)
         while more:
             more, size, age_s = self._redis.eval(
                 _TRIM, len(keys), *keys, budget_bytes, retention_s, PAGE
@@ -167,6 +173,18 @@ class HistoryStore:
         decode = msgspec.json.Decoder(StoredRerun).decode
         records = dict(self._redis.hscan_iter(_RERUNS, count=2000))
         return sorted(map(decode, records.values()), key=lambda stored: stored.showing[1:])
+
+    def newest_reruns(
+        self, since: datetime | None, until: datetime | None
+    ) -> Iterator[tuple[float, RerunRecord]]:
+        """Each with the moment that it is filed under. Undated ones come last."""
+        decode = msgspec.json.Decoder(StoredRerun).decode
+        low, high = score_range(since, until)
+        for page in pages(self._redis, _RERUNS_BY_TIME, high, low, True):
+            records = self._redis.hmget(_RERUNS, [id for id, _ in page])
+            for (_, moment), record in zip(page, records, strict=True):
+                if record:
+                    yield moment, decode(record).rerun
 
     def thumbnail(self, place: str) -> bytes | None:
         """WebP."""

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from rerunwatch.daemon.proof.keeper import ProofKeeper
 from rerunwatch.daemon.settings import Settings
 from rerunwatch.daemon.watch.archivist import Archivist
 from rerunwatch.daemon.watch.matching import Matching
@@ -17,3 +18,4 @@ class Context:
     matching: Matching
     archivist: Archivist
     metrics: Metrics
+    proof: ProofKeeper

@@ -16,6 +16,9 @@ from rerunwatch.daemon.errors import UserError
 from rerunwatch.daemon.feed_list import FeedSettings
 from rerunwatch.daemon.names import is_url
 from rerunwatch.daemon.notify import Notifier
+from rerunwatch.daemon.page.access import NO_PASSWORD
+from rerunwatch.daemon.page.routes import Page
+from rerunwatch.daemon.proof.keeper import ProofKeeper
 from rerunwatch.daemon.servers.private import LOOPBACK, PrivateMosquitto
 from rerunwatch.daemon.servers.shared import SharedServer
 from rerunwatch.daemon.settings import Settings
@@ -26,10 +29,12 @@ from rerunwatch.daemon.watch.archivist import Archivist
 from rerunwatch.daemon.watch.context import Context
 from rerunwatch.daemon.watch.folder import FolderIndexer
 from rerunwatch.daemon.watch.hindsight import Hindsight
+from rerunwatch.daemon.watch.home_assistant import discovery
 from rerunwatch.daemon.watch.http import serve_http
 from rerunwatch.daemon.watch.lineup import Lineup
 from rerunwatch.daemon.watch.matching import Matching
 from rerunwatch.daemon.watch.metrics import Metrics
+from rerunwatch.daemon.watch.pruning import prune_hourly
 from rerunwatch.daemon.watch.publisher import Publisher
 from rerunwatch.daemon.watch.recorder import Recorder
 from rerunwatch.daemon.watch.sharing import ROUND_S, Sharing
@@ -46,6 +51,7 @@ _RELOADED = {
     *("feeds", "channels", "references", "log_level"),
     *("timeout_s", "max_lag_s", "black_s", "frozen_s"),
     *("history_days", "history_mb", "min_rerun_s"),
+    *("airings_days", "proof", "proof_days", "proof_mb", "clips", "clips_days", "clips_mb"),
 }
 _DRAIN_S = 5.0
 _THREADS = 16  # each task that talks to Redis may be waiting for it
@@ -97,9 +103,16 @@ class Daemon:
         archivist = Archivist(
             HistoryStore(store), lambda: self._context.settings, matching, recorder, metrics
         )
-        self._context: Context = Context(name, settings, recorder, matching, archivist, metrics)
+        if settings.home_assistant:
+            recorder.discovery = lambda feed: discovery(settings.home_assistant_prefix, feed, name)
+        proof = ProofKeeper(References(store), settings)
+        self._context: Context = Context(
+            name, settings, recorder, matching, archivist, metrics, proof
+        )
         self._lineup: Lineup = Lineup(self._context, store, on_finished=self.stop)
         self._sharing = Sharing(self._context, store, self._lineup)
+        self._page = Page(self._context, store, self._lineup, self._problems)
+        self.url = ""  # of its HTTP port, once that is open
         client_id = f"rerunwatch-{name}-{store.identity()[:8]}"
         self._publisher = Publisher(self.broker, recorder.outbox, name, client_id)
         metrics.mqtt_up.set_function(lambda: self._publisher.connected)
@@ -125,11 +138,12 @@ class Daemon:
         context = self._context
         asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(_THREADS))
         try:
-            async with serve_http(context.settings.http, context.metrics, self._problems) as url:
+            http = serve_http(context.settings.http, context.metrics, self._problems, self._page)
+            async with http as self.url:
                 self._spawn(context.recorder.run())
                 self._spawn(self._revive_servers())
                 publishing = self._spawn(self._publisher.run())
-                steering = self._spawn(self._steer(url))
+                steering = self._spawn(self._steer())
                 if systemd:
                     self._spawn(self._report_to(systemd))
                 await self._stopping.wait()
@@ -149,6 +163,7 @@ class Daemon:
                 with contextlib.suppress(redis.RedisError):
                     await asyncio.to_thread(self._journal.release)
                     await self._sharing.leave()
+            await context.proof.close()
         if self._failure:
             raise self._failure
         unstored = context.recorder.unstored
@@ -170,10 +185,14 @@ class Daemon:
         task.add_done_callback(done)
         return task
 
-    async def _steer(self, url: str) -> None:
+    async def _steer(self) -> None:
         matching = self._context.matching
         await self._greet_broker()
-        log.info("Metrics: %s/metrics", url, extra={"public": True})
+        log.info("Metrics: %s/metrics", self.url, extra={"public": True})
+        if self._page.access.closed:
+            log.warning("Only metrics and health are served: %s", NO_PASSWORD)
+        else:
+            log.info("Status page: %s/", self.url, extra={"public": True})
         await asyncio.to_thread(warn_if_unsafe, self._store)
         await matching.load()
         self._spawn(matching.run())
@@ -181,6 +200,8 @@ class Daemon:
         self._need_history(self._feeds)
         self._spawn(self._context.archivist.run())
         self._spawn(Hindsight(self._context, self._store).run())
+        self._spawn(self._context.proof.run())
+        self._spawn(prune_hourly(self._context, self._store))
         self._follow_folder()
         self._loaded.set()
         # A live feed cannot wait for a long folder, but with nothing to look for it loses nothing.
@@ -230,7 +251,7 @@ class Daemon:
         try:
             new = await asyncio.to_thread(self._load)
             feeds = await asyncio.to_thread(checked_feeds, new, self._feeds, old.references)
-            self._context.settings = msgspec.structs.replace(
+            self._context.settings = self._context.proof.settings = msgspec.structs.replace(
                 old, **{key: getattr(new, key) for key in _RELOADED}
             )
         except UserError as error:

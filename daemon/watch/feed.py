@@ -59,6 +59,7 @@ class Feed:
         self._newest: tuple[float, float] | None = None  # a feed second, and when it was read
         context.metrics.add_feed(self.name)
         self._ledger = Ledger(self.name, context, stored)
+        self.witness = self._ledger.witness
         self.blindness = Blindness(self.name, context, checkpoint.blind if checkpoint else None)
         self._reruns = Reruns(self.name, context, checkpoint.rerun if checkpoint else None)
         if checkpoint:
@@ -115,7 +116,10 @@ class Feed:
         events, on_air, explained, misses = await matching.do(match)
         self._note_holes(report)
         self._note_misses(batch, misses)
+        saves_clips = self._context.settings.saves_clips(self.settings)
+        self.witness.see(batch, saves_clips, report.clip_problem)
         self._ledger.update(events, on_air, self._meets_a_hole)
+        clips = self.witness.settle(batch.newest_s, on_air)
         if len(batch.pictures):
             if not report.recording:
                 self._watched_until = self._moment(float(batch.pictures.times[-1]))
@@ -127,7 +131,7 @@ class Feed:
             self._publish()
         # History needs every shot, whether a reference is on air or not.
         pace = matcher.pace if settings.skim and not remembered else Pace()
-        return Reply(list(matcher.wanted), pace)
+        return Reply(list(matcher.wanted), pace, clips)
 
     async def lose(self, cause: Cause | None, detail: str = "") -> None:
         """The feed is no longer watched. Without a cause, a recording has reached its end."""
@@ -243,14 +247,13 @@ class Feed:
             )
         )
         started = self._ledger.started.values()
-        recorder.retain(
-            FeedState(
-                feed=self.name,
-                state=self._state,
-                since=self._state_since,
-                cause=spell.cause if spell else None,
-                detail=self._detail,
-                on_air=tuple(OnAir(a.id, a.reference, a.title, a.start) for a in started),
-                daemon=daemon,
-            )
+        self.state = FeedState(
+            feed=self.name,
+            state=self._state,
+            since=self._state_since,
+            cause=spell.cause if spell else None,
+            detail=self._detail,
+            on_air=tuple(OnAir(a.id, a.reference, a.title, a.start) for a in started),
+            daemon=daemon,
         )
+        recorder.retain(self.state)

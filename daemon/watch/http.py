@@ -1,4 +1,4 @@
-"""The HTTP port: metrics and health."""
+"""The HTTP port: metrics, health and the status page."""
 
 import contextlib
 import os
@@ -9,6 +9,7 @@ from aiohttp import web
 from prometheus_client.aiohttp import make_aiohttp_handler
 
 from rerunwatch.daemon.errors import UserError
+from rerunwatch.daemon.page.routes import Page
 from rerunwatch.daemon.servers.private import LOOPBACK, free_port
 from rerunwatch.daemon.watch.metrics import Metrics
 
@@ -26,7 +27,7 @@ def parse_address(address: str | None) -> tuple[str, int]:
 
 @contextlib.asynccontextmanager
 async def serve_http(
-    address: str | None, metrics: Metrics, problems: Callable[[], list[str]]
+    address: str | None, metrics: Metrics, problems: Callable[[], list[str]], page: Page
 ) -> AsyncIterator[str]:
     """Gives the server's URL. `problems` names what keeps the daemon from being ready."""
 
@@ -42,6 +43,7 @@ async def serve_http(
     application.router.add_get("/metrics", make_aiohttp_handler(metrics.registry))
     application.router.add_get("/-/healthy", healthy)
     application.router.add_get("/-/ready", ready)
+    application.router.add_routes(page.routes())
     runner = web.AppRunner(application, access_log=None, shutdown_timeout=1)
     await runner.setup()
     try:
@@ -51,6 +53,7 @@ async def serve_http(
             number = error.errno or 0  # negative for a name that does not resolve
             cause = os.strerror(number) if number > 0 else error.strerror
             raise UserError(f"cannot serve HTTP on {host}:{port}: {cause}") from None
+        page.access.listen(host, [bound[0] for bound in runner.addresses])
         shown = f"[{host}]" if ":" in host else host
         yield f"http://{shown}:{runner.addresses[0][1]}"
     finally:

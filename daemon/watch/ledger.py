@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from rerunwatch.core.airing import Airing, Event
 from rerunwatch.daemon.names import short_hash
+from rerunwatch.daemon.proof.witness import Witness
 from rerunwatch.daemon.records import AiringRecord, describe
 from rerunwatch.daemon.showings import join, same_showing
 from rerunwatch.daemon.watch.clock import Timeline
@@ -28,6 +29,7 @@ class Ledger:
         self.on_air: tuple[AiringRecord, ...] = ()  # as they would be stored after a kill
         self._standing: dict[int, Airing] = {}
         self._feed, self._context = feed, context
+        self.witness = Witness(feed, context.proof)
         self._recent = deque(stored, maxlen=RECENT)
         self._found_later = [each for each in stored if each.found_later and not each.start]
         self._earlier: list[AiringRecord] = []
@@ -59,6 +61,7 @@ class Ledger:
             if start.id not in records:
                 self._withdraw(start)
         self.started, self._standing, self.on_air = {}, {}, ()
+        self.witness.close()
         for record in records.values():
             self._close(record)
 
@@ -81,6 +84,8 @@ class Ledger:
             self._withdraw(start)
         if closed and (start or closed not in self._earlier):
             self._close(closed)
+            reference = self._context.matching.catalogue.described[airing.reference]
+            self.witness.aired(closed, airing, reference if self._context.recorder.up else None)
 
     def _as_closed(self, airing: Airing, interrupted: bool) -> AiringRecord:
         record = replace(self._describe(airing), interrupted=interrupted and not airing.complete)

@@ -36,6 +36,9 @@ class Lineup:
     def __contains__(self, feed: str) -> bool:
         return feed in self._feeds
 
+    def feed(self, name: str) -> Feed | None:
+        return self._feeds.get(name)
+
     def is_started(self, group: Group) -> bool:
         return group[0].source in self._sources
 

@@ -12,6 +12,7 @@ from rerunwatch.core.sources.source import Source, SourceEnded, Track
 from rerunwatch.core.sources.timeline import Packet
 from rerunwatch.daemon.feed_list import STANDARD_INPUT
 from rerunwatch.daemon.names import is_url, short_hash
+from rerunwatch.daemon.proof.clips import Clipper
 from rerunwatch.daemon.watch.pace import Load, Pace
 from rerunwatch.daemon.watch.reports import Ended, Order, Problems, Reply, Report
 from rerunwatch.daemon.watch.workers import HUNG_S, Link
@@ -83,6 +84,7 @@ class _FeedReader:
     ) -> None:
         self.analyser = Analyser(start_s=order.start_s[number])
         self._number, self._track, self._link, self._recording = number, track, link, recording
+        self._clipper = Clipper(self.analyser)
         self._pace = Pace(order.max_lag_s)
         self._newest_s = -math.inf
         self._jumps = 0
@@ -115,8 +117,10 @@ class _FeedReader:
             pace.take_holes(),
             pace.clock.lag_s,
             pace.hurried,
+            self._clipper.take_problem(),
         )
         reply: Reply = self._link.ask(report)
+        self._clipper.follow(reply.clips)
         if reply.review and not pace.hurried:
             self._link.allow(HUNG_S + sum(end - start for start, end in reply.review))
             self.analyser.review(reply.review)

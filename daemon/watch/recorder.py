@@ -56,6 +56,7 @@ class Recorder:
         self.up = True
         self.sure_until = math.inf  # on the monotonic clock: no other daemon has its feeds before
         self.disowned: set[str] = set()
+        self.discovery: Callable[[str], dict[str, bytes]] = lambda _: {}  # retained for each feed
         self._tokens: dict[str, str] = {}
         self.outbox = Outbox(*journal.outbox_range())
         self._store, self._journal, self._metrics = store, journal, metrics
@@ -135,10 +136,13 @@ class Recorder:
 
     def retain(self, state: FeedState) -> None:
         if state.feed not in self.disowned and self.may_publish():
-            self.outbox.retain(_topic(state.feed, "state"), msgspec.json.encode(state))
+            if (topic := _topic(state.feed, "state")) not in self.outbox.retained:
+                self.outbox.retained |= self.discovery(state.feed)
+            self.outbox.retain(topic, msgspec.json.encode(state))
 
     def unretain(self, feed: str) -> None:
-        self.outbox.retained.pop(_topic(feed, "state"), None)
+        for topic in (_topic(feed, "state"), *self.discovery(feed)):
+            self.outbox.retained.pop(topic, None)
 
     @property
     def unstored(self) -> list[Record]:

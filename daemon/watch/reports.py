@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 
 from rerunwatch.core.analysis.batch import Batch, Pace
+from rerunwatch.daemon.proof.clips import ClipOrder
 from rerunwatch.daemon.records import Cause
 from rerunwatch.daemon.watch.clock import Tie
 
@@ -37,6 +38,7 @@ class Report:
     holes: list[Hole]
     lag_s: float
     hurried: bool  # so far behind that reviews are left out
+    clip_problem: str | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -52,6 +54,7 @@ class Reply:
 
     review: list[tuple[float, float]] = field(default_factory=list)
     pace: Pace = field(default_factory=Pace)
+    clips: list[ClipOrder] = field(default_factory=list)
 
 
 @dataclass(frozen=True, slots=True)

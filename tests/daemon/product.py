@@ -104,11 +104,15 @@ class Daemon:
     def mqtt_port(self):
         return int(re.search(r"mosquitto_sub -h \S+ -p (\d+)", self.log)[1])
 
-    def get(self, path):
-        address = re.search(r"Metrics: (\S+)/metrics", self.log)[1]
+    @property
+    def address(self):
+        return re.search(r"Metrics: (\S+)/metrics", self.log)[1]
+
+    def get(self, path, headers=()):
+        request = urllib.request.Request(self.address + path, headers=dict(headers))
         opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
         try:
-            with opener.open(address + path, timeout=30) as response:
+            with opener.open(request, timeout=30) as response:
                 return response.status, response.read().decode()
         except urllib.error.HTTPError as error:
             return error.code, error.read().decode()

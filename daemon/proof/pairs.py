@@ -1,0 +1,75 @@
+"""An airing's pictures beside its reference's."""
+
+from collections.abc import Sequence
+
+from msgspec import Struct
+
+from rerunwatch.core.airing import Airing
+from rerunwatch.core.analysis.images import to_rgb, to_webp
+from rerunwatch.core.analysis.pictures import Pictures
+from rerunwatch.core.analysis.views import own_view
+from rerunwatch.core.references.signatures import Signatures
+from rerunwatch.daemon.records import Reference
+from rerunwatch.daemon.store.references import References, signatures_key
+
+FORMAT = 1
+_QUALITY = 80
+
+
+class Pair(Struct, frozen=True):
+    reference_s: float  # where in the reference the feed's picture belongs
+    aired: bytes  # WebP
+    reference: bytes | None  # its nearest thumbnail, if that could be had
+
+
+class Proof(Struct, frozen=True):
+    format: int
+    airing: str
+    pairs: list[Pair]
+
+
+def feed_webp(picture: Pictures, aspect: float) -> bytes:
+    return to_webp(to_rgb(picture, own_view(aspect), 160, 90), _QUALITY)
+
+
+def reference_webp(signatures: Signatures, time: float) -> bytes:
+    return to_webp(signatures.thumbnail(time), _QUALITY)
+
+
+def fetch_thumbnails(references: References, reference: Reference) -> Signatures | None:
+    """Straight from Redis, so that neither the matching thread nor its cache is troubled."""
+    key = signatures_key(reference)
+    parts = {name: references.part(key, name) for name in ("outline", "thumbnails")}
+    return Signatures(parts) if all(parts.values()) else None
+
+
+def make_pairs(
+    airing: Airing, pictures: Sequence[Pictures], aspect: float, signatures: Signatures | None
+) -> list[Pair]:
+    def place(picture: Pictures) -> float:
+        elapsed_s = max(float(picture.times[0]) - airing.start_s, 0)
+        return float(airing.reference_start_s + elapsed_s * airing.speed)
+
+    first_s, last_s = place(pictures[0]), place(pictures[-1])
+    middle_s = (first_s + last_s) / 2
+    if signatures:  # the reference has few thumbnails: near the middle, show the moment of one
+        times = signatures.thumbnail_times.tolist()
+        near = [time for time in times if abs(time - middle_s) < (last_s - first_s) / 6]
+        middle_s = min(near, key=lambda time: abs(time - middle_s), default=middle_s)
+    middle = min(pictures, key=lambda picture: abs(place(picture) - middle_s))
+    return [
+        Pair(
+            round(place(picture), 3),
+            feed_webp(picture, aspect),
+            # Rounding must not put a shot's first picture into the shot before.
+            reference_webp(signatures, place(picture) + 0.01) if signatures else None,
+        )
+        for picture in (pictures[0], middle, pictures[-1])
+    ]
+
+
+def joined(earlier: Sequence[Pair], later: Sequence[Pair]) -> list[Pair]:
+    """For an airing that a fault split in two."""
+    first, *between, last = *earlier, *later
+    middle_s = (first.reference_s + last.reference_s) / 2
+    return [first, min(between, key=lambda pair: abs(pair.reference_s - middle_s)), last]

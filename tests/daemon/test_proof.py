@@ -1,0 +1,130 @@
+import base64
+import io
+import json
+import os
+import shutil
+import time
+from types import SimpleNamespace
+
+import av
+import numpy as np
+import pytest
+from PIL import Image
+
+from rerunwatch.core.analysis.analyser import Analyser
+from rerunwatch.core.analysis.pictures import Pictures
+from rerunwatch.core.sources.source import Source
+from rerunwatch.core.synthetic import encode, footage
+from rerunwatch.daemon.proof import shelf
+from rerunwatch.daemon.proof.clips import ClipOrder, Clipper
+from rerunwatch.daemon.proof.shelf import Shelf
+from rerunwatch.daemon.proof.stills import Stills
+from tests.daemon.senders import channel, pictures
+
+
+def distance(webp, picture):
+    seen = Image.open(io.BytesIO(base64.b64decode(webp))).convert("RGB").resize((32, 18))
+    return np.abs(np.asarray(seen, float) - Image.fromarray(picture).resize((32, 18))).mean()
+
+
+def packets(path):
+    with av.open(path) as container:
+        return [bytes(packet) for packet in container.demux(video=0) if packet.size]
+
+
+def test_an_airing_keeps_its_pictures_and_if_asked_its_packets(product, tmp_path):
+    (feed := tmp_path / "feed.ts").write_bytes(channel((1, 8), "cola", (2, 14)))
+    shutil.copy(feed, tmp_path / "copy.ts")
+    (config := tmp_path / "settings.toml").write_text(
+        'history = false\nfeeds = [{url = "feed.ts", clips = true}, {url = "copy.ts"}]'
+    )
+    product.run("watch", "--config", config)
+    airings = {airing["feed"]: airing["id"] for airing in product.json("airings")}
+    folder, spot = tmp_path / "data/proof", list(pictures("cola"))
+    for id in airings["feed"], airings["copy"]:
+        pairs = json.loads(Shelf(folder / "pictures", ".json").path(id).read_text())["pairs"]
+        assert [p["reference_s"] for p in pairs[::2]] == pytest.approx([0, 7.96], abs=0.13)
+        assert pairs[1]["reference_s"] == pytest.approx(4, abs=1.5)
+        for pair in pairs:
+            assert distance(pair["aired"], spot[round(25 * pair["reference_s"])]) < 8
+            assert min(distance(pair["reference"], each) for each in spot[::5]) < 10
+
+    [clip] = (folder / "clips").iterdir()
+    assert clip == Shelf(folder / "clips", ".ts").path(airings["feed"])
+    sent, saved = packets(feed), packets(clip)
+    first = sent.index(saved[0])
+    assert saved == sent[first : first + len(saved)]
+    assert 3 <= first / 25 <= 5 and 19 <= (first + len(saved)) / 25 < 28
+    assert folder.stat().st_mode & 0o077 == 0
+
+
+def clip(source, order):
+    """Copy from the feed's fourth second on. Returns what the worker would report."""
+    analyser = Analyser()
+    clipper = Clipper(analyser)
+    with Source(str(source)) as opened:
+        for packet in opened.packets():
+            if (batch := analyser.push(packet)) and batch.newest_s > 4:
+                clipper.follow([order])
+        clipper.follow([order])
+        clipper.follow([])
+    return clipper.take_problem()
+
+
+@pytest.fixture(scope="module")
+def long_video(tmp_path_factory):
+    encode(footage(1, 20, (160, 96)), path := tmp_path_factory.mktemp("long") / "a.mp4", "h264")
+    return path
+
+
+def test_a_clip_outlasts_the_ring_and_decodes_to_the_same_pictures(long_video, tmp_path):
+    path = tmp_path / "clips/a.part"
+    assert clip(long_video, ClipOrder(path, 0, 1e9)) is None
+    with av.open(long_video) as sent, av.open(path) as saved:
+        for one, other in zip(sent.decode(video=0), saved.decode(video=0), strict=True):
+            assert (one.to_ndarray() == other.to_ndarray()).all()
+
+
+def test_a_clip_that_cannot_be_written_only_says_so(long_video, tmp_path):
+    (tmp_path / "file").touch()
+    assert clip(long_video, ClipOrder(tmp_path / "file/a.part", 0, 1e9)) == "File exists"
+    path = tmp_path / "a.part"
+    assert "clips_mb" in clip(long_video, ClipOrder(path, 0, 1000))
+    assert 0 < len(packets(path)) < 250
+
+
+@pytest.mark.parametrize("airs", [False, True])
+def test_the_pictures_held_are_few_however_long_an_airing_lasts(airs):
+    stills, airing = Stills(), SimpleNamespace(start_s=10.0, end_s=600.0)
+    for second in range(640):
+        run = Pictures.blank(8)
+        run.times[:] = second + np.arange(8) / 8
+        stills.add(SimpleNamespace(pictures=run, reviewed=Pictures.blank(0), newest_s=second))
+        airing.end_s = min(second, 600)
+        stills.thin(second, [airing] if airs and second > 14 else [])
+    times = [picture.times[0] for picture in stills.of(airing)]
+    if airs:
+        assert (times[0], times[-1]) == (10, 599.875) and len(times) < 60
+        assert np.diff(times).max() <= 32
+    else:
+        assert not times
+
+
+def test_the_oldest_give_way_to_age_the_cap_and_a_full_disk(tmp_path, monkeypatch):
+    kept = Shelf(tmp_path, ".ts")
+    others = [tmp_path / "holiday.ts", kept.draft()]
+    for age, path in enumerate([*others, *(kept.path(id) for id in "abcdef")]):
+        path.write_bytes(bytes(65536))
+        os.utime(path, (time.time() - 100 * age,) * 2)
+
+    def left():
+        return "".join(id for id in "abcdef" if kept.path(id).exists())
+
+    kept.trim(1e9, 650)
+    assert left() == "abcde"
+    kept.trim(5 * 65536, 1e6)
+    assert left() == "abc"
+    monkeypatch.setattr(shelf, "spare_bytes", lambda _: -30000)
+    kept.trim(1e9, 1e6)
+    assert left() == "ab"
+    assert all(path.exists() for path in others)
