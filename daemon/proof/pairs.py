@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+import numpy as np
 from msgspec import Struct
 
 from rerunwatch.core.airing import Airing
@@ -19,7 +20,7 @@ _QUALITY = 80
 class Pair(Struct, frozen=True):
     reference_s: float  # where in the reference the feed's picture belongs
     aired: bytes  # WebP
-    reference: bytes | None  # its nearest thumbnail, if that could be had
+    reference: bytes | None  # its nearest stored picture of the same shot, if it has one
 
 
 class Proof(Struct, frozen=True):
@@ -36,10 +37,20 @@ def reference_webp(signatures: Signatures, time: float) -> bytes:
     return to_webp(signatures.thumbnail(time), _QUALITY)
 
 
+def _of_the_same_shot(signatures: Signatures, time: float) -> bytes | None:
+    """A short shot has no thumbnail, and its neighbour's would make a true airing look false."""
+    shot = signatures.shot_at(time)
+    if shot in map(signatures.shot_at, signatures.thumbnail_times.tolist()):
+        return reference_webp(signatures, time)
+    if signatures.card_s >= 0 and signatures.shot_at(signatures.card_s) == shot:
+        return to_webp(signatures.card().astype(np.uint8), _QUALITY)
+    return None
+
+
 def fetch_thumbnails(references: References, reference: Reference) -> Signatures | None:
     """Straight from Redis, so that neither the matching thread nor its cache is troubled."""
     key = signatures_key(reference)
-    parts = {name: references.part(key, name) for name in ("outline", "thumbnails")}
+    parts = {name: references.part(key, name) for name in ("outline", "thumbnails", "card")}
     return Signatures(parts) if all(parts.values()) else None
 
 
@@ -62,7 +73,7 @@ def make_pairs(
             round(place(picture), 3),
             feed_webp(picture, aspect),
             # Rounding must not put a shot's first picture into the shot before.
-            reference_webp(signatures, place(picture) + 0.01) if signatures else None,
+            _of_the_same_shot(signatures, place(picture) + 0.01) if signatures else None,
         )
         for picture in (pictures[0], middle, pictures[-1])
     ]

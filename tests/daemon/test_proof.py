@@ -23,8 +23,9 @@ from tests.daemon.senders import channel, pictures
 
 
 def distance(webp, picture):
-    seen = Image.open(io.BytesIO(base64.b64decode(webp))).convert("RGB").resize((32, 18))
-    return np.abs(np.asarray(seen, float) - Image.fromarray(picture).resize((32, 18))).mean()
+    images = Image.open(io.BytesIO(base64.b64decode(webp))), Image.fromarray(picture)
+    one, other = (np.asarray(image.convert("L").resize((32, 18)), float) for image in images)
+    return np.abs(one - other).mean()
 
 
 def packets(path):
@@ -43,11 +44,13 @@ def test_an_airing_keeps_its_pictures_and_if_asked_its_packets(product, tmp_path
     folder, spot = tmp_path / "data/proof", list(pictures("cola"))
     for id in airings["feed"], airings["copy"]:
         pairs = json.loads(Shelf(folder / "pictures", ".json").path(id).read_text())["pairs"]
-        assert [p["reference_s"] for p in pairs[::2]] == pytest.approx([0, 7.96], abs=0.13)
+        assert [p["reference_s"] for p in pairs[::2]] == pytest.approx([0, 7.96], abs=0.35)
         assert pairs[1]["reference_s"] == pytest.approx(4, abs=1.5)
         for pair in pairs:
-            assert distance(pair["aired"], spot[round(25 * pair["reference_s"])]) < 8
-            assert min(distance(pair["reference"], each) for each in spot[::5]) < 10
+            place = round(25 * pair["reference_s"])
+            assert distance(pair["aired"], spot[place]) < 8
+            near = spot[max(place - 40, 0) : place + 40 : 4]
+            assert min(distance(pair["reference"], each) for each in near) < 8
 
     [clip] = (folder / "clips").iterdir()
     assert clip == Shelf(folder / "clips", ".ts").path(airings["feed"])

@@ -52,7 +52,7 @@ async function showProof(id, tries = 2) {
 }
 
 function drawProof({ airing, proof, clip }) {
-  const webp = (data) => screen(data && `data:image/webp;base64,${data}`);
+  const webp = (data) => (data ? screen(`data:image/webp;base64,${data}`) : text("div.screen", "none stored"));
   const pairs = text(
     "div.pairs",
     text("span"),
@@ -61,7 +61,7 @@ function drawProof({ airing, proof, clip }) {
     ),
     text("span", "Aired"),
     ...proof.map((pair) => webp(pair.aired)),
-    make("span", { title: "Its nearest stored thumbnail" }, "Reference"),
+    make("span", { title: "Its nearest stored picture of the same shot" }, "Reference"),
     ...proof.map((pair) => webp(pair.reference)),
   );
   const facts = {
