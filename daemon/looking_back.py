@@ -39,7 +39,6 @@ def past_airings(history: History, catalogue: Catalogue, id: str) -> Iterator[li
     if id not in catalogue:
         return
     reference = catalogue.described[id]
-    clocks = {reel.feed: clock for reel in history if (clock := clock_of(reel.name))}
     for step in look_back(history, catalogue.library, id):
         records = [
             describe(
@@ -47,7 +46,7 @@ def past_airings(history: History, catalogue: Catalogue, id: str) -> Iterator[li
                 id=short_hash(past.feed, id, round(past.epoch_s + past.airing.start_s, 2)),
                 feed=past.feed,
                 reference=reference,
-                clock=clocks.get(past.feed, "arrival") if past.epoch_s > 0 else None,
+                clock=clock_of(past.reel),
                 timestamp=partial(add, past.epoch_s),
             )
             for past in step

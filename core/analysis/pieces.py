@@ -1,6 +1,7 @@
 """Closing shots in pieces, with their signatures built picture by picture."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -17,7 +18,7 @@ EDGE_CLASSES = (6.0, 24.0)  # luma steps that part no edge from a weak one, and 
 MAPS = 5  # Y, Cb, Cr, edge density and block change
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Piece:
     """A shot, or a part of a long one."""
 
@@ -27,6 +28,11 @@ class Piece:
     maps: Floats  # (MAPS, SMALL_HEIGHT, SMALL_WIDTH), means over its pictures
     motion: Floats | None  # counts of vectors; None where the stream gives none
     entropy: float  # of motion and appearance together; 0 for black, flat and bars
+
+    @cached_property
+    def motion_roots(self) -> Floats | None:
+        """The square roots of its distributions, as equation 5 takes them."""
+        return None if self.motion is None else np.sqrt(motion.distributions(self.motion))
 
 
 def _maps(small: Floats, before: Floats) -> Floats:

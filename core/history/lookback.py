@@ -30,6 +30,7 @@ STRIDE_S = 10.0
 @dataclass(frozen=True, slots=True)
 class PastAiring:
     feed: str
+    reel: str
     epoch_s: float  # the zero of the airing's seconds, on the clock that all feeds share
     airing: Airing
 
@@ -71,7 +72,7 @@ def look_back(history: History, library: Library, name: str) -> Iterator[list[Pa
             yield []
         events, _ = Tracker(Recent()).update([], sightings, sighting.stretch.end_s)
         yield [
-            PastAiring(reel.feed, reel.clock(airing.start_s) - airing.start_s, airing)
+            PastAiring(reel.feed, reel.name, reel.clock(airing.start_s) - airing.start_s, airing)
             for airing in (event.airing for event in events if event.type == "end")
             if airing.reference == name
         ]

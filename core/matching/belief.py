@@ -51,7 +51,8 @@ def may_be_still(sighting: Sighting) -> bool:
     stretch = sighting.stretch
     if not (sighting.complete or sighting.signatures.still) or stretch.residual > STILL_RESIDUAL:
         return False
-    if stretch.evidence < 0.1 * stretch.telling_s - 0.03 * stretch.length_s:
+    moves = stretch.telling_s > 0.6 * stretch.length_s
+    if moves or stretch.evidence < 0.1 * stretch.telling_s - 0.03 * stretch.length_s:
         return False
     entered_s = sighting.leaves_at(backward=True)
     return entered_s is not None and entered_s < 0.5

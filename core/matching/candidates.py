@@ -4,8 +4,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from math import isnan
 
-import numpy as np
-
 from rerunwatch.core.airing import Evidence
 from rerunwatch.core.analysis import appearance, motion
 from rerunwatch.core.analysis.pictures import Floats, Span
@@ -15,10 +13,10 @@ from rerunwatch.core.references.library import Library, Reference
 from rerunwatch.core.references.signatures import FEATURE_SCALE
 
 MIN_ENTROPY = 5.0  # one short line of text on a plain slide has more
-SHORTLIST = 192  # pieces
+SHORTLIST = 160  # pieces
 MIN_COSINE = 0.68
 SAME_PLACE_S = 10.0  # hits in one reference that are aligned in one sweep
-RANKED = 8
+RANKED = 6
 KEPT, TIE = 3, 0.025  # the best few are aligned, and all that tie with the best: its siblings
 NEIGHBOUR_WEIGHT, MAX_NEIGHBOUR_DISTANCE = 0.3, 0.4
 MOTION_WEIGHT, MAX_MOTION_DISTANCE = 0.02, 1.5  # enough to break a tie, never to veto
@@ -56,17 +54,12 @@ class Candidate:
         return max(shot_start_s, first_s - back_s), min(shot_end_s, last_s + SAME_PLACE_S)
 
 
-def _roots(piece: Piece | None) -> Floats | None:
-    if piece is None or piece.motion is None:
-        return None
-    return np.sqrt(motion.distributions(piece.motion))
-
-
 class Lookup:
     """One piece, with the one before it, against the library."""
 
     def __init__(self, piece: Piece, neighbour: Piece | None, views: Sequence[View]) -> None:
         self.piece, self._neighbour, self._views = piece, neighbour, views
+        self._neighbour_features: dict[View, Floats] = {}
 
     def shortlist(self, library: Library) -> list[Candidate]:
         """By LSI alone, the nearest first."""
@@ -74,6 +67,8 @@ class Lookup:
         found: list[Candidate] = []
         of_reference: dict[Reference, list[Candidate]] = {}
         for cosine, query, reference, row in library.index.query(features, SHORTLIST, MIN_COSINE):
+            if len(found) >= RANKED and 1 - cosine > found[0].distance + TIE:
+                break
             start_s = float(reference.signatures.pieces["start_s"][row])
             hit = Candidate(reference, self._views[query], row, (start_s, start_s), 1 - cosine)
             siblings = of_reference.setdefault(reference, [])
@@ -86,10 +81,9 @@ class Lookup:
         """The candidates worth aligning, the likeliest first."""
         if len(shortlist) < 2:
             return shortlist
-        tied = [each for each in shortlist if each.distance <= shortlist[0].distance + TIE]
-        contenders = shortlist[: max(RANKED, len(tied))]
-        order = sorted(contenders, key=lambda each: self._rank(self.evidence(each)))
-        return [each for place, each in enumerate(order) if place < KEPT or each in tied]
+        tied = shortlist[0].distance + TIE
+        order = sorted(shortlist[:RANKED], key=lambda each: self._rank(self.evidence(each)))
+        return order[:KEPT] + [e for e in order[KEPT:] + shortlist[RANKED:] if e.distance <= tied]
 
     @staticmethod
     def _rank(evidence: Evidence) -> float:
@@ -111,7 +105,10 @@ class Lookup:
         )
         pair = None
         if neighbour is not None:
-            seen = appearance.features(neighbour.maps, [candidate.view])[0]
+            if (seen := self._neighbour_features.get(view := candidate.view)) is None:
+                seen = self._neighbour_features[view] = appearance.features(neighbour.maps, [view])[
+                    0
+                ]
             stored = candidate.reference.signatures.pieces["features"][row - 1]
             pair = max(1 - float(seen @ stored) / FEATURE_SCALE, 0.0)
         return Evidence(
@@ -127,10 +124,12 @@ class Lookup:
 
     def _motion_distance(self, piece: Piece | None, candidate: Candidate, row: int) -> float | None:
         # The motion grid is fixed to the whole picture, so it says nothing of a window in it.
-        if candidate.view != self._views[0] or (roots := _roots(piece)) is None:
+        if candidate.view != self._views[0] or piece is None or piece.motion_roots is None:
             return None
         signatures = candidate.reference.signatures
         start_s, length_s, _ = signatures.pieces[row].item()
         stored = signatures.motion_roots(signatures.shot_at(start_s + length_s / 2))
-        distance = float(motion.bhattacharyya(roots, stored))
+        if not stored.any():
+            return None
+        distance = float(motion.bhattacharyya(piece.motion_roots, stored))
         return None if isnan(distance) else distance

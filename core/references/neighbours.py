@@ -11,8 +11,8 @@ Ids = NDArray[np.int64]
 Found = tuple[Floats, Indices, Ids]  # for each hit: its cosine, its query and its id
 
 CELL_BITS = 7  # for each half of a vector
-PROBES = 32  # cells visited for each query
-MAX_COMPARED = 5_000  # vectors for each query, however full the cells are
+PROBES = 24  # cells visited for each query
+MAX_COMPARED = 3_000  # vectors for each query, however full the cells are
 
 
 class Scan:

@@ -10,6 +10,7 @@ from rerunwatch.daemon.cli.options import (
     PATH,
     importing,
     json_option,
+    opened_log,
     opened_store,
     period_options,
     store_options,
@@ -17,7 +18,7 @@ from rerunwatch.daemon.cli.options import (
 from rerunwatch.daemon.cli.output import local, position, print_rows
 from rerunwatch.daemon.errors import UserError
 from rerunwatch.daemon.names import clean_name, clean_text
-from rerunwatch.daemon.times import parse_time
+from rerunwatch.daemon.times import parse_period, parse_time
 
 if TYPE_CHECKING:
     from rerunwatch.daemon.records import RerunRecord
@@ -45,8 +46,8 @@ def reruns(
     """List what the feeds showed again, oldest first."""
     from rerunwatch.daemon.store.history import HistoryStore
 
-    with opened_store(flags) as store:
-        start, end = (parse_time(text) if text else None for text in (since, until))
+    with opened_log(flags) as (store, days):
+        start, end = parse_period(since, until, days=days)
         found = [stored.rerun for stored in HistoryStore(store).reruns()]
     rows = [
         rerun

@@ -32,7 +32,8 @@ _WORST_FEEDS = 5
 
 
 def _verdict(airing: "AiringRecord") -> str:
-    return "complete" if airing.complete else "interrupted" if airing.interrupted else "partial"
+    state = "complete" if airing.complete else "interrupted" if airing.interrupted else "partial"
+    return f"{state}, found later" if airing.found_later else state
 
 
 AIRING_COLUMNS: dict[str, Callable[["AiringRecord"], object]] = {
