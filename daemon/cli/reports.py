@@ -32,8 +32,7 @@ _WORST_FEEDS = 5
 
 
 def _verdict(airing: "AiringRecord") -> str:
-    state = "complete" if airing.complete else "interrupted" if airing.interrupted else "partial"
-    return f"{state}, found later" if airing.found_later else state
+    return "complete" if airing.complete else "interrupted" if airing.interrupted else "partial"
 
 
 AIRING_COLUMNS: dict[str, Callable[["AiringRecord"], object]] = {
@@ -115,6 +114,7 @@ def _print_airings(
         "score": lambda a: a.score,
         "start_utc": lambda a: a.start and a.start.isoformat(timespec="milliseconds"),
         "start_s": lambda a: a.start_s,
+        "found_later": lambda a: "yes" if a.found_later else "",
         "id": lambda a: a.id,
         "feed_watched": lambda a: share(a.feed),
     }
