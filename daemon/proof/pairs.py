@@ -1,5 +1,6 @@
 """An airing's pictures beside its reference's."""
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -15,6 +16,8 @@ from rerunwatch.daemon.store.references import References, signatures_key
 
 FORMAT = 1
 _QUALITY = 80
+_ASIDE_S = 0.4
+_COLOUR_S = 1.0  # the end card is grey, so it must be this much nearer than a thumbnail
 
 
 class Pair(Struct, frozen=True):
@@ -40,11 +43,13 @@ def reference_webp(signatures: Signatures, time: float) -> bytes:
 def _of_the_same_shot(signatures: Signatures, time: float) -> bytes | None:
     """A short shot has no thumbnail, and its neighbour's would make a true airing look false."""
     shot = signatures.shot_at(time)
-    if shot in map(signatures.shot_at, signatures.thumbnail_times.tolist()):
-        return reference_webp(signatures, time)
-    if signatures.card_s >= 0 and signatures.shot_at(signatures.card_s) == shot:
-        return to_webp(signatures.card().astype(np.uint8), _QUALITY)
-    return None
+    times = [t for t in signatures.thumbnail_times.tolist() if signatures.shot_at(t) == shot]
+    away_s = min((abs(each - time) for each in times), default=math.inf)
+    card_s = signatures.card_s
+    if abs(card_s - time) + _COLOUR_S < away_s and signatures.shot_at(card_s) == shot:
+        grey = np.minimum(signatures.card() * (255 / 219), 255)  # from studio range
+        return to_webp(grey.astype(np.uint8), _QUALITY)
+    return reference_webp(signatures, time) if times else None
 
 
 def fetch_thumbnails(references: References, reference: Reference) -> Signatures | None:
@@ -65,18 +70,23 @@ def make_pairs(
     middle_s = (first_s + last_s) / 2
     if signatures:  # the reference has few thumbnails: near the middle, show the moment of one
         times = signatures.thumbnail_times.tolist()
-        near = [time for time in times if abs(time - middle_s) < (last_s - first_s) / 6]
+        near = [time for time in times if abs(time - middle_s) < (last_s - first_s) / 4]
         middle_s = min(near, key=lambda time: abs(time - middle_s), default=middle_s)
-    middle = min(pictures, key=lambda picture: abs(place(picture) - middle_s))
-    return [
-        Pair(
-            round(place(picture), 3),
-            feed_webp(picture, aspect),
+
+    def pair(wanted_s: float) -> Pair:
+        """The nearest picture; or one beside it, if only that has a counterpart."""
+        nearest = sorted(pictures, key=lambda picture: abs(place(picture) - wanted_s))
+        chosen, counterpart = nearest[0], None
+        for picture in nearest:
+            if not signatures or abs(place(picture) - place(chosen)) > _ASIDE_S:
+                break
             # Rounding must not put a shot's first picture into the shot before.
-            _of_the_same_shot(signatures, place(picture) + 0.01) if signatures else None,
-        )
-        for picture in (pictures[0], middle, pictures[-1])
-    ]
+            if counterpart := _of_the_same_shot(signatures, place(picture) + 0.01):
+                chosen = picture
+                break
+        return Pair(round(place(chosen), 3), feed_webp(chosen, aspect), counterpart)
+
+    return [pair(first_s), pair(middle_s), pair(last_s)]
 
 
 def joined(earlier: Sequence[Pair], later: Sequence[Pair]) -> list[Pair]:

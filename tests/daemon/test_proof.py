@@ -20,6 +20,7 @@ from rerunwatch.daemon.proof.clips import ClipOrder, Clipper
 from rerunwatch.daemon.proof.shelf import Shelf
 from rerunwatch.daemon.proof.stills import Stills
 from tests.daemon.senders import channel, pictures
+from tests.daemon.servers import wait_for
 
 
 def distance(webp, picture):
@@ -44,8 +45,8 @@ def test_an_airing_keeps_its_pictures_and_if_asked_its_packets(product, tmp_path
     folder, spot = tmp_path / "data/proof", list(pictures("cola"))
     for id in airings["feed"], airings["copy"]:
         pairs = json.loads(Shelf(folder / "pictures", ".json").path(id).read_text())["pairs"]
-        assert [p["reference_s"] for p in pairs[::2]] == pytest.approx([0, 7.96], abs=0.35)
-        assert pairs[1]["reference_s"] == pytest.approx(4, abs=1.5)
+        assert [p["reference_s"] for p in pairs[::2]] == pytest.approx([0, 7.96], abs=0.6)
+        assert pairs[1]["reference_s"] == pytest.approx(4, abs=2)
         for pair in pairs:
             place = round(25 * pair["reference_s"])
             assert distance(pair["aired"], spot[place]) < 8
@@ -131,3 +132,23 @@ def test_the_oldest_give_way_to_age_the_cap_and_a_full_disk(tmp_path, monkeypatc
     kept.trim(1e9, 1e6)
     assert left() == "ab"
     assert all(path.exists() for path in others)
+
+
+@pytest.mark.slow
+def test_an_airing_that_a_fault_splits_has_proof_of_both_parts(product, subscriber, http, tmp_path):
+    encode(pictures((60, 30)), tmp_path / "long.mp4", "h264")
+    product.run("add", tmp_path / "long.mp4")
+    product.settings["clips"] = "true"
+    daemon = product.watch(f"one={http.url}")
+    wait_for(http.has_listener)
+    http.play(channel((1, 3), (60, 30), (2, 15)))
+    wait_for(lambda: time.time() > http.began + 13 and subscriber.on("one/airing"))
+    http.hang_up()
+    wait_for(lambda: len(subscriber.on("one/airing", type="end")) == 2)
+    daemon.stop()
+    [airing] = product.json("airings")
+    folder = tmp_path / "data/proof"
+    pairs = json.loads(Shelf(folder / "pictures", ".json").path(airing["id"]).read_text())["pairs"]
+    assert [pair["reference_s"] for pair in pairs[::2]] == pytest.approx([0, 30], abs=1)
+    [clip] = (folder / "clips").iterdir()
+    assert len(packets(clip)) > 28 * 25
