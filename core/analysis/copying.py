@@ -25,13 +25,19 @@ class PacketCopy:
 
     def catch_up(self) -> None:
         """Write what the ring has gained."""
+        dts = 0
         for time, packet in self.intake.ring.since(self._from_s):
-            if packet.dts is not None and packet.dts > self._last_dts:
+            dts = dts + 1 if packet.dts is None else packet.dts  # a second field has none
+            if dts > self._last_dts:
                 copy = av.Packet(bytes(packet))  # muxing would rescale the ring's own times
-                copy.pts, copy.dts, copy.time_base = packet.pts, packet.dts, packet.time_base
+                copy.pts, copy.dts, copy.time_base = (
+                    max(packet.pts or 0, dts),
+                    dts,
+                    packet.time_base,
+                )
                 copy.is_keyframe, copy.stream = packet.is_keyframe, self._stream
                 self._output.mux_one(copy)
-                self._last_dts = packet.dts
+                self._last_dts = dts
                 if packet.is_keyframe:
                     self._from_s = time
 

@@ -67,7 +67,9 @@ def clip(source, order):
     analyser = Analyser()
     clipper = Clipper(analyser)
     with Source(str(source)) as opened:
-        for packet in opened.packets():
+        for number, packet in enumerate(opened.packets()):
+            if number % 2 and not packet.is_keyframe:
+                packet.dts = None  # as for the second fields of interlaced H.264
             if (batch := analyser.push(packet)) and batch.newest_s > 4:
                 clipper.follow([order])
         clipper.follow([order])
