@@ -61,7 +61,7 @@ class Alerts:
 
 def peer_reports(tools, suite, out):
     results = out / f"vpdq-{suite.name}"
-    if not (results / "no-airings.jsonl").exists():
+    if not all((results / f"{p.stem}.jsonl").exists() for p in suite.glob("feeds/*.ts")):
         subprocess.run([sys.executable, tools / "peer_vpdq.py", suite, results], check=True)
     return {p.stem: list(map(json.loads, p.read_text().splitlines())) for p in results.iterdir()}
 
