@@ -140,7 +140,7 @@ def _belong_together(one: _Atom, other: _Atom, together: int) -> bool:
     """A clipped airing leaves one side alone; neighbours in a break each air without the other."""
     alone = len(one.showings) - together, len(other.showings) - together
     on_cut = one.ends_on_cut if alone[0] >= alone[1] else other.starts_on_cut
-    if min(alone) >= (1 if on_cut else together / 2):
+    if min(alone) > (0 if one.ends_on_cut or other.starts_on_cut else together / 2):
         return False
     return max(alone) < together * (APART_ON_CUT if on_cut > 0.5 else APART_WITHIN_SHOT)
 
