@@ -15,9 +15,9 @@ from rerunwatch.core.history.segments import SEARCHABLE
 from rerunwatch.core.matching import belief
 from rerunwatch.core.matching.alignment import propose
 from rerunwatch.core.matching.recent import Recent
-from rerunwatch.core.matching.rivals import shared_s
+from rerunwatch.core.matching.rivals import shared_s, unexplained_s
 from rerunwatch.core.matching.sighting import Sighting
-from rerunwatch.core.matching.tracker import Tracker
+from rerunwatch.core.matching.tracker import OWN_S, Tracker
 from rerunwatch.core.references.library import Library, Reference
 
 MAX_QUERIES, QUERY_SPACING_S = 24, 15.0  # a long reference gets one for each of these
@@ -63,19 +63,29 @@ def look_back(history: History, library: Library, name: str) -> Iterator[list[Pa
             continue
         marks = reel.marks(start_s - 0.01, start_s + 0.01)  # none if it has expired meanwhile
         sighting = _sight(reel, marks[0], reference, offset_s, cosine, []) if marks else None
-        if sighting is None or any(shared_s(sighting, each) > 1 for each in known):
+        if not (sighting and belief.is_airing(sighting)) or any(
+            shared_s(sighting, each) > 1 for each in known
+        ):
             yield []
             continue
         known.append(sighting)
         sightings = [sighting]
         for _ in _add_rivals(reel, library, sightings):
             yield []
+        if any(_may_hold(rival, sighting) for rival in sightings[1:]):
+            continue
         events, _ = Tracker(Recent()).update([], sightings, sighting.stretch.end_s)
         yield [
             PastAiring(reel.feed, reel.name, reel.clock(airing.start_s) - airing.start_s, airing)
             for airing in (event.airing for event in events if event.type == "end")
             if airing.reference == name
         ]
+
+
+def _may_hold(rival: Sighting, sighting: Sighting) -> bool:
+    """History is too coarse to prove every airing, but an unproven one still explains its parts."""
+    longer = rival.stretch.length_s > sighting.stretch.length_s + OWN_S
+    return longer and not sighting.complete and unexplained_s(sighting, [rival]) < OWN_S
 
 
 def _add_rivals(reel: Reel, library: Library, sightings: list[Sighting]) -> Iterator[None]:
@@ -102,7 +112,7 @@ def _sight(
     cosine: float,
     known: list[Sighting],
 ) -> Sighting | None:
-    """Follow a reference from one piece to its end. None unless that is a new airing."""
+    """Follow a reference from one piece to its end. None if it is known, or unlikely."""
     if any(
         each.reference is reference and each.stretch.start_s < mark.end_s - 0.5 < each.stretch.end_s
         for each in known
@@ -125,4 +135,4 @@ def _sight(
         sighting.extend(samples, closely=True)
     distance = max(1 - cosine, 0.0)
     sighting.found_by = Evidence(mark.start_s, mark.end_s, None, distance, None, None, None, None)
-    return sighting if belief.is_airing(sighting) else None
+    return sighting if belief.is_airing(sighting) or sighting.stretch.evidence > 0 else None

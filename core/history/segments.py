@@ -18,7 +18,7 @@ OPENS_SHOT, SEARCHABLE, REPEATED = 1, 2, 4
 PIECE = np.dtype(
     [("start_s", "<f4"), ("length_s", "<f2"), ("flags", "u1"), ("features", "i1", FEATURES)]
 )
-_PRECISION = Precision(share=0.01, finest=0.007, coarsest=0.016)  # a block spans several shots
+_PRECISION = Precision(share=0.01, finest=0.007, coarsest=0.012)  # a block spans several shots
 
 
 class Segment:
