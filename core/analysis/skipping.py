@@ -1,5 +1,6 @@
 """Choosing which of a feed's packets are worth decoding."""
 
+import re
 from collections import deque
 from math import inf
 
@@ -17,6 +18,7 @@ RETRY_AFTER_S = 120.0
 # HEVC encoders code their anchors as B pictures too, and its decoder needs every reference.
 _LEVELS = {"hevc": ("NONREF", "DEFAULT")}
 _USUAL_LEVELS = ("BIDIR", "NONREF", "DEFAULT")
+_IDR_SLICE = re.compile(rb"\x00\x00\x01[\x25\x45\x65]")
 
 
 class Skipper:
@@ -32,6 +34,8 @@ class Skipper:
         self._levels = _LEVELS.get(decoder.context.name, _USUAL_LEVELS)
         self._has_vectors = decoder.context.name != "hevc"
         self._b_is_unused = decoder.context.name == "mpeg2video"
+        # Any other H.264 key frame carries on the numbering and references of those before it.
+        self._needs_idr = decoder.context.name == "h264"
         self._held: deque[tuple[float, Packet]] = deque()
         self._newest_s = self._sent_s = self._bridged_s = self._lowered_s = -inf
         self._after_key_frame = False
@@ -74,16 +78,20 @@ class Skipper:
             or 0 <= self._held[0][0] - self._sent_s < 0.021
         ):
             self._send()
+        if self._held and self._needs_idr and not _IDR_SLICE.search(bytes(packet)):
+            self.flush()
         all_key_frames = self._after_key_frame
         self._held.clear()
         self._after_key_frame, self._newest_s = True, time
+        self._held.append((time, packet))
+        # In a run of key frames most are needless, but the last is needed by what follows it.
         if not (all_key_frames and 0.021 < time - self._sent_s < MIN_SPACING_S):
-            self._sent_s = time
-            self._decoder.decode(packet)
+            self._send()
 
     def _bridge(self, packet: Packet, time: float) -> None:
         """A B picture shown before the key frame. Its vectors hold, though its pixels may not."""
-        if self._has_vectors and not self.relaxed and time - self._bridged_s >= BRIDGE_EVERY_S:
+        due = time - self._bridged_s >= BRIDGE_EVERY_S
+        if self._has_vectors and due and not (self.relaxed or self._held):
             self._bridged_s, self._decoder.bridge_pts = time, packet.pts
             self._decoder.context.skip_frame = "DEFAULT"
             self._decoder.decode(packet)
