@@ -9,7 +9,7 @@ demo: .venv/installed
 	$(BIN)/rerunwatch demo
 
 test: .venv/installed-test
-	$(BIN)/pytest -q -n 3
+	$(BIN)/pytest -q -n 4 --dist worksteal
 
 test-slow: .venv/installed-test .venv/installed-browser
 	$(BIN)/pytest -q -m slow

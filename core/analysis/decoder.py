@@ -19,6 +19,7 @@ from rerunwatch.core.sources.timeline import Packet
 
 MIN_SPACING_S = 0.095  # a feed's pictures are thinned to this
 MAX_PIXELS = 8192 * 4352
+DEBLOCKED_BELOW = 360  # lines; in smaller pictures, the error from leaving it out swamps the detail
 VECTORS_KEPT = 500  # of each picture: about two for each cell of the motion grid
 _LOWRES_CODECS = {"mpeg1video", "mpeg2video"}
 _RECORD = np.dtype((np.void, motion.VECTOR.itemsize))  # copied far faster than named fields
@@ -56,7 +57,9 @@ class Decoder:
         self._reformatter = VideoReformatter()
         options = {"flags2": "+export_mvs" if self._with_vectors else "0"}
         if effort is not Effort.FULL:
-            options |= {"flags2": options["flags2"] + "+fast", "skip_loop_filter": "all"}
+            options["flags2"] += "+fast"
+            if context.height >= DEBLOCKED_BELOW:
+                options["skip_loop_filter"] = "all"
             if context.name in _LOWRES_CODECS:
                 self._lowres = min(max((context.width // WIDTH).bit_length() - 1, 0), 3)
                 options["lowres"] = str(self._lowres)
