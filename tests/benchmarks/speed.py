@@ -2,11 +2,13 @@
 
     python -m tests.benchmarks.speed SUITE WORK [--streams a,b] [--jobs "a;b"]
 
-WORK keeps the encoded streams between runs. Needs the ffmpeg command and the `benchmarks` extra.
+WORK keeps the encoded streams between runs. Needs Linux, ffmpeg and the `benchmarks` extra.
 """
 
 import argparse
 import compileall
+import contextlib
+import ctypes
 import os
 import resource
 import shutil
@@ -17,6 +19,7 @@ from statistics import geometric_mean
 from typing import NamedTuple
 
 SECONDS = 60
+PR_SET_CHILD_SUBREAPER = 36
 INTERLACED = "-flags +ildct+ilme -top 1"
 X264 = "-c:v libx264 -preset veryfast"
 VPDQ = (
@@ -53,8 +56,13 @@ def cpu_s(command, data=None):
     """Of the command and every process that it starts."""
     environment = {k: v for k, v in os.environ.items() if not k.startswith("RERUNWATCH_")}
     environment |= {"RERUNWATCH_DATA_DIR": str(data), "RERUNWATCH_PRIVATE_MQTT_PORT": "0"}
+    # The daemon's fork server outlives it, and holds the workers' time: adopt it, to count that.
+    ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, 1)
     before = resource.getrusage(resource.RUSAGE_CHILDREN)
     subprocess.run(list(map(str, command)), check=True, capture_output=True, env=environment)
+    with contextlib.suppress(ChildProcessError):
+        while True:
+            os.wait()
     after = resource.getrusage(resource.RUSAGE_CHILDREN)
     return after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
 

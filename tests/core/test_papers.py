@@ -1,4 +1,4 @@
-"""The papers' equations on values worked out by hand, and their place in the live path."""
+"""The papers' equations on values worked out independently, and their place in the live path."""
 
 from contextlib import contextmanager
 from dataclasses import replace
