@@ -142,42 +142,42 @@ def search(
         from rerunwatch.daemon.catalogue import load_catalogue
         from rerunwatch.daemon.store.references import References
 
-    with opened_store(flags) as store:
+    with opened_store(flags) as store:  # a large library is fetched as it is needed
         library = load_catalogue(References(store), exact=True).library
-    if not len(library):
-        raise UserError("the library is empty: add videos with `rerunwatch add PATH`")
-    with _reading(clip, json):
-        ranking = rank(clip, library, method=method, limit=limit)
-    print_rows(
-        [
+        if not len(library):
+            raise UserError("the library is empty: add videos with `rerunwatch add PATH`")
+        with _reading(clip, json):
+            ranking = rank(clip, library, method=method, limit=limit)
+        print_rows(
+            [
+                {
+                    "rank": place,
+                    "reference": result.reference,
+                    "start_s": round(result.start_s, 3),
+                    "end_s": round(result.end_s, 3),
+                    "distance": round(result.distance, 4),
+                }
+                for place, result in enumerate(ranking.results, 1)
+            ],
             {
-                "rank": place,
-                "reference": result.reference,
-                "start_s": round(result.start_s, 3),
-                "end_s": round(result.end_s, 3),
-                "distance": round(result.distance, 4),
-            }
-            for place, result in enumerate(ranking.results, 1)
-        ],
-        {
-            ">Rank": lambda r: r["rank"],
-            "Reference": lambda r: r["reference"],
-            ">From (s)": lambda r: f"{r['start_s']:.2f}",
-            ">To (s)": lambda r: f"{r['end_s']:.2f}",
-            ">Distance": lambda r: f"{r['distance']:.4f}",
-        },
-        json=json,
-        empty="Nothing to rank.",
-    )
-    if ranking.note:
-        print(ranking.note, file=sys.stderr)
-    if sheet:
-        from rerunwatch.core.search.contact_sheet import save_contact_sheet
+                ">Rank": lambda r: r["rank"],
+                "Reference": lambda r: r["reference"],
+                ">From (s)": lambda r: f"{r['start_s']:.2f}",
+                ">To (s)": lambda r: f"{r['end_s']:.2f}",
+                ">Distance": lambda r: f"{r['distance']:.4f}",
+            },
+            json=json,
+            empty="Nothing to rank.",
+        )
+        if ranking.note:
+            print(ranking.note, file=sys.stderr)
+        if sheet:
+            from rerunwatch.core.search.contact_sheet import save_contact_sheet
 
-        try:
-            save_contact_sheet(ranking, sheet)
-        except ValueError as error:  # a suffix that names no image format
-            raise UserError(f"{sheet}: {error}") from None
+            try:
+                save_contact_sheet(ranking, sheet)
+            except ValueError as error:  # a suffix that names no image format
+                raise UserError(f"{sheet}: {error}") from None
 
 
 @click.command()
