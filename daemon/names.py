@@ -3,6 +3,7 @@
 import hashlib
 import re
 import unicodedata
+from collections.abc import Iterable
 from urllib.parse import quote
 
 from rerunwatch.daemon.errors import UserError
@@ -19,6 +20,10 @@ def clean_text(text: str) -> str:
     return "".join(
         ascii(char)[1:-1] if unicodedata.category(char) in ("Cc", "Cs") else char for char in text
     )
+
+
+def clean_tags(typed: Iterable[str]) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(filter(None, map(clean_text, typed))))
 
 
 def clean_name(text: str, what: str) -> str:

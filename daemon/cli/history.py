@@ -17,7 +17,7 @@ from rerunwatch.daemon.cli.options import (
 )
 from rerunwatch.daemon.cli.output import local, position, print_rows
 from rerunwatch.daemon.errors import UserError
-from rerunwatch.daemon.names import clean_name, clean_text
+from rerunwatch.daemon.names import clean_name, clean_tags, clean_text
 from rerunwatch.daemon.times import parse_period, parse_time
 
 if TYPE_CHECKING:
@@ -119,7 +119,7 @@ def name_item(
     if (len(words), sum(map(bool, (feed, start, end)))) not in ((2, 0), (1, 3)):
         raise UserError("give an item and the new id, or --feed, --start, --end and the new id")
     id = clean_name(words[-1], "the reference's id")
-    tags = tuple(dict.fromkeys(filter(None, map(clean_text, tag))))
+    tags = clean_tags(tag)
     with opened_store(flags) as store:
         if feed and start and end:
             times = parse_time(start).timestamp(), parse_time(end).timestamp()

@@ -2,7 +2,7 @@
 
 import math
 import sys
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +11,7 @@ import click
 from rerunwatch.daemon.cli.options import PATH, json_option, opened_store, store_options
 from rerunwatch.daemon.cli.output import complain, local, position, print_rows, progress_bar
 from rerunwatch.daemon.errors import UserError
-from rerunwatch.daemon.names import clean_name, clean_text
+from rerunwatch.daemon.names import clean_name, clean_tags, clean_text
 
 
 @click.command()
@@ -47,7 +47,7 @@ def add(
     files, problems = _expand(paths)
     if id is not None and len(files) > 1:
         raise UserError(f"--id names one reference, but {len(files)} files were given")
-    tags = _tags(tag) if tag else None
+    tags = clean_tags(tag) if tag else None
 
     def add_all(references: References, log: Airings) -> Iterator[dict[str, Any]]:
         for number, (path, prepare) in enumerate(prepared_ahead(files, references), 1):
@@ -89,10 +89,6 @@ def add(
             look_back_for_new(store)
     if problems:
         sys.exit(1)
-
-
-def _tags(typed: Iterable[str]) -> tuple[str, ...]:
-    return tuple(dict.fromkeys(filter(None, map(clean_text, typed))))
 
 
 def _expand(paths: Sequence[Path]) -> tuple[list[Path], list[str]]:
@@ -158,14 +154,17 @@ def edit(
 
     if title is None and not tag and not untag:
         raise UserError("say what to change: --title, --tag or --untag")
-    ids, unwanted = list(dict.fromkeys(map(clean_text, ids))), {t.casefold() for t in _tags(untag)}
+    ids, unwanted = (
+        list(dict.fromkeys(map(clean_text, ids))),
+        {t.casefold() for t in clean_tags(untag)},
+    )
     with opened_store(flags) as store:
         references = References(store)
         found = {id: reference for id in ids if (reference := references.get(id))}
         if unknown := [id for id in ids if id not in found]:
             raise UserError(f"no reference is called {', '.join(map(repr, unknown))}")
         for id, old in found.items():
-            tags = _tags([*(t for t in old.tags if t.casefold() not in unwanted), *tag])
+            tags = clean_tags([*(t for t in old.tags if t.casefold() not in unwanted), *tag])
             named = old.title if title is None else clean_text(title) or id
             new = references.put(replace(old, title=named, tags=tags), None)
             if new is None:
