@@ -1,3 +1,4 @@
+import json
 import shutil
 import subprocess
 import sys
@@ -140,6 +141,19 @@ def test_search_ranks_a_clips_source_first(product, tmp_path, method):
     results = product.json("search", tmp_path / "clip.ts", "--method", method, "--sheet", sheet)
     assert (results[0]["rank"], results[0]["reference"]) == (1, "bank")
     assert sheet.read_bytes().startswith(b"\x89PNG")
+
+
+@pytest.mark.parametrize("command", ["scan", "search"])
+def test_a_library_too_large_to_read_whole_is_fetched_as_needed(fresh, spots, tmp_path, command):
+    fresh.run("add", spots / "bank.mp4", spots / "cola.mp4")
+    encode(pictures(("bank", 6)), tmp_path / "clip.ts")
+    program = (
+        "import runpy; from rerunwatch.daemon import catalogue; catalogue._COMMAND_WHOLE_BYTES = 0;"
+        " runpy.run_module('rerunwatch.daemon.cli', run_name='__main__')"
+    )
+    arguments = [sys.executable, "-c", program, command, "--json", tmp_path / "clip.ts"]
+    output = subprocess.check_output(arguments, env=fresh.environment)
+    assert json.loads(output.splitlines()[0])["reference"] == "bank"
 
 
 def test_probe_shows_what_a_source_carries(fresh, recording):
