@@ -13,7 +13,7 @@ from rerunwatch.core.sources.timeline import Packet
 from rerunwatch.daemon.feed_list import STANDARD_INPUT
 from rerunwatch.daemon.names import is_url, short_hash
 from rerunwatch.daemon.proof.clips import Clipper
-from rerunwatch.daemon.watch.pace import Load, Pace
+from rerunwatch.daemon.watch.arrivals import Arrivals, Load
 from rerunwatch.daemon.watch.reports import Ended, Order, Problems, Reply, Report
 from rerunwatch.daemon.watch.workers import HUNG_S, Link
 
@@ -85,43 +85,44 @@ class _FeedReader:
         self.analyser = Analyser(start_s=order.start_s[number])
         self._number, self._track, self._link, self._recording = number, track, link, recording
         self._clipper = Clipper(self.analyser)
-        self._pace = Pace(order.max_lag_s)
+        self._arrivals = Arrivals(order.max_lag_s)
         self._newest_s = -math.inf
         self._jumps = 0
 
     def take(self, packet: Packet, arrival: float, idle: bool) -> None:
         # The first few packets have no feed time yet, and lose nothing by that.
-        feed_s, pace = self.analyser.feed_time(packet), self._pace
+        feed_s, arrivals = self.analyser.feed_time(packet), self._arrivals
         if feed_s is not None and feed_s > self._newest_s:
             self._newest_s = feed_s
             if date := self._track.date_of(float((packet.pts or 0) * packet.time_base)):
-                pace.clock.dated(feed_s, date.timestamp())
+                arrivals.clock.dated(feed_s, date.timestamp())
             if self._recording is None:
                 jumped, self._jumps = self._track.jumps != self._jumps, self._track.jumps
-                pace.arrived(feed_s, arrival, idle=idle, jumped=jumped)
-        if not pace.dropping:
+                arrivals.arrived(feed_s, arrival, idle=idle, jumped=jumped)
+        if not arrivals.dropping:
             self.send(self.analyser.push(packet))
 
     def send(self, batch: Batch | None) -> None:
         if batch is None:
             return
-        pace = self._pace
+        arrivals = self._arrivals
         if self._recording is None and self._newest_s == -math.inf:
-            pace.clock.arrived(batch.newest_s, time.monotonic(), idle=False)  # any date beats none
-        ties = pace.clock.take_ties(time.time() - time.monotonic())
+            # Any date beats none.
+            arrivals.clock.arrived(batch.newest_s, time.monotonic(), idle=False)
+        ties = arrivals.clock.take_ties(time.time() - time.monotonic())
         report = Report(
             self._number,
             batch,
             self._recording,
             ties,
-            pace.take_holes(),
-            pace.clock.lag_s,
-            pace.hurried,
+            arrivals.take_holes(),
+            arrivals.clock.lag_s,
+            arrivals.hurried,
             self._clipper.take_problem(),
         )
         reply: Reply = self._link.ask(report)
         self._clipper.follow(reply.clips)
-        if reply.review and not pace.hurried:
+        if reply.review and not arrivals.hurried:
             self._link.allow(HUNG_S + sum(end - start for start, end in reply.review))
             self.analyser.review(reply.review)
         self.analyser.set_pace(reply.pace)

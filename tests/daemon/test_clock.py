@@ -2,22 +2,22 @@ import random
 
 import pytest
 
+from rerunwatch.daemon.watch.arrivals import Arrivals
 from rerunwatch.daemon.watch.clock import Timeline
-from rerunwatch.daemon.watch.pace import Pace
 
 ZERO = 1_800_000_000
 FRAMES_2 = 0.08
 
 
-def follow(arrivals, *, idle=lambda feed_s: True, jump_s=None):
+def follow(packets, *, idle=lambda feed_s: True, jump_s=None):
     """The timeline, holes and dropped seconds of a feed given as (feed second, arrival)."""
-    pace, timeline, holes, dropped = Pace(max_lag_s=20), Timeline(), [], []
-    for number, (feed_s, arrival) in enumerate(arrivals):
-        pace.arrived(feed_s, arrival, idle=idle(feed_s), jumped=feed_s == jump_s)
-        dropped += [feed_s] * pace.dropping
+    arrivals, timeline, holes, dropped = Arrivals(max_lag_s=20), Timeline(), [], []
+    for number, (feed_s, arrival) in enumerate(packets):
+        arrivals.arrived(feed_s, arrival, idle=idle(feed_s), jumped=feed_s == jump_s)
+        dropped += [feed_s] * arrivals.dropping
         if number % 10 == 0:
-            holes += pace.take_holes()
-            for tie in pace.clock.take_ties(ZERO):
+            holes += arrivals.take_holes()
+            for tie in arrivals.clock.take_ties(ZERO):
                 timeline.add(tie)
     return (lambda feed_s: timeline.timestamp(feed_s) - ZERO), holes, dropped
 
@@ -79,11 +79,11 @@ def test_a_reader_that_falls_behind_drops_its_backlog_and_says_so():
 
 
 def test_programme_time_wins_over_arrival_and_follows_its_jumps():
-    pace, timeline = Pace(20), Timeline()
+    arrivals, timeline = Arrivals(20), Timeline()
     for s in seconds(20):
-        pace.clock.dated(s, 5000 + s + 100 * (s >= 10))
-        pace.arrived(s, s, idle=True)
-    for tie in pace.clock.take_ties(ZERO):
+        arrivals.clock.dated(s, 5000 + s + 100 * (s >= 10))
+        arrivals.arrived(s, s, idle=True)
+    for tie in arrivals.clock.take_ties(ZERO):
         timeline.add(tie)
     assert timeline.clock == "programme"
     assert [timeline.timestamp(5), timeline.timestamp(15)] == pytest.approx([5005, 5115])

@@ -24,7 +24,7 @@ class Load:
             self._since, self._waited_s = end, 0.0
 
 
-class Pace:
+class Arrivals:
     """At half of `max_lag_s` the exact ends of airings go; at all of it, the backlog."""
 
     def __init__(self, max_lag_s: float) -> None:
