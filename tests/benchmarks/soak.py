@@ -1,9 +1,10 @@
 """Many hours of stream, piped into the daemon as fast as it takes them. Linux only.
 
-    python -m tests.benchmarks.soak [--hours 30]
+    python -m tests.benchmarks.soak [--hours 30] [--history]
 
 The timestamps wrap after 26.5 hours. Passes if every airing's ends are right to two frames, and
 the memory and open files of the daemon and its worker end within 10% of the first hour's.
+With `--history` the daemon's memory is only reported, since it holds the history's index.
 """
 
 import argparse
@@ -35,7 +36,9 @@ def footprint(daemon):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--hours", type=int, default=30)
-    hours = parser.parse_args().hours
+    parser.add_argument("--history", action="store_true", help="the daemon's memory then grows")
+    arguments = parser.parse_args()
+    hours, flags = arguments.hours, [] if arguments.history else ["--no-history"]
     filler_s = BLOCK_S // len(SPOTS) - SPOT_S
     schedule = [item for seed, name in enumerate(SPOTS) for item in ((seed, filler_s), name)]
     block = channel(*schedule, size=(96, 54))
@@ -45,7 +48,7 @@ def main():
         for spot in SPOTS:
             encode(pictures(spot), folder / f"{spot}.mp4", "h264")
             product.run("add", folder / f"{spot}.mp4")
-        daemon = product.watch("soak=-", stdin=subprocess.PIPE)
+        daemon = product.watch("soak=-", *flags, stdin=subprocess.PIPE)
         try:
             with daemon.process.stdin as pipe:
                 for hour in range(hours):
@@ -70,7 +73,7 @@ def main():
     pairs = list(zip(names, footprints[0], footprints[-1], strict=True))
     for name, first, last in pairs:
         print(f"{name}: {first} after the first hour, {last} after the last")
-    steady = all(last <= 1.1 * first for _, first, last in pairs)
+    steady = all(last <= 1.1 * first for _, first, last in pairs[arguments.history :])
     sys.exit(not (all_found and error_s <= TWO_FRAMES_S and steady))
 
 
