@@ -22,11 +22,13 @@ from rerunwatch.core.shots.closer import Shot, ShotCloser
 from rerunwatch.core.sources.source import Source, SourceEnded
 
 Path = str | PathLike[str]
-Progress = Callable[[float, float | None], None] | None
+Progress = Callable[[float, float | None], None]
 _EARLY_S = 0.001  # a time that a user typed may be rounded to just after its picture
 
 
-def batches(source: Source, analyser: Analyser, progress: Progress = None) -> Iterator[Batch]:
+def batches(
+    source: Source, analyser: Analyser, progress: Progress | None = None
+) -> Iterator[Batch]:
     duration_s = source.duration_s if progress else None
     with suppress(SourceEnded):  # the orderly end of a pipe
         for packet in source.packets():
@@ -43,7 +45,7 @@ def batches(source: Source, analyser: Analyser, progress: Progress = None) -> It
 def scan(
     path: Path,
     library: Library,
-    progress: Progress = None,
+    progress: Progress | None = None,
     *,
     service: str | None = None,
     skim: bool = True,
@@ -69,7 +71,7 @@ class RerunScanner:
         self._history, self._min_s = history, min_s
         self._recordings, self._end_s = 0, 0.0
 
-    def scan(self, path: Path, feed: str, progress: Progress = None) -> Iterator[Rerun]:
+    def scan(self, path: Path, feed: str, progress: Progress | None = None) -> Iterator[Rerun]:
         self._recordings += 1
         self.epoch_s = self._end_s + 1
         finder = RerunFinder(self._history, feed, str(self._recordings), self._min_s)
@@ -84,7 +86,7 @@ class RerunScanner:
         yield from (event.rerun for event in events if event.type == "end")
 
 
-def find_shots(path: Path, progress: Progress = None) -> Iterator[Shot]:
+def find_shots(path: Path, progress: Progress | None = None) -> Iterator[Shot]:
     closer = ShotCloser()
     with Source(path) as source:
         for batch in batches(source, Analyser(every_picture=True), progress):
@@ -93,7 +95,11 @@ def find_shots(path: Path, progress: Progress = None) -> Iterator[Shot]:
 
 
 def make_signatures(
-    path: Path, *, in_s: float | None = None, out_s: float | None = None, progress: Progress = None
+    path: Path,
+    *,
+    in_s: float | None = None,
+    out_s: float | None = None,
+    progress: Progress | None = None,
 ) -> Signatures:
     """A reference's signatures. In and out points that are not given are found."""
     if (in_s or 0) < 0 or (out_s is not None and out_s <= (in_s or 0)):
@@ -117,7 +123,7 @@ def make_signatures(
     return builder.finish()
 
 
-def _build_again(path: Path, view: View, keep: Span, progress: Progress) -> ReferenceBuilder:
+def _build_again(path: Path, view: View, keep: Span, progress: Progress | None) -> ReferenceBuilder:
     if keep[0] >= keep[1]:
         raise MediaError(f"has its in point at {keep[0]:.2f} s, after its out point")
     builder = ReferenceBuilder(view)

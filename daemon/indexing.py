@@ -3,7 +3,7 @@
 import hashlib
 import os
 import stat
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
@@ -11,7 +11,7 @@ from typing import Literal
 from msgspec.structs import replace
 
 from rerunwatch.core.errors import MediaError
-from rerunwatch.core.recordings import make_signatures
+from rerunwatch.core.recordings import Progress, make_signatures
 from rerunwatch.daemon.errors import UserError
 from rerunwatch.daemon.names import clean_name, clean_text
 from rerunwatch.daemon.records import Reference
@@ -27,7 +27,6 @@ _NOT_VIDEO = {
     *(".crdownload", ".filepart", ".part", ".partial", ".tmp"),
 }
 
-Progress = Callable[[float, float | None], None]
 Outcome = Literal["added", "updated", "unchanged"]
 
 

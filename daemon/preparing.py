@@ -9,9 +9,10 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
 
+from rerunwatch.core.recordings import Progress
 from rerunwatch.daemon import indexing
 from rerunwatch.daemon.errors import UserError
-from rerunwatch.daemon.indexing import Prepared, Progress, Request
+from rerunwatch.daemon.indexing import Prepared, Request
 from rerunwatch.daemon.records import Reference
 from rerunwatch.daemon.store.references import References
 from rerunwatch.daemon.watch.workers import Link, WorkerError, preload, start_worker

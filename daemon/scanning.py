@@ -32,7 +32,7 @@ class Scan:
         self._seen: list[tuple[float, float]] = []  # the stretches that had pictures
 
     def airings(
-        self, catalogue: Catalogue, progress: Progress, skim: bool
+        self, catalogue: Catalogue, progress: Progress | None, skim: bool
     ) -> Iterator[AiringRecord]:
         events = scan(
             self._file,
@@ -91,7 +91,7 @@ class RerunScan:
     def __init__(self, min_s: float) -> None:
         self._scanner = RerunScanner(History(), min_s)
 
-    def reruns(self, file: str, feed: str, progress: Progress) -> Iterator[RerunRecord]:
+    def reruns(self, file: str, feed: str, progress: Progress | None) -> Iterator[RerunRecord]:
         for rerun in self._scanner.scan(file, feed, progress):
             id = short_hash(feed, round(rerun.start_s, 2))
             undated = replace(rerun, source_epoch_s=rerun.source_epoch_s + _UNDATED_S)
