@@ -13,7 +13,7 @@ import sys
 import threading
 import time
 import traceback
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from urllib.request import parse_http_list, parse_keqv_list
 
 import av
@@ -22,8 +22,9 @@ import trustme
 
 from rerunwatch.core.errors import MediaError
 from rerunwatch.core.sources.probe import probe
+from rerunwatch.core.sources.rtp import without_rtp
 from rerunwatch.core.sources.source import Source, SourceEnded
-from rerunwatch.core.sources.transports import without_rtp
+from rerunwatch.core.sources.udp import receive
 from tests.core import streams
 from tests.core.senders import datagrams, drain, free_port, is_bound, send_udp, serve, wait_until
 from tests.core.streams import clip, saved, shown
@@ -83,6 +84,48 @@ def test_udp_loses_nothing_while_the_reader_pauses(port):
         packets = list(itertools.islice(source.packets(), 90))
         assert not any(packet.is_corrupt for packet in packets)
         assert shown(packets)[:80] == ALL[:80]
+
+
+def test_a_full_udp_queue_drops_what_comes_and_then_takes_more(port):
+    numbered = [b"G" + number.to_bytes(1315) for number in range(3001)]
+    with ExitStack() as cleanup:
+        batches = receive(f"udp://127.0.0.1:{port}?fifo_size=700", 1, cleanup)
+        send_udp(numbered[:-1], port, pause_s=0.003).join()
+        kept = []
+        with pytest.raises(TimeoutError):
+            while batch := next(batches):
+                kept += datagrams(batch)
+                if len(kept) >= 100 and numbered[-1] not in kept:
+                    send_udp(numbered[-1:], port).join()
+    assert kept[:100] == numbered[:100]
+    assert numbered[-1] in kept
+    assert len(kept) < 1500
+
+
+@pytest.mark.slow
+def test_udp_goes_on_beside_a_thread_that_never_lets_go(port):
+    """A multiplex's rate, into the small socket buffer of a Linux as it comes."""
+    send = f"from tests.core.senders import *; send_udp([bytes(1316)] * 15_000, {port}).join()"
+    with ExitStack() as cleanup:
+        batches, size = receive(f"udp://127.0.0.1:{port}?buffer_size=212992", 1, cleanup), 0
+        sender = threading.Thread(target=subprocess.run, args=([sys.executable, "-c", send],))
+        sender.start()
+        while sender.is_alive():
+            sum(range(1000))
+        with suppress(TimeoutError):
+            for batch in batches:
+                size += len(batch)
+    assert size == 15_000 * 1316
+
+
+def test_a_udp_port_is_refused_while_taken_and_free_again_after(port):
+    url = f"udp://127.0.0.1:{port}"
+    with ExitStack() as cleanup:
+        receive(url, 1, cleanup)
+        with pytest.raises(MediaError, match="Address already in use"):
+            Source(url)
+    assert not is_bound(port)
+    assert "udp" not in [thread.name for thread in threading.enumerate()]
 
 
 def test_a_pause_longer_than_the_timeout_is_no_failure(port):
@@ -161,22 +204,71 @@ def test_probing_a_live_source(port):
 
 
 _MULTICAST = """
-import sys
-from tests.core.senders import datagrams, drain, send_udp
+import socket, sys, threading, time
+from rerunwatch.core.errors import MediaError
+from tests.core.senders import datagrams, drain, is_bound, wait_until
 from tests.core.streams import clip
-send_udp(datagrams(clip("libx264")), 5000, "239.1.1.2")  # another group on the same port
-send_udp(datagrams(clip()), 5000, "239.1.1.1")
+
+def send(codec, sender, group, interface):
+    payloads, family = datagrams(clip(codec)), socket.AF_INET6 if ":" in group else socket.AF_INET
+    wait_until(lambda: is_bound(5000, "udp6" if ":" in group else "udp"))
+    time.sleep(0.2)
+    with socket.socket(family, socket.SOCK_DGRAM) as out:
+        out.setsockopt(socket.SOL_SOCKET, socket.SO_BINDTODEVICE, interface.encode())
+        out.bind((sender, 0))
+        for payload in payloads:
+            out.sendto(payload, (group, 5000))
+            time.sleep(0.0005)
+
+other = socket.socket(type=socket.SOCK_DGRAM)  # another program has the group on both networks
+for address in ("192.0.2.1", "198.51.100.1"):
+    request = socket.inet_aton("239.1.1.1") + socket.inet_aton(address)
+    other.setsockopt(socket.IPPROTO_IP, socket.IP_ADD_MEMBERSHIP, request)
+clip("mpeg2video"), clip("libx264")
+for codec, route in zip(("mpeg2video", "libx264"), sys.argv[2:]):
+    threading.Thread(target=send, args=(codec, *route.split()), daemon=True).start()
 packets = drain(sys.argv[1], timeout_s=2)[0]
-print(len(packets), packets[0].stream.codec_context.name)
+print(len(packets), packets[0].stream.codec_context.name, any(p.is_corrupt for p in packets))
+"""
+_NETWORKS = """
+set -e
+ip link set lo up
+ip link add main type veth peer name spare
+for address in 192.0.2.1/24 192.0.2.2/24 "2001:db8::1/64 nodad" "2001:db8::2/64 nodad"; do
+    ip address add $address dev main
+done
+ip address add 198.51.100.1/24 dev spare
+ip link set main up
+ip link set spare up
+ip route add 224/4 dev main
+ip -6 route add multicast ff30::/12 dev main table local
+exec "$@"
 """
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("url", ["udp://@239.1.1.1:5000", "udp://127.0.0.1@239.1.1.1:5000"])
-def test_multicast_in_a_network_namespace(url):
-    setup = 'ip link set lo up multicast on && ip route add 224/4 dev lo src 127.0.0.1 && exec "$@"'
-    command = ["unshare", "-rn", "sh", "-c", setup, "-", sys.executable, "-c", _MULTICAST, url]
-    assert subprocess.check_output(command, text=True) == "100 mpeg2video\n"
+@pytest.mark.parametrize(
+    ("address", "wanted", "unwanted"),
+    [
+        ("@239.1.1.1:5000", "192.0.2.1 239.1.1.1 main", "192.0.2.1 239.1.1.2 main"),
+        ("192.0.2.2@239.1.1.1:5000", "192.0.2.2 239.1.1.1 main", "192.0.2.1 239.1.1.1 main"),
+        (
+            "239.1.1.1:5000?localaddr=198.51.100.1",
+            "198.51.100.1 239.1.1.1 spare",
+            "192.0.2.1 239.1.1.1 main",
+        ),
+        ("[ff35::1]:5000", "2001:db8::1 ff35::1 main", "2001:db8::1 ff35::2 main"),
+        (
+            "[ff35::1]:5000?sources=2001:db8::2",
+            "2001:db8::2 ff35::1 main",
+            "2001:db8::1 ff35::1 main",
+        ),
+    ],
+)
+def test_multicast_in_a_network_namespace(address, wanted, unwanted):
+    script = sys.executable, "-c", _MULTICAST, f"udp://{address}", wanted, unwanted
+    command = ["unshare", "-rn", "sh", "-c", _NETWORKS, "-", *script]
+    assert subprocess.check_output(command, text=True) == "100 mpeg2video False\n"
 
 
 def test_an_endless_http_stream_is_live_and_a_download_is_not():

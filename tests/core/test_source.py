@@ -121,6 +121,9 @@ def test_what_is_not_a_file(tmp_path):
         ("srt://127.0.0.1:9", "pipe it in"),
         ("udp://127.0.0.1", "needs a port"),
         ("udp://127.0.0.1:port", "not a valid address"),
+        ("udp://127.0.0.1:5000?fifo_size=many", "not a valid address"),
+        ("udp://127.0.0.1:5000?buffer_size=-1", "not a valid address"),
+        ("udp://127.0.0.2@127.0.0.1:5000", "can choose its senders only"),
     ]:
         with pytest.raises(MediaError, match=cause):
             Source(url)
