@@ -11,6 +11,7 @@ from rerunwatch.core.analysis.pictures import (
     SMALL_HEIGHT,
     SMALL_WIDTH,
     WIDTH,
+    Bytes,
     Floats,
     Pictures,
 )
@@ -19,6 +20,8 @@ from rerunwatch.core.analysis.views import CENTRE, View, cosine_matrix
 TERMS = 64  # 47 of luma, 8 of each chroma plane, and flatness
 _LUMA_SIDE, _CHROMA_SIDE = 7, 3
 _FLAT = 1.5  # the contrast, in weighted luma levels, at which a picture is half flat
+
+Views = tuple[View, ...]
 
 
 def _frequency_weights(side: int) -> Floats:
@@ -35,23 +38,33 @@ _WEIGHTS = np.concatenate(
 
 
 class _Transform:
-    """One view's DCT of one kind of plane."""
+    """The DCT of one kind of plane, in each of several views."""
 
-    def __init__(self, view: View, height: int, width: int, side: int, zero: int) -> None:
-        self._rows = cosine_matrix(view.y, view.height * CENTRE, height, side)
-        self._columns = cosine_matrix(view.x, view.width * CENTRE, width, side).T
-        self._zero = zero * np.outer(self._rows.sum(axis=1), self._columns.sum(axis=0))
+    def __init__(self, views: Views, height: int, width: int, side: int, zero: int) -> None:
+        rows = np.array([cosine_matrix(v.y, v.height * CENTRE, height, side) for v in views])
+        columns = np.array([cosine_matrix(v.x, v.width * CENTRE, width, side) for v in views])
+        self._used = ..., _used(rows), _used(columns)  # about half of the pixels
+        rows, columns = rows[:, None, :, self._used[1]], columns[:, None, :, self._used[2]].mT
+        self._rows, self._columns = np.ascontiguousarray(rows), np.ascontiguousarray(columns)
+        self._zero = zero * rows.sum(axis=3, keepdims=True) * columns.sum(axis=2, keepdims=True)
 
-    def __call__(self, planes: Floats) -> Floats:
-        terms: Floats = self._rows @ planes @ self._columns - self._zero
-        return terms.reshape(*planes.shape[:-2], self._zero.size)
+    def __call__(self, planes: Bytes) -> Floats:
+        """From (planes, height, width) to (views, planes, terms)."""
+        pixels = planes[self._used].astype(np.float32)
+        terms: Floats = self._rows @ pixels @ self._columns - self._zero
+        return terms.reshape(*terms.shape[:2], terms.shape[2] ** 2)
 
 
-@lru_cache(maxsize=256)
-def _transforms(view: View) -> tuple[_Transform, _Transform]:
+def _used(matrices: Floats) -> slice:
+    places = np.flatnonzero(matrices[:, 0].any(axis=0)).tolist() or [0]
+    return slice(places[0], places[-1] + 1)
+
+
+@lru_cache(maxsize=128)
+def _transforms(views: Views) -> tuple[_Transform, _Transform]:
     return (
-        _Transform(view, HEIGHT, WIDTH, _LUMA_SIDE, BLACK),
-        _Transform(view, SMALL_HEIGHT, SMALL_WIDTH, _CHROMA_SIDE, NEUTRAL),
+        _Transform(views, HEIGHT, WIDTH, _LUMA_SIDE, BLACK),
+        _Transform(views, SMALL_HEIGHT, SMALL_WIDTH, _CHROMA_SIDE, NEUTRAL),
     )
 
 
@@ -60,12 +73,20 @@ def describe(pictures: Pictures, view: View) -> Floats:
 
     The last term is near 1 for a flat picture, so that black agrees with black and nothing else.
     """
-    luma, chroma = _transforms(view)
-    terms = np.zeros((len(pictures), TERMS), np.float32)
-    terms[:, :47] = luma(pictures.luma.astype(np.float32))[:, 1:-1]
-    terms[:, 47:-1] = chroma(pictures.chroma.astype(np.float32))[:, :, 1:].reshape(-1, 16)
+    if view not in pictures.described:
+        (pictures.described[view],) = describe_views(pictures, (view,))
+    return pictures.described[view]
+
+
+def describe_views(pictures: Pictures, views: Views) -> Floats:
+    """The same as (views, pictures, TERMS), at little more than the cost of one view."""
+    luma, chroma = _transforms(views)
+    terms = np.zeros((len(views), len(pictures), TERMS), np.float32)
+    terms[..., :47] = luma(pictures.luma)[..., 1:-1]
+    planes = pictures.chroma.reshape(-1, SMALL_HEIGHT, SMALL_WIDTH)
+    terms[..., 47:-1] = chroma(planes)[..., 1:].reshape(*terms.shape[:2], 16)
     terms *= _WEIGHTS
-    terms[:, -1] = _FLAT
+    terms[..., -1] = _FLAT
     return unit(terms)
 
 

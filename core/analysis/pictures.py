@@ -1,7 +1,7 @@
 """Decoded pictures, shrunk to one fixed size whatever the stream's own."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, field
 from typing import Self
 
 import numpy as np
@@ -19,13 +19,14 @@ Mask = NDArray[np.bool_]
 Span = tuple[float, float]
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True, eq=False)
 class Pictures:
     """A run of pictures in the order shown. They need not be evenly spaced."""
 
     times: Times  # seconds from the feed's first picture
     luma: Bytes  # (pictures, HEIGHT, WIDTH)
     chroma: Bytes  # (pictures, 2, SMALL_HEIGHT, SMALL_WIDTH)
+    described: dict[Hashable, Floats] = field(default_factory=dict)  # by view, for all who ask
 
     def __len__(self) -> int:
         return len(self.times)
@@ -36,7 +37,7 @@ class Pictures:
     def between(self, start_s: float, end_s: float) -> Self:
         """The pictures from `start_s` up to, but without, `end_s`."""
         first, last = self.times.searchsorted((start_s, end_s))
-        return self[first:last]
+        return self if last - first == len(self.times) else self[first:last]
 
     def nearest(self, time: float) -> Self:
         """The one picture nearest to a time."""

@@ -1,13 +1,15 @@
 """Closing shots in pieces, with their signatures built picture by picture."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
 
-from rerunwatch.core.analysis import blank, motion
+from rerunwatch.core.analysis import appearance, blank, motion
 from rerunwatch.core.analysis.cuts import CutDetector
 from rerunwatch.core.analysis.pictures import SMALL_HEIGHT, SMALL_WIDTH, Floats, Times
+from rerunwatch.core.analysis.views import View
 
 # A longer shot is closed in pieces, or its alert would wait for its end. The odd figure keeps
 # clear of whole numbers of pictures, where rounding would decide.
@@ -28,6 +30,13 @@ class Piece:
     maps: Floats  # (MAPS, SMALL_HEIGHT, SMALL_WIDTH), means over its pictures
     motion: Floats | None  # counts of vectors; None where the stream gives none
     entropy: float  # of motion and appearance together; 0 for black, flat and bars
+    _features: dict[View, Floats] = field(default_factory=dict, repr=False)
+
+    def features(self, views: Sequence[View]) -> Floats:
+        """A row for each view. The look-up, the next one and the history share the work."""
+        if new := [view for view in views if view not in self._features]:
+            self._features.update(zip(new, appearance.features(self.maps, new), strict=True))
+        return np.array([self._features[view] for view in views])
 
     @cached_property
     def motion_roots(self) -> Floats | None:
@@ -108,7 +117,7 @@ class PieceCloser:
             return []
         maps = total / np.float32(count)
         entropy = appearance_entropy(maps[:3])
-        fields = [field for field in fields if start_s < field.time < end_s]
+        fields = [each for each in fields if start_s < each.time < end_s]
         counts = motion.count(fields) if fields else None
         if entropy and counts is not None:  # in a flat picture, vectors are the encoder's noise
             entropy += motion.entropy(motion.distributions(counts))

@@ -12,7 +12,7 @@ from rerunwatch.core.analysis.pictures import Floats, Indices, Mask, Pictures, T
 from rerunwatch.core.analysis.views import View
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True, eq=False)
 class Samples:
     times: Times
     descriptors: Floats
@@ -25,7 +25,7 @@ class Samples:
 
     def between(self, start_s: float, end_s: float = inf) -> Self:
         first, last = self.times.searchsorted((start_s, end_s))
-        return self[first:last]
+        return self if last - first == len(self.times) else self[first:last]
 
     @classmethod
     def of(cls, pictures: Pictures, view: View) -> Self:

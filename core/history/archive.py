@@ -1,6 +1,8 @@
 """What all feeds have shown, and the indexes of it."""
 
+from bisect import bisect_right
 from collections.abc import Iterator
+from itertools import accumulate
 from typing import NamedTuple
 
 import numpy as np
@@ -9,7 +11,6 @@ from rerunwatch.core.analysis.pictures import Floats
 from rerunwatch.core.history.reels import Reel
 from rerunwatch.core.history.segments import REPEATED, SEARCHABLE, Segment
 from rerunwatch.core.references.index import Index
-from rerunwatch.core.references.signatures import FEATURE_SCALE
 
 MIN_COSINE = 0.72
 
@@ -89,20 +90,16 @@ class History:
         ]
 
     def _unsealed(self, features: Floats) -> list[Moment]:
-        marks = [
-            (reel, mark)
-            for reel in self._open.values()
-            for mark in reel.open_marks
-            if mark.flags & SEARCHABLE
-        ]
-        if not marks:
+        if not (reels := list(self._open.values())):
             return []
-        stored = np.frombuffer(b"".join([mark.features.data for _, mark in marks]), np.int8)
-        cosines = features @ stored.reshape(len(marks), -1).T.astype(np.float32) / FEATURE_SCALE
-        return [
-            Moment(float(cosines[query, row]), query, marks[row][0], marks[row][1].start_s)
-            for query, row in np.argwhere(cosines > MIN_COSINE).tolist()
-        ]
+        cosines = features @ np.concatenate([reel.open_features for reel in reels]).T
+        firsts = list(accumulate((len(reel.open_marks) for reel in reels), initial=0))
+        found = []
+        for query, row in np.argwhere(cosines > MIN_COSINE).tolist():
+            number = bisect_right(firsts, row) - 1
+            mark = reels[number].open_marks[row - firsts[number]]
+            found.append(Moment(cosines.item(query, row), query, reels[number], mark.start_s))
+        return found
 
     def _forget_if_empty(self, reel: Reel) -> None:
         if not reel.segments and reel.name not in self._open:

@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from rerunwatch.core.analysis import appearance
 from rerunwatch.core.analysis.batch import Batch
 from rerunwatch.core.analysis.pictures import BLACK, HEIGHT, WIDTH, Pictures
 from rerunwatch.core.analysis.samples import Samples
@@ -41,10 +40,10 @@ class Recorder:
             # Hours of one picture would only crowd the index.
             moves = len(seen) > 0 and 2 - 2 * float((seen @ seen[0]).min()) > STILL
             searchable = piece.entropy >= MIN_ENTROPY and (moves or piece.opens_shot)
-            features = quantise_features(appearance.features(piece.maps, [self.view])[0])
+            features = quantise_features(piece.features([self.view])[0])
             flags = OPENS_SHOT * piece.opens_shot | SEARCHABLE * searchable
             marks.append(Mark(piece.start_s, piece.end_s, flags, features))
-        self.reel.open_marks += marks
+        self.reel.add_marks(marks)
         return [mark for mark in marks if mark.flags & SEARCHABLE]
 
     def seal(self, last: bool) -> list[Segment]:

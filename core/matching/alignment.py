@@ -29,6 +29,7 @@ SLIP_EVIDENCE = 2.0
 MARGIN_S = 1.2  # of pictures kept on either side
 GLANCE_S, LOOK_BACK_S = 3.0, 65.0  # how far back to go at first, and if all of that matches
 WINDOW_S = 70.0  # older pictures are folded into totals
+WEIGHED_EVERY_S = 10.0, 30.0  # at least, in a long match with a reference and with history
 
 
 class Proposal(NamedTuple):
@@ -107,7 +108,8 @@ class Alignment:
         if self.over:
             return
         stretch, place_s = self.stretch, self.line.to_reference(self.newest_s)
-        due = self.newest_s > self._judged_s + min(self._judged_s - stretch.start_s, 10)
+        period_s = min(self._judged_s - stretch.start_s, WEIGHED_EVERY_S[self.track.sparse])
+        due = self.newest_s > self._judged_s + period_s
         at_end = place_s > self.track.count * self.track.step_s - 0.1
         if unbroken and not (closely or due or at_end):
             worst = 2 - 2 * np.vecdot(samples.descriptors, self.targets(samples.times)).min()

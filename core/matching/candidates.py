@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from math import isnan
 
 from rerunwatch.core.airing import Evidence
-from rerunwatch.core.analysis import appearance, motion
-from rerunwatch.core.analysis.pictures import Floats, Span
+from rerunwatch.core.analysis import motion
+from rerunwatch.core.analysis.pictures import Span
 from rerunwatch.core.analysis.pieces import Piece
 from rerunwatch.core.analysis.views import View
 from rerunwatch.core.references.library import Library, Reference
@@ -59,11 +59,10 @@ class Lookup:
 
     def __init__(self, piece: Piece, neighbour: Piece | None, views: Sequence[View]) -> None:
         self.piece, self._neighbour, self._views = piece, neighbour, views
-        self._neighbour_features: dict[View, Floats] = {}
 
     def shortlist(self, library: Library) -> list[Candidate]:
         """By LSI alone, the nearest first."""
-        features = appearance.features(self.piece.maps, self._views)
+        features = self.piece.features(self._views)
         found: list[Candidate] = []
         of_reference: dict[Reference, list[Candidate]] = {}
         for cosine, query, reference, row in library.index.query(features, SHORTLIST, MIN_COSINE):
@@ -105,10 +104,7 @@ class Lookup:
         )
         pair = None
         if neighbour is not None:
-            if (seen := self._neighbour_features.get(view := candidate.view)) is None:
-                seen = self._neighbour_features[view] = appearance.features(neighbour.maps, [view])[
-                    0
-                ]
+            (seen,) = neighbour.features([candidate.view])
             stored = candidate.reference.signatures.pieces["features"][row - 1]
             pair = max(1 - float(seen @ stored) / FEATURE_SCALE, 0.0)
         return Evidence(

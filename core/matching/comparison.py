@@ -18,6 +18,7 @@ GUESS_SHARE = 0.15
 _ON_TIME_FIRST = np.array([1, 2, 2], np.float32)
 QUICK_S, SLOW_S = 0.44, 1.4  # the times over which changes are taken, and rival offsets tried
 SLIGHT = 0.01
+_SWEPT_AT_ONCE = 96
 SPEED_COST = 2.0, 0.1  # what another speed must gain over the normal one: in all, and a picture
 
 
@@ -81,26 +82,36 @@ def fit(
 ) -> Fit:
     """The best line that shows one of the track's `places` at `pivot_s`."""
     steps = np.rint(np.multiply.outer(speeds, (times - pivot_s) / track.step_s)).astype(np.intp)
-    first, last = places.start + int(steps.min()), places.stop + int(steps.max())
-    inside = slice(max(first, 0), min(last, track.count))
-    gains = np.zeros((len(times), last - first), np.float32)
-    if inside.start < inside.stop:
-        residuals = (2 + WORST_NOISE) - 2 * (seen @ track.descriptors(inside.start, inside.stop).T)
-        likeness = np.maximum(np.log(unlike / residuals), -MISMATCH_COST)
-        likeness *= 1 - 0.9 * flatness(seen)[:, None]
-        gains[:, inside.start - first : inside.stop - first] = likeness
-    row, item = gains.strides
-    shape = len(times), gains.shape[1] - len(places) + 1, len(places)
-    sweeps = np.ndarray(shape, np.float32, gains, strides=(row, item, item))
-    totals = sweeps[np.arange(len(times)), steps - steps.min()].sum(axis=1)
     cost = SPEED_COST[0] + SPEED_COST[1] * len(times)
-    totals -= np.array([0 if speed == 1 else cost for speed in speeds], np.float32)[:, None]
+    totals = np.array([[0 if speed == 1 else -cost] for speed in speeds], np.float32)
+    # A few pictures at a time, or each would be compared with the track under all the others.
+    for at in range(0, len(times), _SWEPT_AT_ONCE):
+        some = slice(at, at + _SWEPT_AT_ONCE)
+        totals = totals + _sweep(track, seen[some], steps[:, some], places, unlike)
     which, place = divmod(int(totals.argmax()), len(places))
     best, speed = float(totals[which, place]), speeds[which]
     slack = int(np.count_nonzero(totals[which] > best - 1 - 0.03 * len(times))) - 1
     return Fit(
         Line(pivot_s - places[place] * track.step_s / speed, speed), best / len(times), slack
     )
+
+
+def _sweep(track: Track, seen: Floats, steps: Indices, places: range, unlike: float) -> Floats:
+    """The pictures' total likeness, for each row of `steps` taken from each of the `places`."""
+    least = int(steps.min())
+    first, last = places.start + least, places.stop + int(steps.max())
+    inside = slice(max(first, 0), min(last, track.count))
+    gains = np.zeros((len(seen), last - first), np.float32)
+    if inside.start < inside.stop:
+        residuals = (2 + WORST_NOISE) - 2 * (seen @ track.descriptors(inside.start, inside.stop).T)
+        likeness = np.maximum(np.log(unlike / residuals), -MISMATCH_COST)
+        likeness *= 1 - 0.9 * flatness(seen)[:, None]
+        gains[:, inside.start - first : inside.stop - first] = likeness
+    row, item = gains.strides
+    shape = len(seen), gains.shape[1] - len(places) + 1, len(places)
+    sweeps = np.ndarray(shape, np.float32, gains, strides=(row, item, item))
+    totals: Floats = sweeps[np.arange(len(seen)), steps - least].sum(axis=1)
+    return totals
 
 
 def without_bias(track: Track, line: Line, samples: Samples) -> Floats:

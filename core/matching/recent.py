@@ -1,10 +1,13 @@
 """A feed's latest pictures, for an alignment to look back through."""
 
 from collections import deque
+from itertools import chain, takewhile
 
 import numpy as np
 
 from rerunwatch.core.analysis.pictures import Pictures
+from rerunwatch.core.analysis.samples import Samples
+from rerunwatch.core.analysis.views import View
 
 DENSE_S = 12.0
 SPARSE_S, SPARSE_STEP_S = 65.0, 0.55  # beyond DENSE_S fewer pictures stay: enough to cross a still
@@ -21,15 +24,17 @@ class Recent:
         while self._dense[0].times[-1] < newest_s - DENSE_S:
             old = self._dense.popleft()
             slots = old.times // SPARSE_STEP_S
-            self._sparse.append(old[np.diff(slots, prepend=-np.inf) > 0])
+            self._sparse.append(old[slots.searchsorted(slots) == np.arange(len(slots))])
         while self._sparse and self._sparse[0].times[0] < newest_s - SPARSE_S:
             self._sparse.popleft()
 
     def since(self, start_s: float, end_s: float = float("inf")) -> Pictures:
-        runs = []
-        for held in (self._dense, self._sparse):
-            for run in reversed(held):
-                if run.times[-1] < start_s:
-                    break
-                runs.append(run.between(start_s, end_s))
-        return Pictures.join(runs[::-1])
+        return Pictures.join([run.between(start_s, end_s) for run in self._runs(start_s)])
+
+    def samples(self, view: View, start_s: float) -> Samples:
+        """Run by run, as each may have been described in this view already."""
+        return Samples.join([Samples.of(run, view) for run in self._runs(start_s)]).between(start_s)
+
+    def _runs(self, start_s: float) -> list[Pictures]:
+        newest_first = chain(reversed(self._dense), reversed(self._sparse))
+        return list(takewhile(lambda run: run.times[-1] >= start_s, newest_first))[::-1]

@@ -2,10 +2,8 @@
 
 from collections import deque
 
-import numpy as np
-
 from rerunwatch.core.analysis.batch import Batch, Pace
-from rerunwatch.core.analysis.descriptors import describe, flatness
+from rerunwatch.core.analysis.descriptors import describe_views, flatness
 from rerunwatch.core.analysis.pictures import Pictures
 from rerunwatch.core.matching.viewfinder import Viewfinder
 from rerunwatch.core.references.glimpses import Glimpse
@@ -41,7 +39,7 @@ class Skimmer:
             return Pace(replay_s=now_s - MAX_GAP_S)
         # A window's edges stay where they are, so two pictures show them better than one.
         views, self._last = self._viewfinder.views(Pictures.join([*self._last, picture])), [picture]
-        seen = np.concatenate([describe(picture, view) for view in views])
+        seen = describe_views(picture, tuple(views))[:, 0]
         found = glimpses.query(seen) if flatness(seen).min() < 0.6 else []
         found = [each for each in found if each.cosine > found[0].cosine - NEAR_BEST]
         since_s = now_s - self._earlier[-1][0] if self._earlier else MAX_GAP_S + QUIET_S

@@ -1,10 +1,11 @@
 """The views worth trying on a feed at the moment."""
 
 from collections import deque
+from operator import sub
 
 import numpy as np
 
-from rerunwatch.core.analysis.descriptors import describe
+from rerunwatch.core.analysis.descriptors import describe_views
 from rerunwatch.core.analysis.pictures import BLACK, HEIGHT, WIDTH, Floats, Pictures
 from rerunwatch.core.analysis.views import (
     CENTRE_CUT,
@@ -59,14 +60,14 @@ class Viewfinder:
 
 
 def near(view: View, other: View) -> bool:
-    return max(abs(a - b) for a, b in zip(view, other, strict=True)) < 0.012
+    return bool(max(map(abs, map(sub, view, other))) < 0.012)
 
 
 def refined(view: View, pictures: Pictures, targets: Floats) -> View:
     """One Gauss-Newton step towards the view in which the pictures match their targets."""
     nudge = 0.01 * abs(view.width)
     nudged = [View(*(np.array(view) + row).tolist()) for row in nudge * np.eye(4)]
-    here, *moved = (describe(pictures, each).ravel() for each in (view, *nudged))
+    here, *moved = describe_views(pictures, (view, *nudged)).reshape(5, -1)
     slopes = np.array(moved) - here
     normal = slopes @ slopes.T + 1e-4 * len(pictures) * np.eye(4)
     step = np.clip(np.linalg.solve(normal, slopes @ (targets.ravel() - here)), -4, 4)

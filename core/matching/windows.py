@@ -1,5 +1,7 @@
 """Finding where a squeezed or inset video may lie, from the straight edges around it."""
 
+from functools import reduce
+
 import numpy as np
 
 from rerunwatch.core.analysis.pictures import HEIGHT, WIDTH, Bytes, Floats
@@ -15,47 +17,55 @@ MIN_SUPPORT = 0.55
 
 
 class _Edges:
-    """Edges that run along the first axis of (pictures, length, across) luma."""
+    """Edges that run along the last axis of (across, pictures, length) luma.
+
+    In that order, numpy takes each step between neighbours as one run of memory.
+    """
 
     def __init__(self, luma: np.ndarray) -> None:
-        count, length, across = luma.shape
-        self._luma, self._length, self._across = luma, length, across
-        step = np.abs(luma[:, :, 2:] - luma[:, :, :-2])
-        stands_out = step[:, :, 2:-2] > np.maximum(step[:, :, :-4], step[:, :, 4:]) + EDGE_STEP
-        # Column n is the boundary between pixels n - 1 and n, on whichever of them it shows.
-        lit = (stands_out[:, :, 1:] | stands_out[:, :, :-1]).sum(axis=0, dtype=np.int16)
-        self._totals = np.zeros((length + 1, across + 1), np.int16)
-        np.cumsum(lit, axis=0, out=self._totals[1:, 4:-4])
-        self._count = count
+        self._luma = luma = luma.astype(np.int16, order="C")
+        self._across, self._count, self._length = across, _, length = luma.shape
+        step = np.abs(luma[2:] - luma[:-2])
+        stands_out = step[2:-2] > np.maximum(step[:-4], step[4:]) + EDGE_STEP
+        # Line n is the boundary between pixels n - 1 and n, on whichever of them it shows.
+        lit = reduce(np.add, (stands_out[1:] | stands_out[:-1]).view(np.uint8).swapaxes(0, 1))
+        self._totals = np.zeros((across + 1, length + 1), np.int16)
+        np.add.accumulate(lit, axis=1, dtype=np.int16, out=self._totals[4:-4, 1:])
 
     def lines(self) -> Floats:
         """The places of the best lines, as shares, with both borders."""
         reach = self._length // 3
-        runs = self._totals[reach::4] - self._totals[:-reach:4]
-        starts, strength = runs.argmax(axis=0) * 4, runs.max(axis=0)
-        places = [0.0, 1.0]
+        runs = self._totals[:, reach::4] - self._totals[:, :-reach:4]
+        starts = runs.argmax(axis=1)
+        strength = runs[np.arange(len(runs)), starts]
+        patches, lines = [], []
         for _ in range(LINES):
             best = int(strength.argmax())
-            if strength[best] < MIN_SUPPORT * reach * self._count:
+            if strength.item(best) < MIN_SUPPORT * reach * self._count:
                 break
             strength[best - 2 : best + 3] = 0
-            patch = self._luma[:, starts[best] : starts[best] + reach, best - 3 : best + 3]
-            steps = np.abs(patch[:, :, 1:] - patch[:, :, :-1]).sum(axis=(0, 1)).tolist()
+            start = 4 * starts.item(best)
+            patches.append(self._luma[best - 3 : best + 3, :, start : start + reach])
+            lines.append(best)
+        places, around = [0.0, 1.0], np.array(patches).reshape(-1, 6, self._count * reach)
+        all_steps = np.abs(around[:, 1:] - around[:, :-1]).sum(axis=2).tolist()
+        for line, steps in zip(lines, all_steps, strict=True):
             # Between pixels, an edge shares its step out in proportion.
             peak = max((1, 2, 3), key=steps.__getitem__)
-            before, middle, after = (step - min(steps) for step in steps[peak - 1 : peak + 2])
-            shift = (after - before) / (before + middle + after + 1)
-            places.append((best - 2 + peak + shift) / self._across)
-        return np.sort(np.array(places, np.float32))
+            before, middle, after = steps[peak - 1 : peak + 2]
+            shift = (after - before) / (before + middle + after - 3 * min(steps) + 1)
+            places.append((line - 2 + peak + shift) / self._across)
+        return np.array(sorted(places), np.float32)
 
     def worth(self, sides: Floats, ends: Floats) -> Floats:
         """How much better than chance two sides are lit. Both arguments are (2, rectangles)."""
-        column = np.rint(sides * self._across).astype(np.intp)
+        line = np.rint(sides * self._across).astype(np.intp)
         first, last = np.rint(ends * self._length).astype(np.intp)
-        lit = self._totals[last, column] - self._totals[first, column]
+        row = line * (self._length + 1)
+        lit = self._totals.take(row + last) - self._totals.take(row + first)
         support = lit / ((last - first) * self._count) - CHANCE
-        on_border = (column == 0) | (column == self._across)
-        worth: Floats = np.where(on_border, BORDER_WORTH, support).sum(axis=0)
+        support[line % self._across == 0] = BORDER_WORTH
+        worth: Floats = support[0] + support[1]
         return worth
 
 
@@ -64,28 +74,30 @@ def _pairs(lines: Floats) -> Floats:
     return lines[np.array(((gaps > MIN_SHARE) & (gaps < MAX_SHARE)).nonzero())]
 
 
-def _completed(pairs: Floats, lines: Floats) -> Floats:
-    """Rectangles of the picture's own shape, from two opposite sides and one more."""
+def _completed(pairs: Floats, lines: Floats, others: Floats) -> Floats:
+    """Rectangles of the picture's own shape, from two opposite sides and one more.
+
+    `others` are the pairs among the `lines`.
+    """
     size = (pairs[1] - pairs[0])[:, None]
     # A video with bars of its own shows its inner edges, which lie around the same middle.
-    middles = np.append(_pairs(lines).sum(axis=0) / 2, 0.5)
+    middles = np.concatenate([(others[0] + others[1]) / 2, [0.5]])
     starts = np.concatenate([lines + 0 * size, lines - size, middles - size / 2], axis=1)
     rows, columns = ((starts > -0.003) & (starts + size < 1.003)).nonzero()
     start = starts[rows, columns]
-    return np.array([*pairs[:, rows], start, start + size[rows, 0]])
+    return np.concatenate([pairs.take(rows, axis=1), [start, start + size.take(rows)]])
 
 
 def find_windows(luma: Bytes, count: int = 3) -> list[View]:
     """The likeliest rectangles in a few pictures from one piece."""
-    signed = luma.astype(np.int16)
-    upright, level = _Edges(signed), _Edges(np.ascontiguousarray(signed.transpose(0, 2, 1)))
-    xs, ys = upright.lines(), level.lines()
-    if len(xs) == 2 or len(xs) + len(ys) < 6:
+    if len(xs := (upright := _Edges(luma.transpose(2, 0, 1))).lines()) == 2:
+        return []
+    if len(xs) + len(ys := (level := _Edges(luma.transpose(1, 0, 2))).lines()) < 6:
         return []
     across, down = _pairs(xs), _pairs(ys)
     stretch = (across[1] - across[0])[:, None] / (down[1] - down[0])
     rows, columns = ((stretch > 0.7) & (stretch < 1.4)).nonzero()
-    same_shape = [_completed(across, ys), _completed(down, xs)[[2, 3, 0, 1]]]
+    same_shape = [_completed(across, ys, down), _completed(down, xs, across)[[2, 3, 0, 1]]]
     sides = np.concatenate(
         [np.concatenate([across[:, rows], down[:, columns]]), *same_shape], axis=1
     )

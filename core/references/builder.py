@@ -4,7 +4,7 @@ from collections import deque
 
 import numpy as np
 
-from rerunwatch.core.analysis import appearance, images
+from rerunwatch.core.analysis import images
 from rerunwatch.core.analysis.batch import Batch
 from rerunwatch.core.analysis.descriptors import describe, flatness
 from rerunwatch.core.analysis.pictures import Bytes, Floats, Pictures, Times
@@ -54,7 +54,7 @@ class ReferenceBuilder:
         for piece in batch.pieces:
             self._shot_has_thumbnail &= not piece.opens_shot
             if piece.entropy and self._recent:
-                features = quantise_features(appearance.features(piece.maps, [self.view])[0])
+                features = quantise_features(piece.features([self.view])[0])
                 self._pieces.append((piece.start_s, piece.end_s - piece.start_s, features))
                 self._keep_thumbnail((piece.start_s + piece.end_s) / 2)
         self._add_shots(self._shot_closer.push(batch))

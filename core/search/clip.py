@@ -1,11 +1,10 @@
 """A query: a short video with everything that the three search methods need of it."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from math import inf
 
 import numpy as np
 
-from rerunwatch.core.analysis import appearance
 from rerunwatch.core.analysis.analyser import Analyser
 from rerunwatch.core.analysis.descriptors import describe
 from rerunwatch.core.analysis.pictures import Floats, Pictures, Times
@@ -30,12 +29,9 @@ class Clip:
     views: list[View]  # the first is the picture as it comes
     middles: Times  # of the pieces that show something
     features: Floats  # (views, pieces, FEATURES)
-    _described: dict[View, Floats] = field(default_factory=dict)
 
     def descriptors(self, view: View) -> Floats:
-        if view not in self._described:
-            self._described[view] = describe(self.pictures, view)
-        return self._described[view]
+        return describe(self.pictures, view)
 
 
 def read_clip(path: Path) -> Clip:
@@ -66,7 +62,7 @@ def read_clip(path: Path) -> Clip:
     pictures = Pictures.join(runs)
     views = _views(viewfinder, pictures, pieces)
     middles = np.array([(piece.start_s + piece.end_s) / 2 for piece in pieces])
-    features = np.stack([appearance.features(piece.maps, views) for piece in pieces], axis=1)
+    features = np.stack([piece.features(views) for piece in pieces], axis=1)
     return Clip(duration_s, pictures, shots, views, middles, features)
 
 

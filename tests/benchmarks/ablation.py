@@ -75,6 +75,8 @@ def match(feed, recorded, library, left_out, replaced):
         ]:
             stack.enter_context(patch.object(*target))
         matcher = Matcher(library)
+        for piece in (piece for batch in recorded for piece in batch.pieces):
+            piece._features.clear()
         events = [event for batch in recorded for event in matcher.push(batch)] + matcher.flush()
     return [asdict(event.airing) for event in events if event.type == "end"], firsts
 
