@@ -2,17 +2,15 @@
 
 from enum import Enum, auto
 from math import inf
-from typing import cast
 
 import av
 import numpy as np
 from av.sidedata.sidedata import SideDataContainer, Type
 from av.video.frame import PictureType
-from av.video.plane import VideoPlane
-from av.video.reformatter import ColorRange, Interpolation, VideoReformatter
 
 from rerunwatch.core.analysis import motion
-from rerunwatch.core.analysis.pictures import HEIGHT, WIDTH, Bytes, Pictures
+from rerunwatch.core.analysis.pictures import WIDTH, Pictures
+from rerunwatch.core.analysis.shrinking import Planes, Shrinker
 from rerunwatch.core.analysis.views import WIDESCREEN
 from rerunwatch.core.errors import MediaError
 from rerunwatch.core.sources.timeline import Packet
@@ -23,10 +21,6 @@ DEBLOCKED_BELOW = 360  # lines; in smaller pictures, the error from leaving it o
 VECTORS_KEPT = 500  # of each picture: about two for each cell of the motion grid
 _LOWRES_CODECS = {"mpeg1video", "mpeg2video"}
 _RECORD = np.dtype((np.void, motion.VECTOR.itemsize))  # copied far faster than named fields
-
-
-def _pixels(plane: VideoPlane) -> Bytes:
-    return np.frombuffer(cast(bytes, plane), np.uint8).reshape(-1, plane.line_size)
 
 
 class Effort(Enum):
@@ -48,13 +42,13 @@ class Decoder:
         self._spacing_s = MIN_SPACING_S if effort is Effort.REDUCED else 1e-4
         self._with_vectors = effort is not Effort.REVIEW
         self._lowres = 0
-        self._planes: list[tuple[Bytes, Bytes, Bytes]] = []
+        self._planes: list[Planes] = []
         self._fields: list[motion.Field] = []
         self._bridge: tuple[bytes, int, int] | None = None
         self._passed_over: tuple[av.VideoFrame, float] | None = None
         self._anchor_s = self._kept_s = -inf
         self._interval_s = inf
-        self._reformatter = VideoReformatter()
+        self._shrink = Shrinker()
         options = {"flags2": "+export_mvs" if self._with_vectors else "0"}
         if effort is not Effort.FULL:
             options["flags2"] += "+fast"
@@ -116,18 +110,7 @@ class Decoder:
         self.times, self._planes, self._fields, self._passed_over = [], [], [], None
 
     def _keep(self, frame: av.VideoFrame, time: float) -> None:
-        small = self._reformatter.reformat(
-            frame,
-            WIDTH,
-            HEIGHT,
-            "yuv420p",
-            interpolation=Interpolation.AREA,
-            dst_color_range=ColorRange.MPEG,
-            threads=1,
-        )
-        y, u, v = (_pixels(plane) for plane in small.planes)
-        chroma = np.s_[: HEIGHT // 2 : 2, : WIDTH // 2 : 2]
-        self._planes.append((y[:HEIGHT, :WIDTH], u[chroma], v[chroma]))
+        self._planes.append(self._shrink(frame))
         self.times.append(time)
         self._kept_s, self._passed_over = time, None
 
