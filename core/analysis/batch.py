@@ -14,6 +14,10 @@ class Pace(NamedTuple):
     replay_s: float = 0.0  # where that takes up again, if the feed was being skimmed
     relaxed: bool = False  # an airing is well in hand, so fewer pictures will do
 
+    def for_history(self) -> "Pace":
+        """History needs every shot, but no more of a known video than its matcher does."""
+        return self._replace(skim_s=0)
+
 
 @dataclass(frozen=True, slots=True)
 class Batch:

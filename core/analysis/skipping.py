@@ -10,7 +10,7 @@ from rerunwatch.core.sources.timeline import Packet
 # Usually, and when relaxed.
 MAX_GAP_S = 0.37, 0.52  # between decoded pictures, where the choice is ours
 HOLD_S = 0.19, 0.41  # how long a packet waits to see whether a key frame makes it needless
-BRIDGE_EVERY_S = 1.4
+BRIDGE_AFTER_S = 1.4  # without vectors, so that each piece has some
 MIN_RATE = 2.5  # pictures a second; below it, less is skipped
 RATE_WINDOW_S = 2.0
 RETRY_AFTER_S = 120.0
@@ -37,7 +37,7 @@ class Skipper:
         # Any other H.264 key frame carries on the numbering and references of those before it.
         self._needs_idr = decoder.context.name == "h264"
         self._held: deque[tuple[float, Packet]] = deque()
-        self._newest_s = self._sent_s = self._bridged_s = self._lowered_s = -inf
+        self._newest_s = self._sent_s = self._vectors_s = self._lowered_s = -inf
         self._after_key_frame = False
         self._window: tuple[float, int, int] | None = None  # its start, pictures and packets then
         self._packets = 0
@@ -69,6 +69,8 @@ class Skipper:
     def _send(self) -> None:
         time, packet = self._held.popleft()
         self._sent_s = max(self._sent_s, time)
+        if not packet.is_keyframe:
+            self._vectors_s = time
         self._decoder.decode(packet)
 
     def _key_frame(self, packet: Packet, time: float) -> None:
@@ -90,9 +92,9 @@ class Skipper:
 
     def _bridge(self, packet: Packet, time: float) -> None:
         """A B picture shown before the key frame. Its vectors hold, though its pixels may not."""
-        due = time - self._bridged_s >= BRIDGE_EVERY_S
+        due = time - self._vectors_s >= BRIDGE_AFTER_S
         if self._has_vectors and due and not (self.relaxed or self._held):
-            self._bridged_s, self._decoder.bridge_pts = time, packet.pts
+            self._vectors_s, self._decoder.bridge_pts = time, packet.pts
             self._decoder.context.skip_frame = "DEFAULT"
             self._decoder.decode(packet)
             self._use_level(self._level)

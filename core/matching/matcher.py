@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
+from functools import partial
 
 from rerunwatch.core.airing import Airing, Event
 from rerunwatch.core.analysis.batch import Batch, Pace
@@ -13,7 +14,7 @@ from rerunwatch.core.matching import belief
 from rerunwatch.core.matching.alignment import Proposal, propose
 from rerunwatch.core.matching.candidates import MIN_ENTROPY, Candidate, Lookup
 from rerunwatch.core.matching.recent import DENSE_S, Recent
-from rerunwatch.core.matching.rivals import check_card
+from rerunwatch.core.matching.rivals import check_card, is_outrun
 from rerunwatch.core.matching.sighting import Sighting
 from rerunwatch.core.matching.skimmer import Skimmer
 from rerunwatch.core.matching.tracker import Tracker
@@ -153,7 +154,7 @@ class Matcher:
             for end, span in enumerate(sighting.doubts()[:ends])
             if span and end not in sighting.reviewed
         ]
-        if not doubts:
+        if not doubts or is_outrun(sighting, self._running):
             return False
         on_air = any(airing.reference == sighting.reference.name for airing in self.on_air)
         contender = on_air or (sighting.over and sighting.complete)
@@ -195,16 +196,11 @@ class Matcher:
     def _best_proposals(
         self, candidates: list[Candidate], piece: Piece
     ) -> list[tuple[Candidate, Proposal]]:
-        if not candidates:
-            return []
-        pictures = self._recent.since(piece.start_s - 0.5)
-        samples = {view: Samples.of(pictures, view) for view in {each.view for each in candidates}}
         proposed = []
         for each in candidates:
-            starts = each.starts_of(piece)
-            if proposal := propose(
-                each.reference.signatures, samples[each.view], piece.start_s, starts
-            ):
+            samples = self._recent.samples(each.view, piece.start_s - 0.5)
+            track, starts = each.reference.signatures, each.starts_of(piece)
+            if proposal := propose(track, samples, piece.start_s, starts):
                 proposed.append((each, proposal))
         proposed.sort(key=lambda pair: -pair[1].gain)
         tied = [pair for pair in proposed if pair[1].gain > proposed[0][1].gain - TIED_GAIN]
@@ -236,7 +232,4 @@ class Matcher:
             self._running.append(sighting)
 
     def _sight(self, candidate: Candidate, view: View, proposal: Proposal) -> Sighting:
-        def since(time: float) -> Samples:
-            return Samples.of(self._recent.since(time), view)
-
-        return Sighting(candidate.reference, view, proposal, since)
+        return Sighting(candidate.reference, view, proposal, partial(self._recent.samples, view))

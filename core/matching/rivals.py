@@ -31,6 +31,19 @@ def same_stretch(one: Sighting, other: Sighting) -> bool:
     return abs(a.start_s - b.start_s) < SAME_END_S and abs(a.end_s - b.end_s) < SAME_END_S
 
 
+def is_outrun(sighting: Sighting, others: Iterable[Sighting]) -> bool:
+    """Whether it broke off where another, such as a sibling, has gone on: its ends are moot."""
+    own = sighting.stretch
+    return (sighting.over and not sighting.complete) and any(
+        other.matching
+        and not other.over
+        and other.stretch.evidence > own.evidence / 2
+        and other.stretch.start_s < own.start_s + SAME_END_S / 2
+        and other.stretch.end_s > own.end_s + SAME_END_S
+        for other in others
+    )
+
+
 def check_card(sighting: Sighting, recent: Recent) -> None:
     """Take the end card off a sighting if the feed showed other lettering on it."""
     signatures, stretch = sighting.signatures, sighting.stretch
@@ -63,7 +76,7 @@ def strays(sighting: Sighting, other: Sighting) -> bool:
         return False
     here, there = here[within], there[within]
     residuals = mine.residuals[here]
-    usual = np.maximum(theirs.residuals[there], np.quantile(residuals, 0.25))
+    usual = np.maximum(theirs.residuals[there], np.sort(residuals)[(len(residuals) - 1) // 4])
     astray = (residuals > 4 * usual + 0.002) & (
         mine.evidence[here] < theirs.evidence[there] / 2 + 0.05
     )

@@ -20,6 +20,7 @@ from rerunwatch.core.recordings import RerunScanner, batches
 from rerunwatch.core.sources.source import Source
 from tests.core import studio as made
 from tests.core.studio import Studio, airing, hold, part, summary
+from tests.core.watching import watched
 
 SIZE = (160, 90)
 NEAR = 0.4
@@ -67,6 +68,22 @@ def test_every_later_airing_points_to_the_first(studio):
         rerun("two", 2.2, 8.2, "one", 3),
         rerun("two", 8.2, 14.2, "one", 3),
     ]
+
+
+def test_history_keeps_less_of_a_known_video_and_still_finds_it(studio):
+    studio.add("spot", spot := clip(1, 16))
+    path, history, found = studio.file(chain(clip(900, 3), spot, clip(901, 3))), History(), []
+    for epoch_s, feed in ((0, "one"), (100, "two")):
+        finder, matcher = RerunFinder(history, feed, feed), Matcher(studio.library, skim=True)
+        for batch, _ in watched(path, matcher):
+            found += finder.push(batch, epoch_s, matcher.explained)
+        found += finder.flush()
+    assert [(e.rerun.start_s, e.rerun.end_s) for e in found if e.type == "end"] == []
+    every = np.concatenate([b.pictures.times for b in batches_of(studio, clip(900, 3), spot)])
+    for reel in history:
+        assert len(reel.samples(8, 15)) < 0.7 * np.count_nonzero((every >= 8) & (every < 15))
+    past = [each for step in look_back(history, studio.library, "spot") for each in step]
+    assert summary(each.airing for each in past) == 2 * [airing("spot", 3, 19, within=NEAR)]
 
 
 def test_a_new_spot_twice_in_a_row(studio):

@@ -92,6 +92,7 @@ def test_the_bridge_carries_a_pan_across_key_frames(studio):
         pieces = [p for b in batches(source, Analyser(every_picture=True)) for p in b.pieces]
     assert pieces[1].motion.sum(axis=0).argmax() == 13
     assert pieces_of(studio.file(pan))[1].motion.sum(axis=0).argmax() == 13
+    assert sum(piece.motion for piece in pieces_of(path)[:2]).sum(axis=0).argmax() == 13
 
 
 def test_the_wavelet_is_bior_2_2():

@@ -2,7 +2,9 @@
 
 import pytest
 
+from rerunwatch.core.matching.matcher import Matcher
 from tests.core.studio import Studio, airing, card, clip, hold, lettered, part, summary
+from tests.core.watching import watched
 
 SIZE = (640, 360)
 
@@ -38,6 +40,17 @@ def test_the_sibling_that_aired_is_named_under_the_id_of_its_start(studio):
         start = starts[end.serial]
         assert {start.reference, *start.alternatives} == {"full", "cutdown", "endcard"}
         assert end.alternatives == ()
+
+
+@pytest.mark.parametrize("aired", [2, 3])
+def test_the_end_of_a_sibling_that_did_not_air_is_not_decoded_again(studio, aired):
+    for ending in (2, 3):
+        studio.add(str(ending), clip(1, 6) + clip(ending, 4))
+    path = studio.file(clip(900, 3) + clip(1, 6) + clip(aired, 4) + clip(901, 3))
+    seen = list(watched(path, Matcher(studio.library)))
+    ends = [event.airing for _, events in seen for event in events if event.type == "end"]
+    assert summary(ends) == [airing(str(aired), 3, 13)]
+    assert not any(len(batch.reviewed.between(8, 10)) for batch, _ in seen)
 
 
 def test_a_new_cutdown_is_never_complete(studio):
