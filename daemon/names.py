@@ -1,6 +1,7 @@
 """Users' text made safe for keys, topics and logs."""
 
 import hashlib
+import os
 import re
 import unicodedata
 from collections.abc import Iterable
@@ -11,6 +12,10 @@ from rerunwatch.daemon.errors import UserError
 MAX_NAME_LENGTH = 200
 _URL = re.compile(r"([a-z][a-z0-9+.-]{0,20}://)(\S*)", re.IGNORECASE)
 _HOST_AND_PORT = re.compile(r"(\[[0-9a-f:.]+\]|[\w.-]*)(:\d{1,5})?", re.IGNORECASE)
+
+
+def token() -> str:
+    return os.urandom(8).hex()
 
 
 def clean_text(text: str) -> str:

@@ -15,7 +15,8 @@ from rerunwatch.daemon.errors import UserError
 from rerunwatch.daemon.indexing import Prepared, Request
 from rerunwatch.daemon.records import Reference
 from rerunwatch.daemon.store.references import References
-from rerunwatch.daemon.watch.workers import Link, WorkerError, preload, start_worker
+from rerunwatch.daemon.watch.link import Link, WorkerError
+from rerunwatch.daemon.watch.workers import preload, start_worker
 
 STALL_S = 60.0
 _AHEAD = 4  # files for each core, so that a long one holds up no others

@@ -1,6 +1,5 @@
 """What is stored, published and printed. Each record has the same fields in all three."""
 
-import dataclasses
 from collections.abc import Callable
 from datetime import datetime
 from typing import Any, Literal
@@ -172,7 +171,7 @@ def describe(
         return None if value is None else round(float(value), digits)
 
     evidence: dict[str, Any] = {
-        key: rounded(value, 4) for key, value in dataclasses.asdict(airing.evidence).items()
+        key: rounded(getattr(airing.evidence, key), 4) for key in Evidence.__slots__
     }
     return AiringRecord(
         id=id,

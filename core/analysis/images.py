@@ -36,11 +36,12 @@ def to_rgb(picture: Pictures, view: View, width: int, height: int) -> Bytes:
     return np.asarray(Image.merge("YCbCr", [Image.fromarray(p) for p in planes]).convert("RGB"))
 
 
-def to_webp(pixels: Bytes, quality: int) -> bytes:
-    from PIL import Image
+def to_webp(pixels: Bytes, quality: int, hurried: bool = False) -> bytes:
+    """In a hurry it takes less than half the time, and about 4% more bytes."""
+    from PIL import Image, WebPImagePlugin
 
-    output = BytesIO()
-    Image.fromarray(pixels).save(output, "WEBP", quality=quality)
+    output, kind = BytesIO(), WebPImagePlugin.WebPImageFile.format  # or all plugins would load
+    Image.fromarray(pixels).save(output, kind, quality=quality, method=2 if hurried else 4)
     return output.getvalue()
 
 

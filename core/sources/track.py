@@ -67,6 +67,11 @@ class Track:
         """
         return self.timeline.jumps
 
+    @property
+    def is_dated(self) -> bool:
+        """Whether `date_of` has an answer."""
+        return bool(self._dates)
+
     def date_of(self, time_s: float) -> datetime | None:
         """When the picture at `packet.pts * packet.time_base` aired, in UTC, if HLS says so."""
         if not self._dates:

@@ -11,6 +11,7 @@ from rerunwatch.daemon.cli import backups, bookings, history, library, live, rec
 from rerunwatch.daemon.cli.output import complain
 from rerunwatch.daemon.errors import UserError
 from rerunwatch.daemon.logs import start_logging
+from rerunwatch.daemon.memory import keep_freed_memory
 
 
 @click.group(
@@ -35,6 +36,7 @@ def main() -> None:
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a title may not fit the locale
+    keep_freed_memory()
     start_logging()
     try:
         rerunwatch(prog_name="rerunwatch")

@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from rerunwatch.daemon.cli.options import json_option, store_options
+from rerunwatch.daemon.cli.options import importing, json_option, store_options
 from rerunwatch.daemon.cli.output import print_rows
 from rerunwatch.daemon.errors import UserError
 from rerunwatch.daemon.logs import start_logging
@@ -38,8 +38,9 @@ def watch(feeds: tuple[str, ...], **flags: Any) -> None:
     A URL is a stream, a file, an M3U list, or - for standard input. Add #service=NUMBER or
     #service=NAME to choose from a multiplex.
     """
-    from rerunwatch.daemon.settings import load_settings
-    from rerunwatch.daemon.watch import daemon
+    with importing():
+        from rerunwatch.daemon.settings import load_settings
+        from rerunwatch.daemon.watch import daemon
 
     start_logging(stamped=True)
     if not daemon.watch(lambda: load_settings(feeds=list(feeds) or None, **flags)):

@@ -9,7 +9,8 @@ import msgspec
 from rerunwatch.daemon.repeats import find_items
 from rerunwatch.daemon.settings import Settings
 from rerunwatch.daemon.store.connection import open_store
-from rerunwatch.daemon.watch.workers import Link, start_worker
+from rerunwatch.daemon.watch.link import Link
+from rerunwatch.daemon.watch.workers import start_worker
 
 _PATIENCE_S = 300.0
 _FRESH_S, _REST = 20.0, 10  # the worker rests for ten times as long as it worked

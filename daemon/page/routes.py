@@ -20,7 +20,7 @@ from rerunwatch.daemon.store.connection import Store
 from rerunwatch.daemon.times import now
 from rerunwatch.daemon.watch.context import Context
 from rerunwatch.daemon.watch.lineup import Lineup
-from rerunwatch.daemon.watch.workers import WorkerError
+from rerunwatch.daemon.watch.link import WorkerError
 
 _MAX_WAITING = 64
 _FILES = {

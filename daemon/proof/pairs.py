@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 from msgspec import Struct
@@ -32,12 +33,15 @@ class Proof(Struct, frozen=True):
     pairs: list[Pair]
 
 
+_webp = partial(to_webp, quality=_QUALITY, hurried=True)
+
+
 def feed_webp(picture: Pictures, aspect: float) -> bytes:
-    return to_webp(to_rgb(picture, own_view(aspect), 160, 90), _QUALITY)
+    return _webp(to_rgb(picture, own_view(aspect), 160, 90))
 
 
 def reference_webp(signatures: Signatures, time: float) -> bytes:
-    return to_webp(signatures.thumbnail(time), _QUALITY)
+    return _webp(signatures.thumbnail(time))
 
 
 def _of_the_same_shot(signatures: Signatures, time: float) -> bytes | None:
@@ -48,7 +52,7 @@ def _of_the_same_shot(signatures: Signatures, time: float) -> bytes | None:
     card_s = signatures.card_s
     if abs(card_s - time) + _COLOUR_S < away_s and signatures.shot_at(card_s) == shot:
         grey = np.minimum(signatures.card() * (255 / 219), 255)  # from studio range
-        return to_webp(grey.astype(np.uint8), _QUALITY)
+        return _webp(grey.astype(np.uint8))
     return reference_webp(signatures, time) if times else None
 
 

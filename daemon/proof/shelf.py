@@ -7,8 +7,7 @@ import shutil
 import time
 from pathlib import Path
 
-from rerunwatch.daemon.names import short_hash
-from rerunwatch.daemon.store.connection import token
+from rerunwatch.daemon.names import short_hash, token
 
 _OURS = re.compile(r"[0-9a-f]{16,20}\.(json|ts|part)")
 _ABANDONED_S = 600  # a draft that is in use grows every few seconds

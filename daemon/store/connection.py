@@ -1,6 +1,5 @@
 """Reaching Redis, and checking that its contents are in a format that this release reads."""
 
-import os
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
@@ -13,7 +12,7 @@ from redis.retry import Retry
 from redis.sentinel import MasterNotFoundError
 
 from rerunwatch.daemon.errors import UserError
-from rerunwatch.daemon.names import public_url
+from rerunwatch.daemon.names import public_url, token
 from rerunwatch.daemon.servers.private import PrivateRedis
 from rerunwatch.daemon.settings import Settings, secret
 from rerunwatch.daemon.store import sentinel
@@ -44,10 +43,6 @@ class Store:
                 f"this release reads format {FORMAT}: upgrade rerunwatch"
             )
         return str(identity.decode())
-
-
-def token() -> str:
-    return os.urandom(8).hex()
 
 
 @contextmanager

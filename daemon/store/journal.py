@@ -7,9 +7,10 @@ from typing import Any
 
 import msgspec
 
+from rerunwatch.daemon.names import token
 from rerunwatch.daemon.records import AiringRecord, BlindSpell, Checkpoint, StoredRerun
 from rerunwatch.daemon.store.airings import write_airing
-from rerunwatch.daemon.store.connection import META, PREFIX, Store, token
+from rerunwatch.daemon.store.connection import META, PREFIX, Store
 from rerunwatch.daemon.store.coverage import LEASE, write_checkpoint, write_spell
 from rerunwatch.daemon.store.history import write_rerun
 from rerunwatch.daemon.store.locks import HOLDERS

@@ -5,8 +5,9 @@ from typing import Any
 
 import msgspec
 
+from rerunwatch.daemon.names import token
 from rerunwatch.daemon.records import Reference
-from rerunwatch.daemon.store.connection import META, PREFIX, Store, token
+from rerunwatch.daemon.store.connection import META, PREFIX, Store
 from rerunwatch.daemon.store.parts import Parts as Parts
 from rerunwatch.daemon.store.parts import join, read_part, split
 

@@ -8,11 +8,10 @@ from datetime import datetime, timedelta
 
 from rerunwatch.core.airing import Airing, Event
 from rerunwatch.core.analysis.batch import Batch, Pace
-from rerunwatch.core.analysis.pictures import Span
 from rerunwatch.core.matching.matcher import Matcher
 from rerunwatch.daemon.feed_list import FeedSettings
+from rerunwatch.daemon.names import token
 from rerunwatch.daemon.records import AiringRecord, Cause, Checkpoint, FeedState, OnAir, State
-from rerunwatch.daemon.store.connection import token
 from rerunwatch.daemon.store.coverage import spell_after
 from rerunwatch.daemon.times import now, utc
 from rerunwatch.daemon.watch.blindness import Blindness
@@ -104,34 +103,34 @@ class Feed:
             if not len(batch.pictures):
                 return Reply()
             self._see(batch)
-        matcher = self._matcher
+        matcher, settings = self._matcher, self._context.settings
         assert matcher
+        keeps_history = settings.keeps_history(self.settings)
+        if remembered := keeps_history and not batch.skimmed:
+            await self._reruns.prepare(batch, self._timeline, report.recording)
 
-        def match() -> tuple[list[Event], list[Airing], list[Span], int]:
+        def match() -> tuple[list[Event], list[Airing], int]:
             before = matching.catalogue.misses
             events = matcher.push(batch)
-            misses = matching.catalogue.misses - before
-            return events, list(matcher.on_air), matcher.explained, misses
+            if remembered:
+                self._reruns.push(batch, matcher.explained)
+            return events, list(matcher.on_air), matching.catalogue.misses - before
 
-        events, on_air, explained, misses = await matching.do(match)
+        events, on_air, misses = await matching.do(match)
         self._note_holes(report)
         self._note_misses(batch, misses)
-        saves_clips = self._context.settings.saves_clips(self.settings)
-        self.witness.see(batch, saves_clips, report.clip_problem)
+        self.witness.see(batch, settings.saves_clips(self.settings), report.clip_problem)
         self._ledger.update(events, on_air, self._meets_a_hole)
         clips = self.witness.settle(batch.newest_s, on_air)
         if len(batch.pictures):
             if not report.recording:
                 self._watched_until = self._moment(float(batch.pictures.times[-1]))
             self._set_state(self._picture_state(batch))
+        if remembered:
+            await self._reruns.report()
         self._publish()
-        settings = self._context.settings
-        if (remembered := settings.keeps_history(self.settings)) and not batch.skimmed:
-            await self._reruns.take(batch, self._timeline, report.recording, explained)
-            self._publish()
-        # History needs every shot, whether a reference is on air or not.
-        pace = matcher.pace if settings.skim and not remembered else Pace()
-        return Reply(list(matcher.wanted), pace, clips)
+        pace = matcher.pace if settings.skim else Pace()
+        return Reply(list(matcher.wanted), pace.for_history() if keeps_history else pace, clips)
 
     async def lose(self, cause: Cause | None, detail: str = "") -> None:
         """The feed is no longer watched. Without a cause, a recording has reached its end."""

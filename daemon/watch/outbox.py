@@ -33,8 +33,9 @@ class Outbox:
         return message
 
     def retain(self, topic: str, payload: bytes) -> None:
-        self.retained[topic] = payload
-        self.changed.set()
+        if self.retained.get(topic) != payload:
+            self.retained[topic] = payload
+            self.changed.set()
 
     def refill(self, messages: Sequence[Message], end: int) -> None:
         self.window.extend(messages)

@@ -14,8 +14,8 @@ from rerunwatch.daemon.feed_list import STANDARD_INPUT
 from rerunwatch.daemon.names import is_url, short_hash
 from rerunwatch.daemon.proof.clips import Clipper
 from rerunwatch.daemon.watch.arrivals import Arrivals, Load
+from rerunwatch.daemon.watch.link import HUNG_S, Link
 from rerunwatch.daemon.watch.reports import Ended, Order, Problems, Reply, Report
-from rerunwatch.daemon.watch.workers import HUNG_S, Link
 
 _READ_ALLOWANCE_S = 30.0  # on top of the source's own time-outs, which should come first
 
@@ -45,7 +45,8 @@ def read(link: Link, order: Order, pipe: Connection | None) -> Ended:
         ended = Ended(str(error), isinstance(error, SourceEnded), recording=not source.live)
     link.allow(HUNG_S)
     for reader in readers.values():
-        reader.send(reader.analyser.flush())
+        if batch := reader.analyser.flush():
+            reader.send(batch)
     link.send(Problems([track.problem for track in readers]))
     return ended
 
@@ -91,20 +92,19 @@ class _FeedReader:
 
     def take(self, packet: Packet, arrival: float, idle: bool) -> None:
         # The first few packets have no feed time yet, and lose nothing by that.
-        feed_s, arrivals = self.analyser.feed_time(packet), self._arrivals
+        feed_s, arrivals, track = self.analyser.feed_time(packet), self._arrivals, self._track
         if feed_s is not None and feed_s > self._newest_s:
             self._newest_s = feed_s
-            if date := self._track.date_of(float((packet.pts or 0) * packet.time_base)):
+            date = track.is_dated and track.date_of(float((packet.pts or 0) * packet.time_base))
+            if date:
                 arrivals.clock.dated(feed_s, date.timestamp())
             if self._recording is None:
-                jumped, self._jumps = self._track.jumps != self._jumps, self._track.jumps
+                jumped, self._jumps = track.jumps != self._jumps, track.jumps
                 arrivals.arrived(feed_s, arrival, idle=idle, jumped=jumped)
-        if not arrivals.dropping:
-            self.send(self.analyser.push(packet))
+        if not arrivals.dropping and (batch := self.analyser.push(packet)):
+            self.send(batch)
 
-    def send(self, batch: Batch | None) -> None:
-        if batch is None:
-            return
+    def send(self, batch: Batch) -> None:
         arrivals = self._arrivals
         if self._recording is None and self._newest_s == -math.inf:
             # Any date beats none.

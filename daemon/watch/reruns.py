@@ -8,10 +8,9 @@ from dataclasses import dataclass
 from rerunwatch.core.analysis.batch import Batch
 from rerunwatch.core.analysis.pictures import Span
 from rerunwatch.core.history.reruns import Rerun, RerunEvent, RerunFinder
-from rerunwatch.daemon.names import short_hash
+from rerunwatch.daemon.names import short_hash, token
 from rerunwatch.daemon.records import ClockName, StoredRerun
 from rerunwatch.daemon.reruns import describe_rerun, reel_name, undated_epoch
-from rerunwatch.daemon.store.connection import token
 from rerunwatch.daemon.watch.clock import Timeline
 from rerunwatch.daemon.watch.context import Context
 
@@ -29,6 +28,7 @@ class _Reel:
     first_s: float
     epoch_s: float
     replay: int | None = None  # the serial of a rerun that is not reported
+    events: list[RerunEvent] | None = None  # of its last step, unless that failed
 
 
 class Reruns:
@@ -41,9 +41,8 @@ class Reruns:
         self._known_recording: str | None = None
         self._abandon()
 
-    async def take(
-        self, batch: Batch, timeline: Timeline, recording: str | None, explained: list[Span]
-    ) -> None:
+    async def prepare(self, batch: Batch, timeline: Timeline, recording: str | None) -> None:
+        """For each batch: this, `push` on the matching thread, and then `report`."""
         reel, clock = self._reel, timeline.clock
         epoch_s = timeline.timestamp(batch.newest_s) - batch.newest_s if clock else None
         if reel and epoch_s is not None and _has_leapt(reel, clock, epoch_s):
@@ -51,16 +50,22 @@ class Reruns:
             recording = None  # its first reel has the name that it is known by
         if not self._reel and len(batch.pictures):
             await self._open(float(batch.pictures.times[0]), clock, recording)
+        if self._reel and epoch_s is not None:
+            self._reel.epoch_s = epoch_s
+
+    def push(self, batch: Batch, explained: list[Span]) -> None:
         if reel := self._reel:
-            zero_s = reel.epoch_s = reel.epoch_s if epoch_s is None else epoch_s
-            finder = reel.finder
-            if not await self._run(reel, lambda: finder.push(batch, zero_s, explained)):
-                await self.close()
+            self._step(reel, lambda: reel.finder.push(batch, reel.epoch_s, explained))
+
+    async def report(self) -> None:
+        if self._reel and not self._report(self._reel):
+            await self.close()
 
     async def close(self) -> None:
         if reel := self._reel:
             self._reel = None
-            await self._run(reel, reel.finder.flush)
+            await self._context.matching.do(lambda: self._step(reel, reel.finder.flush))
+            self._report(reel)
             self._context.archivist.recordings.discard(self._feed)
         self._abandon()
 
@@ -87,22 +92,23 @@ class Reruns:
             self._known_recording = recording
             log.info("%s: this recording is in the history already", self._feed)
 
-    async def _run(self, reel: _Reel, step: Callable[[], list[RerunEvent]]) -> bool:
-        archivist, metrics = self._context.archivist, self._context.metrics
-
-        def work() -> list[RerunEvent]:
-            before = archivist.mirror.cache.unreached
-            events = step()
-            archivist.keep(reel.finder.sealed)
-            metrics.misses.labels("history").inc(archivist.mirror.cache.unreached - before)
-            return events
-
+    def _step(self, reel: _Reel, step: Callable[[], list[RerunEvent]]) -> None:
+        archivist = self._context.archivist
+        before = archivist.mirror.cache.unreached
         try:
-            events = await self._context.matching.do(work)
+            reel.events = step()
+            archivist.keep(reel.finder.sealed)
         except Exception:
             log.exception("%s: looking for reruns failed", self._feed)
+            reel.events = None
+        if unreached := archivist.mirror.cache.unreached - before:
+            self._context.metrics.misses.labels("history").inc(unreached)
+
+    def _report(self, reel: _Reel) -> bool:
+        """False if the last step failed."""
+        if reel.events is None:
             return False
-        for event in events:
+        for event in reel.events:
             if event.type == "start" and self._is_replay(reel, event.rerun):
                 reel.replay = event.rerun.serial
             if event.rerun.serial != reel.replay:

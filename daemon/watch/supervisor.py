@@ -14,9 +14,10 @@ from rerunwatch.daemon.names import is_url, public_url, redact
 from rerunwatch.daemon.records import Cause
 from rerunwatch.daemon.watch.context import Context
 from rerunwatch.daemon.watch.feed import Feed
+from rerunwatch.daemon.watch.link import WorkerError
 from rerunwatch.daemon.watch.reader import read
 from rerunwatch.daemon.watch.reports import Ended, Order, Problems, Report
-from rerunwatch.daemon.watch.workers import WorkerError, start_worker
+from rerunwatch.daemon.watch.workers import start_worker
 
 log = logging.getLogger(__name__)
 

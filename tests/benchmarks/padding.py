@@ -18,7 +18,8 @@ from rerunwatch.core.references.descriptor_codec import CHUNK, encode_chunk
 from rerunwatch.core.references.packing import pack, unpack
 from rerunwatch.core.references.signatures import Signatures, quantise_features
 from rerunwatch.daemon.mirror import load_history
-from rerunwatch.daemon.store.connection import META, PREFIX, token
+from rerunwatch.daemon.names import token
+from rerunwatch.daemon.store.connection import META, PREFIX
 from rerunwatch.daemon.store.history import HistoryStore, segment_key
 from rerunwatch.daemon.store.parts import split
 from rerunwatch.daemon.store.references import References, signatures_key
@@ -48,11 +49,11 @@ class Disguise:
 
 
 def pad_library(store, real, hours):
-    """Add this many hours."""
+    """Add this many hours, or a little less."""
     found = list(References(store).signatures(real))
     signatures = [Signatures(parts) for _, parts in found]
     disguise = Disguise([each.pieces for each in signatures], seed=round(hours))
-    copies = round(hours * 3600 / sum(reference.duration_s for reference in real))
+    copies = int(hours * 3600 / sum(reference.duration_s for reference in real))
     for number, ((reference, parts), each) in enumerate(zip(found, signatures, strict=True)):
         track = each.descriptors(0, each.count) * disguise.signs(TERMS)
         track = pack([encode_chunk(track[n : n + CHUNK]) for n in range(0, each.count, CHUNK)])
