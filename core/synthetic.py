@@ -66,12 +66,13 @@ def encode(
     settings = {"g": "12", "bf": "2", **_CODEC_OPTIONS.get(codec, {}), **(options or {})}
     with av.open(file, "w", format=container) as output:
         stream = cast(av.VideoStream, output.add_stream(codec, rate, options=settings))
-        stream.codec_context.thread_count = 1  # threads would make the bytes differ between runs
+        context = stream.codec_context
+        context.thread_count = 1  # threads would make the bytes differ between runs
         for number, picture in enumerate(pictures):
             if number == 0:
-                stream.height, stream.width = picture.shape[:2]
+                context.height, context.width = picture.shape[:2]
             frame = av.VideoFrame.from_ndarray(np.ascontiguousarray(picture), format="rgb24")
-            frame = frame.reformat(format=stream.pix_fmt or "yuv420p", threads=1)
+            frame = frame.reformat(format=context.pix_fmt or "yuv420p", threads=1)
             frame.pts, frame.time_base = number, 1 / rate
             output.mux(stream.encode(frame))
         output.mux(stream.encode())
