@@ -18,9 +18,11 @@ from pathlib import Path
 
 import numpy as np
 
+from rerunwatch.core.matching.matcher import Matcher
 from rerunwatch.core.recordings import scan
 from tests.benchmarks import ablation, search
 from tests.benchmarks.reruns import library_of
+from tests.core.watching import watched
 
 
 def upper_bound(events):
@@ -33,6 +35,14 @@ def upper_bound(events):
     return high
 
 
+def with_history(path, library, on_batch):
+    matcher = Matcher(library, skim=True)
+    for batch, events in watched(path, matcher):
+        on_batch(batch)
+        yield from events
+    yield from matcher.flush()
+
+
 class Alerts:
     """What only the events show."""
 
@@ -40,9 +50,9 @@ class Alerts:
         self.starts = self.withdrawn = 0
         self.end_delays = []
 
-    def reports(self, path, library, skim):
+    def reports(self, path, library, read_as):
         read, found = [], []
-        for event in scan(path, library, skim=skim, on_batch=lambda b: read.append(b.newest_s)):
+        for event in read_as(path, library, on_batch=lambda batch: read.append(batch.newest_s)):
             self.starts += event.type == "start"
             self.withdrawn += event.type == "withdrawn"
             if event.type == "end":
@@ -81,7 +91,7 @@ def main():
     parser.add_argument("suites", type=Path, nargs="+")
     parser.add_argument("--tools", type=Path, required=True)
     parser.add_argument("--out", type=Path, required=True)
-    parser.add_argument("--no-skim", action="store_true", help="as a feed with history is read")
+    parser.add_argument("--history", action="store_true", help="as `watch` reads, not `scan`")
     parser.add_argument("--alone", action="store_true", help="only rerunwatch's own table")
     arguments = parser.parse_args()
     arguments.out.mkdir(parents=True, exist_ok=True)
@@ -90,10 +100,8 @@ def main():
     for suite in arguments.suites:
         truth, library = json.loads((suite / "truth.json").read_text()), library_of(suite)
         feeds = {name: suite / "feeds" / f"{name}.ts" for name in truth}
-        own = {
-            name: alerts.reports(path, library, not arguments.no_skim)
-            for name, path in feeds.items()
-        }
+        read_as = with_history if arguments.history else scan
+        own = {name: alerts.reports(path, library, read_as) for name, path in feeds.items()}
         systems = {"rerunwatch": own}
         if not arguments.alone:
             systems["vPDQ"] = peer_reports(arguments.tools, suite, arguments.out)

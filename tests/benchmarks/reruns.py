@@ -1,6 +1,9 @@
 """Reruns, repeats and looking back, on a suite's broadcast feeds in turn with an empty library.
 
-python -m tests.benchmarks.reruns SUITE
+    python -m tests.benchmarks.reruns SUITE [--known]
+
+With `--known` the references are matched meanwhile, so fewer of their pictures are decoded. They
+silence no rerun, so that the score says what that does to the history.
 """
 
 import argparse
@@ -14,9 +17,12 @@ import numpy as np
 from rerunwatch.core.history.archive import History
 from rerunwatch.core.history.lookback import look_back
 from rerunwatch.core.history.repeats import Link, Showing, find_repeats
-from rerunwatch.core.recordings import RerunScanner, make_signatures
+from rerunwatch.core.history.reruns import RerunFinder
+from rerunwatch.core.matching.matcher import Matcher
+from rerunwatch.core.recordings import make_signatures
 from rerunwatch.core.references.library import Library
 from rerunwatch.core.spans import overlap_s
+from tests.core.watching import watched
 
 STEP_S = 0.04
 
@@ -144,17 +150,26 @@ def score_looking_back(truth, history, library, faults):
     ]
 
 
-def run(suite, library, verbose=False):
+def record(suite, feeds, known):
+    """The history of these feeds in turn, and the reruns and the epoch of each."""
+    history, reruns, epochs, end_s = History(), {}, {}, 0.0
+    for name in feeds:
+        finder, events, epochs[name] = RerunFinder(history, name, name), [], end_s + 1
+        for batch, _ in watched(suite / "feeds" / f"{name}.ts", Matcher(known, skim=True)):
+            events += finder.push(batch, epochs[name], [])
+            end_s = epochs[name] + batch.newest_s
+        reruns[name] = [event.rerun for event in events + finder.flush() if event.type == "end"]
+    return history, reruns, epochs
+
+
+def run(suite, library, known, verbose=False):
     truth = json.loads((suite / "truth.json").read_text())
     truth = {name: feed for name, feed in truth.items() if feed["tier"] == "broadcast"}
     for feed in truth.values():  # an airing's own times do not say how fast it was played
         frames = [segment["end_s"] / STEP_S for segment in feed["segments"]]
         feed["speed"] = 1 if np.allclose(frames, np.rint(frames), rtol=0, atol=0.01) else 1.04
-    alone = list(RerunScanner(History()).scan(suite / "feeds/no-airings.ts", "no-airings"))
-    scanner, reruns, epochs, faults = RerunScanner(history := History()), {}, {}, []
-    for name in truth:
-        reruns[name] = list(scanner.scan(suite / "feeds" / f"{name}.ts", name))
-        epochs[name] = scanner.epoch_s
+    alone = record(suite, ["no-airings"], known)[1]["no-airings"]
+    (history, reruns, epochs), faults = record(suite, truth, known), []
     names = {reference.name for reference in library}
     siblings = {n for n in names for o in names if n != o and (n.startswith(o) or o.startswith(n))}
     size = sum(len(part) for reel in history for s in reel.segments for part in s.parts.values())
@@ -182,5 +197,8 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("suite", type=Path)
     parser.add_argument("--verbose", action="store_true", help="list each fault")
+    parser.add_argument("--known", action="store_true", help="match the references meanwhile")
     arguments = parser.parse_args()
-    print(run(arguments.suite, library_of(arguments.suite), arguments.verbose))
+    library = library_of(arguments.suite)
+    known = library if arguments.known else Library()
+    print(run(arguments.suite, library, known, arguments.verbose))

@@ -12,24 +12,36 @@ import gc
 import json
 import tempfile
 import time
+from collections import defaultdict
 from pathlib import Path
 
 import numpy as np
 
-from rerunwatch.core.analysis.analyser import Analyser
+from rerunwatch.core.history.reruns import RerunFinder
 from rerunwatch.core.matching.matcher import Matcher
-from rerunwatch.core.recordings import batches
-from rerunwatch.core.sources.source import Source
+from rerunwatch.core.recordings import scan
 from rerunwatch.core.spans import overlap_s
 from rerunwatch.daemon.catalogue import load_catalogue
 from rerunwatch.daemon.cli.options import importing
+from rerunwatch.daemon.mirror import load_history
 from rerunwatch.daemon.settings import Settings
 from rerunwatch.daemon.store.connection import open_store
+from rerunwatch.daemon.store.history import HistoryStore
 from rerunwatch.daemon.store.references import References
 from tests.benchmarks.padding import pad_history, pad_library
+from tests.core.watching import watched
 from tests.daemon.product import Product
 from tests.daemon.senders import HttpBroadcast
 from tests.daemon.servers import Mosquitto, Redis, wait_for
+
+
+def score(truth, events):
+    aired = found = reported = 0
+    for name, feed in truth.items():
+        airings = [event.airing for event in events[name] if event.type == "end"]
+        found += sum(any(is_right(a, each) for a in airings) for each in feed["airings"])
+        aired, reported = aired + len(feed["airings"]), reported + len(airings)
+    return f"found {found}/{aired}, {reported - found} false"
 
 
 def is_right(airing, truth):
@@ -38,34 +50,43 @@ def is_right(airing, truth):
     return airing.reference == truth["reference"] and overlap_s(span, true_span) >= union_s / 2
 
 
+class Stopwatch:
+    def __init__(self):
+        self._times = []
+
+    @contextlib.contextmanager
+    def __call__(self):
+        wall, cpu = time.perf_counter(), time.thread_time()
+        yield
+        self._times.append((time.perf_counter() - wall, time.thread_time() - cpu))
+
+    def __str__(self):
+        (wall, cpu), (late_wall, late_cpu) = 1000 * np.percentile(self._times, [50, 99], axis=0)
+        return f"median {wall:.2f} ms, p99 {late_wall:.2f} ms (CPU {cpu:.2f} and {late_cpu:.2f})"
+
+
 def match(store, suite, truth):
-    """As `scan` does, with a cold cache. A look-up includes what it fetches."""
+    """As `watch` does, with a cold cache. A look-up includes what it fetches."""
     with importing():
         library = load_catalogue(References(store)).library
         library.index.settle()
-    times, found, reported = [], 0, 0
-
-    @contextlib.contextmanager
-    def timer():
-        wall, cpu = time.perf_counter(), time.thread_time()
-        yield
-        times.append((time.perf_counter() - wall, time.thread_time() - cpu))
-
-    for name, feed in truth.items():
-        analyser, matcher, events = Analyser(), Matcher(library, timer), []
-        with Source(suite / "feeds" / f"{name}.ts") as source:
-            for batch in batches(source, analyser):
-                events += matcher.push(batch)
-                analyser.review(matcher.wanted)
-        airings = [event.airing for event in events + matcher.flush() if event.type == "end"]
-        found += sum(any(is_right(a, aired) for a in airings) for aired in feed["airings"])
-        reported += len(airings)
-    aired = sum(len(feed["airings"]) for feed in truth.values())
-    (wall, cpu), (worst_wall, worst_cpu) = 1000 * np.percentile(times, [50, 99], axis=0)
-    print(f"  found {found}/{aired}, {reported - found} false")
-    print(f"  look-up: median {wall:.2f} ms, p99 {worst_wall:.2f} ms")
-    print(f"  its CPU time: median {cpu:.2f} ms, p99 {worst_cpu:.2f} ms")
-    del library, matcher
+        history = load_history(HistoryStore(store))
+        history.settle()
+    references, past, events, reruns = Stopwatch(), Stopwatch(), defaultdict(list), []
+    paths = {name: suite / "feeds" / f"{name}.ts" for name in truth}
+    history.firsts, epoch_s = past()(history.firsts), time.time()
+    for number, (name, path) in enumerate(paths.items()):
+        matcher, finder = Matcher(library, references, skim=True), RerunFinder(history, name, name)
+        for batch, raised in watched(path, matcher):
+            events[name] += raised
+            reruns += finder.push(batch, epoch_s + 3600 * number, matcher.explained)
+        events[name] += matcher.flush()
+        reruns += finder.flush()
+    print(f"  {score(truth, events)}; {sum(event.type == 'end' for event in reruns)} reruns")
+    if library.can_be_skimmed:
+        print("  skimming:", score(truth, {name: scan(paths[name], library) for name in paths}))
+    print(f"  look-up among references: {references}\n  look-up in the history: {past}")
+    del library, matcher, history, finder
     gc.unfreeze()
     gc.collect()
 
@@ -122,6 +143,7 @@ def main():
                 with open_store(Settings(redis_url=other.url)) as source:
                     pad_history(store, arguments.history, source)
             print(f"Beside a week of {arguments.history} feeds")
+            match(store, suite, truth)
             start(product)
 
 

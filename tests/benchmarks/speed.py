@@ -1,6 +1,6 @@
 """CPU time of each command beside vPDQ, ffmpeg's `signature` and a plain decode, in one run.
 
-    python -m tests.benchmarks.speed SUITE WORK [--streams a,b] [--jobs "a;b"]
+    python -m tests.benchmarks.speed SUITE WORK [--streams a,b] [--jobs "a;b"] [--runs 3]
 
 WORK keeps the encoded streams between runs. Needs Linux, ffmpeg and the `benchmarks` extra.
 """
@@ -14,8 +14,9 @@ import resource
 import shutil
 import subprocess
 import sys
+from collections import defaultdict
 from pathlib import Path
-from statistics import geometric_mean
+from statistics import geometric_mean, median
 from typing import NamedTuple
 
 SECONDS = 60
@@ -110,26 +111,26 @@ def jobs(work, minute, looped, minutes, known, unknown):
         "scan, no skim": ([*RERUNWATCH, "scan", "--json", "--no-skim", looped], known, long_s),
         "scan, quiet": ([*RERUNWATCH, "scan", "--json", looped], unknown, long_s),
         "watch": ([*RERUNWATCH, "watch", looped], known, long_s),
+        "watch, none known": ([*RERUNWATCH, "watch", looped], unknown, long_s),
         "watch, quiet": ([*RERUNWATCH, "watch", "--no-history", looped], unknown, long_s),
         "add": ([*RERUNWATCH, "add", minute], None, SECONDS),
         "search": ([*RERUNWATCH, "search", "--json", clip], known, None),
     }
 
 
-def measure(suite, work, name, wanted):
-    """Times real time for each job; for `search`, its seconds."""
-    figures, data = {}, work / "data"
+def measure(suite, work, name, wanted, runs):
+    """Times real time for each job; for `search`, its seconds. The median of runs taken in turn."""
+    figures, data = defaultdict(list), work / "data"
     files = encoded(suite, work, name)
-    for job, (command, start, seconds) in jobs(
-        work, *files, STREAMS[name].minutes, *libraries(suite, work)
-    ).items():
+    every = jobs(work, *files, STREAMS[name].minutes, *libraries(suite, work))
+    for job, (command, start, seconds) in runs * list(every.items()):
         if not wanted or job in ("vPDQ", *wanted):
             shutil.rmtree(data, ignore_errors=True)
             if start:
                 shutil.copytree(start, data)
             taken_s = cpu_s(command, data)
-            figures[job] = seconds / taken_s if seconds else taken_s
-    return figures
+            figures[job].append(seconds / taken_s if seconds else taken_s)
+    return {job: median(values) for job, values in figures.items()}
 
 
 def cell(job, figures):
@@ -145,18 +146,20 @@ def main():
     parser.add_argument("work", type=Path)
     parser.add_argument("--streams", default=",".join(STREAMS))
     parser.add_argument("--jobs", help="separated by semicolons; all by default")
+    parser.add_argument("--runs", type=int, default=3)
     arguments = parser.parse_args()
     arguments.work.mkdir(parents=True, exist_ok=True)
     for package in ("core", "daemon"):  # as an installation has them
         compileall.compile_dir(Path(__file__).parents[2] / package, quiet=1)
     wanted, rows = arguments.jobs and arguments.jobs.split(";"), {}
     for name in arguments.streams.split(","):
-        figures = rows[name] = measure(arguments.suite, arguments.work.absolute(), name, wanted)
+        work = arguments.work.absolute()
+        figures = rows[name] = measure(arguments.suite, work, name, wanted, arguments.runs)
         if len(rows) == 1:
             print("| Stream |", " | ".join(figures), "|\n|---" + "|---" * len(figures) + "|")
         print(f"| {name} |", " | ".join(cell(job, figures) for job in figures), "|", flush=True)
     with_b = [row for name, row in rows.items() if name[0] == "h" and "no-b" not in name]
-    for job in ("scan", "scan, no skim", "watch"):
+    for job in ("scan", "scan, no skim", "watch", "watch, none known"):
         if with_b and job in with_b[0]:
             mean = geometric_mean(row[job] / row["vPDQ"] for row in with_b)
             print(f"{job}, H.264 and HEVC with B frames: {mean:.2f}x vPDQ (geometric mean)")
