@@ -82,7 +82,12 @@ class Lookup:
             return shortlist
         tied = shortlist[0].distance + TIE
         order = sorted(shortlist[:RANKED], key=lambda each: self._rank(self.evidence(each)))
-        return order[:KEPT] + [e for e in order[KEPT:] + shortlist[RANKED:] if e.distance <= tied]
+        kept = order[:KEPT]
+        for each in order[KEPT:] + shortlist[RANKED:]:
+            # What surrounds an inset may resemble several references, and must not crowd it out.
+            if each.distance <= tied or all(each.view != other.view for other in kept):
+                kept.append(each)
+        return kept
 
     @staticmethod
     def _rank(evidence: Evidence) -> float:

@@ -234,6 +234,15 @@ def test_an_inset_anywhere(studio, seed):
     assert summary(found) == [airing("spot", 3.24, 9.24)]
 
 
+def test_an_inset_in_a_scene_that_several_references_show(studio):
+    studio.add("spot", spot := clip(1, 6))
+    for name in "abcd":
+        studio.add(name, scene := clip(50, 2, shot_s=2))
+    other_moment = 3 * scene[::-1]
+    found = studio.airings(before(), placed(spot, (4, 4, 96, 54), other_moment), after())
+    assert summary(found) == [airing("spot", 3.24, 9.24)]
+
+
 def test_a_squeeze_back_that_starts_midway(studio):
     studio.add("spot", spot := clip(1, 10))
     squeezed = placed(part(spot, 5, 10), (0, 0, 230, 130), hold(card(), 5))
