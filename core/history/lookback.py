@@ -57,28 +57,41 @@ def look_back(history: History, library: Library, name: str) -> Iterator[list[Pa
                 places[key] = cosine, start_s, offset_s
         yield []
     done: dict[Reel, list[Sighting]] = {}
+    parts: list[tuple[Reel, Sighting]] = []  # these wait, as another place may give the whole
     for (reel, _), (cosine, start_s, offset_s) in sorted(places.items(), key=lambda p: -p[1][0]):
         known = done.setdefault(reel, [])
         if any(each.stretch.start_s - 0.5 < start_s < each.stretch.end_s - 0.5 for each in known):
             continue
         marks = reel.marks(start_s - 0.01, start_s + 0.01)  # none if it has expired meanwhile
         sighting = _sight(reel, marks[0], reference, offset_s, cosine, []) if marks else None
-        if not (sighting and belief.is_airing(sighting)) or any(
-            shared_s(sighting, each) > 1 for each in known
-        ):
-            yield []
-            continue
-        known.append(sighting)
-        sightings = [sighting]
-        for _ in _add_rivals(reel, library, sightings):
-            yield []
-        if any(_may_hold(rival, sighting) for rival in sightings[1:]):
-            continue
+        yield []
+        if sighting and belief.is_airing(sighting):
+            if sighting.complete:
+                yield from _judge(reel, library, sighting, known)
+            else:
+                parts.append((reel, sighting))
+    for reel, sighting in sorted(parts, key=lambda part: -part[1].stretch.length_s):
+        yield from _judge(reel, library, sighting, done[reel])
+
+
+def _judge(
+    reel: Reel, library: Library, sighting: Sighting, known: list[Sighting]
+) -> Iterator[list[PastAiring]]:
+    """The airing, unless it is among the `known`, which it joins, or a rival explains it."""
+    if any(shared_s(sighting, each) > 1 for each in known):
+        return
+    known.append(sighting)
+    sightings = [sighting]
+    for _ in _add_rivals(reel, library, sightings):
+        yield []
+    if holders := [rival for rival in sightings[1:] if _may_hold(rival, sighting)]:
+        known += holders  # a cutdown holds other parts too, from which it may not be found
+    else:
         events, _ = Tracker(Recent()).update([], sightings, sighting.stretch.end_s)
         yield [
             PastAiring(reel.feed, reel.name, reel.clock(airing.start_s) - airing.start_s, airing)
             for airing in (event.airing for event in events if event.type == "end")
-            if airing.reference == name
+            if airing.reference == sighting.reference.name
         ]
 
 

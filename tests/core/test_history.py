@@ -82,8 +82,7 @@ def test_history_keeps_less_of_a_known_video_and_still_finds_it(studio):
     every = np.concatenate([b.pictures.times for b in batches_of(studio, clip(900, 3), spot)])
     for reel in history:
         assert len(reel.samples(8, 15)) < 0.7 * np.count_nonzero((every >= 8) & (every < 15))
-    past = [each for step in look_back(history, studio.library, "spot") for each in step]
-    assert summary(each.airing for each in past) == 2 * [airing("spot", 3, 19, within=NEAR)]
+    assert past_of(studio, history, "spot") == 2 * [airing("spot", 3, 19, within=NEAR)]
 
 
 def test_a_new_spot_twice_in_a_row(studio):
@@ -145,6 +144,32 @@ def test_stored_segments_serve_as_history_until_they_are_removed(studio):
     for segment in segments + finder.sealed:
         restored.remove(segment)
     assert (list(restored), restored.pieces) == ([], 0)
+
+
+def past_of(studio, history, name):
+    return summary(
+        each.airing for step in look_back(history, studio.library, name) for each in step
+    )
+
+
+def test_looking_back_takes_the_whole_of_a_sped_up_airing_over_its_end_cards(studio):
+    cards = [hold(clip(seed, 2)[0], s) for seed, s in ((22, 0.4), (23, 1), (24, 1.8))]
+    spot = list(chain(clip(2, 22), *cards))
+    shown = [spot[n * 25 // 24] for n in range(len(spot) * 24 // 25)]
+    reruns_of(studio, history := History(), one=[clip(900, 3), shown, clip(901, 3)])
+    studio.add("spot", spot)
+    assert past_of(studio, history, "spot") == [airing("spot", 3, 27.2, within=NEAR)]
+
+
+def test_looking_back_leaves_a_cutdown_the_parts_from_which_it_is_not_found(studio):
+    full = clip(1, 16)
+    cutdown = part(full, 0, 6) + part(full, 12, 16)
+    reruns_of(studio, history := History(), one=[clip(900, 3), cutdown, clip(901, 3)])
+    studio.add("full", full)
+    pieces, index = studio.add("cutdown", cutdown).pieces, studio.library.index
+    index.remove(reference := studio.library["cutdown"])
+    index.add(reference, pieces["features"], np.flatnonzero(pieces["start_s"] < 3))
+    assert past_of(studio, history, "full") == []
 
 
 def test_looking_back_finds_each_airing_once_and_leaves_a_sibling_its_own(studio):
