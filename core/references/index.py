@@ -90,20 +90,20 @@ class Index(Generic[Owner]):
             self._vectors.remove(np.concatenate(self._removed))
             self._removed, self._dead = [], 0
 
-    def query(self, features: Floats, count: int, floor: float) -> list[Hit[Owner]]:
-        """The best hits over all the queries, with a cosine above `floor`."""
+    def query(self, features: Floats, count: int, floor: float) -> Iterator[Hit[Owner]]:
+        """The best hits over all the queries, with a cosine above `floor`, the best first."""
         if not self._size:
-            return []
+            return iter(())
         if self._added or self._dead:
             self.settle()
         cosines, queries, ids = self._vectors.search(features @ self._basis, count, floor)
         best = np.argsort(-cosines, kind="stable")[:count]
         found = zip(cosines[best].tolist(), queries[best].tolist(), ids[best].tolist(), strict=True)
-        return [
+        return (  # a look-up needs only the first few
             Hit(cosine, query, entry.owner, number & 0xFFFFFFFF)
             for cosine, query, number in found
             if (entry := self._entries.get(number >> 32))
-        ]
+        )
 
     def _refit(self) -> None:
         stride = self._size // MAX_SCANNED + 1
