@@ -37,11 +37,11 @@ def to_rgb(picture: Pictures, view: View, width: int, height: int) -> Bytes:
 
 
 def to_webp(pixels: Bytes, quality: int, hurried: bool = False) -> bytes:
-    """In a hurry it takes less than half the time, and about 4% more bytes."""
+    """In a hurry it takes a sixth of the time, and about a tenth more bytes."""
     from PIL import Image, WebPImagePlugin
 
     output, kind = BytesIO(), WebPImagePlugin.WebPImageFile.format  # or all plugins would load
-    Image.fromarray(pixels).save(output, kind, quality=quality, method=2 if hurried else 4)
+    Image.fromarray(pixels).save(output, kind, quality=quality, method=2 if hurried else 6)
     return output.getvalue()
 
 

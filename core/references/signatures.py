@@ -33,7 +33,7 @@ SHOT = np.dtype([("start_s", "<f4"), ("entropy", "<f2")])
 FEATURE_SCALE = 254  # a feature of a unit vector is seldom above a half
 MOTION_LEVELS = 4  # a share is stored in quarters
 SHOTS_IN_CHUNK = THUMBNAILS_IN_CHUNK = 32
-THUMBNAIL_QUALITY, CARD_QUALITY = 40, 70
+THUMBNAIL_QUALITY, CARD_QUALITY = 35, 70
 STILL_COSINE = 0.999
 Table = NDArray[Any]
 
