@@ -113,13 +113,14 @@ def jobs(work, minute, looped, minutes, known, unknown):
         "watch": ([*RERUNWATCH, "watch", looped], known, long_s),
         "watch, none known": ([*RERUNWATCH, "watch", looped], unknown, long_s),
         "watch, quiet": ([*RERUNWATCH, "watch", "--no-history", looped], unknown, long_s),
+        "watch, clip": ([*RERUNWATCH, "watch", clip], known, None),  # nearly all start-up
         "add": ([*RERUNWATCH, "add", minute], None, SECONDS),
         "search": ([*RERUNWATCH, "search", "--json", clip], known, None),
     }
 
 
 def measure(suite, work, name, wanted, runs):
-    """Times real time for each job; for `search`, its seconds. The median of runs taken in turn."""
+    """Times real time for each job; for a clip, its seconds. The median of runs taken in turn."""
     figures, data = defaultdict(list), work / "data"
     files = encoded(suite, work, name)
     every = jobs(work, *files, STREAMS[name].minutes, *libraries(suite, work))
@@ -134,7 +135,7 @@ def measure(suite, work, name, wanted, runs):
 
 
 def cell(job, figures):
-    if job == "search":
+    if job in ("search", "watch, clip"):
         return f"{figures[job]:.2f} s"
     ratio = "" if job == "vPDQ" else f" ({figures[job] / figures['vPDQ']:.1f}x)"
     return f"{figures[job]:.0f}{ratio}"
