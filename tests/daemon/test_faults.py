@@ -112,7 +112,7 @@ def test_a_flushed_redis_is_not_taken_for_a_quiet_day(product, store, subscriber
     wait_for(lambda: ends(subscriber))
     store.redis.flushall()
     wait_for(lambda: subscriber.on("one/state", cause="store_lost"))
-    assert daemon.metric("store_losses_total") == 1
+    wait_for(lambda: daemon.metric("store_losses_total") == 1)  # the next write notices it
     assert daemon.get("/-/ready") == (503, "Redis lost every reference\n")
     wait_for(lambda: stored(product) == ["cola"])
     product.run("add", spots / "cola.mp4")
