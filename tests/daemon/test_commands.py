@@ -181,9 +181,9 @@ def test_commands_import_only_what_they_need(product, recording, arguments, unwa
     assert not imported & unwanted
 
 
-def test_the_demo_catches_its_spots_and_cleans_up(fresh, tmp_path, monkeypatch):
-    (scratch := tmp_path / "tmp").mkdir()
+def test_the_demo_catches_its_spots_and_cleans_up(fresh, tmp_path, tmp_path_factory, monkeypatch):
+    scratch = tmp_path_factory.mktemp("t")  # short, as the fork server's socket lies in it
     monkeypatch.setenv("TMPDIR", str(scratch))
     printed = fresh.run("demo").stdout
     assert (printed.count(" complete "), printed.count(" partial ")) == (2, 1)
-    assert list(scratch.iterdir()) == processes_in(tmp_path) == []
+    assert list(scratch.iterdir()) == processes_in(scratch) == processes_in(tmp_path) == []
