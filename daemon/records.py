@@ -40,6 +40,7 @@ class Reference(Struct, frozen=True, kw_only=True):
     sha256: str
     stamp: str  # the file's size and time, so that an untouched file need not be read again
     folder: str | None = None  # the watched folder whose file this is
+    replaced: datetime | None = None  # when a newer version took its id
 
     @property
     def content(self) -> tuple[str, float | None, float | None]:
@@ -66,6 +67,7 @@ class AiringRecord(Struct, frozen=True, kw_only=True):
     complete: bool
     interrupted: bool = False  # a blind spell, not the broadcaster, may have cut it short
     found_later: bool = False  # in the history, when its reference was added
+    outdated: bool = False  # its version had been replaced when it aired
     score: float
     speed: float
     alternatives: tuple[str, ...]
