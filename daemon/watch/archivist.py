@@ -1,7 +1,6 @@
 """Stores a daemon's segments, expires old ones, and follows those of other daemons."""
 
 import asyncio
-import contextlib
 import gc
 import logging
 from collections import deque
@@ -9,13 +8,12 @@ from collections.abc import Callable, Iterable
 from functools import partial
 from itertools import islice
 
-import redis
-
 from rerunwatch.core.history.segments import Segment
 from rerunwatch.daemon.cache import Cache
 from rerunwatch.daemon.mirror import Mirror, key_of
 from rerunwatch.daemon.settings import Settings
 from rerunwatch.daemon.store.history import PAGE, HistoryStore, Page, segment_bytes
+from rerunwatch.daemon.store.outages import suppress_outage
 from rerunwatch.daemon.watch.matching import Matching
 from rerunwatch.daemon.watch.metrics import Metrics
 from rerunwatch.daemon.watch.recorder import Recorder
@@ -67,7 +65,7 @@ class Archivist:
     async def run(self) -> None:
         while True:
             more = False
-            with contextlib.suppress(redis.RedisError):  # the recorder reports the outage
+            with suppress_outage():
                 more = await self._write()
                 if self.needed:
                     more |= await self._follow()
@@ -75,7 +73,7 @@ class Archivist:
                 await asyncio.sleep(_POLL_S)
 
     async def close(self) -> None:
-        with contextlib.suppress(redis.RedisError):
+        with suppress_outage():
             while await self._write():
                 pass
             if self.needed:

@@ -9,7 +9,6 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import msgspec
-import redis
 
 from rerunwatch.daemon.broker import Broker
 from rerunwatch.daemon.errors import UserError
@@ -24,6 +23,7 @@ from rerunwatch.daemon.servers.shared import SharedServer
 from rerunwatch.daemon.settings import Settings
 from rerunwatch.daemon.store.connection import Store, open_store
 from rerunwatch.daemon.store.history import HistoryStore
+from rerunwatch.daemon.store.outages import suppress_outage
 from rerunwatch.daemon.store.references import References
 from rerunwatch.daemon.watch.archivist import Archivist
 from rerunwatch.daemon.watch.context import Context
@@ -160,7 +160,7 @@ class Daemon:
             if context.recorder.up:  # one that hangs has been waited for once already
                 await context.recorder.write()
                 await context.archivist.close()
-                with contextlib.suppress(redis.RedisError):
+                with suppress_outage():
                     await asyncio.to_thread(self._journal.release)
                     await self._sharing.leave()
             await context.proof.close()

@@ -1,14 +1,12 @@
 """Applies the retention of airings, if the user has set one."""
 
 import asyncio
-import contextlib
 import logging
 from datetime import timedelta
 
-import redis
-
 from rerunwatch.daemon.reports.retention import prune
 from rerunwatch.daemon.store.connection import Store
+from rerunwatch.daemon.store.outages import suppress_outage
 from rerunwatch.daemon.times import now
 from rerunwatch.daemon.watch.context import Context
 
@@ -20,7 +18,7 @@ _EVERY_S = 3600
 async def prune_hourly(context: Context, store: Store) -> None:
     while True:
         if days := context.settings.airings_days:
-            with contextlib.suppress(redis.RedisError):  # the recorder reports an outage
+            with suppress_outage():
                 if count := await asyncio.to_thread(prune, store, now() - timedelta(days=days)):
                     log.info("Deleted the airings older than %g days: %d", days, count)
         await asyncio.sleep(_EVERY_S)

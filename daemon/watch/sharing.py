@@ -1,12 +1,9 @@
 """Shares the sources out among the daemons that have the same Redis and the same feeds."""
 
 import asyncio
-import contextlib
 import logging
 import time
 from collections.abc import Sequence
-
-import redis
 
 from rerunwatch.daemon.errors import UserError
 from rerunwatch.daemon.feed_list import FeedSettings, is_file
@@ -14,6 +11,7 @@ from rerunwatch.daemon.names import is_url, short_hash
 from rerunwatch.daemon.store.connection import Store
 from rerunwatch.daemon.store.coverage import Coverage
 from rerunwatch.daemon.store.locks import LOCK_S, Locks, Survey
+from rerunwatch.daemon.store.outages import suppress_outage
 from rerunwatch.daemon.watch.context import Context
 from rerunwatch.daemon.watch.lineup import Group, Lineup
 
@@ -70,7 +68,7 @@ class Sharing:
 
     async def share(self) -> None:
         """Renew the locks, and take or give sources. Due every ROUND_S."""
-        with contextlib.suppress(redis.RedisError):  # the recorder reports the outage
+        with suppress_outage():
             while await self._round():
                 pass
 
