@@ -14,6 +14,7 @@ from rerunwatch.core.errors import MediaError
 from rerunwatch.core.history.archive import History
 from rerunwatch.core.history.reruns import MIN_RERUN_S, Rerun, RerunFinder
 from rerunwatch.core.matching.matcher import Matcher
+from rerunwatch.core.references import stills
 from rerunwatch.core.references.builder import ReferenceBuilder
 from rerunwatch.core.references.library import Library
 from rerunwatch.core.references.signatures import Signatures
@@ -100,10 +101,20 @@ def make_signatures(
     in_s: float | None = None,
     out_s: float | None = None,
     progress: Progress | None = None,
+    on_note: Callable[[str], None] | None = None,
 ) -> Signatures:
-    """A reference's signatures. In and out points that are not given are found."""
+    """A reference's signatures. In and out points that are not given are found.
+
+    A still picture lasts from its in point to its out point. `on_note` is told what was trimmed,
+    and what may be a slate but was kept, in sentences that read on from the file's name.
+    """
+    note = on_note or (lambda _: None)
     if (in_s or 0) < 0 or (out_s is not None and out_s <= (in_s or 0)):
         raise MediaError("needs an in point of 0 or more, and an out point after it")
+    if stills.is_still(path):
+        if out_s is None:
+            raise MediaError("is a still picture: give its length with --length")
+        return _still_signatures(path, out_s - (in_s or 0), note)
     survey, builder, analyser = Survey(), None, Analyser(every_picture=True)
     with Source(path, whole=True) as source:
         for batch in batches(source, analyser, progress):
@@ -120,6 +131,18 @@ def make_signatures(
     view = survey.view(builder.view)
     if keep != (0, inf) or view != builder.view:
         builder = _build_again(path, view, keep, progress)
+    return builder.finish()
+
+
+def _still_signatures(path: Path, length_s: float, note: Callable[[str], None]) -> Signatures:
+    image = stills.read_still(path)
+    if image.getchannel("A").histogram()[255] < image.width * image.height:
+        note("has transparent parts, which are taken to air over black")
+    survey = Survey()
+    survey.push(first := next(stills.slide(image, 1)))
+    builder = ReferenceBuilder(survey.view(own_view(first.aspect)))
+    for batch in stills.slide(image, length_s):
+        builder.push(batch)
     return builder.finish()
 
 
