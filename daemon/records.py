@@ -41,6 +41,8 @@ class Reference(Struct, frozen=True, kw_only=True):
     stamp: str  # the file's size and time, so that an untouched file need not be read again
     folder: str | None = None  # the watched folder whose file this is
     replaced: datetime | None = None  # when a newer version took its id
+    absent: datetime | None = None  # since when its file has been gone from the watched folder
+    notes: tuple[str, ...] | None = None  # what was trimmed, or suspected; None in format 1
 
     @property
     def content(self) -> tuple[str, float | None, float | None]:
