@@ -16,7 +16,7 @@ from msgspec import Struct
 from rerunwatch.daemon.errors import UserError
 from rerunwatch.daemon.records import AiringRecord, BlindSpell, Checkpoint, Reference, StoredRerun
 
-FORMAT = 1
+FORMAT = 2
 _MAX_LINE_BYTES = 64 << 20  # twice the longest reference
 _MAX_EXPANSION = 200  # real logs shrink about eight times
 
@@ -120,7 +120,7 @@ def read_archive(file: IO[bytes]) -> Iterator[Entry]:
     """Damage may show only at the very end: read it all before trusting any of it."""
     if (found := _format_of(file)) is None:
         raise UserError("is not a file that `rerunwatch export` wrote")
-    if found != FORMAT:
+    if not 1 <= found <= FORMAT:
         raise UserError(f"has format {found}, and this release reads {FORMAT}: upgrade rerunwatch")
     decode = msgspec.json.Decoder(Entry | EndEntry).decode
     room = _MAX_EXPANSION * file.seek(0, os.SEEK_END) + (1 << 20)

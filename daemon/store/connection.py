@@ -1,5 +1,6 @@
 """Reaching Redis, and checking that its contents are in a format that this release reads."""
 
+import ssl
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
@@ -17,7 +18,7 @@ from rerunwatch.daemon.servers.private import PrivateRedis
 from rerunwatch.daemon.settings import Settings, secret
 from rerunwatch.daemon.store import sentinel
 
-FORMAT = 1
+FORMAT = 2
 PREFIX = "rerunwatch:"
 META = PREFIX + "meta"
 
@@ -29,19 +30,27 @@ class Store:
     private: PrivateRedis | None = None
 
     def identity(self) -> str:
-        """A token that changes when the store is flushed or replaced. Prepares an empty store."""
-        stored_format, identity = self.redis.hmget(META, "format", "identity")
+        """A token that changes when the store is flushed or replaced.
+
+        This also prepares an empty store, and upgrades one in an earlier format.
+        """
+        fields = "format", "identity", "upgrading"
+        stored_format, identity, upgrading = self.redis.hmget(META, *fields)
         if stored_format is None or identity is None:
             with self.redis.pipeline() as transaction:
                 transaction.hsetnx(META, "format", FORMAT)
                 transaction.hsetnx(META, "identity", token())
-                transaction.hmget(META, "format", "identity")
-                stored_format, identity = transaction.execute()[-1]
-        if stored_format != b"%d" % FORMAT:
+                transaction.hmget(META, *fields)
+                stored_format, identity, upgrading = transaction.execute()[-1]
+        if stored_format not in (b"1", b"%d" % FORMAT):
             raise UserError(
                 f"{self.place} holds data in format {stored_format.decode(errors='replace')}, and "
                 f"this release reads format {FORMAT}: upgrade rerunwatch"
             )
+        if stored_format == b"1" or upgrading:
+            from rerunwatch.daemon.store.upgrade import upgrade  # its steps import this module
+
+            upgrade(self)
         return str(identity.decode())
 
 
@@ -82,6 +91,8 @@ def _client(url: str, settings: Settings, options: dict[str, Any]) -> Any:
         if not url.startswith("rediss"):
             raise UserError("redis_ca_file needs a redis_url that starts with rediss://")
         options["ssl_ca_certs"] = str(settings.redis_ca_file)
+        # From Python 3.13 on, this flag refuses a home-made CA that states no key usage.
+        options["ssl_exclude_verify_flags"] = [ssl.VERIFY_X509_STRICT]
     if url.startswith(sentinel.SCHEMES):
         password = secret(settings.sentinel_password, settings.sentinel_password_file)
         return sentinel.master_client(url, password, options | {"socket_connect_timeout": 5})

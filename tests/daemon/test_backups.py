@@ -116,7 +116,7 @@ def damaged(whole):
     for place in chance.sample(range(10, len(whole)), 20):
         yield whole[:place] + bytes([whole[place] ^ 16]) + whole[place + 1 :]
     edits = [
-        (b'"format":1', b'"format":2'),
+        (b'"format":2', b'"format":3'),
         (b'"2024-03-01T12:00:00Z"', b'"0001-01-01T00:00:00Z"'),
         (b'"2024-03-01T12:00:00Z"', b'"2024-03-01T12:00:00"'),
         (b'"feed":"tape"', b'"feed":"\\u001b[2J"'),
@@ -141,6 +141,6 @@ def test_a_damaged_archive_changes_nothing(commands, store, backup):
     store.redis.flushdb()
     for data in damaged(backup.read_bytes()):
         backup.write_bytes(data)
-        with pytest.raises(UserError, match=r"backup: (is damaged|is not a file|has format 2)"):
+        with pytest.raises(UserError, match=r"backup: (is damaged|is not a file|has format 3)"):
             commands.run("import", backup)
         assert contents(store) == {}
