@@ -21,7 +21,7 @@ _BYTES_A_SECOND = 1000  # of a reference, rounded up
 _COMMAND_CACHE_BYTES, _COMMAND_WHOLE_BYTES = 256e6, 16e6
 _AT_ONCE = 500
 
-# A reference and its new parts; no parts where only its description changed; or a removed id.
+# A version and its new parts; no parts where only its description changed; or a removed one's key.
 Change = tuple[Reference, Parts | None] | str
 
 
@@ -66,12 +66,17 @@ class Catalogue:
         self.described: dict[str, Reference] = {}  # keeps the removed: they may still be on air
         self.misses = 0  # how often matching had to do without a part
         self._references, self._whole_bytes = references, whole_bytes
-        self._versions: dict[str, Reference] = {}
+        self._records: dict[tuple[str, int], Reference] = {}  # these keep the removed too
+        self._held: dict[str, Reference] = {}  # by the keys of their signatures, as are the parts
         self._parts: dict[str, StoredParts] = {}
         self._revision: tuple[bytes | None, ...] = ()
 
     def __contains__(self, id: str) -> bool:
-        return id in self._parts
+        return id in self.library
+
+    def record(self, id: str, version: int) -> Reference:
+        """Of any version that has been loaded. `described` has the current ones."""
+        return self._records[id, version]
 
     @property
     def store_identity(self) -> bytes | None:
@@ -80,26 +85,28 @@ class Catalogue:
 
     def changes(self) -> Iterator[list[Change]]:
         """What differs in Redis, a little at a time. This leaves the library alone."""
-        while (revision := self._references.revision()) != self._revision:
-            stored, held = self._references.all(), dict(self._versions)
+        references = self._references
+        while (revision := references.revision()) != self._revision:
+            versions = references.every_version(absent=False)
+            stored = {signatures_key(r): r for r in versions if not (self._exact and r.replaced)}
+            held = dict(self._held)
             plain: list[Change] = list(held.keys() - stored.keys())
             fresh = []
-            for id, reference in stored.items():
-                old = held.get(id)
-                if not old or (old.version, old.content) != (reference.version, reference.content):
+            for key, reference in stored.items():
+                old = held.get(key)
+                if not old or old.content != reference.content:
                     fresh.append(reference)
                 elif old != reference:
                     plain.append((reference, None))
-            yield plain
             size = _BYTES_A_SECOND * sum(reference.duration_s for reference in stored.values())
-            references = self._references
             read = references.signatures if size <= self._whole_bytes else references.outlines
             for first in range(0, len(fresh), _AT_ONCE):
                 yield [
                     (reference, parts)
                     for reference, parts in read(fresh[first : first + _AT_ONCE])
-                    if parts or references.get(reference.id) == reference
+                    if parts or references.version(reference.id, reference.version) == reference
                 ]
+            yield plain  # last, so that no version goes before the next one has come
             self._revision = revision
 
     def apply(self, changes: list[Change]) -> list[str]:
@@ -107,11 +114,13 @@ class Catalogue:
         problems = []
         for change in changes:
             if isinstance(change, str):
-                del self._versions[change]
-                self._remove(change)
+                self._remove(self._held.pop(change))
                 continue
             reference, parts = change
-            self._versions[reference.id] = self.described[reference.id] = reference
+            self._held[signatures_key(reference)] = reference
+            self._records[reference.id, reference.version] = reference
+            if not reference.replaced or reference.id not in self.described:
+                self.described[reference.id] = reference
             try:
                 if parts is not None:
                     self._add(reference, parts)
@@ -123,20 +132,20 @@ class Catalogue:
         return problems
 
     def _add(self, reference: Reference, parts: Parts) -> None:
-        self._remove(reference.id)
+        self._remove(reference)
         stored = StoredParts(self.cache, signatures_key(reference), _PARTS)
         stored.loaded["outline"] = parts.get("outline", b"")
         signatures = Signatures(stored) if self._exact else _FetchedSignatures(stored, self._miss)
         del stored.loaded["outline"]  # it has been opened
         for name in parts.keys() - {"outline"}:
             self.cache.keep(stored, name, parts[name])
-        self._parts[reference.id] = stored
+        self._parts[stored.key] = stored
         self.library.add(reference.id, reference.version, signatures)
 
-    def _remove(self, id: str) -> None:
-        if (parts := self._parts.pop(id, None)) is not None:
+    def _remove(self, reference: Reference) -> None:
+        if (parts := self._parts.pop(signatures_key(reference), None)) is not None:
             self.cache.forget(parts)
-            self.library.remove(id)
+            self.library.remove(reference.id, reference.version)
 
     def _miss(self) -> None:
         self.misses += 1
@@ -145,7 +154,7 @@ class Catalogue:
 def load_catalogue(references: References, *, exact: bool = False) -> Catalogue:
     """For a command, which would rather stop than overlook a reference.
 
-    `exact` is for ranking by motion, which needs that of every reference.
+    `exact` is for ranking, which needs every reference's motion, and no replaced versions.
     """
 
     def fetch(key: str, name: str) -> bytes:

@@ -1,9 +1,10 @@
 """From video files to stored references: what `add` and a watched folder share."""
 
+import dataclasses
 import hashlib
 import os
 import stat
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
@@ -12,10 +13,11 @@ from msgspec.structs import replace
 
 from rerunwatch.core.errors import MediaError
 from rerunwatch.core.recordings import Progress, make_signatures
+from rerunwatch.core.references.stills import is_still
 from rerunwatch.daemon.errors import UserError
 from rerunwatch.daemon.names import clean_name, clean_text
 from rerunwatch.daemon.records import Reference
-from rerunwatch.daemon.store.references import Parts, References
+from rerunwatch.daemon.store.references import Parts, References, signatures_key
 from rerunwatch.daemon.times import now
 
 MAX_REFERENCE_S = 6 * 3600
@@ -23,9 +25,9 @@ MAX_REFERENCE_S = 6 * 3600
 _NOT_VIDEO = {
     *(".csv", ".db", ".doc", ".docx", ".htm", ".html", ".ini", ".json", ".log", ".md", ".md5"),
     *(".nfo", ".pdf", ".srt", ".toml", ".txt", ".vtt", ".xls", ".xlsx", ".xml", ".yaml", ".zip"),
-    *(".bmp", ".jpeg", ".jpg", ".png", ".psd", ".tif", ".tiff", ".webp", ".m3u", ".m3u8"),
-    *(".crdownload", ".filepart", ".part", ".partial", ".tmp"),
+    *(".psd", ".m3u", ".m3u8", ".crdownload", ".filepart", ".part", ".partial", ".tmp"),
 }
+_IMAGES = {".bmp", ".jpeg", ".jpg", ".png", ".tif", ".tiff", ".webp"}
 
 Outcome = Literal["added", "updated", "unchanged"]
 
@@ -40,6 +42,7 @@ class Request:
     tags: tuple[str, ...] | None = None
     in_s: float | None = None
     out_s: float | None = None
+    length_s: float | None = None  # if it is a still image
     folder: str | None = None
     may_replace: bool = False  # even a reference that another file made
 
@@ -54,8 +57,11 @@ def default_id(path: Path) -> str:
     return clean_name(path.stem, f"{path}: a reference's id")
 
 
-def videos_in(folder: Path) -> list[Path]:
-    """The files in a folder and its subfolders that may be videos. Raises OSError."""
+def media_in(folder: Path) -> tuple[list[Path], list[Path]]:
+    """What may be videos, and what may be slides, in a folder and its subfolders. Raises OSError.
+
+    An image with the stem of a video is its poster.
+    """
 
     def fail(error: OSError) -> None:
         raise error
@@ -64,7 +70,15 @@ def videos_in(folder: Path) -> list[Path]:
     for parent, folders, names in os.walk(folder, onerror=fail):
         folders[:] = [name for name in folders if name[0] not in ".@" and name != "lost+found"]
         paths += [Path(parent, name) for name in names if not name.startswith(".")]
-    return sorted(path for path in paths if path.suffix.lower() not in _NOT_VIDEO)
+    paths = sorted(path for path in paths if path.suffix.lower() not in _NOT_VIDEO)
+    videos = [path for path in paths if path.suffix.lower() not in _IMAGES]
+    stems = {clean_text(path.stem) for path in videos}
+    return videos, [path for path in paths if clean_text(path.stem) not in stems]
+
+
+def without_length(images: Collection[Path]) -> str:
+    others = f" and {len(images) - 1} more" if len(images) > 1 else ""
+    return f"{min(images)}{others}: passed over; an image is a slide only with `add --length`"
 
 
 def clashes(paths: Iterable[Path]) -> dict[Path, str]:
@@ -91,6 +105,7 @@ def prepare(request: Request, old: Reference | None, progress: Progress) -> Prep
         status = path.stat()
         if not stat.S_ISREG(status.st_mode):
             raise UserError(f"{path}: is not a regular file")
+        request = _with_length(request, old)
         new = Reference(
             id=request.id,
             version=0,
@@ -107,8 +122,11 @@ def prepare(request: Request, old: Reference | None, progress: Progress) -> Prep
             folder=request.folder,
         )
         if old and old.content == new.content:
-            return Prepared(_same_content(old, new), None)
-        if old and not request.may_replace and _is_another_file(old, new):
+            new = _same_content(old, new)
+            if old.notes is not None:  # format 1 misread some files, such as rotated ones
+                return Prepared(new, None)
+            new = replace(new, added=now())
+        elif old and not request.may_replace and _is_another_file(old, new):
             raise UserError(
                 f"{path}: has the same stem as {old.file}, which is in the library; "
                 f"give it another id with --id, or --id {old.id!r} to replace that one"
@@ -128,10 +146,12 @@ def commit(
 ) -> tuple[Outcome, Reference]:
     if prepared.reference == old:
         return "unchanged", prepared.reference
-    new = references.put(prepared.reference, prepared.parts)
+    new = references.put(
+        prepared.reference, prepared.parts, remade=_is_remade(references, prepared, old)
+    )
     if new is None:
         raise UserError(f"{prepared.reference.file}: its reference changed meanwhile; try again")
-    if old is None:
+    if old is None or (old.absent and old.version == new.version):
         return "added", new
     same = (old.version, old.title, old.tags) == (new.version, new.title, new.tags)
     return "unchanged" if same else "updated", new
@@ -141,8 +161,23 @@ def file_name(path: Path) -> str:
     return os.fsencode(path.resolve()).decode(errors="backslashreplace")
 
 
+def _with_length(request: Request, old: Reference | None) -> Request:
+    """A slide's length is its out point. Like a title, it stays until another is given."""
+    if request.out_s is not None or not is_still(request.path):
+        return request
+    kept_s = old.out_s if old and old.file == file_name(request.path) else None
+    return dataclasses.replace(request, out_s=request.length_s or kept_s)
+
+
+def _is_remade(references: References, prepared: Prepared, old: Reference | None) -> bool:
+    """Whether the same file now gives other pictures than those stored."""
+    if not (old and prepared.parts and old.content == prepared.reference.content):
+        return False
+    return references.part(signatures_key(old), "track") != prepared.parts["track"]
+
+
 def _same_content(old: Reference, new: Reference) -> Reference:
-    described = replace(old, title=new.title, tags=new.tags)
+    described = replace(old, title=new.title, tags=new.tags, absent=None)
     if _is_another_file(old, new):
         return described  # a copy takes nothing over from the original
     folder = new.folder or (old.folder if old.file == new.file else None)
@@ -169,10 +204,14 @@ def _signed(new: Reference, request: Request, progress: Progress) -> Prepared:
             raise MediaError(f"is longer than {hours} hours; choose a part with --in and --out")
         progress(done_s, total_s)
 
+    notes: list[str] = []
     signatures = make_signatures(
-        str(request.path.absolute()), in_s=request.in_s, out_s=request.out_s, progress=limited
+        str(request.path.absolute()),
+        in_s=request.in_s,
+        out_s=request.out_s,
+        progress=limited,
+        on_note=notes.append,
     )
     duration_s = round(float(signatures.duration_s), 3)
-    return Prepared(
-        replace(new, duration_s=duration_s, shots=signatures.shot_count), signatures.parts
-    )
+    new = replace(new, duration_s=duration_s, shots=signatures.shot_count, notes=tuple(notes))
+    return Prepared(new, signatures.parts)

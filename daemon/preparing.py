@@ -65,7 +65,7 @@ def prepared_ahead(files: Sequence[Path], references: References) -> Iterator[tu
         while len(running) < _AHEAD * (cores or 1) and (path := next(unstarted, None)):
             with contextlib.suppress(UserError):  # a bad name is reported in its turn
                 like = replace(request, path=path, id=indexing.default_id(path))
-                running[path] = _Running((like, references.get(like.id)), threads, stop)
+                running[path] = _Running((like, references.latest(like.id)), threads, stop)
         job = running.pop(request.path)
         if job.job != (request, old):  # its reference changed meanwhile
             job = _Running((request, old), threads, stop)

@@ -12,19 +12,20 @@ from rerunwatch.core.references.signatures import Signatures
 MAX_SKIMMED_S = 10 * 3600  # skimming needs every track opened
 
 
-@dataclass(frozen=True, eq=False, slots=True)
+@dataclass(eq=False, slots=True)
 class Reference:
     name: str
     version: int
     signatures: Signatures
+    replaced: bool = False  # the library holds a later version
 
 
 class Library:
-    """One version of each reference, and the index of their pieces."""
+    """The versions of each reference, and the index of their pieces."""
 
     def __init__(self) -> None:
         self.index: Index[Reference] = Index()
-        self._references: dict[str, Reference] = {}
+        self._references: dict[str, dict[int, Reference]] = {}
         self._glimpses = Glimpses()
         self._unglimpsed: set[Signatures] = set()
 
@@ -32,10 +33,16 @@ class Library:
         return len(self._references)
 
     def __iter__(self) -> Iterator[Reference]:
-        return iter(self._references.values())
+        """Every version."""
+        return (each for versions in self._references.values() for each in versions.values())
+
+    def __contains__(self, name: str) -> bool:
+        return name in self._references
 
     def __getitem__(self, name: str) -> Reference:
-        return self._references[name]
+        """The current version."""
+        versions = self._references[name]
+        return versions[max(versions)]
 
     @property
     def pieces(self) -> int:
@@ -63,16 +70,30 @@ class Library:
         return sum(reference.signatures.duration_s for reference in self)
 
     def add(self, name: str, version: int, signatures: Signatures) -> None:
-        """Add a reference, in place of any other version of it."""
-        self.remove(name)
-        reference = self._references[name] = Reference(name, version, signatures)
+        """Add a version beside the others. The highest is the current one."""
+        self.remove(name, version)
+        reference = Reference(name, version, signatures)
+        self._references.setdefault(name, {})[version] = reference
         self.index.add(reference, signatures.pieces["features"])
         self._unglimpsed.add(signatures)
+        self._mark_replaced(name)
 
-    def remove(self, name: str) -> None:
+    def remove(self, name: str, version: int | None = None) -> None:
+        """Remove one version, or all."""
         for total in ("seconds", "shortest_s"):
             vars(self).pop(total, None)
-        if reference := self._references.pop(name, None):
+        versions = self._references.get(name, {})
+        for number in [each for each in versions if version in (None, each)]:
+            reference = versions.pop(number)
             self.index.remove(reference)
             self._glimpses.remove(reference.signatures)
             self._unglimpsed.discard(reference.signatures)
+        if versions:
+            self._mark_replaced(name)
+        else:
+            self._references.pop(name, None)
+
+    def _mark_replaced(self, name: str) -> None:
+        current = self[name]
+        for each in self._references[name].values():
+            each.replaced = each is not current

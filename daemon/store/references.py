@@ -1,25 +1,51 @@
-"""The library: each reference's record, and the signatures of its current version."""
+"""The library: each reference's record and signatures, and the versions that it replaced."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from datetime import datetime
+from typing import Any, NamedTuple, TypeVar
 
 import msgspec
+from msgspec.structs import replace
 
 from rerunwatch.daemon.names import token
 from rerunwatch.daemon.records import Reference
 from rerunwatch.daemon.store.connection import META, PREFIX, Store
 from rerunwatch.daemon.store.parts import Parts as Parts
 from rerunwatch.daemon.store.parts import join, read_part, split
+from rerunwatch.daemon.times import now
+
+MAX_REPLACED = 10  # for each id: a spot that changes daily must not crowd look-ups with itself
 
 _RECORDS = PREFIX + "references"
+_ABSENT = PREFIX + "references:absent"
+_REPLACED = PREFIX + "references:replaced"  # a list for each id, oldest first
 _VERSIONS = PREFIX + "versions"  # outlives removal, so that no version number is used twice
 _UNSEARCHED = PREFIX + "unsearched"  # the references that the history has yet to be searched for
 _FETCHED_AT_ONCE = 50
 _decode = msgspec.json.Decoder(Reference).decode
+_decode_list = msgspec.json.Decoder(list[Reference]).decode
+Result = TypeVar("Result")
 
 
 def signatures_key(reference: Reference) -> str:
     return f"{PREFIX}signatures:{reference.version}:{reference.id}"
+
+
+def has_signatures(reference: Reference) -> bool:
+    """False for one that has been absent for so long that only its description is left."""
+    return not reference.absent or bool(reference.sha256)
+
+
+class _Versions(NamedTuple):
+    """All that is kept under one id."""
+
+    latest: Reference | None  # current, or absent
+    replaced: list[Reference]
+
+    @property
+    def keys(self) -> set[str]:
+        kept = [*self.replaced, *([self.latest] if self.latest else [])]
+        return {signatures_key(each) for each in kept if has_signatures(each)}
 
 
 class References:
@@ -34,12 +60,39 @@ class References:
         record = self._redis.hget(_RECORDS, id)
         return _decode(record) if record else None
 
+    def latest(self, id: str) -> Reference | None:
+        """The same, even while its file is absent."""
+        return self._versions([id])[id].latest
+
+    def version(self, id: str, version: int) -> Reference | None:
+        latest, replaced = self._versions([id])[id]
+        kept = [latest, *_described_as(latest, replaced)] if latest else []
+        return next((each for each in kept if each.version == version), None)
+
     def all(self) -> dict[str, Reference]:
-        references = map(_decode, self._redis.hvals(_RECORDS))
-        return {reference.id: reference for reference in sorted(references, key=lambda r: r.id)}
+        """The current versions."""
+        return _by_id(self._redis.hvals(_RECORDS))
+
+    def absent(self) -> dict[str, Reference]:
+        """Those whose files have left a watched folder. They are not looked for."""
+        return _by_id(self._redis.hvals(_ABSENT))
+
+    def replaced(self) -> list[Reference]:
+        return [each for each in self.every_version() if each.replaced]
+
+    def every_version(self, *, absent: bool = True) -> list[Reference]:
+        """By id and version. Without `absent`, these are the ones that are looked for."""
+        with self._redis.pipeline() as transaction:
+            transaction.hvals(_RECORDS).hvals(_ABSENT).hgetall(_REPLACED)
+            current, away, replaced = transaction.execute()
+        kept = []
+        for id, latest in _by_id(current + away if absent else current).items():
+            older = _decode_list(replaced.get(id.encode(), b"[]"))
+            kept += [*_described_as(latest, older), latest]
+        return kept
 
     def signatures(self, references: Sequence[Reference]) -> Iterator[tuple[Reference, Parts]]:
-        """The parts of each reference; none for one that was replaced or removed meanwhile."""
+        """The parts of each reference; none for one that was removed meanwhile."""
         for first in range(0, len(references), _FETCHED_AT_ONCE):
             group = references[first : first + _FETCHED_AT_ONCE]
             with self._redis.pipeline(transaction=False) as pipeline:
@@ -71,38 +124,6 @@ class References:
         if versions:
             self._redis.transaction(write, _UNSEARCHED)
 
-    def put(self, reference: Reference, parts: Parts | None) -> Reference | None:
-        """Store a reference atomically. Its version is set here.
-
-        Without parts only its description changes, and None is returned if the stored version is
-        no longer the one described.
-        """
-
-        def write(transaction: Any) -> Reference | None:
-            record = transaction.hget(_RECORDS, reference.id)
-            old = _decode(record) if record else None
-            version = int(transaction.hget(_VERSIONS, reference.id) or 0) + 1
-            transaction.multi()
-            if old and old.content == reference.content:
-                new = msgspec.structs.replace(reference, version=old.version, added=old.added)
-            elif parts is None:
-                return None
-            else:
-                new = msgspec.structs.replace(reference, version=version)
-                transaction.hset(_VERSIONS, new.id, version)
-                transaction.hset(_UNSEARCHED, new.id, version)
-                transaction.hset(signatures_key(new), mapping=split(parts))
-                if old:
-                    transaction.unlink(signatures_key(old))
-            transaction.hset(_RECORDS, new.id, msgspec.json.encode(new))
-            transaction.hset(META, "library", token())
-            return new
-
-        stored: Reference | None = self._redis.transaction(
-            write, _RECORDS, value_from_callable=True
-        )
-        return stored
-
     def last_versions(self) -> dict[str, int]:
         return {id.decode(): int(last) for id, last in self._redis.hgetall(_VERSIONS).items()}
 
@@ -110,26 +131,167 @@ class References:
         """Number each id's next version above this, as an import does to keep its numbers."""
 
         def write(transaction: Any) -> None:
-            used = self.last_versions()
+            used = transaction.hmget(_VERSIONS, list(last_versions))
             transaction.multi()
-            for id, last in last_versions.items():
-                if last > used.get(id, 0):
+            for (id, last), own in zip(last_versions.items(), used, strict=True):
+                if last > int(own or 0):
                     transaction.hset(_VERSIONS, id, last)
 
-        self._redis.transaction(write, _VERSIONS)
+        if last_versions:
+            self._redis.transaction(write, _VERSIONS)
+
+    def put(
+        self, reference: Reference, parts: Parts | None, *, remade: bool = False
+    ) -> Reference | None:
+        """Store a reference atomically. Its version is set here.
+
+        Without parts only its description changes, and None is returned if the stored version is
+        no longer the one described. `remade` says that the same file now gives other signatures.
+        """
+        id = reference.id
+
+        def change(transaction: Any, kept: dict[str, _Versions]) -> Reference | None:
+            old, replaced = kept[id]
+            if old and old.content == reference.content and not remade:
+                new = replace(reference, version=old.version, added=old.added)
+            elif parts is None:
+                return None
+            else:
+                new = replace(reference, version=int(self._redis.hget(_VERSIONS, id) or 0) + 1)
+                transaction.hset(_VERSIONS, id, new.version)
+                if has_signatures(new):
+                    transaction.hset(signatures_key(new), mapping=split(parts))
+                if old and has_signatures(old):
+                    replaced = [*replaced, replace(old, replaced=new.added, absent=None)]
+            # Another cut of the same file is a correction, and not other copy.
+            kept[id] = _Versions(new, [each for each in replaced if each.sha256 != new.sha256])
+            return new
+
+        return self._change([id], change)
+
+    def put_replaced(self, reference: Reference, parts: Parts) -> bool:
+        """Add an older version from a backup, unless its number or its file is here already."""
+        id = reference.id
+
+        def change(transaction: Any, kept: dict[str, _Versions]) -> bool:
+            latest, replaced = kept[id]
+            if not latest or latest.version < reference.version:
+                return False
+            for each in (latest, *replaced):
+                if each.version == reference.version or each.sha256 == reference.sha256:
+                    return False
+            merged = sorted([*replaced, reference], key=lambda each: each.version)
+            if reference not in merged[-MAX_REPLACED:]:
+                return False
+            transaction.hset(signatures_key(reference), mapping=split(parts))
+            kept[id] = _Versions(latest, merged)
+            return True
+
+        return self._change([id], change)
+
+    def set_absent(self, references: Sequence[Reference]) -> list[str]:
+        """Stop looking for these, and keep all that is known. Returns those still as given."""
+
+        def change(_: Any, kept: dict[str, _Versions]) -> list[str]:
+            unchanged = [each for each in references if kept[each.id].latest == each]
+            for each in unchanged:
+                kept[each.id] = kept[each.id]._replace(latest=replace(each, absent=now()))
+            return [each.id for each in unchanged]
+
+        return self._change([each.id for each in references], change)
 
     def remove(self, ids: Sequence[str]) -> list[str]:
         """Remove all of these references or, if some are unknown, none. Returns the unknown."""
 
-        def write(transaction: Any) -> list[str]:
-            records = transaction.hmget(_RECORDS, ids)
-            unknown = [id for id, record in zip(ids, records, strict=True) if not record]
-            if not unknown:
-                transaction.multi()
-                transaction.unlink(*(signatures_key(_decode(record)) for record in records))
-                transaction.hdel(_RECORDS, *ids)
-                transaction.hdel(_UNSEARCHED, *ids)
-                transaction.hset(META, "library", token())
+        def change(_: Any, kept: dict[str, _Versions]) -> list[str]:
+            if not (unknown := [id for id in ids if not kept[id].latest]):
+                kept |= dict.fromkeys(ids, _Versions(None, []))
             return unknown
 
-        return list(self._redis.transaction(write, _RECORDS, value_from_callable=True))
+        return self._change(ids, change)
+
+    def remove_replaced(self, versions: Sequence[Reference]) -> None:
+        unwanted = {(each.id, each.version) for each in versions}
+
+        def change(_: Any, kept: dict[str, _Versions]) -> None:
+            for id, (latest, replaced) in kept.items():
+                rest = [each for each in replaced if (id, each.version) not in unwanted]
+                kept[id] = _Versions(latest, rest)
+
+        self._change([each.id for each in versions], change)
+
+    def expire(self, before: datetime) -> list[Reference]:
+        """Remove the versions that were replaced earlier, and return them.
+
+        References that have been absent since then lose their signatures, and keep their titles.
+        """
+
+        def change(_: Any, kept: dict[str, _Versions]) -> None:
+            for id, (latest, _replaced) in kept.items():
+                if latest and latest.absent and latest.absent < before:
+                    kept[id] = _Versions(replace(latest, sha256=""), [])
+
+        every = self.every_version()
+        self.remove_replaced(expired := [r for r in every if r.replaced and r.replaced < before])
+        self._change([r.id for r in every if r.absent and has_signatures(r)], change)
+        return expired
+
+    def _versions(self, ids: Sequence[str]) -> dict[str, _Versions]:
+        with self._redis.pipeline() as transaction:
+            for key in (_RECORDS, _ABSENT, _REPLACED):
+                transaction.hmget(key, ids)
+            found = zip(ids, *transaction.execute(), strict=True)
+        return {
+            id: _Versions(
+                _decode(current or absent) if current or absent else None,
+                _decode_list(replaced or b"[]"),
+            )
+            for id, current, absent, replaced in found
+        }
+
+    def _change(
+        self, ids: Sequence[str], change: Callable[[Any, dict[str, _Versions]], Result]
+    ) -> Result:
+        """Let `change` edit what is kept under these ids, and store the difference atomically."""
+
+        def write(transaction: Any) -> Result:
+            before = self._versions(ids) if ids else {}
+            after = dict(before)
+            transaction.multi()
+            result = change(transaction, after)
+            for id in before:
+                if after[id] != before[id]:
+                    _write(transaction, id, before[id], after[id])
+            return result
+
+        watched = _RECORDS, _ABSENT, _REPLACED, _VERSIONS
+        result: Result = self._redis.transaction(write, *watched, value_from_callable=True)
+        return result
+
+
+def _write(transaction: Any, id: str, before: _Versions, after: _Versions) -> None:
+    old, new = before.latest, after.latest
+    after = after._replace(replaced=after.replaced[-MAX_REPLACED:])
+    current = new if new and not new.absent else None
+    records = {_RECORDS: current, _ABSENT: None if current else new, _REPLACED: after.replaced}
+    for key, record in records.items():
+        if record:
+            transaction.hset(key, id, msgspec.json.encode(record))
+        else:
+            transaction.hdel(key, id)
+    for key in before.keys - after.keys:
+        transaction.unlink(key)
+    if not current:
+        transaction.hdel(_UNSEARCHED, id)
+    elif not old or old.absent or old.version != current.version:
+        transaction.hset(_UNSEARCHED, id, current.version)
+    transaction.hset(META, "library", token())
+
+
+def _by_id(records: Sequence[bytes]) -> dict[str, Reference]:
+    return {each.id: each for each in sorted(map(_decode, records), key=lambda each: each.id)}
+
+
+def _described_as(latest: Reference, replaced: list[Reference]) -> list[Reference]:
+    """A title and tags belong to the id."""
+    return [replace(each, title=latest.title, tags=latest.tags) for each in replaced]

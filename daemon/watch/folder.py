@@ -11,14 +11,13 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
-import redis
-
 from rerunwatch.daemon import indexing
 from rerunwatch.daemon.errors import UserError
 from rerunwatch.daemon.indexing import Request
 from rerunwatch.daemon.names import clean_text
 from rerunwatch.daemon.preparing import STALL_S, prepare_apart
 from rerunwatch.daemon.records import Reference
+from rerunwatch.daemon.store.outages import suppress_outage
 from rerunwatch.daemon.store.references import References
 
 log = logging.getLogger(__name__)
@@ -32,6 +31,7 @@ _GONE_S = 2.0  # a file that is being replaced, or a folder being deleted, is mi
 class _Listing:
     identity: tuple[int, int]
     stamps: dict[Path, str]
+    passed_over: frozenset[Path]  # images that have no length
 
 
 class FolderIndexer:
@@ -42,6 +42,8 @@ class FolderIndexer:
         self._references = references
         self._revision: tuple[bytes | None, ...] = (None,)
         self._stored: dict[str, Reference] = {}
+        self._absent: dict[str, Reference] = {}
+        self._passed_over: frozenset[Path] = frozenset()
         self._first_seen: dict[Path, tuple[str, float]] = {}
         self._tried: dict[Path, str] = {}
         self._missing_since: dict[str, float] = {}
@@ -52,20 +54,23 @@ class FolderIndexer:
         started = time.monotonic()
         while True:
             before = time.monotonic()
-            with contextlib.suppress(redis.RedisError):  # the recorder reports the outage
+            with suppress_outage():
                 if await self._look() or before - started > 2 * _QUIET_S:
                     self.caught_up.set()
             await asyncio.sleep(_POLL_S + min(4 * (time.monotonic() - before), 1))
 
     async def _look(self) -> bool:
         """Bring the library up to date. False if some file has to be waited for."""
+        await asyncio.to_thread(self._read_store)
         try:
             listing = await asyncio.to_thread(self._list)
         except OSError as error:
             self._report({f"{error.filename}: {error.strerror}; its references are kept"})
             self._missing_since.clear()
             return True
-        await asyncio.to_thread(self._read_store)
+        if images := listing.passed_over - self._passed_over:
+            log.info("%s", indexing.without_length(images))
+        self._passed_over = listing.passed_over
         clashes = indexing.clashes(listing.stamps)
         self._report(set(clashes.values()))
         await self._remove_missing(listing)
@@ -91,17 +96,25 @@ class FolderIndexer:
 
     def _list(self) -> _Listing:
         status, stamps = self.folder.stat(), {}
-        for path in indexing.videos_in(self.folder):
+        videos, images = indexing.media_in(self.folder)
+        slides = [path for path in images if self._was_added(path)]
+        for path in videos + slides:
             try:
                 stamps[path] = indexing.stamp_of(path.stat())
             except OSError:
                 stamps[path] = ""  # a link to a share that is away is not a deleted file
-        return _Listing((status.st_dev, status.st_ino), stamps)
+        return _Listing((status.st_dev, status.st_ino), stamps, frozenset(images) - {*slides})
+
+    def _was_added(self, image: Path) -> bool:
+        """An image has no length until `add --length` gives it one. From then on it is followed."""
+        id = clean_text(image.stem)
+        old = self._stored.get(id) or self._absent.get(id)
+        return old is not None and old.file == indexing.file_name(image)
 
     def _read_store(self) -> None:
         revision = self._references.revision()
         if revision != self._revision:
-            self._stored = self._references.all()
+            self._stored, self._absent = self._references.all(), self._references.absent()
             if revision[0] != self._revision[0]:  # another store: everything goes in again
                 self._tried.clear()
             self._revision = revision
@@ -109,12 +122,13 @@ class FolderIndexer:
     def _is_stored(self, path: Path, stamp: str) -> bool:
         old = self._stored.get(clean_text(path.stem))
         here = (stamp, indexing.file_name(path), self._name)
-        return old is not None and (old.stamp, old.file, old.folder) == here
+        # One from format 1 is read once more, as some files were misread then.
+        return bool(old and old.notes is not None and (old.stamp, old.file, old.folder) == here)
 
     async def _index(self, path: Path) -> None:
         try:
             id = indexing.default_id(path)
-            old = await asyncio.to_thread(self._references.get, id)
+            old = await asyncio.to_thread(self._references.latest, id)
             # Trimming that was set with `add --in --out` stays with its file.
             trimmed = old if old and old.file == indexing.file_name(path) else None
             in_s, out_s = (trimmed.in_s, trimmed.out_s) if trimmed else (None, None)
@@ -125,6 +139,8 @@ class FolderIndexer:
             log.error("%s", error)
         else:
             log.info("Reference %s, version %d: %s", new.id, new.version, outcome)
+            for note in (new.notes or ()) if result.parts else ():
+                log.warning("%s: %s", path, note)
 
     async def _remove_missing(self, listing: _Listing) -> None:
         if listing.stamps:
@@ -140,9 +156,9 @@ class FolderIndexer:
         }
         # Nothing goes while files are still disappearing: the whole folder may be next.
         if self._missing_since and now - max(self._missing_since.values()) >= _GONE_S:
-            gone = list(self._missing_since)
-            if not await asyncio.to_thread(self._references.remove, gone):
-                log.info("Removed, as their files are gone: %s", ", ".join(gone))
+            missing = [self._stored[id] for id in self._missing_since]
+            if gone := await asyncio.to_thread(self._references.set_absent, missing):
+                log.info("Removed until their files are back: %s", ", ".join(gone))
 
     def _report(self, problems: set[str]) -> None:
         for problem in sorted(problems - self._problems):
