@@ -14,6 +14,8 @@ from rerunwatch.daemon.errors import UserError
 
 _START_TIMEOUT_S = 600  # a large store takes minutes to load
 _STOP_TIMEOUT_S = 40
+_ATTEMPTS = 2  # the second may mend what the log of the first shows
+_LOW_DISK_BYTES = 32e6  # Redis takes a failed write back, which leaves this much free at most
 _OWN_FOLDERS = {"proof", "redis", "mosquitto"}
 
 
@@ -25,6 +27,7 @@ class SharedServer(ABC):
     def __init__(self, data_folder: Path) -> None:
         self.folder = data_folder.absolute() / self.name
         self._keeper: subprocess.Popen[bytes] | None = None
+        self._held = contextlib.ExitStack()
 
     @abstractmethod
     def command(self) -> list[str]:
@@ -33,31 +36,61 @@ class SharedServer(ABC):
     @abstractmethod
     def answers(self) -> bool: ...
 
+    def mend(self) -> str | None:
+        """Put right what can be while the server runs, and say what that was."""
+        return None
+
     def __enter__(self) -> Self:
-        try:
-            self._make_folders()
-            self._users = self._open_lock("users.lock")
-        except OSError as error:
-            raise UserError(
-                f"cannot use the data folder {self.folder.parent}: {error.strerror}"
-            ) from None
-        try:
-            fcntl.flock(self._users, fcntl.LOCK_SH)
-            self._wait_until_up()
-        except BaseException:
-            self.__exit__()
-            raise
+        with contextlib.ExitStack() as stack:
+            try:
+                self._make_folders()
+                self._users = self._open_lock("users.lock")
+                stack.callback(os.close, self._users)
+                self._server = self._open_lock("running.lock")
+                stack.callback(os.close, self._server)
+                stack.callback(self._leave)
+                fcntl.flock(self._users, fcntl.LOCK_SH)
+                self._wait_until_up()
+            except OSError as error:
+                raise UserError(
+                    f"cannot use the data folder {self.folder.parent}: {error.strerror}"
+                ) from None
+            self._held = stack.pop_all()
         return self
 
-    def __exit__(self, *_: object) -> None:
-        fcntl.flock(self._users, fcntl.LOCK_UN)
-        deadline = time.monotonic() + _STOP_TIMEOUT_S
-        with contextlib.suppress(OSError):  # the folder may have been deleted
-            while self._running() and not self._has_users() and time.monotonic() < deadline:
-                time.sleep(0.01)
-            if self._keeper and not self._running():
-                self._keeper.wait()
-        os.close(self._users)
+    def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
+        with self._held:
+            if (
+                isinstance(error, UserError)
+                and (full := self.disk_problem())
+                and not self.answers()
+            ):
+                raise UserError(f"{error}; {full}") from None
+
+    def was_deleted(self) -> bool:
+        """The server would go on writing to files that nobody can open again."""
+        try:
+            return not os.path.samestat(os.fstat(self._users), (self.folder / "users.lock").stat())
+        except FileNotFoundError:
+            return True
+
+    def start_anew(self) -> None:
+        self._held.close()
+        self.__enter__()
+
+    def disk_problem(self) -> str | None:
+        with contextlib.suppress(FileNotFoundError):
+            disk = os.statvfs(self.folder)
+            no_inodes = disk.f_files and not disk.f_favail
+            if no_inodes or disk.f_bavail * disk.f_frsize < _LOW_DISK_BYTES:
+                return f"the disk that holds {self.folder.parent} is full"
+        return None
+
+    def last_log(self) -> str | None:
+        """What the last server said; None if there never was one."""
+        with contextlib.suppress(FileNotFoundError):
+            return (self.folder / "server.log").read_text(errors="replace").strip()
+        return None
 
     def revive(self) -> bool:
         """Start the server if none is running, and say whether that was needed."""
@@ -84,13 +117,23 @@ class SharedServer(ABC):
         finally:
             os.close(running)
 
+    def _leave(self) -> None:
+        fcntl.flock(self._users, fcntl.LOCK_UN)
+        deadline = time.monotonic() + _STOP_TIMEOUT_S
+        while self._running() and not self._has_users() and time.monotonic() < deadline:
+            time.sleep(0.01)
+        keeper, self._keeper = self._keeper, None
+        if keeper and not self._running():
+            keeper.wait()
+
     def _wait_until_up(self) -> None:
         deadline = time.monotonic() + _START_TIMEOUT_S
-        started, pause_s = False, 0.005
+        starts, pause_s = 0, 0.005
         while True:
-            if started and not self._running():
+            if starts < _ATTEMPTS:
+                starts += self.revive()
+            elif not self._running():
                 raise UserError(f"the private {self.name} did not start: {self._last_words()}")
-            started = self.revive() or started
             if self.answers():
                 return
             if time.monotonic() > deadline:
@@ -110,11 +153,10 @@ class SharedServer(ABC):
         return os.open(self.folder / name, os.O_RDONLY | os.O_CREAT, 0o600)
 
     def _running(self) -> bool:
-        running = self._open_lock("running.lock")
         try:
-            return not _try_lock(running, fcntl.LOCK_SH)
+            return not _try_lock(self._server, fcntl.LOCK_SH)
         finally:
-            os.close(running)
+            fcntl.flock(self._server, fcntl.LOCK_UN)
 
     def _has_users(self) -> bool:
         """Users hold the lock shared; a keeper that is stopping its server holds it alone."""
@@ -126,9 +168,8 @@ class SharedServer(ABC):
             fcntl.flock(self._users, fcntl.LOCK_UN)
 
     def _last_words(self) -> str:
-        log = self.folder / "server.log"
-        lines = log.read_text(errors="replace").strip().splitlines()
-        return f"{lines[-1] if lines else 'it said nothing; is the disk full?'} (see {log})"
+        last_line = (self.last_log() or "it said nothing").splitlines()[-1]
+        return f"{self.disk_problem() or last_line} (see {self.folder / 'server.log'})"
 
 
 def _try_lock(descriptor: int, kind: int) -> bool:
