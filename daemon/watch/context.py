@@ -1,6 +1,8 @@
 """What all of a daemon's feeds share."""
 
-from dataclasses import dataclass
+import asyncio
+from collections.abc import Callable
+from dataclasses import dataclass, field
 
 from rerunwatch.daemon.proof.keeper import ProofKeeper
 from rerunwatch.daemon.settings import Settings
@@ -19,3 +21,6 @@ class Context:
     archivist: Archivist
     metrics: Metrics
     proof: ProofKeeper
+    fail: Callable[[BaseException], None]  # ends the daemon with this cause
+    # The watched folder's first indexing is over, or the daemon stops. Recordings wait for it.
+    indexed: asyncio.Event = field(default_factory=asyncio.Event)

@@ -13,7 +13,6 @@ import msgspec
 from rerunwatch.daemon.broker import Broker
 from rerunwatch.daemon.errors import UserError
 from rerunwatch.daemon.feed_list import FeedSettings
-from rerunwatch.daemon.names import is_url
 from rerunwatch.daemon.notify import Notifier
 from rerunwatch.daemon.page.access import NO_PASSWORD
 from rerunwatch.daemon.page.routes import Page
@@ -34,10 +33,12 @@ from rerunwatch.daemon.watch.http import serve_http
 from rerunwatch.daemon.watch.lineup import Lineup
 from rerunwatch.daemon.watch.matching import Matching
 from rerunwatch.daemon.watch.metrics import Metrics
+from rerunwatch.daemon.watch.private_servers import keep_running
 from rerunwatch.daemon.watch.pruning import prune_hourly
 from rerunwatch.daemon.watch.publisher import Publisher
 from rerunwatch.daemon.watch.recorder import Recorder
-from rerunwatch.daemon.watch.sharing import ROUND_S, Sharing
+from rerunwatch.daemon.watch.sharing import Sharing
+from rerunwatch.daemon.watch.signals import handle_signals, start_deadline
 from rerunwatch.daemon.watch.startup import (
     allow_many_files,
     checked_feeds,
@@ -54,6 +55,8 @@ _RELOADED = {
     *("airings_days", "proof", "proof_days", "proof_mb", "clips", "clips_days", "clips_mb"),
 }
 _DRAIN_S = 5.0
+# For the sources to finish the batch in hand. After a failure they may wait for the failed part.
+_STOP_S, _STOP_FAILED_S = 15.0, 3.0
 _THREADS = 16  # each task that talks to Redis may be waiting for it
 
 
@@ -66,10 +69,9 @@ def watch(load: Callable[[], Settings]) -> bool:
         daemon = open_daemon(load, stack)
 
         async def run() -> bool:
-            loop = asyncio.get_running_loop()
-            for number in (signal.SIGINT, signal.SIGTERM):
-                loop.add_signal_handler(number, daemon.stop)
-            loop.add_signal_handler(signal.SIGHUP, daemon.reload)
+            handle_signals(daemon.stop, daemon.reload)
+            stopping = asyncio.create_task(daemon.stopping.wait())
+            stopping.add_done_callback(lambda _: start_deadline())
             return await daemon.run(systemd)
 
         return asyncio.run(run())
@@ -107,7 +109,7 @@ class Daemon:
             recorder.discovery = lambda feed: discovery(settings.home_assistant_prefix, feed, name)
         proof = ProofKeeper(References(store), settings)
         self._context: Context = Context(
-            name, settings, recorder, matching, archivist, metrics, proof
+            name, settings, recorder, matching, archivist, metrics, proof, self._fail
         )
         self._lineup: Lineup = Lineup(self._context, store, on_finished=self.stop)
         self._sharing = Sharing(self._context, store, self._lineup)
@@ -118,8 +120,9 @@ class Daemon:
         metrics.mqtt_up.set_function(lambda: self._publisher.connected)
         self._folder: tuple[FolderIndexer, asyncio.Task[None]] | None = None
         self._tasks: set[asyncio.Task[None]] = set()
+        self._steering: list[asyncio.Task[None]] = []  # those that may start a source
         self._failure: BaseException | None = None
-        self._stopping, self._reloading = asyncio.Event(), asyncio.Event()
+        self.stopping, self._reloading = asyncio.Event(), asyncio.Event()
         self._loaded = asyncio.Event()  # unlike `started`, this waits for no folder of videos
         self.started = asyncio.Event()
 
@@ -129,7 +132,7 @@ class Daemon:
         return Broker(LOOPBACK, self._broker.port)
 
     def stop(self) -> None:
-        self._stopping.set()
+        self.stopping.set()
 
     def reload(self) -> None:
         self._reloading.set()
@@ -141,51 +144,74 @@ class Daemon:
             http = serve_http(context.settings.http, context.metrics, self._problems, self._page)
             async with http as self.url:
                 self._spawn(context.recorder.run())
-                self._spawn(self._revive_servers())
+                self._spawn(keep_running(self._private_servers()))
+                self._spawn(self._sharing.keep_locks())
                 publishing = self._spawn(self._publisher.run())
-                steering = self._spawn(self._steer())
+                self._steering.append(self._spawn(self._start()))
                 if systemd:
                     self._spawn(self._report_to(systemd))
-                await self._stopping.wait()
-                steering.cancel()
-                await asyncio.wait([steering])
-                await self._lineup.stop()
+                await self.stopping.wait()
+                await self._stop_sources()
                 await context.recorder.write()
                 self._publisher.finish()
                 await asyncio.wait([publishing], timeout=_DRAIN_S)
+        except Exception as error:  # raised below, unless it only follows from an earlier one
+            self._fail(error)
         finally:
             for task in self._tasks:
                 task.cancel()
             await asyncio.gather(*self._tasks, return_exceptions=True)
-            if context.recorder.up:  # one that hangs has been waited for once already
-                await context.recorder.write()
-                await context.archivist.close()
-                with suppress_outage():
-                    await asyncio.to_thread(self._journal.release)
-                    await self._sharing.leave()
+            await asyncio.wait([self._spawn(self._leave_store())])
             await context.proof.close()
+        unstored = context.recorder.unstored
+        reason = "the daemon failed" if self._failure else "Redis is away"
+        for record in unstored:
+            log.error("Not stored, as %s: %s", reason, msgspec.json.encode(record).decode())
         if self._failure:
             raise self._failure
-        unstored = context.recorder.unstored
-        for record in unstored:
-            log.error("Not stored, as Redis is away: %s", msgspec.json.encode(record).decode())
         return not unstored and not self._lineup.failed
+
+    async def _stop_sources(self) -> None:
+        for task in self._steering:
+            task.cancel()
+        await asyncio.wait(self._steering)
+        self._context.indexed.set()
+        try:
+            await asyncio.wait_for(
+                self._lineup.stop(), _STOP_FAILED_S if self._failure else _STOP_S
+            )
+        except TimeoutError:
+            if not self._failure:
+                log.warning("Some feeds did not stop in time: the next start closes their records")
+
+    async def _leave_store(self) -> None:
+        if self._context.recorder.up:  # one that hangs has been waited for once already
+            await self._context.recorder.write()
+            with suppress_outage():
+                try:
+                    await self._context.archivist.close()
+                finally:
+                    await asyncio.to_thread(self._journal.release)
+                    await self._sharing.leave()
+
+    def _fail(self, cause: BaseException) -> None:
+        self._failure = self._failure or cause
+        self.stop()
 
     def _spawn(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
         """A part that fails stops the whole, rather than leave a daemon that only seems well."""
 
         def done(task: asyncio.Task[None]) -> None:
             self._tasks.discard(task)
-            if not task.cancelled() and task.exception():
-                self._failure = self._failure or task.exception()
-                self.stop()
+            if not task.cancelled() and (error := task.exception()):
+                self._fail(error)
 
         task = asyncio.create_task(work)
         self._tasks.add(task)
         task.add_done_callback(done)
         return task
 
-    async def _steer(self) -> None:
+    async def _start(self) -> None:
         matching = self._context.matching
         await self._greet_broker()
         log.info("Metrics: %s/metrics", self.url, extra={"public": True})
@@ -204,23 +230,20 @@ class Daemon:
         self._spawn(prune_hourly(self._context, self._store))
         self._follow_folder()
         self._loaded.set()
-        # A live feed cannot wait for a long folder, but with nothing to look for it loses nothing.
-        has_files = any(not is_url(feed.url) for feed in self._feeds)
-        if self._folder and (has_files or not len(matching.catalogue.library)):
-            await self._folder[0].caught_up.wait()
-            await matching.sync()
-        if not len(matching.catalogue.library):
-            log.warning("The library is empty: add references with `rerunwatch add`")
+        has_references = len(matching.catalogue.library) > 0
         await self._sharing.follow(self._feeds)
+        self._steering += map(self._spawn, [self._sharing.run(), self._reload_when_asked()])
+        if not has_references:
+            await self._context.indexed.wait()
         self.started.set()
-        while True:  # one task for both, so that no source starts while the daemon stops
-            with contextlib.suppress(TimeoutError):
-                async with asyncio.timeout(ROUND_S):
-                    await self._reloading.wait()
-            if self._reloading.is_set():
-                self._reloading.clear()
-                await self._reload()
-            await self._sharing.share()
+        await self._context.indexed.wait()
+        await self._sharing.share()
+
+    async def _reload_when_asked(self) -> None:
+        while True:
+            await self._reloading.wait()
+            self._reloading.clear()
+            await self._reload()
 
     def _need_history(self, feeds: list[FeedSettings]) -> None:
         self._context.archivist.needed |= any(map(self._context.settings.keeps_history, feeds))
@@ -230,7 +253,7 @@ class Daemon:
         self._spawn(systemd.keep_alive(lambda: self._context.matching.do(lambda: None)))
         await self._loaded.wait()
         systemd.send("READY=1")
-        await self._stopping.wait()
+        await self.stopping.wait()
         systemd.send("STOPPING=1")
 
     async def _greet_broker(self) -> None:
@@ -275,22 +298,31 @@ class Daemon:
         if wanted and not self._folder:
             indexer = FolderIndexer(wanted, References(self._store))
             self._folder = indexer, self._spawn(indexer.run())
+        if not self._context.indexed.is_set():
+            self._spawn(self._await_indexing(self._folder[0] if self._folder else None))
 
-    async def _revive_servers(self) -> None:
-        servers = [s for s in (self._store.private, self._broker) if isinstance(s, SharedServer)]
-        while servers:
-            await asyncio.sleep(1)
-            for server in servers:
-                with contextlib.suppress(OSError, UserError):  # its client reports the outage
-                    if await asyncio.to_thread(server.revive):
-                        log.warning("The private %s had stopped; starting it again", server.name)
+    async def _await_indexing(self, indexer: FolderIndexer | None) -> None:
+        matching = self._context.matching
+        if indexer:
+            await indexer.caught_up.wait()
+            with suppress_outage():
+                await matching.sync()
+            log.info("%s is indexed", indexer.folder)
+        if not len(matching.catalogue.library):
+            log.warning("The library is empty: add references with `rerunwatch add`")
+        self._context.indexed.set()
+
+    def _private_servers(self) -> list[SharedServer]:
+        return [s for s in (self._store.private, self._broker) if isinstance(s, SharedServer)]
 
     def _problems(self) -> list[str]:
         checks = {
             "starting": self.started.is_set(),
-            "stopping": not self._stopping.is_set(),
+            "stopping": not self.stopping.is_set(),
             "Redis takes no writes": self._context.recorder.up,
             "Redis lost every reference": not self._context.matching.emptied,
             "the MQTT broker is away": self._publisher.connected,
         }
+        if self._store.private and (full := self._store.private.disk_problem()):
+            checks[full] = self._context.recorder.up
         return [problem for problem, well in checks.items() if not well]

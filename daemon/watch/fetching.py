@@ -5,6 +5,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import redis
 
+from rerunwatch.daemon.store.outages import is_away
+
 _PATIENCE_S = 1.0
 
 
@@ -22,7 +24,9 @@ class Fetcher:
         reading = self._threads.submit(self._read, key, name)
         try:
             return reading.result(_PATIENCE_S)
-        except (TimeoutError, redis.RedisError):
+        except (TimeoutError, redis.RedisError) as error:
+            if isinstance(error, redis.RedisError) and not is_away(error):
+                raise
             reading.cancel()
             self.reachable = False
             return None

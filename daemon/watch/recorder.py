@@ -12,11 +12,11 @@ from dataclasses import dataclass, field
 import msgspec
 import redis
 
-from rerunwatch.daemon.errors import UserError
 from rerunwatch.daemon.names import topic_level
 from rerunwatch.daemon.records import AiringRecord, BlindSpell, Checkpoint, FeedState, RerunRecord
 from rerunwatch.daemon.store.connection import Store, one_line
 from rerunwatch.daemon.store.journal import Journal, Loss, Message, Record, TakenOver
+from rerunwatch.daemon.store.outages import is_away
 from rerunwatch.daemon.watch.metrics import Metrics
 from rerunwatch.daemon.watch.outbox import WINDOW, Outbox
 
@@ -115,6 +115,11 @@ class Recorder:
         patience_s = _PATIENCE_S if self.up else 0
         asyncio.get_running_loop().call_later(patience_s, self._release_unstored, message.number)
 
+    def keep(self, feed: str, record: Record) -> None:
+        """Store a record that is not published."""
+        if feed not in self.disowned:
+            self._queue(_Entry(record, None, feed))
+
     async def adopt(self, daemon: str) -> None:
         """Take over the waiting messages of another daemon, unless it is running."""
         other = await asyncio.to_thread(Journal, self._store, daemon)
@@ -167,7 +172,9 @@ class Recorder:
                 while not await self._write():
                     pass
                 await self._refill()
-            except (redis.RedisError, UserError) as error:
+            except redis.RedisError as error:
+                if not is_away(error):
+                    raise
                 if self.up:
                     cause = one_line(error)
                     log.error("Cannot write to %s, so records wait: %s", self._store.place, cause)

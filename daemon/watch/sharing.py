@@ -2,8 +2,10 @@
 
 import asyncio
 import logging
+import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import TypeVar
 
 from rerunwatch.daemon.errors import UserError
 from rerunwatch.daemon.feed_list import FeedSettings, is_file
@@ -20,6 +22,7 @@ log = logging.getLogger(__name__)
 ROUND_S = 1.0
 _AT_ONCE = 10  # sources started or stopped between two renewals of the locks
 _GRACE_S = 12.0  # after an outage, for the others to renew theirs: a socket times out in 10 s
+Result = TypeVar("Result")
 
 
 class Sharing:
@@ -33,6 +36,7 @@ class Sharing:
         self._watchers: dict[str, str] = {}
         self._renewed_at = time.monotonic()
         self._calm_at = 0.0
+        self._asking, self._steering = threading.Lock(), asyncio.Lock()
 
     async def recover(self, wanted: Sequence[FeedSettings]) -> None:
         """Close the books of the last run's feeds that are no longer wanted."""
@@ -57,35 +61,49 @@ class Sharing:
         by_source: dict[tuple[str, str], Group] = {}
         for feed in wanted:
             by_source.setdefault(feed.source, []).append(feed)
-        self._files = [group for group in by_source.values() if is_file(group[0].url)]
-        self._live = [group for group in by_source.values() if not is_file(group[0].url)]
-        await self._lineup.want(list(by_source.values()))
+        async with self._steering:
+            self._files = [group for group in by_source.values() if is_file(group[0].url)]
+            self._live = [group for group in by_source.values() if not is_file(group[0].url)]
+            await self._lineup.want(list(by_source.values()))
         await self.share()
 
     async def leave(self) -> None:
         """After the feeds' last write."""
-        await asyncio.to_thread(self._locks.leave)
+        await self._with_locks(self._locks.leave)
+
+    async def run(self) -> None:
+        while True:
+            await asyncio.sleep(ROUND_S)
+            await self.share()
+
+    async def keep_locks(self) -> None:
+        """Renew them whenever a round is late, as when a source is slow to start or stop."""
+        while True:
+            await asyncio.sleep(ROUND_S)
+            if self._locks.held and time.monotonic() - self._renewed_at > 2 * ROUND_S:
+                with suppress_outage():
+                    await self._renew()
 
     async def share(self) -> None:
-        """Renew the locks, and take or give sources. Due every ROUND_S."""
-        with suppress_outage():
-            while await self._round():
-                pass
+        """Renew the locks, and take or give sources."""
+        async with self._steering:
+            with suppress_outage():
+                while await self._round():
+                    pass
 
     async def _round(self) -> bool:
         """Returns whether there is more to do at once."""
         lineup, recorder = self._lineup, self._context.recorder
         survey = await self._renew()
-        recorder.disown(survey.lost)
         if lost := set(recorder.disowned):
             log.error("Another daemon has taken over %s", ", ".join(sorted(lost)))
             await lineup.let_go(lost)
             for feed in lost:
-                self._locks.held.pop(feed, None)
                 await self._context.archivist.forget(feed)
+                await self._with_locks(self._locks.held.pop, feed, None)
                 recorder.forget(feed)
         for group in self._files:
-            if not lineup.is_started(group):
+            if not lineup.is_started(group) and self._is_due(group):
                 await lineup.start(group, None)
         if lost:
             return True  # its rank has changed
@@ -111,7 +129,8 @@ class Sharing:
     async def _renew(self) -> Survey:
         names = sorted(feed.name for group in self._live for feed in group)
         began = time.monotonic()
-        survey = await asyncio.to_thread(self._locks.renew, short_hash(names, length=12), names)
+        survey = await self._with_locks(self._locks.renew, short_hash(names, length=12), names)
+        self._context.recorder.disown(survey.lost)
         if time.monotonic() - self._renewed_at > LOCK_S - 2 * ROUND_S and self._locks.seen_others:
             self._calm_at = time.monotonic() + _GRACE_S
         self._renewed_at = began
@@ -120,16 +139,27 @@ class Sharing:
         self._context.recorder.sure_until = float("inf") if alone else began + LOCK_S
         return survey
 
+    async def _with_locks(self, call: Callable[..., Result], *arguments: object) -> Result:
+        def alone() -> Result:
+            with self._asking:
+                return call(*arguments)
+
+        return await asyncio.to_thread(alone)
+
+    def _is_due(self, group: Group) -> bool:
+        """A live feed cannot wait for the folder to be indexed. A file or pipe can."""
+        return is_url(group[0].url) or self._context.indexed.is_set()
+
     def _is_free(self, group: Group, survey: Survey) -> bool:
         calm = time.monotonic() >= self._calm_at
-        return not any(
+        return self._is_due(group) and not any(
             feed.name in survey.watchers or (feed.name in survey.lapsed and not calm)
             for feed in group
         )
 
     async def _lock(self, feeds: list[str]) -> bool:
         new = [feed for feed in feeds if feed not in self._locks.held]
-        return not new or await asyncio.to_thread(self._locks.take, new)
+        return not new or await self._with_locks(self._locks.take, new)
 
     async def _release_closed(self) -> None:
         """A feed's next daemon needs its last checkpoint, so that is stored first."""
@@ -137,7 +167,7 @@ class Sharing:
         if closed := [feed for feed in self._locks.held if feed not in self._lineup]:
             await recorder.write()
             if recorder.up:
-                await asyncio.to_thread(self._locks.release, closed)
+                await self._with_locks(self._locks.release, closed)
                 for feed in closed:
                     recorder.forget(feed)
 

@@ -72,7 +72,7 @@ class Product:
         [line] = self.run(*arguments, status=1).stderr.splitlines()
         return line
 
-    def watch(self, *arguments, started=": watching ", **options):
+    def watch(self, *arguments, started=": watching ", indexed=True, **options):
         log = self.folder / f"watch-{len(self._daemons)}.log"
         with log.open("w") as file:
             command = [*self.launcher, *COMMAND, "watch", *map(str, arguments)]
@@ -80,6 +80,8 @@ class Product:
         self._daemons.append(daemon := Daemon(process, log))
         wait_for(lambda: re.search(started, daemon.log) or process.poll() is not None)
         assert re.search(started, daemon.log), daemon.log
+        if indexed and "--references" in arguments:
+            wait_for(lambda: " is indexed" in daemon.log or process.poll() is not None)
         return daemon
 
     def __enter__(self):
