@@ -16,6 +16,7 @@ from rerunwatch.daemon.settings import Settings, secret
 _PORTS = {"mqtt": 1883, "tcp": 1883, "mqtts": 8883, "ssl": 8883}
 _TIMEOUT_S = 5
 _KEEPALIVE_S = 15
+_RETAIN_NOT_SUPPORTED = 0x9A
 
 # The client would log each failed attempt; the publisher says so once.
 _quiet = logging.getLogger(f"{__name__}.client")
@@ -29,6 +30,7 @@ class Broker:
     username: str | None = field(default=None, repr=False)
     password: str | None = field(default=None, repr=False)
     tls: ssl.SSLContext | None = None
+    unsaved_s: float = 0  # what it acknowledged this recently is lost if it is killed
 
     @classmethod
     def from_settings(cls, settings: Settings) -> Self:
@@ -51,16 +53,32 @@ class Broker:
             tls = ssl.create_default_context(cafile=settings.mqtt_ca_file) if secure else None
         except OSError as error:
             raise UserError(f"{settings.mqtt_ca_file}: {error.strerror}") from None
+        if tls and settings.mqtt_ca_file:
+            # From Python 3.13 it refuses a CA with no key usage, as mosquitto-tls(7) makes them.
+            tls.verify_flags &= ~ssl.VERIFY_X509_STRICT
         password = secret(settings.mqtt_password, settings.mqtt_password_file)
         password = unquote(url.password or "") or password
+        if password and not url.username:  # MQTT 3.1.1 cannot send one without the other
+            raise UserError("an MQTT password needs a user: write mqtt_url as mqtt://USER@host")
         return cls(url.hostname, port, unquote(url.username or "") or None, password, tls)
 
     @property
     def address(self) -> str:
         return f"{self.host}:{self.port}"
 
+    async def refuses_retained(self, identifier: str, will: aiomqtt.Will) -> bool:
+        """Under MQTT 3.1.1 such a broker only hangs up. Version 5 gives the reason."""
+        try:
+            async with self.client(identifier, will, aiomqtt.ProtocolVersion.V5):
+                return False
+        except aiomqtt.MqttError as error:
+            return isinstance(error, aiomqtt.MqttCodeError) and error.rc == _RETAIN_NOT_SUPPORTED
+
     def client(
-        self, identifier: str | None = None, will: aiomqtt.Will | None = None
+        self,
+        identifier: str | None = None,
+        will: aiomqtt.Will | None = None,
+        protocol: aiomqtt.ProtocolVersion | None = None,
     ) -> aiomqtt.Client:
         return aiomqtt.Client(
             self.host,
@@ -70,6 +88,7 @@ class Broker:
             tls_context=self.tls,
             identifier=identifier,
             will=will,
+            protocol=protocol,
             timeout=_TIMEOUT_S,
             keepalive=_KEEPALIVE_S,
             logger=_quiet,

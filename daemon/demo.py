@@ -18,7 +18,7 @@ from rerunwatch.daemon import indexing
 from rerunwatch.daemon.errors import UserError
 from rerunwatch.daemon.feed_list import FeedSettings
 from rerunwatch.daemon.servers.private import LOOPBACK
-from rerunwatch.daemon.settings import Settings
+from rerunwatch.daemon.settings import Settings, load_settings
 from rerunwatch.daemon.store.connection import open_store
 from rerunwatch.daemon.store.references import References
 from rerunwatch.daemon.watch.daemon import Daemon, open_daemon
@@ -44,7 +44,11 @@ def run_demo() -> None:
     with contextlib.ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="rerunwatch-demo-")))
         port = _free_udp_port()
+        given = load_settings()
         settings = Settings(
+            http=given.http,
+            http_password=given.http_password,
+            http_password_file=given.http_password_file,
             data_dir=folder / "data",
             feeds=(FeedSettings(f"udp://{LOOPBACK}:{port}", "demo"),),
             private_mqtt_port=0,

@@ -17,6 +17,11 @@ class _Formatter(logging.Formatter):
         return text if getattr(record, "public", False) else redact(text)
 
 
+def log_crash(_: object, error: BaseException, __: object) -> None:
+    """For sys.excepthook, whose own traceback would not be cleared of credentials."""
+    logging.getLogger("rerunwatch").critical("Ended by a fault of its own", exc_info=error)
+
+
 def start_logging(level: str = "info", *, stamped: bool = False) -> None:
     handler = logging.StreamHandler(sys.stderr)
     stamp = "" if "JOURNAL_STREAM" in os.environ else "%(asctime)s "  # journald adds its own

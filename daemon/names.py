@@ -10,7 +10,22 @@ from urllib.parse import quote
 from rerunwatch.daemon.errors import UserError
 
 MAX_NAME_LENGTH = 200
-_URL = re.compile(r"([a-z][a-z0-9+.-]{0,20}://)(\S*)", re.IGNORECASE)
+_URL = re.compile(r"[a-z][a-z0-9+.-]{0,20}://", re.IGNORECASE)
+# A word, or the rest of the line after `URL|Header=`, as a header's value may hold spaces.
+_WORD = re.compile(r"[^\s|]*+(?:\|[\w-]+=.*|\S*)")
+# Where an address starts in a word: it may have been taken for a path, or lack its scheme.
+_ADDRESS = re.compile(
+    r"""(?P<scheme>[a-z][a-z0-9+.-]{0,20}:)(?://|/(?=[^/]))
+    | (?<![^/='"(]) (?:
+        [^/:@='"(]*+ (?<!"): (?:(?!"[,:]).){0,300}? @ (?=[a-z\[]|\d+\.\d)  # user:password@host
+        | (?:[^/@='"(]++@)? (?:
+            (?:[\w.-]++|\[[0-9a-f:]++\]) : (?:[89]\d|\d{3,5}) [/?|]  # host:port/, but not 18:30/
+            | (?:\d{1,3}\.){3}\d{1,3} [/?|]
+            | [\w-]++ (?:\.[\w-]++)++ (?<=[a-z]{2}) (?:/[^/]*+/ | [^?|]{0,300}+[?|][\w-]+=)
+        )
+    )""",
+    re.IGNORECASE | re.VERBOSE,
+)
 _HOST_AND_PORT = re.compile(r"(\[[0-9a-f:.]+\]|[\w.-]*)(:\d{1,5})?", re.IGNORECASE)
 
 
@@ -53,7 +68,8 @@ def is_url(text: str) -> bool:
 
 def host_of(url: str) -> str:
     """A URL's host and port; empty where an unescaped password makes that uncertain."""
-    authority, *rest = re.split(r"[/?#]", url.partition("://")[2], maxsplit=1)
+    address = re.split(r"\|[\w-]+=", url.partition("://")[2], maxsplit=1)[0]  # headers follow
+    authority, *rest = re.split(r"[/?#]", address, maxsplit=1)
     if ":" in authority and "@" not in authority and any("@" in part for part in rest):
         return ""
     host = authority.rpartition("@")[2]
@@ -63,17 +79,26 @@ def host_of(url: str) -> str:
 def public_url(url: str) -> str:
     """A URL without its user, path and query, any of which may be a credential."""
     match = _URL.match(url)
-    return f"{match[1]}{host_of(url)}" if match else clean_text(url)
+    return f"{match[0]}{host_of(url)}" if match else clean_text(redact(url))
 
 
 def redact(text: str) -> str:
-    """Text with every URL in it cut down to its public part."""
+    """Text with every address in it cut down to its public part."""
+    return _WORD.sub(lambda word: _public_word(word[0]), text)
 
-    def public(match: re.Match[str]) -> str:
-        url = match[0].rstrip(":,;.)'\"")
-        return public_url(url) + match[0][len(url) :] if is_url(url) else match[0]
 
-    return _URL.sub(public, text)
+def _public_word(whole: str) -> str:
+    word = whole.rstrip(":,;.)'\"")
+    for match in _ADDRESS.finditer(word):
+        before, address = word[: match.start()], word[match.start() :]
+        if match["scheme"]:
+            public = public_url(f"{match['scheme']}//{word[match.end() :]}")
+        elif os.path.lexists(before.lstrip("'\"(") + address.partition("/")[0]):
+            continue  # a real file or folder that only looks like one
+        else:
+            public = host_of(f"://{address}") or "..."
+        return before + public + whole[len(word) :]
+    return whole
 
 
 def short_hash(*parts: object, length: int = 20) -> str:

@@ -1,48 +1,23 @@
-"""The command line. Each command imports what it needs itself, so that all start quickly."""
+"""The command line. Nothing heavy is imported before Ctrl-C is taken care of."""
 
-import io
-import os
+import contextlib
 import signal
-import sys
-
-import click
-
-from rerunwatch.daemon.cli import backups, bookings, history, library, live, recordings, reports
-from rerunwatch.daemon.cli.output import complain
-from rerunwatch.daemon.errors import UserError
-from rerunwatch.daemon.logs import start_logging
-from rerunwatch.daemon.memory import keep_freed_memory
+from collections.abc import Iterator
 
 
-@click.group(
-    commands=[
-        *(live.demo, live.watch, live.probe),
-        *(library.add, library.list_references, library.edit, library.remove),
-        *(recordings.scan, recordings.search, recordings.shots),
-        *(reports.airings, reports.blind_spells, bookings.reconcile),
-        *(history.reruns, history.repeats, history.name_item),
-        *(backups.export, backups.import_archive, backups.prune),
-    ],
-    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
-)
-@click.version_option(package_name="rerunwatch", message="%(prog)s %(version)s")
-def rerunwatch() -> None:
-    """Watches live MPEG feeds and says, to the frame, when a known video airs."""
+@contextlib.contextmanager
+def plain_interrupt() -> Iterator[None]:
+    """Ctrl-C just ends the process. In an import it would give a traceback, or an ImportError."""
+    with contextlib.ExitStack() as stack:
+        if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
+            with contextlib.suppress(ValueError):  # on another thread
+                stack.callback(
+                    signal.signal, signal.SIGINT, signal.signal(signal.SIGINT, signal.SIG_DFL)
+                )
+        yield
 
 
 def main() -> None:
-    # The matrices are small: more threads would only spin. numpy reads this when it is imported.
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")  # a title may not fit the locale
-    keep_freed_memory()
-    start_logging()
-    try:
-        rerunwatch(prog_name="rerunwatch")
-    except UserError as error:
-        complain(error)
-        sys.exit(1)
-    except OSError as error:  # such as a full disk under standard output
-        complain(f"{error.filename}: {error.strerror}" if error.filename else error)
-        sys.exit(1)
+    with plain_interrupt():
+        from rerunwatch.daemon.cli.group import run
+    run()

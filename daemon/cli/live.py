@@ -15,7 +15,8 @@ from rerunwatch.daemon.names import public_url
 @click.command()
 def demo() -> None:
     """Air made-up spots on a local stream, and catch them."""
-    from rerunwatch.daemon.demo import run_demo
+    with importing():
+        from rerunwatch.daemon.demo import run_demo
 
     run_demo()
 
@@ -23,7 +24,7 @@ def demo() -> None:
 @click.command()
 @click.argument("feeds", nargs=-1, metavar="[NAME=]URL...")
 @click.option("--references", metavar="DIR", help="Keep this folder of videos indexed.")
-@click.option("--channels", metavar="FILE", help="Watch every channel of an M3U list.")
+@click.option("--channels", metavar="FILE|URL", help="Watch every channel of an M3U list.")
 @store_options
 @click.option("--mqtt-url", metavar="URL", help="An MQTT broker of your own.")
 @click.option("--http", metavar="HOST:PORT", help="Where to serve the status page and metrics.")

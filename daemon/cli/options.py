@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from rerunwatch.daemon.cli import plain_interrupt
 from rerunwatch.daemon.times import Days, use_zone
 
 if TYPE_CHECKING:
@@ -57,7 +58,8 @@ def importing() -> Iterator[None]:
     """Modules are never garbage, and searching them for it takes a third of a command's start."""
     gc.disable()
     try:
-        yield
+        with plain_interrupt():
+            yield
     finally:
         gc.freeze()
         gc.enable()

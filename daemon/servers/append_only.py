@@ -27,7 +27,8 @@ def repair(folder: Path, *, refused: bool) -> None:
     if not path.exists() or not path.stat().st_size:
         return
     with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
-        if data[-2:] == b"\r\n" and not refused:
+        finished = data.rfind(b"$4\r\nEXEC\r\n") >= data.rfind(b"$5\r\nMULTI\r\n")
+        if finished and data[-2:] == b"\r\n" and not refused:
             return
         size, whole = len(data), _length_before_tear(data)
     if whole is None:

@@ -17,7 +17,7 @@ from rerunwatch.daemon.notify import Notifier
 from rerunwatch.daemon.page.access import NO_PASSWORD
 from rerunwatch.daemon.page.routes import Page
 from rerunwatch.daemon.proof.keeper import ProofKeeper
-from rerunwatch.daemon.servers.private import LOOPBACK, PrivateMosquitto
+from rerunwatch.daemon.servers.private import LOOPBACK, MOSQUITTO_SAVE_S, PrivateMosquitto
 from rerunwatch.daemon.servers.shared import SharedServer
 from rerunwatch.daemon.settings import Settings
 from rerunwatch.daemon.store.connection import Store, open_store
@@ -116,8 +116,7 @@ class Daemon:
         self._page = Page(self._context, store, self._lineup, self._problems)
         self.url = ""  # of its HTTP port, once that is open
         client_id = f"rerunwatch-{name}-{store.identity()[:8]}"
-        self._publisher = Publisher(self.broker, recorder.outbox, name, client_id)
-        metrics.mqtt_up.set_function(lambda: self._publisher.connected)
+        self._publisher = Publisher(self.broker, recorder.outbox, metrics, name, client_id)
         self._folder: tuple[FolderIndexer, asyncio.Task[None]] | None = None
         self._tasks: set[asyncio.Task[None]] = set()
         self._steering: list[asyncio.Task[None]] = []  # those that may start a source
@@ -129,7 +128,7 @@ class Daemon:
     def broker(self) -> Broker:
         if isinstance(self._broker, Broker):
             return self._broker
-        return Broker(LOOPBACK, self._broker.port)
+        return Broker(LOOPBACK, self._broker.port, unsaved_s=MOSQUITTO_SAVE_S + 2)
 
     def stop(self) -> None:
         self.stopping.set()

@@ -6,6 +6,8 @@ from rerunwatch.daemon.names import short_hash, topic_level
 
 _EVENT = "{{ dict(value_json, event_type=value_json.type) | tojson }}"
 _ON_AIR = "{{ 'ON' if value_json.on_air else 'OFF' }}"
+# Home Assistant drops an attribute called `state`.
+_ATTRIBUTES = "{{ dict(value_json, feed_state=value_json.state) | tojson }}"
 _WATCHED = "{{ 'offline' if value_json.state == 'down' else 'online' }}"
 
 
@@ -20,6 +22,7 @@ def discovery(prefix: str, feed: str, daemon: str) -> dict[str, bytes]:
             "state_topic": state,
             "value_template": _ON_AIR,
             "json_attributes_topic": state,
+            "json_attributes_template": _ATTRIBUTES,
             "availability": [running, {"topic": state, "value_template": _WATCHED}],
             "availability_mode": "all",
         },

@@ -1,5 +1,6 @@
 """The HTTP port: metrics, health and the status page."""
 
+import asyncio
 import contextlib
 import os
 import re
@@ -12,6 +13,7 @@ from rerunwatch.daemon.errors import UserError
 from rerunwatch.daemon.page.routes import Page
 from rerunwatch.daemon.servers.private import LOOPBACK, free_port
 from rerunwatch.daemon.watch.metrics import Metrics
+from rerunwatch.daemon.watch.workers import workers_memory
 
 DEFAULT_PORT = 9753
 
@@ -31,6 +33,14 @@ async def serve_http(
 ) -> AsyncIterator[str]:
     """Gives the server's URL. `problems` names what keeps the daemon from being ready."""
 
+    expose = make_aiohttp_handler(metrics.registry)
+
+    async def scrape(request: web.Request) -> web.StreamResponse:
+        # The kernel takes about a millisecond for each worker, which the loop cannot spare.
+        metrics.workers_memory.set(await asyncio.to_thread(workers_memory))
+        response: web.StreamResponse = await expose(request)
+        return response
+
     async def healthy(_: web.Request) -> web.Response:
         return web.Response(text="healthy\n")
 
@@ -40,7 +50,7 @@ async def serve_http(
 
     host, port = parse_address(address)
     application = web.Application()
-    application.router.add_get("/metrics", make_aiohttp_handler(metrics.registry))
+    application.router.add_get("/metrics", scrape)
     application.router.add_get("/-/healthy", healthy)
     application.router.add_get("/-/ready", ready)
     application.router.add_routes(page.routes())

@@ -32,6 +32,8 @@ class Metrics:
         self.unstored = gauge("unstored_records", "Writes waiting in memory for Redis")
         self.redis_up = gauge("redis_up", "Whether the last write to Redis succeeded")
         self.mqtt_up = gauge("mqtt_up", "Whether the broker is connected")
+        self.mqtt_refused = counter("mqtt_refused_messages", "Messages that the broker refused")
+        self.workers_memory = gauge("workers_memory_bytes", "Memory of the decoding processes")
         self.store_losses = counter("store_losses", "Times that Redis lost what it had stored")
         self.daemons = gauge("sharing_daemons", "Daemons with this list of feeds, itself included")
         self.standby = gauge("standby_feeds", "Feeds of its list that it does not watch itself")

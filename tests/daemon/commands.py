@@ -8,7 +8,7 @@ import time
 import pytest
 from click.testing import CliRunner
 
-from rerunwatch.daemon.cli import rerunwatch
+from rerunwatch.daemon.cli.group import rerunwatch
 
 
 class Commands:

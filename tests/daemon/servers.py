@@ -86,9 +86,9 @@ class Mosquitto(Server):
 class Subscriber:
     """Keeps its session, so that it misses nothing while it reconnects to a restarted broker."""
 
-    def __init__(self, port):
+    def __init__(self, port, saved=True):
         self.received = []
-        subscribed = []
+        self.subscribed = subscribed = []
         self._client = client = mqtt.Client(
             mqtt.CallbackAPIVersion.VERSION2, f"test-{os.urandom(4).hex()}", clean_session=False
         )
@@ -99,8 +99,8 @@ class Subscriber:
         client.connect("127.0.0.1", port)
         client.loop_start()
         wait_for(lambda: subscribed)
-        # Mosquitto saves sessions when messages change, not when a subscription is made.
-        client.publish("saved", "yes", qos=1, retain=True).wait_for_publish()
+        if saved:  # Mosquitto saves sessions when messages change, not when one is made
+            client.publish("saved", "yes", qos=1, retain=True).wait_for_publish()
 
     def __enter__(self):
         return self

@@ -1,4 +1,6 @@
+import os
 import random
+import shutil
 import signal
 import subprocess
 import sys
@@ -13,7 +15,7 @@ from rerunwatch.daemon.servers.private import PrivateMosquitto, free_port
 from rerunwatch.daemon.settings import Settings
 from rerunwatch.daemon.store.connection import open_store
 from tests.daemon.product import processes_in
-from tests.daemon.servers import accepts, wait_for
+from tests.daemon.servers import Subscriber, accepts, wait_for
 
 HOLD = """
 import pathlib, sys
@@ -81,6 +83,54 @@ def test_a_damaged_store_is_named_and_left_alone(tmp_path):
     with pytest.raises(UserError, match="did not start"), open_store(Settings(data_dir=tmp_path)):
         pass
     assert file.read_bytes() == damaged
+
+
+def stored_numbers(folder):
+    with open_store(Settings(data_dir=folder)) as store:
+        return list(map(int, store.redis.lrange("numbers", 0, -1)))
+
+
+def test_a_torn_last_write_is_cut_off_and_the_old_file_kept(tmp_path):
+    with open_store(Settings(data_dir=tmp_path)) as store:
+        store.redis.rpush("numbers", 1)
+        [file] = tmp_path.glob("redis/appendonlydir/*.incr.aof")
+        store.redis.pipeline().rpush("numbers", 2).set("binary", b"\0\r\n" * 9).execute()
+        whole = file.read_bytes()
+        store.redis.pipeline().set("long", b"x" * 99).rpush("numbers", 3).execute()
+    last = file.read_bytes().removeprefix(whole)
+    rng = random.Random(1)
+    tails = [bytes(700), rng.randbytes(99), last[:70] + bytes(90) + last[160:]]
+    tails.append(b"*3\r\n$5\r\nRPUSH\r\n$7\r\nnumbers\r\n$1\r\n\0\0\0")
+    for cut in rng.sample(range(1, len(last) - 2), 4):
+        tails.append(last[:cut] + bytes(rng.choice([0, len(last) - cut, 4096])))
+    for tail in tails:
+        file.write_bytes(whole + tail)
+        assert stored_numbers(tmp_path) == [1, 2]
+        [copy] = tmp_path.glob("redis/*.torn-*")
+        assert copy.read_bytes() == whole + tail
+        copy.unlink()
+
+
+def test_files_deleted_under_a_running_store_are_written_again(tmp_path):
+    with open_store(Settings(data_dir=tmp_path)) as store:
+        store.redis.rpush("numbers", 1)
+        assert not store.private.mend()
+        shutil.rmtree(tmp_path / "redis/appendonlydir")
+        assert store.private.mend()
+        wait_for(lambda: not store.redis.info()["aof_rewrite_in_progress"])
+        store.redis.rpush("numbers", 2)
+    assert stored_numbers(tmp_path) == [1, 2]
+
+
+def test_a_broker_that_may_not_read_its_settings_runs_without(tmp_path, monkeypatch, caplog):
+    (confined := tmp_path / "mosquitto").write_text(
+        f'#!/bin/sh\n[ "$1" = -c ] && set -- -c unreadable\n'
+        f'exec {programs.find_program("mosquitto")} "$@"\n'
+    )
+    confined.chmod(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path), os.pathsep)
+    with PrivateMosquitto(tmp_path / "data", 0) as broker, Subscriber(broker.port):
+        assert "AppArmor" in caplog.text
 
 
 def test_the_broker_takes_another_port_if_its_own_is_taken(tmp_path):

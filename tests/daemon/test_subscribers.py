@@ -63,6 +63,8 @@ def test_real_messages_suit_the_schemas_the_example_and_home_assistant(
         return [render(template, m) for m in subscriber.on(topic.removeprefix("rerunwatch/"))]
 
     assert set(rendered(sensor["state_topic"], sensor["value_template"])) == {"ON", "OFF"}
+    attributes = rendered(sensor["json_attributes_topic"], sensor["json_attributes_template"])
+    assert {json.loads(each)["feed_state"] for each in attributes} == {"up", "down"}
     running, watched = sensor["availability"]
     assert running == {"topic": "rerunwatch/daemons/here"}
     assert set(rendered(watched["topic"], watched["value_template"])) == {"online", "offline"}

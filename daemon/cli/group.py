@@ -1,0 +1,56 @@
+"""All the commands. Each imports what it needs itself, so that all start quickly."""
+
+import io
+import os
+import signal
+import sys
+
+import click
+
+from rerunwatch.daemon.cli import backups, bookings, history, library, live, recordings, reports
+from rerunwatch.daemon.cli.output import complain
+from rerunwatch.daemon.errors import UserError
+from rerunwatch.daemon.logs import log_crash, start_logging
+from rerunwatch.daemon.memory import keep_freed_memory
+from rerunwatch.daemon.names import redact
+
+
+@click.group(
+    commands=[
+        *(live.demo, live.watch, live.probe),
+        *(library.add, library.list_references, library.edit, library.remove),
+        *(recordings.scan, recordings.search, recordings.shots),
+        *(reports.airings, reports.blind_spells, bookings.reconcile),
+        *(history.reruns, history.repeats, history.name_item),
+        *(backups.export, backups.import_archive, backups.prune),
+    ],
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+@click.version_option(package_name="rerunwatch", message="%(prog)s %(version)s")
+def rerunwatch() -> None:
+    """Watches live MPEG feeds and says, to the frame, when a known video airs."""
+
+
+def run() -> None:
+    # The matrices are small: more threads would only spin. numpy reads this when it is imported.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a title may not fit the locale
+    keep_freed_memory()
+    start_logging()
+    sys.excepthook = log_crash
+    try:
+        sys.exit(rerunwatch(prog_name="rerunwatch", standalone_mode=False))
+    except click.ClickException as error:  # it quotes what was typed
+        error.show(usage := io.StringIO())
+        print(redact(usage.getvalue()), end="", file=sys.stderr)
+        sys.exit(error.exit_code)
+    except (click.Abort, KeyboardInterrupt):
+        sys.exit("Aborted!")
+    except UserError as error:
+        complain(error)
+        sys.exit(1)
+    except OSError as error:  # such as a full disk under standard output
+        complain(f"{error.filename}: {error.strerror}" if error.filename else error)
+        sys.exit(1)
