@@ -17,8 +17,9 @@ from rerunwatch.daemon.errors import UserError
 from rerunwatch.daemon.records import AiringRecord, BlindSpell, Checkpoint, Reference, StoredRerun
 
 FORMAT = 2
-_MAX_LINE_BYTES = 64 << 20  # twice the longest reference
-_MAX_EXPANSION = 200  # real logs shrink about eight times
+_MAX_LINE_BYTES = 512 << 20  # as much as one value in Redis
+_LEVEL = 3
+_MAX_EXPANSION = 250  # real logs shrink about eight times, and at that level nothing more than 230
 
 
 class _Entry(Struct, frozen=True, tag=lambda name: name.removesuffix("Entry").lower()):
@@ -89,7 +90,7 @@ def write_archive(path: Path, entries: Iterable[Entry]) -> None:
             draft = Path(folder, "draft")
             draft.touch(0o600)
             with draft.open("wb") as file:
-                with gzip.GzipFile("", "wb", 3, file) as lines:
+                with gzip.GzipFile("", "wb", _LEVEL, file) as lines:
                     lines.write(msgspec.json.encode(Header("rerunwatch", FORMAT)) + b"\n")
                     written = 0
                     for entry in entries:

@@ -30,8 +30,8 @@ from rerunwatch.daemon.store.airings import Airings
 from rerunwatch.daemon.store.connection import Store
 from rerunwatch.daemon.store.coverage import Coverage, spell_after, write_checkpoint, write_spell
 from rerunwatch.daemon.store.history import HistoryStore, write_rerun
-from rerunwatch.daemon.store.references import References
-from rerunwatch.daemon.times import utc
+from rerunwatch.daemon.store.references import References, has_signatures
+from rerunwatch.daemon.times import now, utc
 
 _BATCH = 1000
 _NOUNS: dict[type, str] = {
@@ -50,25 +50,42 @@ def export(store: Store, path: Path, *, library_only: bool) -> dict[str, int]:
         with path.open("rb") as file:
             if not is_archive(file):
                 raise UserError(f"{path}: exists, and is not an earlier export")
-    counts: Counter[type] = Counter()
+    counts: Counter[str | None] = Counter()
 
     def entries() -> Iterator[Entry]:
         for part in (_library(store, library_only), () if library_only else _log(store)):
             for entry in part:
-                counts[type(entry)] += 1
+                _require_restorable(entry)
+                counts[_noun(entry)] += 1
                 yield entry
 
     write_archive(path, entries())
-    return {noun: counts[kind] for kind, noun in _NOUNS.items() if counts[kind]}
+    return {noun: count for noun, count in counts.items() if noun}
+
+
+def _noun(entry: Entry) -> str | None:
+    is_replaced = isinstance(entry, ReferenceEntry) and entry.record.replaced
+    return "replaced versions" if is_replaced else _NOUNS.get(type(entry))
+
+
+def _require_restorable(entry: Entry) -> None:
+    """Damage must show now, while the store is still there, and not when the backup is needed."""
+    try:
+        vet(entry)
+    except UserError as error:
+        id = getattr(getattr(entry, "record", None), "id", None)
+        raise UserError(f"{repr(id) if id else 'a record'} in the store {error}") from None
 
 
 def _library(store: Store, leaving: bool) -> Iterator[Entry]:
     references = References(store)
-    for reference, parts in references.signatures(list(references.all().values())):
-        if not parts:
-            lost = references.get(reference.id) == reference
+    # The current versions first, as a replaced one is restored only beside its own.
+    versions = sorted(references.every_version(absent=not leaving), key=lambda r: bool(r.replaced))
+    for reference, parts in references.signatures(versions):
+        if not parts and has_signatures(reference):
+            lost = references.version(reference.id, reference.version) == reference
             cause = "has lost its signatures: remove it" if lost else "changed meanwhile: try again"
-            raise UserError(f"the reference {reference.id!r} {cause}")
+            raise UserError(f"version {reference.version} of {reference.id!r} {cause}")
         # A watched folder of the same name elsewhere would remove it for lack of its video.
         yield ReferenceEntry(replace(reference, folder=None) if leaving else reference, dict(parts))
     if not leaving:
@@ -115,6 +132,7 @@ class Import:
     def __init__(self, store: Store, *, library_only: bool, replacing: bool) -> None:
         self.added: Counter[str] = Counter()
         self.kept: list[str] = []  # the references that differ from the archive's
+        self._agreed: set[str] = set()  # and those that are the same in both, by now
         self._store, self._library_only, self._replacing = store, library_only, replacing
         self._references, self._coverage = References(store), Coverage(store)
         self._history = HistoryStore(store)
@@ -137,15 +155,26 @@ class Import:
                     self._add_to_log(batch, watched)
 
     def _add_reference(self, entry: ReferenceEntry) -> None:
-        new, old = entry.record, self._references.get(entry.record.id)
-        if old and (old.content, old.title, old.tags) == (new.content, new.title, new.tags):
+        new = replace(entry.record, folder=None) if self._library_only else entry.record
+        if new.replaced:
+            if new.id in self._agreed:
+                self.added["replaced versions"] += self._references.put_replaced(new, entry.parts)
             return
-        if old and not self._replacing:
+        old = self._references.latest(new.id)
+        if new.absent and (self._library_only or (old and not old.absent)):
+            return
+        same = old and (old.content, old.title, old.tags) == (new.content, new.title, new.tags)
+        if old and not (same or self._replacing):
             self.kept.append(new.id)
             return
-        self._references.skip_versions({new.id: new.version - 1})
-        new = replace(new, folder=None) if self._library_only else new
-        if (stored := self._references.put(new, entry.parts)) and old:
+        self._agreed.add(new.id)
+        if old and same and bool(old.absent) == bool(new.absent):
+            return
+        if not (old and old.content == new.content):
+            self._references.skip_versions({new.id: new.version - 1})
+        # What it replaces here is outdated from now on, whenever it was added elsewhere.
+        stored = self._references.put(replace(new, added=now()) if old else new, entry.parts)
+        if stored and old:
             Airings(self._store).relabel(stored)
         self.added["references"] += 1
 
@@ -182,7 +211,7 @@ class Import:
         after = watched_feeds(self._store)
         for entry in entries:
             # A feed has one checkpoint. What only the other side watched is kept as if recorded.
-            was, now = before.get(entry.feed, Watched()), after.get(entry.feed, Watched())
-            unaccounted = (was.all | _spans(entry.watched)) - now.all
-            recorded = _spans(entry.recorded) - now.recorded
+            was, has = before.get(entry.feed, Watched()), after.get(entry.feed, Watched())
+            unaccounted = (was.all | _spans(entry.watched)) - has.all
+            recorded = _spans(entry.recorded) - has.recorded
             self._coverage.fill(entry.feed, _dated(unaccounted | recorded), [])

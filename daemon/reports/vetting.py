@@ -1,4 +1,7 @@
-"""Whether an archive's entries are fit to store. What passes is trusted by every daemon."""
+"""Whether an archive's entries are fit to store. What passes is trusted by every daemon.
+
+All that rerunwatch itself can store must pass.
+"""
 
 import math
 import re
@@ -14,11 +17,13 @@ from msgspec.structs import astuple
 
 from rerunwatch.core.errors import FormatError
 from rerunwatch.daemon.errors import UserError
-from rerunwatch.daemon.names import MAX_NAME_LENGTH
 from rerunwatch.daemon.reports import archive
+from rerunwatch.daemon.store.references import has_signatures
 
-_MAX_NUMBER = 1e11
-_YEARS = range(1970, 2200)
+# The largest numbers are seconds since 1970. Undated recordings lie far before it, from -4.2e12 on.
+_MIN_NUMBER, _MAX_NUMBER = -5e12, 2.534e11
+_YEARS = range(2, 9999)  # a typed start or a playlist may give any that has a local time
+_MAX_NAME_LENGTH = 2000  # a feed's may be made of several names
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 _MAX_CHUNK_BYTES = 1 << 20
 _MAX_STRIP_PIXELS = 1 << 22
@@ -30,13 +35,17 @@ def vet(entry: archive.Entry) -> None:
         _vet_ranges([entry])
         match entry:
             case archive.ReferenceEntry(record):
-                plain = not _CONTROL.search("".join([record.title, *record.tags]))
+                plain = not _CONTROL.search(
+                    "".join([record.title, *record.tags, *(record.notes or ())])
+                )
                 named = plain and record.version > 0 and _is_name(record.id)
                 _require(named, "a reference is misnamed")
-                _vet_signatures(entry)
+                _require(not (record.replaced and record.absent), "a reference is malformed")
+                if has_signatures(record):
+                    _vet_signatures(entry)
             case archive.AiringEntry(filed, record):
                 named = all(map(_is_name, (record.id, record.feed, record.reference)))
-                in_place = abs(record.start.timestamp() - filed) < 60 if record.start else filed > 0
+                in_place = not record.start or abs(record.start.timestamp() - filed) < 60
                 _require(named and in_place and record.speed > 0, "an airing is malformed")
             case archive.SpellEntry(record):
                 _require(_is_name(record.feed) and bool(record.end), "a blind spell is malformed")
@@ -44,6 +53,7 @@ def vet(entry: archive.Entry) -> None:
                 rerun = stored.rerun
                 named = all(map(_is_name, (rerun.id, rerun.feed, rerun.source_feed)))
                 _require(named and rerun.end_s is not None, "a rerun is malformed")
+                _vet_ranges([stored.showing, stored.source])
                 if thumbnail:
                     _vet_picture(thumbnail)
             case archive.FeedEntry(feed, checkpoint):
@@ -59,14 +69,14 @@ def _require(condition: bool, problem: str) -> None:
 
 
 def _is_name(text: str) -> bool:
-    return 0 < len(text) <= MAX_NAME_LENGTH and not _CONTROL.search(text)
+    return 0 < len(text) <= _MAX_NAME_LENGTH and not _CONTROL.search(text)
 
 
 def _vet_ranges(values: Iterable[Any]) -> None:
     for value in values:
         kind = type(value)
         if kind is float or kind is int:
-            if abs(value) > _MAX_NUMBER:
+            if not _MIN_NUMBER <= value <= _MAX_NUMBER:
                 raise ValueError("a number is out of range")
         elif kind is str or kind is bool or not value:
             continue

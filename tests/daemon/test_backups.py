@@ -24,8 +24,9 @@ DAYS = ("airings", "--by", "feed,day", "--since", "2024-03-01", "--until", "2024
 @pytest.fixture
 def backup(commands, store, prepared_spots, tmp_path):
     references = References(store)
-    for id in ("cola", "gone"):
-        stock(store, id)
+    stock(store, "gone")
+    earlier = prepared_spots[1]
+    references.put(replace(earlier.reference, id="cola"), earlier.parts)
     references.remove(["gone"])
     for prepared in prepared_spots:
         references.put(replace(prepared.reference, folder="/spots"), prepared.parts)
@@ -43,7 +44,8 @@ def test_a_backup_restores_whole_and_twice_changes_nothing(commands, store, back
     assert "nothing new" in commands.run("import", backup).stdout
     assert contents(store) == before
     store.redis.flushdb()
-    assert "references: 3, airings: 3, blind spells: 1" in commands.run("import", backup).stdout
+    said = commands.run("import", backup).stdout
+    assert "references: 3, replaced versions: 1, airings: 3, blind spells: 1" in said
     assert contents(store) == before
     assert "nothing new" in commands.run("import", backup).stdout
     assert contents(store) == before
