@@ -66,7 +66,7 @@ class References:
 
     def version(self, id: str, version: int) -> Reference | None:
         latest, replaced = self._versions([id])[id]
-        kept = [latest, *_described_as(latest, replaced)] if latest else []
+        kept = [latest, *replaced] if latest else []
         return next((each for each in kept if each.version == version), None)
 
     def all(self) -> dict[str, Reference]:
@@ -87,8 +87,7 @@ class References:
             current, away, replaced = transaction.execute()
         kept = []
         for id, latest in _by_id(current + away if absent else current).items():
-            older = _decode_list(replaced.get(id.encode(), b"[]"))
-            kept += [*_described_as(latest, older), latest]
+            kept += [*_decode_list(replaced.get(id.encode(), b"[]")), latest]
         return kept
 
     def signatures(self, references: Sequence[Reference]) -> Iterator[tuple[Reference, Parts]]:
@@ -271,7 +270,9 @@ class References:
 
 def _write(transaction: Any, id: str, before: _Versions, after: _Versions) -> None:
     old, new = before.latest, after.latest
-    after = after._replace(replaced=after.replaced[-MAX_REPLACED:])
+    if new:  # a title and tags belong to the id
+        older = [replace(each, title=new.title, tags=new.tags) for each in after.replaced]
+        after = _Versions(new, older[-MAX_REPLACED:])
     current = new if new and not new.absent else None
     records = {_RECORDS: current, _ABSENT: None if current else new, _REPLACED: after.replaced}
     for key, record in records.items():
@@ -290,8 +291,3 @@ def _write(transaction: Any, id: str, before: _Versions, after: _Versions) -> No
 
 def _by_id(records: Sequence[bytes]) -> dict[str, Reference]:
     return {each.id: each for each in sorted(map(_decode, records), key=lambda each: each.id)}
-
-
-def _described_as(latest: Reference, replaced: list[Reference]) -> list[Reference]:
-    """A title and tags belong to the id."""
-    return [replace(each, title=latest.title, tags=latest.tags) for each in replaced]
