@@ -4,6 +4,7 @@ import gc
 from collections import Counter
 from collections.abc import Callable
 from pathlib import Path
+from statistics import fmean
 from typing import TYPE_CHECKING, Any, get_args
 
 import click
@@ -18,7 +19,7 @@ from rerunwatch.daemon.cli.options import (
 from rerunwatch.daemon.cli.output import Format, local, print_csv, print_rows
 from rerunwatch.daemon.cli.reports import print_summary, watched_line
 from rerunwatch.daemon.spellings import ORDERS
-from rerunwatch.daemon.times import now, parse_length
+from rerunwatch.daemon.times import parse_length
 
 if TYPE_CHECKING:
     from rerunwatch.daemon.reports.reconcile import Finding
@@ -50,6 +51,8 @@ _CSV: dict[str, Callable[["Finding"], object]] = {
     "watched": lambda f: f.watched,
     "note": lambda f: f.note,
     "airing_id": lambda f: f.airing and f.airing.id,
+    "version": lambda f: f.airing and f.airing.version,
+    "outdated": lambda f: "yes" if f.airing and f.airing.outdated else "",
 }
 
 
@@ -82,7 +85,6 @@ def reconcile(
     """Check a CSV file of bookings against what aired."""
     from rerunwatch.daemon.reports.reconcile import Reconciliation, Verdict
     from rerunwatch.daemon.reports.schedule import read_schedule
-    from rerunwatch.daemon.reports.watched import watched_share
 
     gc.set_threshold(200_000)  # every booking lives to the end, so looking for garbage is waste
     format = Format.chosen(json, csv, decimal_comma)
@@ -98,8 +100,6 @@ def reconcile(
         print_rows(shown, _TABLE, json=json, empty="Everything aired as booked.", live=False)
     counts = Counter(finding.verdict for finding in findings)
     tally = ", ".join(f"{counts[verdict]} {verdict}" for verdict in get_args(Verdict))
-    end = min(job.end, now())
-    period = job.start.timestamp(), end.timestamp()
-    shares = {name: watched_share([watched], *period) for name, watched in job.feeds.items()}
-    watched = watched_line(job.start, end, watched_share(job.feeds.values(), *period), shares)
+    shares = job.shares()
+    watched = watched_line(job.start, job.end, fmean(shares.values()), shares)
     print_summary(format, f"{len(bookings)} booked: {tally}.", watched)

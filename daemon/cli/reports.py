@@ -40,7 +40,7 @@ AIRING_COLUMNS: dict[str, Callable[["AiringRecord"], object]] = {
     ">Seconds": lambda a: f"{(a.end_s or a.start_s) - a.start_s:.2f}",
     "Feed": lambda a: a.feed,
     "Reference": lambda a: a.reference,
-    "Aired": _verdict,
+    "Aired": lambda a: _verdict(a) + f", outdated version {a.version}" * a.outdated,
     ">Coverage": lambda a: f"{a.coverage:.0%}",
     ">Score": lambda a: f"{a.score:.2f}",
     "Title": lambda a: "" if a.title == a.reference else a.title,
@@ -81,7 +81,10 @@ def airings(
         raise UserError(f"--by takes any of {', '.join(_GROUPS)}, and goes without --last")
     with opened_log(flags) as (store, days):
         period = parse_period(since, until, day, days)
-        selection = Selection(store, *period, feeds=feed, references=reference, tags=tag)
+        each = "reference" in groups or "tag" in groups
+        selection = Selection(
+            store, *period, feeds=feed, references=reference, tags=tag, each_reference=each
+        )
         if groups:
             _print_totals(selection, groups, days, format)
         else:
@@ -117,6 +120,7 @@ def _print_airings(
         "found_later": lambda a: "yes" if a.found_later else "",
         "id": lambda a: a.id,
         "feed_watched": lambda a: share(a.feed),
+        "outdated": lambda a: "yes" if a.outdated else "",
     }
     print_csv(list(columns), ([cell(a) for cell in columns.values()] for a in rows), format)
 

@@ -11,12 +11,14 @@ import msgspec
 from rerunwatch.daemon.page.paging import Query
 from rerunwatch.daemon.proof import pairs
 from rerunwatch.daemon.records import Checkpoint, FeedState, OnAir
+from rerunwatch.daemon.reports.watched import watched_feeds, watched_share
+from rerunwatch.daemon.spans import Spans, span
 from rerunwatch.daemon.store.airings import Airings
 from rerunwatch.daemon.store.connection import Store
 from rerunwatch.daemon.store.coverage import Coverage, spell_after
 from rerunwatch.daemon.store.history import HistoryStore
 from rerunwatch.daemon.store.references import References
-from rerunwatch.daemon.times import now
+from rerunwatch.daemon.times import now, utc
 from rerunwatch.daemon.watch.context import Context
 from rerunwatch.daemon.watch.feed import Feed
 
@@ -29,7 +31,7 @@ _PUBLIC = ("id", "version", "title", "tags", "duration_s", "shots", "added")
 
 class Answers:
     def __init__(self, context: Context, store: Store, feed: Callable[[str], Feed | None]) -> None:
-        self._context, self._feed = context, feed
+        self._context, self._store, self._feed = context, store, feed
         self._airings, self._coverage = Airings(store), Coverage(store)
         self._history, self._references = HistoryStore(store), References(store)
 
@@ -47,16 +49,20 @@ class Answers:
     def timeline(self, query: Query) -> Json:
         """A page of feeds, each with what it showed since a time."""
         page = self.feeds(msgspec.structs.replace(query, limit=min(query.limit, _LANES)))
-        since = query.start or now() - timedelta(hours=1)
+        until = now()
+        since = query.start or until - timedelta(hours=1)
+        period = span(since, until)
+        watched = watched_feeds(self._store, [lane["feed"] for lane in page["items"]], since=since)
         earliest = since - min(_REACH, now() - since)
         reruns = list(islice(self._history.newest_reruns(earliest, None), _RERUNS))
         for lane in page["items"]:
             feed = lane["feed"]
             found = self._airings.find(feed=feed, since=earliest, newest_first=True)
+            spells = self._coverage.blind_spells(feed, since)
             kinds: dict[str, tuple[Iterable[Any], tuple[str, ...]]] = {
-                "airings": (found, ("title", "complete")),
+                "airings": (found, ("title", "complete", "outdated")),
                 "reruns": ((r for _, r in reruns if r.feed == feed), ("source_feed",)),
-                "blind_spells": (self._coverage.blind_spells(feed, since)[::-1], ("cause",)),
+                "blind_spells": (spells[::-1], ("cause",)),
             }
             cuts = [reruns[-1][1].start] if len(reruns) == _RERUNS else []
             for kind, (records, fields) in kinds.items():
@@ -65,7 +71,12 @@ class Answers:
                 shown = (record for record in newest if not record.end or record.end > since)
                 lane[kind] = [_only(record, ("id", "start", "end", *fields)) for record in shown]
             lane["complete_since"] = max([since, *filter(None, cuts)])
-        return page | {"since": since, "until": now()}
+            # What is left was before the feed was first watched, or had nothing to look for.
+            rest = Spans([period]) - watched[feed].spans()
+            rest -= Spans(span(spell.start, spell.end) for spell in spells)
+            lane["not_watched"] = [{"start": utc(a), "end": utc(b)} for a, b in rest][-_MARKS:]
+            lane["watched"] = watched_share([watched[feed]], *period)
+        return page | {"since": since, "until": until}
 
     def airings(self, query: Query) -> Json:
         found = self._airings.filed(query.feed, query.reference, query.start, query.end, True)

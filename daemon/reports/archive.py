@@ -15,6 +15,8 @@ from msgspec import Struct
 
 from rerunwatch.daemon.errors import UserError
 from rerunwatch.daemon.records import AiringRecord, BlindSpell, Checkpoint, Reference, StoredRerun
+from rerunwatch.daemon.store.coverage import LibraryChange, Search
+from rerunwatch.daemon.store.libraries import LibraryRecord
 
 FORMAT = 2
 _MAX_LINE_BYTES = 512 << 20  # as much as one value in Redis
@@ -60,11 +62,16 @@ class RepeatsEntry(_Entry, frozen=True):
     items: dict[str, tuple[str, float, float]]
 
 
+class LibraryEntry(_Entry, frozen=True):
+    record: LibraryRecord
+
+
 class FeedEntry(_Entry, frozen=True):
     feed: str
     checkpoint: Checkpoint | None
-    recorded: list[tuple[datetime, datetime]]
+    recorded: list[Search]
     watched: list[tuple[datetime, datetime]]
+    libraries: list[LibraryChange] = []
 
 
 class EndEntry(_Entry, frozen=True):
@@ -78,6 +85,7 @@ Entry = (
     | SpellEntry
     | RerunEntry
     | RepeatsEntry
+    | LibraryEntry
     | FeedEntry
 )
 

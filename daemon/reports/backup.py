@@ -1,20 +1,20 @@
 """From the store to an archive's entries, and back."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
-from datetime import datetime
+from collections.abc import Iterator
 from functools import cached_property
 from itertools import groupby, islice
 from pathlib import Path
 from typing import IO, Any
 
-from msgspec.structs import replace
+from msgspec.structs import astuple, replace
 
 from rerunwatch.daemon.errors import UserError
 from rerunwatch.daemon.reports.archive import (
     AiringEntry,
     Entry,
     FeedEntry,
+    LibraryEntry,
     ReferenceEntry,
     RepeatsEntry,
     RerunEntry,
@@ -25,13 +25,13 @@ from rerunwatch.daemon.reports.archive import (
     write_archive,
 )
 from rerunwatch.daemon.reports.vetting import vet
-from rerunwatch.daemon.reports.watched import Spans, Watched, watched_feeds
+from rerunwatch.daemon.reports.watched_backup import FeedCoverage, WatchedImport, export_watched
 from rerunwatch.daemon.store.airings import Airings
 from rerunwatch.daemon.store.connection import Store
-from rerunwatch.daemon.store.coverage import Coverage, spell_after, write_checkpoint, write_spell
+from rerunwatch.daemon.store.coverage import Coverage, write_spell
 from rerunwatch.daemon.store.history import HistoryStore, write_rerun
 from rerunwatch.daemon.store.references import References, has_signatures
-from rerunwatch.daemon.times import now, utc
+from rerunwatch.daemon.times import now
 
 _BATCH = 1000
 _NOUNS: dict[type, str] = {
@@ -95,18 +95,13 @@ def _library(store: Store, leaving: bool) -> Iterator[Entry]:
 def _log(store: Store) -> Iterator[Entry]:
     """What was watched is read first and written last: it never covers an airing left out."""
     coverage, airings = Coverage(store), Airings(store)
-    checkpoints, feeds = coverage.checkpoints(), watched_feeds(store, settled=True)
-    pruned = airings.pruned_before()
+    watched = export_watched(store)
     yield from (AiringEntry(moment, airing) for moment, airing in airings.filed())
-    for feed in checkpoints:
-        yield from map(SpellEntry, coverage.closed_spells(feed))
+    for feed in watched.feeds:
+        yield from map(SpellEntry, coverage.closed_spells(feed.feed))
     yield from _reruns(HistoryStore(store))
-    for feed, watched in feeds.items():
-        if checkpoint := checkpoints.get(feed):
-            first = checkpoint.first_watched
-            first = first and max(first, pruned or first)
-            checkpoint = replace(checkpoint, first_watched=first, blind=spell_after(checkpoint))
-        yield FeedEntry(feed, checkpoint, _dated(watched.recorded), _dated(watched.all))
+    yield from map(LibraryEntry, watched.libraries)
+    yield from (FeedEntry(*astuple(feed)) for feed in watched.feeds)
 
 
 def _reruns(history: HistoryStore) -> Iterator[Entry]:
@@ -118,14 +113,6 @@ def _reruns(history: HistoryStore) -> Iterator[Entry]:
     yield RepeatsEntry(history.items())
 
 
-def _dated(spans: Spans) -> list[tuple[datetime, datetime]]:
-    return [(utc(start), utc(end)) for start, end in spans]
-
-
-def _spans(dated: Iterable[tuple[datetime, datetime]]) -> Spans:
-    return Spans((start.timestamp(), end.timestamp()) for start, end in dated)
-
-
 class Import:
     """Adds what the store lacks. Nothing is written until the whole archive has been checked."""
 
@@ -134,7 +121,7 @@ class Import:
         self.kept: list[str] = []  # the references that differ from the archive's
         self._agreed: set[str] = set()  # and those that are the same in both, by now
         self._store, self._library_only, self._replacing = store, library_only, replacing
-        self._references, self._coverage = References(store), Coverage(store)
+        self._references = References(store)
         self._history = HistoryStore(store)
 
     @cached_property
@@ -144,7 +131,7 @@ class Import:
     def run(self, file: IO[bytes]) -> None:
         for entry in read_archive(file):
             vet(entry)
-        watched = watched_feeds(self._store, settled=True)
+        watched = WatchedImport(self._store)
         for kind, group in groupby(read_archive(file), type):
             entries: Iterator[Any] = group
             if kind is ReferenceEntry:
@@ -178,7 +165,7 @@ class Import:
             Airings(self._store).relabel(stored)
         self.added["references"] += 1
 
-    def _add_to_log(self, batch: list[Any], watched: dict[str, Watched]) -> None:
+    def _add_to_log(self, batch: list[Any], watched: WatchedImport) -> None:
         match batch[0]:
             case VersionsEntry(last):
                 self._references.skip_versions(last)
@@ -200,18 +187,7 @@ class Import:
             case RepeatsEntry(items):
                 if items and not self._history.items():
                     self._history.remember_items(items)
+            case LibraryEntry():
+                watched.add_libraries(entry.record for entry in batch)
             case FeedEntry():
-                self._add_feeds(batch, watched)
-
-    def _add_feeds(self, entries: list[FeedEntry], before: dict[str, Watched]) -> None:
-        known = self._coverage.checkpoints()
-        for entry in entries:
-            if entry.checkpoint and entry.feed not in known:
-                write_checkpoint(self._store.redis, entry.checkpoint)
-        after = watched_feeds(self._store)
-        for entry in entries:
-            # A feed has one checkpoint. What only the other side watched is kept as if recorded.
-            was, has = before.get(entry.feed, Watched()), after.get(entry.feed, Watched())
-            unaccounted = (was.all | _spans(entry.watched)) - has.all
-            recorded = _spans(entry.recorded) - has.recorded
-            self._coverage.fill(entry.feed, _dated(unaccounted | recorded), [])
+                watched.add_feeds(FeedCoverage(*astuple(entry)) for entry in batch)

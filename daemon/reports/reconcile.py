@@ -14,7 +14,7 @@ from rerunwatch.daemon.reports.pairing import pair
 from rerunwatch.daemon.reports.schedule import Booking
 from rerunwatch.daemon.reports.selection import spelled_like
 from rerunwatch.daemon.reports.spots import Spots
-from rerunwatch.daemon.reports.watched import Watched, watched_feeds, watched_share
+from rerunwatch.daemon.reports.watched import known_feeds, watched_feeds, watched_share
 from rerunwatch.daemon.store.airings import Airings
 from rerunwatch.daemon.store.connection import Store
 from rerunwatch.daemon.store.references import References
@@ -24,6 +24,7 @@ Verdict = Literal[
     "aired", "partial", "wrong version", "wrong time", "missed", "not watched", "not booked"
 ]
 _RECOGNISED_S = 10  # an airing of which this much is seen is not overlooked
+_UNSEEN_S = 0.5  # less than this is the play in an airing's dates
 _EDGE_S = 2  # a spot booked from 18:00 that starts a moment sooner by our clock is on time
 
 
@@ -64,30 +65,28 @@ class Reconciliation:
         reach_s: float,
     ) -> None:
         self._bookings, self._days, self._reach_s = bookings, days, max(reach_s, tolerance_s)
-        # Read before the airings, so that whatever counts as watched has its airings in the log.
-        self._watched = watched_feeds(store, settled=True)
+        self._known_feeds = known_feeds(store)
         feed_of = {name: self._feed(name) for name in {booking.feed for booking in bookings}}
+        feeds = sorted(set(feed_of.values()))
         self.start = days.begin(days.of(min(booking.start for booking in bookings)))
-        self.end = days.begin(days.of(max(map(_last_moment, bookings))) + DAY)
-        self.feeds = {feed: self._watched.get(feed, Watched()) for feed in sorted(feed_of.values())}
+        end = days.begin(days.of(max(map(_last_moment, bookings))) + DAY)
+        self.end = min(end, now())
         period = (
             utc(self.start.timestamp() - self._reach_s),
-            utc(self.end.timestamp() + self._reach_s),
+            utc(end.timestamp() + self._reach_s),
         )
+        # Read before the airings, so that whatever counts as watched has its airings in the log.
+        ids = {*References(store).last_versions(), *Airings(store).references()}
+        self._watched = watched_feeds(store, feeds, ids, period[0], settled=True)
         self._airings = {
             airing.id: airing
-            for feed in self.feeds
+            for feed in feeds
             for airing in Airings(store).find(feed=feed, since=period[0], until=period[1])
             if airing.start
         }
         self._starts = {id: a.start.timestamp() for id, a in self._airings.items() if a.start}
         self._spots = Spots(References(store), self._airings.values())
-        self._known_since = {id: r.added.timestamp() for id, r in self._spots.library.items()}
-        for id, airing in self._airings.items():
-            current = self._spots.library.get(airing.reference)
-            if current and airing.version < current.version:  # `added` is the latest version's
-                self._known_since[current.id] = min(self._known_since[current.id], self._starts[id])
-        named = cache(self._spots.named)
+        named = cache(lambda spot: self._spots.named(spot) & ids)
         self._slots = [
             _Slot(
                 feed_of[booking.feed],
@@ -103,23 +102,31 @@ class Reconciliation:
 
     def findings(self) -> list[Finding]:
         """One for each booking, in the schedule's order; then the airings that nobody booked."""
-        doubt = cache(self._doubt)
-        self._settle("aired", lambda airing: airing.complete)
+        doubt, share = cache(self._doubt), cache(self._share)
+        self._settle("aired", lambda airing: airing.complete and not airing.outdated)
         self._settle("partial")
         # What is left might have aired unseen, and then nothing else may be held against it.
-        self._settle("wrong version", may=lambda slot: not doubt(slot._replace(slack_s=0)))
+        self._settle("wrong version", lambda _: True, lambda s: not doubt(s._replace(slack_s=0)))
         self._settle("wrong time", may=lambda slot: not doubt(slot))
-        booked = [self._finding(number, doubt) for number in range(len(self._bookings))]
+        booked = [self._finding(n, doubt, share) for n in range(len(self._bookings))]
         return booked + self._unbooked()
 
+    def shares(self) -> dict[str, float]:
+        """How much of the booked days each feed was watched, for the spots booked on it."""
+        booked: defaultdict[str, set[str]] = defaultdict(set)
+        for feed, references in {(slot.feed, slot.references) for slot in self._slots}:
+            booked[feed] |= self._sought(references)
+        period = self.start.timestamp(), self.end.timestamp()
+        return {f: watched_share([each], *period, booked[f]) for f, each in self._watched.items()}
+
     def _feed(self, typed: str) -> str:
-        alike = spelled_like(typed, self._watched)
+        alike = spelled_like(typed, self._known_feeds)
         return alike[0] if len(alike) == 1 else typed
 
     def _settle(
         self,
         verdict: Verdict,
-        counts: Callable[[AiringRecord], bool] = lambda _: True,
+        counts: Callable[[AiringRecord], bool] = lambda airing: not airing.outdated,
         may: Callable[[_Slot], bool] = lambda _: True,
     ) -> None:
         any_spot = verdict == "wrong version"
@@ -156,36 +163,60 @@ class Reconciliation:
         return abs(slot.late_s(self._starts[id])), self._starts[id], id
 
     def _is_version(self, id: str, slot: _Slot) -> bool:
-        aired = self._airings[id].reference
-        return any(self._spots.are_versions(booked, aired) for booked in slot.references)
+        airing = self._airings[id]
+        if airing.reference in slot.references:
+            return airing.outdated
+        return any(self._spots.are_versions(each, airing.reference) for each in slot.references)
+
+    def _sought(self, references: frozenset[str]) -> frozenset[str]:
+        """Those that were removed count only where a booking names no other."""
+        return frozenset(id for id in references if id in self._spots.library) or references
 
     def _lengths(self, slot: _Slot) -> list[float]:
-        library = self._spots.library
-        return [library[id].duration_s for id in slot.references if id in library] or [0]
+        return [self._spots.length_s(id) for id in self._sought(slot.references)] or [0]
 
     def _span(self, slot: _Slot) -> tuple[float, float]:
         return slot.start - slot.slack_s, slot.end + slot.slack_s + max(self._lengths(slot))
 
+    def _share(self, slot: _Slot) -> float:
+        sought = self._sought(slot.references)
+        return watched_share([self._watched[slot.feed]], *self._span(slot), sought) if sought else 0
+
     def _doubt(self, slot: _Slot) -> str:
         """Why the spot could have aired in its time without being logged; empty if it could not."""
         start, end = self._span(slot)
-        known = [self._known_since[id] for id in slot.references if id in self._known_since]
-        if slot.feed not in self._watched:
+        if slot.feed not in self._known_feeds:
             return "no feed of this name was ever watched"
-        if not known:
+        if not slot.references:
             return "the spot is not in the library"
         if end > now().timestamp():
             return "its time is not over yet"
         watched = self._watched[slot.feed]
         harmless_s = max(0.01, min(self._lengths(slot)) - _RECOGNISED_S)
-        if (blind_s := end - start - watched.all.seconds(start, end)) > harmless_s:
+        if (blind_s := end - start - watched.seconds(start, end)) > harmless_s:
             return f"{blind_s:.0f} s of its time were not watched"
-        added = min(max(*known, start), end)
-        if added - start - watched.recorded.seconds(start, added) > harmless_s:
-            return "the spot was added to the library later"
+        blind_s = end - start - watched.seconds(start, end, self._sought(slot.references))
+        if blind_s > harmless_s:
+            return f"the spot was not being looked for in {blind_s:.0f} s of its time"
         return ""
 
-    def _finding(self, number: int, doubt: Callable[[_Slot], str]) -> Finding:
+    def _is_cut_off(self, airing: AiringRecord) -> bool:
+        """Whether its missing head or tail lies in time that was not watched for it."""
+        if airing.interrupted or not (airing.start and airing.end):
+            return airing.interrupted
+        head_s = airing.reference_start_s
+        tail_s = self._spots.length_s(airing.reference) - (airing.reference_end_s or 0)
+        start, end = airing.start.timestamp(), airing.end.timestamp()
+        watched = self._watched[airing.feed]
+        return any(
+            last - first - watched.seconds(first, last, [airing.reference]) > _UNSEEN_S
+            for first, last in ((start - head_s, start), (end, end + tail_s))
+            if last > first
+        )
+
+    def _finding(
+        self, number: int, doubt: Callable[[_Slot], str], share: Callable[[_Slot], float]
+    ) -> Finding:
         booking, slot = self._bookings[number], self._slots[number]
         verdict: Verdict
         verdict, airing = self._settled.get(number) or ("missed", None)
@@ -195,9 +226,11 @@ class Reconciliation:
                 verdict, notes = "not watched", [reason]
         elif not airing.complete:
             notes = [f"{airing.coverage:.0%} of it was seen"]
-            if airing.interrupted:
+            if self._is_cut_off(airing):
                 verdict = "not watched" if verdict == "partial" else verdict
                 notes.append("a blind spell hid the rest")
+        if airing and airing.outdated:
+            notes.append(_outdated(airing))
         if airing and slot.references.intersection(airing.alternatives):
             notes.append(f"it could not be told from {airing.reference}")
         return Finding(
@@ -209,7 +242,7 @@ class Reconciliation:
             booked=booking.start,
             booked_until=booking.end,
             late_s=round(slot.late_s(self._starts[airing.id]), 2) if airing else None,
-            watched=watched_share([self.feeds[slot.feed]], *self._span(slot)),
+            watched=share(slot),
             note="; ".join(notes),
             airing=airing,
         )
@@ -222,10 +255,14 @@ class Reconciliation:
             last = self._days.of(max(map(_last_moment, bookings)))
             periods[feed] = self._days.begin(first), self._days.begin(last + DAY)
         return [
-            Finding(verdict="not booked", feed=airing.feed, airing=airing)
+            Finding(verdict="not booked", feed=airing.feed, note=_outdated(airing), airing=airing)
             for airing in sorted(self._free.values(), key=lambda airing: self._starts[airing.id])
             if airing.start and periods[airing.feed][0] <= airing.start < periods[airing.feed][1]
         ]
+
+
+def _outdated(airing: AiringRecord) -> str:
+    return f"version {airing.version} had been replaced" if airing.outdated else ""
 
 
 def _grouped(bookings: Iterable[tuple[_Slot, Booking]]) -> dict[str, list[Booking]]:

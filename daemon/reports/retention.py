@@ -12,5 +12,8 @@ def prune(store: Store, before: datetime) -> int:
 
     That time stops counting as watched first, or reports would say that nothing aired in it.
     """
-    Coverage(store).unfill(before)
-    return Airings(store).prune(before)
+    coverage = Coverage(store)
+    coverage.prune_searches(before)
+    count = Airings(store).prune(before)
+    coverage.prune_live(before)
+    return count

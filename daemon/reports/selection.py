@@ -1,6 +1,6 @@
 """The airings that a report is about, and how much of its period was watched."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from datetime import datetime
 from difflib import get_close_matches
 from heapq import merge
@@ -8,7 +8,7 @@ from heapq import merge
 from rerunwatch.daemon.errors import UserError
 from rerunwatch.daemon.names import clean_text
 from rerunwatch.daemon.records import AiringRecord
-from rerunwatch.daemon.reports.watched import watched_feeds, watched_share
+from rerunwatch.daemon.reports.watched import known_feeds, watched_feeds, watched_share
 from rerunwatch.daemon.store.airings import Airings
 from rerunwatch.daemon.store.connection import Store
 from rerunwatch.daemon.store.references import References
@@ -25,6 +25,15 @@ def tag_parts(tag: str) -> tuple[str, str]:
     return (kind.strip(), value.strip()) if separator else ("", kind)
 
 
+def _ways(tags: Iterable[str]) -> set[tuple[str, str]]:
+    """The ways to ask for these tags: with their kinds, and without."""
+    return {way for kind, value in map(tag_parts, tags) for way in ((kind, value), ("", value))}
+
+
+def _hint(typed: str, names: Iterable[str]) -> str:
+    return "".join(f"; is it {name!r}?" for name in get_close_matches(typed, sorted(names), 1))
+
+
 def spelled_like(typed: str, names: Iterable[str]) -> list[str]:
     """The name itself, or else those that differ from it in letter case alone."""
     alike = [name for name in names if name.casefold() == folded(typed)]
@@ -36,8 +45,7 @@ def _known(typed: Sequence[str], names: Iterable[str], what: str) -> list[str]:
     found, names = set(), list(names)
     for text in typed:
         if not (alike := spelled_like(text, names)):
-            hint = "".join(f"; is it {name!r}?" for name in get_close_matches(text, names, 1))
-            raise UserError(f"no {what} is called {text!r}{hint}")
+            raise UserError(f"no {what} is called {text!r}{_hint(text, names)}")
         found.update(alike)
     return sorted(found)
 
@@ -54,16 +62,24 @@ class Selection:
         feeds: Sequence[str] = (),
         references: Sequence[str] = (),
         tags: Sequence[str] = (),
+        each_reference: bool = False,
     ) -> None:
+        """With `each_reference`, `share` can be asked about any reference that has aired."""
         self._log, self._since, self._until = Airings(store), since, until
         self.end = min(until or now(), now())  # first, so that what was watched reaches it
-        known = watched_feeds(store)
+        known, library = known_feeds(store), References(store)
         self._feeds = _known(feeds, known, "feed")
-        self.watched = {feed: known[feed] for feed in self._feeds or known}
-        ids = {*self._log.references(), *References(store).last_versions()} if references else ()
+        aired = self._log.references() if references or each_reference else []
+        ids = {*aired, *library.last_versions()} if references else ()
         self.references = _known(references, ids, "reference")
-        self._tags = [tag_parts(clean_text(tag)) for tag in tags]
-        starts = (start for feed in self.watched.values() for start, _ in feed.all)
+        described = library.absent() | library.all() if tags else {}
+        self._check_tags(tags, {tag for each in described.values() for tag in each.tags})
+        self._tags = {tag_parts(clean_text(tag)) for tag in tags}
+        tagged = [id for id, each in described.items() if _ways(each.tags) >= self._tags]
+        self._sought = self.references or tagged
+        asked = {*self._sought, *(aired if each_reference else ())}
+        self.watched = watched_feeds(store, self._feeds or known, asked, since)
+        starts = (start for feed in self.watched.values() for start, _ in feed.spans())
         self.start = min(since or utc(min(starts, default=self.end.timestamp())), self.end)
 
     def airings(self, *, newest_first: bool = False) -> Iterator[AiringRecord]:
@@ -75,19 +91,28 @@ class Selection:
             for reference in references
         ]
         for _, airing in merge(*lanes, key=lambda filed: filed[0], reverse=newest_first):
-            if not self._tags or self._is_tagged(airing):
+            if not self._tags or _ways(airing.tags) >= self._tags:
                 yield airing
 
     def share(
-        self, feed: str | None = None, start: datetime | None = None, end: datetime | None = None
+        self,
+        feed: str | None = None,
+        start: datetime | None = None,
+        end: datetime | None = None,
+        references: Collection[str] = (),
     ) -> float:
-        """Of the period, or of its part between two moments; for one feed or for them all."""
+        """Of the period or a part of it, for one feed or all, and for these references or all."""
         feeds = [watched for name, watched in self.watched.items() if feed in (None, name)]
         start, end = max(start or self.start, self.start), min(end or self.end, self.end)
-        return watched_share(feeds, start.timestamp(), end.timestamp())
+        return watched_share(feeds, start.timestamp(), end.timestamp(), references or self._sought)
 
-    def _is_tagged(self, airing: AiringRecord) -> bool:
-        tags = {
-            pair for k, value in map(tag_parts, airing.tags) for pair in ((k, value), ("", value))
-        }
-        return tags.issuperset(self._tags)
+    def _check_tags(self, typed: Sequence[str], known: set[str]) -> None:
+        """A mistyped tag is an error. One that only removed references had is found in the log."""
+        airings = self._log.find(newest_first=True)
+        for text in typed:
+            wanted = tag_parts(clean_text(text))
+            while wanted not in _ways(known):
+                if not (other := next((a for a in airings if not known.issuperset(a.tags)), None)):
+                    names = known | {tag_parts(tag)[1] for tag in known}
+                    raise UserError(f"nothing has the tag {text!r}{_hint(text, names)}")
+                known.update(other.tags)

@@ -27,11 +27,12 @@ class Spots:
     def __init__(self, references: References, airings: Iterable[AiringRecord]) -> None:
         self._references = references
         self.library = references.all()
+        self._records = references.absent() | self.library
         self.pictures = cache(self._pictures)
         self.are_versions = cache(self._are_versions)
         # A reference that was removed is known by its airings.
         self._described: dict[str, AiringRecord | Reference] = {a.reference: a for a in airings}
-        self._described |= self.library
+        self._described |= self._records
         self._names: list[dict[str, set[str]]] = [{}, {}, {}]
         ids, tags, titles = self._names
         for id, described in self._described.items():
@@ -46,6 +47,12 @@ class Spots:
         if spot in self._described:
             return frozenset([spot])
         return frozenset(next(filter(None, (n.get(_code(spot)) for n in self._names)), ()))
+
+    def length_s(self, id: str) -> float:
+        described = self._described[id]
+        if isinstance(described, Reference):
+            return described.duration_s
+        return described.reference_end_s or 0
 
     def _are_versions(self, one: str, other: str) -> bool:
         if self._family(one) & self._family(other):

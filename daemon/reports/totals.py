@@ -33,12 +33,15 @@ def totals(selection: Selection, by: Sequence[str], days: Days) -> list[dict[str
     for key in product(*(expected[group] for group in by)):
         sums[key] = _Sum()
     titles = {}
+    tagged: defaultdict[str, set[str]] = defaultdict(set)
     day, begin, end = None, selection.start, selection.start
     for airing in selection.airings():
         if airing.start and not begin <= airing.start < end:
             day = days.of(airing.start)
             begin, end = days.begin(day), days.begin(day + DAY)
         titles[airing.reference] = airing.title
+        for tag in _values(airing, "tag", day):
+            tagged[tag].add(airing.reference)
         for key in product(*(_values(airing, group, day) for group in by)):
             total = sums[key]
             total.airings += 1
@@ -48,12 +51,14 @@ def totals(selection: Selection, by: Sequence[str], days: Days) -> list[dict[str
     for key in sorted(sums, key=lambda key: tuple(map(str, key))):
         row, total = dict(zip(by, key, strict=True)), sums[key]
         day = row.get("day")
-        period = (days.begin(day), days.begin(day + DAY)) if day else ()
+        first, last = (days.begin(day), days.begin(day + DAY)) if day else (None, None)
         if "reference" in row:
             row["title"] = titles.get(row["reference"], "")
         row["airings"], row["complete"] = total.airings, total.complete
         row["partial"], row["seconds"] = total.airings - total.complete, round(total.seconds, 2)
-        row["watched"] = selection.share(row.get("feed"), *period)
+        sought = {row["reference"]} if "reference" in row else set()
+        sought = sought or (tagged[row["tag"]] if "tag" in row else sought)
+        row["watched"] = selection.share(row.get("feed"), first, last, sought)
         rows.append(row)
     return rows
 

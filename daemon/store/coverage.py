@@ -1,25 +1,87 @@
-"""When each feed was watched: its checkpoint, its blind spells, and recordings that fill them."""
+"""When each feed was watched, and for which references: live, in recordings and looking back."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from datetime import datetime
 from typing import Any
 
 import msgspec
+from msgspec import Struct
 from msgspec.structs import replace
 
 from rerunwatch.daemon.names import short_hash
 from rerunwatch.daemon.records import AiringRecord, BlindSpell, Checkpoint
+from rerunwatch.daemon.spans import Span, Spans, span
 from rerunwatch.daemon.store.airings import write_airing
 from rerunwatch.daemon.store.connection import PREFIX, Store
+from rerunwatch.daemon.store.libraries import EMPTY, Libraries, whole_library, write_library
+from rerunwatch.daemon.times import utc
 
 LEASE = PREFIX + "lease:"
 _CHECKPOINTS = PREFIX + "feeds"
 _SPELLS = PREFIX + "blind:"  # scored by end, which finds every spell that reaches into a period
-_FILLED = PREFIX + "filled:"
+_SEARCHES = PREFIX + "filled:"  # likewise
+_CHANGES = PREFIX + "library-changes:"
 _LET_GO = ("daemon_stopped", "feed_removed", "handed_over")
+_HISTORY_STEP_S = 2.5  # history that stops for longer than this has a hole
 
-Span = tuple[datetime, datetime]
+# Format 1 named no libraries. These stand for what its records meant.
+EVERY_REFERENCE = "*"  # in a recording
+SINCE_ADDED = ""  # live: each reference, from when it was added
+
+
+class Search(Struct, frozen=True, array_like=True):
+    """A stretch of a feed that was searched for a library's references after it aired."""
+
+    start: datetime
+    end: datetime
+    library: str = EVERY_REFERENCE
+    looked_back: bool = False  # in the history, which has nothing of the blind spells
+
+
+class LibraryChange(Struct, frozen=True):
+    """From `since` until its next change, a live feed was watched for this library."""
+
+    feed: str
+    since: datetime
+    library: str
+
+
+class RetractedSpell(Struct, frozen=True):
+    """It was dated by a clock that has been put right since."""
+
+    spell: BlindSpell
+
+
+CoverageRecord = BlindSpell | RetractedSpell | LibraryChange
+
+
+def write_coverage(transaction: Any, record: CoverageRecord) -> None:
+    match record:
+        case BlindSpell():
+            write_spell(transaction, record)
+        case RetractedSpell(spell):
+            transaction.zrem(_SPELLS + spell.feed, msgspec.json.encode(spell))
+        case LibraryChange(feed, since):
+            # It also replaces any change that a clock which was ahead has dated later.
+            transaction.zremrangebyscore(_CHANGES + feed, since.timestamp(), math.inf)
+            transaction.zadd(_CHANGES + feed, {msgspec.json.encode(record): since.timestamp()})
+
+
+def write_search(transaction: Any, feed: str, search: Search) -> None:
+    transaction.zadd(_SEARCHES + feed, {msgspec.json.encode(search): search.end.timestamp()})
+
+
+def write_scan(
+    transaction: Any,
+    feed: str,
+    spans: Sequence[tuple[datetime, datetime]],
+    references: Collection[str],
+) -> None:
+    """Queue the record that these stretches of a recording were searched for these references."""
+    write_library(transaction, library := whole_library(references))
+    for start, end in spans:
+        write_search(transaction, feed, Search(start, end, library.name))
 
 
 def write_spell(transaction: Any, spell: BlindSpell) -> None:
@@ -43,7 +105,7 @@ def spell_after(checkpoint: Checkpoint) -> BlindSpell | None:
 
 class Coverage:
     def __init__(self, store: Store) -> None:
-        self._redis = store.redis
+        self._redis, self._libraries = store.redis, Libraries(store)
 
     def checkpoints(self) -> dict[str, Checkpoint]:
         records = self._redis.hvals(_CHECKPOINTS)
@@ -66,9 +128,11 @@ class Coverage:
     ) -> list[BlindSpell]:
         """The spells that reach into a period, less what recordings have filled."""
         spells: list[BlindSpell] = []
-        for name, checkpoint in self.checkpoints().items():
-            if feed in (None, name):
-                spells += self._spells_of(checkpoint, since.timestamp() if since else -math.inf)
+        checkpoints = [self.checkpoint(feed)] if feed else self.checkpoints().values()
+        for checkpoint in filter(None, checkpoints):
+            filled = recorded(self.searches(checkpoint.feed, since))
+            for spell in self.live_spells(checkpoint, since):
+                spells += _outside(spell, filled)
         return sorted(
             (
                 spell
@@ -79,54 +143,110 @@ class Coverage:
             key=lambda spell: (spell.start, spell.feed),
         )
 
-    def fill(self, feed: str, spans: Sequence[Span], airings: Sequence[AiringRecord]) -> None:
+    def closed_spells(self, feed: str, since: datetime | None = None) -> list[BlindSpell]:
+        """As they are stored, with nothing filled."""
+        records = self._redis.zrangebyscore(_SPELLS + feed, _score(since), math.inf)
+        return [msgspec.json.decode(record, type=BlindSpell) for record in records]
+
+    def live_spells(self, checkpoint: Checkpoint, since: datetime | None) -> list[BlindSpell]:
+        """The closed spells and the open one, with nothing filled."""
+        spells = self.closed_spells(checkpoint.feed, since)
+        current = checkpoint.blind if self.is_held(checkpoint) else spell_after(checkpoint)
+        if current and all(spell.id != current.id for spell in spells):
+            spells.append(current)
+        return spells
+
+    def searched_feeds(self) -> set[str]:
+        """Some may never have been live."""
+        keys = self._redis.scan_iter(_SEARCHES + "*", 10_000)
+        return {key.decode().removeprefix(_SEARCHES) for key in keys}
+
+    def searches(self, feed: str, since: datetime | None = None) -> list[Search]:
+        records = self._redis.zrangebyscore(_SEARCHES + feed, _score(since), math.inf)
+        return [msgspec.json.decode(record, type=Search) for record in records]
+
+    def library_changes(self, feed: str, since: datetime | None = None) -> list[LibraryChange]:
+        """In order, from the one that was in force at `since`."""
+        key, score = _CHANGES + feed, _score(since)
+        with self._redis.pipeline() as transaction:
+            transaction.zrevrangebyscore(key, score, -math.inf, start=0, num=1)
+            earlier, later = transaction.zrangebyscore(key, f"({score!r}", math.inf).execute()
+        return [msgspec.json.decode(record, type=LibraryChange) for record in earlier + later]
+
+    def fill(
+        self,
+        feed: str,
+        spans: Sequence[tuple[datetime, datetime]],
+        airings: Sequence[AiringRecord],
+    ) -> None:
         """Store a recording's airings, and that its stretches have now been watched."""
         with self._redis.pipeline() as transaction:
             for airing in airings:
                 write_airing(transaction, airing)
-            for span in spans:
-                transaction.zadd(_FILLED + feed, {msgspec.json.encode(span): span[1].timestamp()})
+            for start, end in spans:
+                write_search(transaction, feed, Search(start, end))
             transaction.execute()
 
-    def filled(self) -> dict[str, list[Span]]:
-        """What recordings have covered of each feed, even of one that was never live."""
-        return {
-            key.decode().removeprefix(_FILLED): [
-                msgspec.json.decode(record, type=Span) for record in self._redis.zrange(key, 0, -1)
-            ]
-            for key in self._redis.scan_iter(_FILLED + "*", 10_000)
-        }
-
-    def unfill(self, before: datetime) -> None:
-        """Forget that recordings covered anything earlier."""
+    def looked_back(
+        self, references: Collection[str], history: Mapping[str, Iterable[Span]]
+    ) -> None:
+        """Record that these stretches of each feed's history were searched for these references."""
+        library = whole_library(references)
         with self._redis.pipeline() as transaction:
-            for feed, spans in self.filled().items():
-                for start, end in (span for span in spans if span[0] < before):
-                    transaction.zrem(_FILLED + feed, msgspec.json.encode((start, end)))
-                    if end > before:
-                        rest = msgspec.json.encode((before, end))
-                        transaction.zadd(_FILLED + feed, {rest: end.timestamp()})
-            transaction.execute()
+            for feed, stretches in history.items():
+                if not references or not (dated := [each for each in stretches if each[0] > 0]):
+                    continue
+                first, last = min(dated)[0], max(end for _, end in dated)
+                # Spells are left out again by whoever reads this, so one record can span many.
+                spells = [span(s.start, s.end) for s in self.closed_spells(feed, utc(first))]
+                for start, end in Spans(dated + spells, _HISTORY_STEP_S).within(first, last):
+                    search = Search(utc(start), utc(end), library.name, looked_back=True)
+                    write_search(transaction, feed, search)
+            if len(transaction):
+                write_library(transaction, library)
+                transaction.execute()
 
-    def closed_spells(self, feed: str) -> list[BlindSpell]:
-        """As they are stored, with nothing filled."""
-        records = self._redis.zrange(_SPELLS + feed, 0, -1)
-        return [msgspec.json.decode(record, type=BlindSpell) for record in records]
+    def prune_searches(self, before: datetime) -> None:
+        """Forget that anything earlier was searched after it aired."""
+        for feed in self.searched_feeds():
+            with self._redis.pipeline() as transaction:
+                for record in self._redis.zrange(_SEARCHES + feed, 0, -1):
+                    search = msgspec.json.decode(record, type=Search)
+                    if search.start < before:
+                        transaction.zrem(_SEARCHES + feed, record)
+                        if search.end > before:
+                            write_search(transaction, feed, replace(search, start=before))
+                transaction.execute()
 
-    def _spells_of(self, checkpoint: Checkpoint, since: float) -> list[BlindSpell]:
-        closed = self._redis.zrangebyscore(_SPELLS + checkpoint.feed, since, math.inf)
-        spells = [msgspec.json.decode(record, type=BlindSpell) for record in closed]
-        current = checkpoint.blind if self.is_held(checkpoint) else spell_after(checkpoint)
-        if current and all(spell.id != current.id for spell in spells):
-            spells.append(current)
-        for record in self._redis.zrangebyscore(_FILLED + checkpoint.feed, since, math.inf):
-            span = msgspec.json.decode(record, type=Span)
-            spells = [rest for spell in spells for rest in _outside(spell, *span)]
-        return spells
+    def prune_live(self, before: datetime) -> None:
+        """Delete the spells and libraries of earlier times, which no longer count as watched."""
+        libraries = self._libraries.all()  # first, so that one stored meanwhile stays
+        used: set[str] = set()
+        for feed in self.checkpoints():
+            self._redis.zremrangebyscore(_SPELLS + feed, -math.inf, before.timestamp())
+            if changes := self.library_changes(feed, before):
+                first = changes[0].since.timestamp()
+                self._redis.zremrangebyscore(_CHANGES + feed, -math.inf, f"({first!r}")
+            used.update(change.library for change in changes)
+        for feed in self.searched_feeds():
+            used.update(search.library for search in self.searches(feed))
+        self._libraries.prune(libraries, used)
 
 
-def _outside(spell: BlindSpell, start: datetime, end: datetime) -> Iterator[BlindSpell]:
-    if spell.start < start:
-        yield replace(spell, end=min(spell.end or start, start))
-    if spell.end is None or spell.end > end:
-        yield replace(spell, start=max(spell.start, end))
+def recorded(searches: Iterable[Search]) -> Spans:
+    """The time of which a recording was searched for anything."""
+    scans = (each for each in searches if not each.looked_back and each.library != EMPTY)
+    return Spans(span(each.start, each.end) for each in scans)
+
+
+def _score(since: datetime | None) -> float:
+    return since.timestamp() if since else -math.inf
+
+
+def _outside(spell: BlindSpell, filled: Spans) -> Iterator[BlindSpell]:
+    whole = span(spell.start, spell.end)
+    if not (parts := filled.within(*whole)):
+        yield spell
+        return
+    for start, end in Spans([whole]) - Spans(parts):
+        yield replace(spell, start=utc(start), end=utc(end) if end < math.inf else None)

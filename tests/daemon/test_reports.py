@@ -46,6 +46,8 @@ def test_filters(commands, log, filters, expected):
     [
         ("--feed onee", "is it 'one'"),
         ("--reference kola", "is it 'cola'"),
+        ("--tag fizzz", "nothing has the tag .fizzz.; is it .fizz."),
+        ("--tag fizz --tag sumer", "is it .summer."),
         ("--timezone Paris", "time zone"),
         ("--day 02/03/2024", "2024-02-03 or 2024-03-02"),
         ("--day-start 25:00", "day's start"),

@@ -12,6 +12,7 @@ const started = (a, options) => (a.start ? moment(a.start, options) : `at ${leng
 const aired = (a) => (a.reference_end_s - a.reference_start_s) / a.speed;
 
 function verdict(airing) {
+  if (airing.outdated) return text("span.pill.partial", `outdated version ${airing.version}`);
   if (airing.complete) return text("span.pill.complete", "complete");
   const cause = airing.interrupted ? "interrupted" : "partial";
   return text("span.pill.partial", `${cause} ${Math.floor(100 * airing.coverage)}%`);

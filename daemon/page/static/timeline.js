@@ -21,15 +21,15 @@ export function drawLanes(page, { showProof, showFeed }) {
 
   function lane(feed) {
     const before = (end) => ({ start: page.since, end });
-    const { first_watched: first, complete_since: cut } = feed;
+    const cut = feed.complete_since;
     return text(
       "div.lane",
-      (!first || share(first) > 0) && mark("blind", before(first), "not watched"),
+      ...feed.not_watched.map((span) => mark("blind", span, "not watched")),
       share(cut) > 0 && mark("blind", before(cut), "too many to draw"),
       ...feed.blind_spells.map((spell) => mark("blind", spell, words(spell.cause))),
       ...feed.reruns.map((rerun) => mark("rerun", rerun, `rerun of ${rerun.source_feed}`)),
       ...feed.airings.map((a) =>
-        mark(a.complete ? "complete" : "partial", a, a.title, () => showProof(a.id)),
+        mark(a.complete && !a.outdated ? "complete" : "partial", a, a.title, () => showProof(a.id)),
       ),
       ...feed.on_air.filter((a) => a.start).map((a) => mark("live", a, a.title)),
     );
