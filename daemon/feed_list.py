@@ -1,23 +1,38 @@
 """Which feeds to watch: from arguments, settings and M3U channel lists."""
 
+import functools
+import logging
+import os
 import re
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from contextlib import closing, suppress
 from pathlib import Path
-from urllib.parse import unquote
+from urllib.parse import unquote, urljoin
 
 import msgspec
 
+from rerunwatch.core.errors import MediaError
+from rerunwatch.core.sources import addresses
+from rerunwatch.core.sources.playlists import is_hls
+from rerunwatch.daemon import m3u
 from rerunwatch.daemon.errors import UserError
-from rerunwatch.daemon.names import clean_name, clean_text, host_of, is_url, short_hash
+from rerunwatch.daemon.names import clean_name, clean_text, host_of, is_url, public_url, short_hash
 
 MAX_FEEDS = 500
 MAX_TEXT_BYTES = 16 << 20
 STANDARD_INPUT = "-"
 _SERVICE_MARK = "#service="
-# The title follows the first comma outside the quoted attributes.
-_ENTRY = re.compile(r'#EXTINF\s*:(?:[^,"]|"[^"]*")*+,(.*)', re.IGNORECASE)
-_PROGRAM = re.compile(r"#EXTVLCOPT\s*:\s*program\s*=\s*(\d+)", re.IGNORECASE)
+_MAX_ENTRIES = 10 * MAX_FEEDS  # of a list, with its repeats and those that cannot be read
+_LIST_TIMEOUT_S = 30  # panels are slow to write a list; all of it must come in twice this
+_LOGIN = re.compile(r"(?<!/)://[^/?#|]*@")
+# A login, a query, a damaged scheme, or a host followed by a port or a path.
+_ADDRESS = re.compile(r"[@|]|[?&]\w+=|:/|^[\w.-]+:\d+(/|$)|^[\w-]+(\.[\w-]+)+/")
+# Parameters that grant access for a while, and do not say which channel is meant.
+_TICKET = re.compile(
+    r"\w*(ticket|token|sign|signature|session|sessionid)|auth|sig|md5|hash|exp|expires|hdnts",
+    re.IGNORECASE,
+)
 
 
 class FeedSettings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
@@ -28,14 +43,26 @@ class FeedSettings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     clips: bool | None = None  # likewise
 
     @property
+    def without_tickets(self) -> "FeedSettings":
+        """What stays the same each time that a list is read."""
+        if addresses.scheme_of(self.url) not in addresses.WEB:
+            return self
+        url = addresses.without_headers(self.url)
+        path, _, query = url.partition("?")
+        kept = "&".join(f for f in query.split("&") if not _TICKET.fullmatch(f.partition("=")[0]))
+        bare = url if kept == query else f"{path}?{kept}".rstrip("?")
+        return msgspec.structs.replace(self, url=bare + self.url[len(url) :])
+
+    @property
     def fingerprint(self) -> str:
         """Tells sources apart, and is too short to give a password away."""
-        return short_hash(self.url, self.service, length=6)
+        url = addresses.without_headers(self.without_tickets.url)
+        return short_hash(url, self.service, length=6)
 
     @property
     def source(self) -> tuple[str, str]:
         """Equal for the services of one multiplex, which is read once."""
-        return self.url, self.name if self.service is None else ""
+        return (self.without_tickets.url, self.name) if self.service is None else (self.url, "")
 
 
 def is_file(url: str) -> bool:
@@ -44,15 +71,16 @@ def is_file(url: str) -> bool:
 
 def read_text(path: Path) -> str:
     """A settings file, channel list or secret, with or without a BOM and CRLF."""
+    shown = public_url(str(path))  # a URL may have been given for it
     try:
         with path.open(encoding="utf-8-sig") as file:
             text = file.read(MAX_TEXT_BYTES + 1)
     except OSError as error:
-        raise UserError(f"{path}: {error.strerror}") from None
+        raise UserError(f"{shown}: {error.strerror}") from None
     except UnicodeDecodeError:
-        raise UserError(f"{path}: is not UTF-8 text; save it as UTF-8") from None
+        raise UserError(f"{shown}: is not UTF-8 text; save it as UTF-8") from None
     if len(text) > MAX_TEXT_BYTES:
-        raise UserError(f"{path}: is larger than {MAX_TEXT_BYTES >> 20} MB")
+        raise UserError(f"{shown}: is larger than {MAX_TEXT_BYTES >> 20} MB")
     return text
 
 
@@ -60,29 +88,61 @@ def parse_feed(argument: str) -> FeedSettings:
     """`[NAME=]URL[#service=NUMBER or NAME]`."""
     text, _, service = argument.strip().partition(_SERVICE_MARK)
     name, equals, url = text.partition("=")
-    if not equals or is_url(name) or (not is_url(url.strip()) and Path(text).exists()):
+    is_whole = re.search(r"[@?|]", name) or os.path.exists(text)  # noqa: PTH110
+    if not equals or is_url(name) or (is_whole and not is_url(url.strip())):
         name, url = "", text
     url = STANDARD_INPUT if url.strip() in ("pipe:", "pipe:0", "/dev/stdin") else url
     return FeedSettings(url.strip(), name, unquote(service) or None)
 
 
-def relative_to(folder: Path, feed: FeedSettings) -> FeedSettings:
+def located(folder: Path, place: str, what: str) -> str:
     """A file that a settings file or channel list names is looked for beside it."""
-    if feed.url.lower().startswith("file://"):
-        return msgspec.structs.replace(feed, url=unquote(feed.url[len("file://") :]))
-    if is_url(feed.url) or feed.url in ("", STANDARD_INPUT):
-        return feed
-    return msgspec.structs.replace(feed, url=str(folder / Path(feed.url).expanduser()))
+    if place.lower().startswith("file://"):
+        return unquote(place[len("file://") :])
+    if is_url(place) or place in ("", STANDARD_INPUT):
+        return place
+    path = str(folder / os.path.expanduser(place))  # noqa: PTH111 (it never raises)
+    if _ADDRESS.search(place) and not os.path.exists(path):  # noqa: PTH110 (likewise)
+        # It is not quoted, since it may hold a password.
+        raise UserError(f"{what} is no file, and no URL: it may lack a scheme such as http://")
+    return path
 
 
-def resolve_feeds(feeds: Iterable[FeedSettings], channels: Path | None) -> list[FeedSettings]:
-    """Every feed under its final name, with channel lists spread out."""
-    resolved = read_channels(channels) if channels else []
+def relative_to(folder: Path, feed: FeedSettings) -> FeedSettings:
+    return msgspec.structs.replace(feed, url=located(folder, feed.url, "a feed"))
+
+
+def add_headers(url: str, headers: Mapping[str, str]) -> str:
+    if addresses.scheme_of(url) not in addresses.WEB:
+        raise UserError("only a feed that comes over HTTP can have headers")
+    try:
+        return addresses.with_headers(url, headers)
+    except MediaError as error:
+        raise UserError(f"{_public(url)}: {error}") from None
+
+
+def may_be_remote_list(feed: FeedSettings) -> bool:
+    path = re.split(r"[?#|]", feed.url, maxsplit=1)[0]
+    is_web = addresses.scheme_of(path) in addresses.WEB
+    return is_web and path.lower().endswith(".m3u") and not feed.name and feed.service is None
+
+
+def resolve_feeds(feeds: Iterable[FeedSettings], channels: str | Path | None) -> list[FeedSettings]:
+    """Every feed under its final name, with channel lists spread out. It may wait for a server."""
+    resolved = []
+    if channels:
+        text, base = _read_list(str(channels))
+        if is_hls(text):
+            raise UserError(f"{_public(str(channels))}: is an HLS playlist, not a list of channels")
+        resolved += _channels(str(channels), text, base)
     for feed in feeds:
-        if _is_channel_list(feed.url):
-            resolved += read_channels(Path(feed.url))
-        else:
-            resolved.append(_named(feed))
+        is_local_list = not is_url(feed.url) and feed.url.lower().endswith((".m3u", ".m3u8"))
+        if is_local_list or may_be_remote_list(feed):
+            text, base = _read_list(feed.url)
+            if not is_hls(text):
+                resolved += _channels(feed.url, text, base)
+                continue
+        resolved.append(_named(_checked(feed)))
     if len(resolved) > MAX_FEEDS:
         raise UserError(f"{len(resolved)} feeds given: one daemon watches at most {MAX_FEEDS}")
     for name, count in Counter(feed.name for feed in resolved).items():
@@ -96,36 +156,98 @@ def resolve_feeds(feeds: Iterable[FeedSettings], channels: Path | None) -> list[
     return resolved
 
 
-def read_channels(path: Path) -> list[FeedSettings]:
-    feeds: list[FeedSettings] = []
-    name, program = "", None
-    for line in map(str.strip, read_text(path).split("\n")):
-        if line.startswith("#EXT-X-"):
-            raise UserError(f"{path}: is an HLS playlist, not a list of channels")
-        if entry := _ENTRY.match(line):
-            name = entry[1]
-        elif option := _PROGRAM.match(line):
-            program = option[1]
-        elif line and not line.startswith("#"):
-            url, _, service = line.partition(_SERVICE_MARK)
-            feed = FeedSettings(url, name, unquote(service) or program)
-            feeds.append(_named(relative_to(path.parent, feed)))
-            name, program = "", None
+def _read_list(place: str) -> tuple[str, str]:
+    """A channel list's text, and the place that its entries are relative to."""
+    if not is_url(place):
+        return read_text(Path(place)), place
+    from rerunwatch.core.sources.web import Web  # loaded late, to keep other commands quick
+
+    try:
+        if addresses.scheme_of(place) not in addresses.WEB:
+            raise MediaError("is neither a file nor an http or https address")
+        addresses.check_address(place)
+        with closing(Web(place, _LIST_TIMEOUT_S)) as web:
+            data, base = web.fetch(web.url, MAX_TEXT_BYTES)
+        text = data.decode("utf-8-sig", "replace")  # its reader cannot mend a provider's list
+        if not re.match(r"\s*(#|\w+://)", text):  # such as a page that asks for a login
+            raise MediaError("is not an M3U list")
+    except MediaError as error:
+        raise UserError(f"the channel list {_public(place)}: {error}") from None
+    return text, base
+
+
+def _channels(place: str, text: str, base: str) -> list[FeedSettings]:
+    feeds: dict[FeedSettings, None] = {}
+    for count, entry in enumerate(m3u.entries(text)):
+        if len(feeds) > MAX_FEEDS or count > _MAX_ENTRIES:
+            raise UserError(
+                f"{_public(place)}: lists too many channels: one daemon watches at most {MAX_FEEDS}"
+            )
+        try:
+            feed = _channel(entry, place, base)
+        except UserError as error:
+            if not is_url(place):
+                raise UserError(f"{_public(place)}, line {entry.line}: {error}") from None
+            _warn_once(f"the channel list {_public(place)} has a channel that is left out: {error}")
+        else:
+            feeds[feed] = None
     if not feeds:
-        raise UserError(f"{path}: lists no channel")
+        raise UserError(f"{_public(place)}: lists no channel")
     # Providers list one title several times. A number would shift when the list is edited.
-    feeds = list(dict.fromkeys(feeds))
-    counts = Counter(feed.name for feed in feeds)
-    return [
-        msgspec.structs.replace(f, name=f"{f.name}-{f.fingerprint}") if counts[f.name] > 1 else f
-        for f in feeds
-    ]
+    listed = list(feeds)
+    for mark in (lambda f: f.fingerprint, lambda f: short_hash(f.url, length=6)):
+        counts = Counter(feed.name for feed in listed)
+        listed = [
+            msgspec.structs.replace(f, name=f"{f.name}-{mark(f)}") if counts[f.name] > 1 else f
+            for f in listed
+        ]
+    return listed
 
 
-def _is_channel_list(url: str) -> bool:
-    if is_url(url) or Path(url).suffix.lower() not in (".m3u", ".m3u8"):
-        return False
-    return "#EXT-X-" not in read_text(Path(url))
+def _channel(entry: m3u.Entry, place: str, base: str) -> FeedSettings:
+    url, _, service = entry.url.partition(_SERVICE_MARK)
+    if not is_url(place):
+        url = located(Path(place).parent, url, "a channel")
+    elif not is_url(url):
+        with suppress(ValueError):
+            url = urljoin(base, url)
+    if is_url(place) and addresses.scheme_of(url) in ("", "file"):
+        raise UserError("a list from a server cannot name a local file")
+    if addresses.scheme_of(url) in addresses.WEB:
+        url = add_headers(url, entry.headers)
+    else:
+        url = addresses.without_headers(url)
+    feed = _checked(FeedSettings(url, entry.title, unquote(service) or entry.program))
+    name = _named(feed.without_tickets).name
+    if is_url(place) and addresses.is_own_server(place, url):
+        url = _with_login(add_headers(url, addresses.headers_of(place)), place)
+    return _named(msgspec.structs.replace(feed, url=url, name=name))
+
+
+def _with_login(url: str, place: str) -> str:
+    """A channel on its list's own server needs the list's password once its ticket has expired."""
+    login = _LOGIN.search(place)
+    return url.replace("://", login[0], 1) if login and not _LOGIN.search(url) else url
+
+
+@functools.lru_cache(_MAX_ENTRIES)
+def _warn_once(message: str) -> None:
+    logging.getLogger(__name__).warning("%s", message)
+
+
+def _public(url: str) -> str:
+    return public_url(addresses.without_headers(url))
+
+
+def _checked(feed: FeedSettings) -> FeedSettings:
+    try:
+        addresses.check_address(feed.url)
+    except MediaError as error:
+        label = f"{clean_text(feed.name)} ({_public(feed.url)})" if feed.name else _public(feed.url)
+        raise UserError(f"{label}: {error}") from None
+    if is_url(feed.url) and addresses.without_headers(feed.url) != feed.url:
+        return msgspec.structs.replace(feed, url=add_headers(feed.url, {}))  # with no spaces
+    return feed
 
 
 def _named(feed: FeedSettings) -> FeedSettings:
@@ -141,6 +263,7 @@ def default_name(url: str) -> str:
         return "stdin"
     if not is_url(url):
         return Path(url).stem
+    url = addresses.without_headers(url)
     host = host_of(url).replace(":", "-") or "feed"
     if url.lower().startswith(("udp:", "rtp:")):
         return host

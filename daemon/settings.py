@@ -9,7 +9,16 @@ from typing import Annotated, Any, Literal
 import msgspec
 
 from rerunwatch.daemon.errors import UserError
-from rerunwatch.daemon.feed_list import FeedSettings, parse_feed, read_text, relative_to
+from rerunwatch.daemon.feed_list import (
+    FeedSettings,
+    add_headers,
+    located,
+    may_be_remote_list,
+    parse_feed,
+    read_text,
+    relative_to,
+)
+from rerunwatch.daemon.names import is_url
 
 _PREFIX = "RERUNWATCH_"
 # Kubernetes sets these for a service whose name starts with the product's.
@@ -45,7 +54,8 @@ class Settings(msgspec.Struct, frozen=True, forbid_unknown_fields=True, kw_only=
     day_start: str = "00:00"
     log_level: Literal["debug", "info", "warning", "error"] = "info"
     references: Path | None = None
-    channels: Path | None = None
+    channels: str | None = None  # a file or a URL
+    channels_refresh_s: Annotated[float, msgspec.Meta(ge=1, le=86_400)] = 240
     feeds: tuple[FeedSettings, ...] = ()
     timeout_s: Seconds = 10
     max_lag_s: Seconds = 20
@@ -58,6 +68,7 @@ class Settings(msgspec.Struct, frozen=True, forbid_unknown_fields=True, kw_only=
     min_rerun_s: Annotated[float, msgspec.Meta(ge=2, le=3600)] = 4
     cache_mb: Megabytes = 256
     airings_days: Annotated[float, msgspec.Meta(ge=1, le=18000)] | None = None
+    replaced_days: Days = 90
     proof: bool = True
     proof_dir: Path | None = None
     proof_days: Days = 90
@@ -74,6 +85,11 @@ class Settings(msgspec.Struct, frozen=True, forbid_unknown_fields=True, kw_only=
 
     def saves_clips(self, feed: FeedSettings) -> bool:
         return self.clips if feed.clips is None else feed.clips
+
+    @property
+    def has_remote_list(self) -> bool:
+        """Whether the feeds can change while the settings do not."""
+        return is_url(self.channels or "") or any(map(may_be_remote_list, self.feeds))
 
     @property
     def data_folder(self) -> Path:
@@ -153,6 +169,8 @@ def _checked(values: dict[str, Any], folder: Path, origin: str) -> dict[str, Any
     def to_path(_: type, value: Any) -> Path:
         if not isinstance(value, str):
             raise TypeError("Expected a path")
+        if is_url(value):
+            raise TypeError("Expected a path, not a URL")
         return folder / Path(value).expanduser()
 
     try:
@@ -163,10 +181,22 @@ def _checked(values: dict[str, Any], folder: Path, origin: str) -> dict[str, Any
     checked = {key: getattr(settings, key) for key in values}
     if "feeds" in checked:
         checked["feeds"] = tuple(relative_to(folder, feed) for feed in settings.feeds)
+    if settings.channels:
+        checked["channels"] = located(folder, settings.channels, "the channel list")
     return checked
 
 
 def _feed(feed: Any) -> Any:
     if isinstance(feed, str):
         return msgspec.structs.asdict(parse_feed(feed))
-    return _tidy(feed) if isinstance(feed, dict) else feed
+    if not isinstance(feed, dict):
+        return feed
+    feed = _tidy(feed)
+    if (headers := feed.pop("headers", None)) and isinstance(feed.get("url"), str):
+        try:
+            feed["url"] = add_headers(feed["url"], msgspec.convert(headers, dict[str, str]))
+        except msgspec.ValidationError:
+            raise UserError(
+                'a feed\'s headers must be a table, as in { Referer = "..." }'
+            ) from None
+    return feed

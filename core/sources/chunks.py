@@ -22,6 +22,7 @@ class Break:
 
     lost_s: float = 0.0  # how much is known to be missing
     new_clock: bool = False  # the timestamps that follow say nothing about the time between
+    seamless: bool = False  # only the demuxer is to be replaced: the same video goes on
 
 
 # A datetime is the date of the first picture in the bytes that follow it.

@@ -6,8 +6,8 @@ import av
 from av.container import InputContainer
 
 from rerunwatch.core.errors import MediaError
+from rerunwatch.core.sources.addresses import scheme_of
 from rerunwatch.core.sources.containers import SHORT_PROBE, open_container
-from rerunwatch.core.sources.transports import scheme_of
 
 # What each scheme may use underneath.
 SESSIONS = {

@@ -1,6 +1,7 @@
 """Reading a source's compressed video packets, on one continuous timeline for each service."""
 
 import os
+import re
 from collections.abc import Generator, Iterator, Sequence
 from contextlib import ExitStack, suppress
 from datetime import datetime
@@ -15,6 +16,7 @@ from av.video.stream import VideoStream
 
 from rerunwatch.core.errors import MediaError
 from rerunwatch.core.sources import containers
+from rerunwatch.core.sources.addresses import check_address, scheme_of
 from rerunwatch.core.sources.chunks import CHUNK_BYTES, ChunkFile, Chunks, SourceEnded, Watchdog
 from rerunwatch.core.sources.framing import SNIFF_BYTES, is_transport_stream
 from rerunwatch.core.sources.multiplex import Multiplex
@@ -22,18 +24,20 @@ from rerunwatch.core.sources.services import NO_VIDEO, AmbiguousService, Service
 from rerunwatch.core.sources.sessions import SESSIONS, open_session
 from rerunwatch.core.sources.timeline import Packet
 from rerunwatch.core.sources.track import Track
-from rerunwatch.core.sources.transports import Transport, describe, open_transport, scheme_of
+from rerunwatch.core.sources.transports import Transport, describe, open_transport
 
 __all__ = ["AmbiguousService", "Service", "Source", "SourceEnded", "Track"]
 
 _OPEN_CONTAINERS = 3  # the caller may still be decoding packets of the ones before
+_DASH = re.compile(rb"(\xef\xbb\xbf)?\s*(<[?!][^>]*>\s*)*<(\w+:)?MPD\b")
 
 
 class Source:
     """A file or live stream, opened for the video of one or more services.
 
     `url` is a file's name, `-` for standard input, or a udp, rtp, http(s), rtsp(s) or rtmp(s)
-    address. `services` are numbers or names in a multiplex, which is read once for all of them.
+    address. An http(s) address may end in request headers, as in `|User-Agent=Box&Referer=...`.
+    `services` are numbers or names in a multiplex, which is read once for all of them.
     With none, the source must carry only one video service, or `AmbiguousService` lists them.
     `timeout_s` is how long a source may send no video. `whole` refuses a truncated file.
 
@@ -126,6 +130,7 @@ class Source:
         self._has_video = True
 
     def _read(self, url: str) -> Generator[Packet, None, None]:
+        check_address(url)
         try:
             if scheme_of(url) in SESSIONS:
                 yield from self._read_container(open_session(url, self._timeout_s))
@@ -154,6 +159,8 @@ class Source:
             raise chunks.failure or MediaError("is empty")
         if b"#EXTM3U" in head[:16]:
             raise MediaError("is a playlist: only those served over HTTP are followed")
+        if _DASH.match(head):
+            raise MediaError("is MPEG-DASH, which is not read: use the channel's HLS address")
         if transport.descriptor is not None and not is_transport_stream(head):
             yield from self._read_file(transport.descriptor)
             return
@@ -165,7 +172,9 @@ class Source:
             if not (gap := chunks.next_run()):
                 break
             for track in self.tracks:
-                track.timeline.interrupt(gap)
+                track.is_unchanged = gap.seamless
+                if not gap.seamless:
+                    track.timeline.interrupt(gap)
         if transport.always_ts and not multiplex.framer.found_packets:
             raise MediaError("sends data that is not MPEG-TS")
         if chunks.stalled:
@@ -250,13 +259,11 @@ class Source:
         watchdog = self._watchdog
         failure = None
         try:
-            for packet in container.demux(*owners):
+            for packet in _packets_of(container, list(owners)):
                 if packet.size:
                     for placed in owners[packet.stream].take(packet):
                         watchdog.idle_periods = 0
                         yield placed
-        except IndexError:
-            pass  # PyAV 18 trips at the very end if a stream appeared after opening
         except av.FFmpegError as error:
             failure = error
         for track in self.tracks:
@@ -286,3 +293,8 @@ class Source:
             return MediaError(*problems.values())
         causes = "; ".join(f"{choice}: {problem}" for choice, problem in problems.items())
         return MediaError(f"has no service that can be watched ({causes})")
+
+
+def _packets_of(container: InputContainer, streams: list[Stream]) -> Iterator[Packet]:
+    with suppress(IndexError):  # PyAV 18 trips at the very end if a stream appeared after opening
+        yield from container.demux(*streams)

@@ -1,7 +1,6 @@
 """Getting bytes from files, pipes, UDP, RTP and HTTP."""
 
 import os
-import re
 import select
 import stat
 from collections.abc import Iterator
@@ -12,9 +11,9 @@ from urllib.parse import unquote
 import av
 
 from rerunwatch.core.errors import MediaError
+from rerunwatch.core.sources.addresses import INVALID, WEB, scheme_of
 from rerunwatch.core.sources.chunks import CHUNK_BYTES, Item
 
-_URL = re.compile(r"([a-z][a-z0-9+.-]*)://", re.IGNORECASE)
 _STANDARD_INPUT = ("-", "pipe:", "pipe:0")
 
 
@@ -30,31 +29,23 @@ class Transport:
     dated: bool = False
 
 
-def scheme_of(url: str) -> str:
-    """A URL's scheme in lower case, or "" for the name of a file."""
-    match = _URL.match(url)
-    return match[1].lower() if match else ""
-
-
 def open_transport(url: str, timeout_s: float, cleanup: ExitStack) -> Transport:
-    """Open `url`, leaving in `cleanup` whatever must be closed."""
+    """Open a `url` that has been checked, leaving in `cleanup` whatever must be closed."""
     scheme = scheme_of(url)
     try:
         if scheme in ("udp", "rtp"):
             return _open_udp(url, timeout_s, cleanup)
-        if scheme in ("http", "https"):
-            # Loaded late: TLS and the playlist parser would slow down every command on files.
-            from rerunwatch.core.sources.hls import open_http
+        if scheme in WEB:
+            # Loaded late: httpx and TLS would slow down every command on files.
+            from rerunwatch.core.sources.http import open_http
 
             return open_http(url, timeout_s, cleanup)
         if scheme == "file":
             path = unquote(url[len("file://") :], errors="surrogateescape")
             return _open_path(path, timeout_s, cleanup)
-        if not scheme:
-            return _open_path(url, timeout_s, cleanup)
+        return _open_path(url, timeout_s, cleanup)
     except ValueError:
-        raise MediaError("is not a valid address") from None
-    raise MediaError(f"uses {scheme}, which cannot be read directly: pipe it in as MPEG-TS")
+        raise MediaError(INVALID) from None
 
 
 def describe(error: Exception, timeout_s: float) -> MediaError:

@@ -110,7 +110,7 @@ def test_two_feeds_cannot_share_a_name_and_their_number_is_limited():
     with pytest.raises(UserError, match="2 feeds are called 'a'"):
         resolve_feeds([parse_feed("a=udp://h:1"), parse_feed("a=udp://h:2")], None)
     with pytest.raises(UserError, match="at most"):
-        resolve_feeds([parse_feed(f"udp://h:{n}") for n in range(MAX_FEEDS + 1)], None)
+        resolve_feeds([parse_feed(f"udp://h:{n + 1}") for n in range(MAX_FEEDS + 1)], None)
 
 
 def test_a_title_that_a_list_repeats_gets_names_that_survive_reordering(tmp_path):
@@ -139,8 +139,11 @@ def test_a_title_that_a_list_repeats_gets_names_that_survive_reordering(tmp_path
     ],
 )
 def test_credentials_are_cut_from_urls_and_default_names(url):
-    [feed] = resolve_feeds([parse_feed(url)], None)
-    for text in (public_url(url), redact(f"cannot open '{url}': refused"), feed.name):
+    try:
+        said = resolve_feeds([parse_feed(url)], None)[0].name
+    except UserError as refusal:
+        said = str(refusal)
+    for text in (public_url(url), redact(f"cannot open '{url}': refused"), said):
         assert "SEC" not in text
         assert "RET" not in text
 
