@@ -28,8 +28,10 @@ _EARLY_S = 0.001  # a time that a user typed may be rounded to just after its pi
 
 
 def batches(
-    source: Source, analyser: Analyser, progress: Progress | None = None
+    source: Source, analyser: Analyser, progress: Progress | None = None, edge_s: float = 0.0
 ) -> Iterator[Batch]:
+    """Every picture of the first and the last `edge_s` comes too, as reviewed."""
+    edges = [(0.0, edge_s)] if edge_s else []
     duration_s = source.duration_s if progress else None
     with suppress(SourceEnded):  # the orderly end of a pipe
         for packet in source.packets():
@@ -37,6 +39,11 @@ def batches(
                 yield batch
                 if progress:
                     progress(batch.newest_s, duration_s)
+                if edges and batch.newest_s > edge_s + 1:
+                    analyser.review([edges.pop()])
+    if edge_s:
+        end_s = analyser.newest_s
+        analyser.review([(0.0 if edges else max(end_s - edge_s, 0), end_s + 1)])
     if batch := analyser.flush():
         yield batch
     else:
@@ -51,11 +58,12 @@ def scan(
     service: str | None = None,
     skim: bool = True,
     on_batch: Callable[[Batch], None] | None = None,
+    edge_s: float = 0.0,
 ) -> Iterator[Event]:
     """The events that watching this recording as a live feed would raise."""
     analyser, matcher = Analyser(), Matcher(library, skim=skim)
     with Source(path, services=[service] if service else []) as source:
-        for batch in batches(source, analyser, progress):
+        for batch in batches(source, analyser, progress, edge_s):
             if on_batch:
                 on_batch(batch)
             yield from matcher.push(batch)

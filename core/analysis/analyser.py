@@ -42,6 +42,11 @@ class Analyser:
     def codec(self) -> str | None:
         return self._intake.decoder.context.name if self._intake else None
 
+    @property
+    def newest_s(self) -> float:
+        """The newest packet's place in the feed."""
+        return 0.0 if self._origin_s is None else self._newest_s - self._origin_s
+
     def push(self, packet: Packet) -> Batch | None:
         """Take a packet with a `pts`, and return a batch whenever a piece is due to close."""
         intake = self._intake
@@ -157,7 +162,7 @@ class Analyser:
             pieces=pieces,
             reviewed=reviewed,
             skimmed=intake.skimming,
-            aspect=intake.aspect,
+            aspect=intake.display.aspect,
             picture_s=picture_s,
             newest_s=self._newest_s - origin_s,
             shots=self._pieces.shots - shots,

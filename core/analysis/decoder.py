@@ -9,9 +9,9 @@ from av.sidedata.sidedata import SideDataContainer, Type
 from av.video.frame import PictureType
 
 from rerunwatch.core.analysis import motion
+from rerunwatch.core.analysis.geometry import AS_CODED, Display
 from rerunwatch.core.analysis.pictures import WIDTH, Pictures
 from rerunwatch.core.analysis.shrinking import Planes, Shrinker
-from rerunwatch.core.analysis.views import WIDESCREEN
 from rerunwatch.core.errors import MediaError
 from rerunwatch.core.sources.timeline import Packet
 
@@ -32,7 +32,9 @@ class Effort(Enum):
 class Decoder:
     """Decodes one stream. What it makes gathers in `take_pictures` and `take_fields`."""
 
-    def __init__(self, context: av.VideoCodecContext, tick_s: float, effort: Effort) -> None:
+    def __init__(
+        self, context: av.VideoCodecContext, tick_s: float, effort: Effort, display: Display
+    ) -> None:
         self.context = context
         self.tick_s = tick_s
         self.bridge_pts: int | None = None  # a B picture that is decoded for its vectors alone
@@ -40,7 +42,8 @@ class Decoder:
         self.errors = 0
         self.times: list[float] = []  # of the pictures not yet taken, in the stream's own seconds
         self._spacing_s = MIN_SPACING_S if effort is Effort.REDUCED else 1e-4
-        self._with_vectors = effort is not Effort.REVIEW
+        self._display = display
+        self._leads = effort is not Effort.REVIEW  # a review needs no geometry or vectors
         self._lowres = 0
         self._planes: list[Planes] = []
         self._fields: list[motion.Field] = []
@@ -48,8 +51,9 @@ class Decoder:
         self._passed_over: tuple[av.VideoFrame, float] | None = None
         self._anchor_s = self._kept_s = -inf
         self._interval_s = inf
+        self._intra = False  # whether the last picture was
         self._shrink = Shrinker()
-        options = {"flags2": "+export_mvs" if self._with_vectors else "0"}
+        options = {"flags2": "+export_mvs" if self._leads else "0"}
         if effort is not Effort.FULL:
             options["flags2"] += "+fast"
             if context.height >= DEBLOCKED_BELOW:
@@ -62,14 +66,6 @@ class Decoder:
         options["max_pixels"] = str(MAX_PIXELS)  # for a size that changes midway
         context.thread_count = 1
         context.options = options
-
-    @property
-    def aspect(self) -> float:
-        """The display aspect that the coded pictures state."""
-        context = self.context
-        if not context.height:
-            return WIDESCREEN
-        return context.width / context.height * float(context.sample_aspect_ratio or 1)
 
     def keep_from(self, time: float) -> None:
         """Pass over the pictures before this time."""
@@ -88,7 +84,8 @@ class Decoder:
             time = pts * self.tick_s
             self.decoded += 1
             self.errors += frame.is_corrupt
-            if self._with_vectors:
+            if self._leads:
+                self._display.follow(frame, self._lowres)
                 self._note_motion(frame, time, bridging=pts == self.bridge_pts)
             if pts == self.bridge_pts or time <= self._kept_s:
                 continue
@@ -98,11 +95,16 @@ class Decoder:
         if packet is None and self._passed_over:  # the very last picture marks the end
             self._keep(*self._passed_over)
 
-    def decode_alone(self, packet: Packet) -> None:
-        """Decode a key frame, without waiting for the pictures that would push it out."""
+    def decode_alone(self, packet: Packet) -> bool:
+        """Decode a key frame by itself. False unless that gives a sound picture.
+
+        A recovery point of intra refresh is flagged as a key frame too, and gives none.
+        """
+        pictures, errors = len(self.times), self.errors
         self.decode(packet)
         self.decode(None)
         self.context.flush_buffers()
+        return len(self.times) > pictures and self.errors == errors and self._intra
 
     def restart(self) -> None:
         """Forget all that is under way."""
@@ -110,12 +112,13 @@ class Decoder:
         self.times, self._planes, self._fields, self._passed_over = [], [], [], None
 
     def _keep(self, frame: av.VideoFrame, time: float) -> None:
-        self._planes.append(self._shrink(frame))
+        self._planes.append(self._shrink(frame, self._display.geometry))
         self.times.append(time)
         self._kept_s, self._passed_over = time, None
 
     def _note_motion(self, frame: av.VideoFrame, time: float, bridging: bool) -> None:
         kind = frame.pict_type
+        self._intra = kind == PictureType.I
         if kind == PictureType.B:
             if self._bridge is None and (bridging or self._spacing_s < MIN_SPACING_S):
                 self._bridge = self._vectors(frame, bridged=True)
@@ -138,8 +141,11 @@ class Decoder:
         if bridged:
             vectors = motion.bridge(vectors.view(motion.VECTOR)).view(_RECORD)
         stride = len(vectors) // VECTORS_KEPT + 1
-        sample = vectors[len(self._fields) % stride :: stride].tobytes()
-        return sample, frame.width << self._lowres, frame.height << self._lowres
+        sample = vectors[len(self._fields) % stride :: stride]
+        size = frame.width << self._lowres, frame.height << self._lowres
+        if (geometry := self._display.geometry) != AS_CODED:
+            return geometry.vectors(sample.view(motion.VECTOR), *size)
+        return sample.tobytes(), *size
 
     def take_pictures(self, origin_s: float) -> Pictures:
         pictures = Pictures.blank(len(self.times))

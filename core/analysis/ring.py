@@ -7,11 +7,13 @@ from typing import cast
 import av
 
 from rerunwatch.core.analysis.decoder import Decoder, Effort
+from rerunwatch.core.analysis.geometry import Display
 from rerunwatch.core.analysis.pictures import Pictures
 from rerunwatch.core.sources.timeline import Packet
 
 RING_S = 12.0
 MAX_BYTES = 64 * 2**20
+RECOVERY_GROUPS = 2  # that intra refresh may take to give a whole picture
 _SELF_DESCRIBING = {"mpeg1video", "mpeg2video", "h264", "hevc"}
 
 
@@ -27,8 +29,8 @@ class _Group:
 class PacketRing:
     """Holds whole groups of pictures that reach at least RING_S back, within MAX_BYTES."""
 
-    def __init__(self, context: av.VideoCodecContext, tick_s: float) -> None:
-        self._context, self._tick_s = context, tick_s
+    def __init__(self, context: av.VideoCodecContext, tick_s: float, display: Display) -> None:
+        self._context, self._tick_s, self._display = context, tick_s, display
         self._groups: deque[_Group] = deque()
 
     def push(self, packet: Packet, time: float) -> None:
@@ -45,24 +47,36 @@ class PacketRing:
             if group.size > MAX_BYTES:
                 groups.clear()
 
-    def since(self, start_s: float) -> list[tuple[float, Packet]]:
-        """The packets, with their times, from the last key frame before a time or the oldest."""
-        earlier = sum(group.start_s <= start_s for group in self._groups)
+    def since(self, start_s: float, lead_in: int = 0) -> list[tuple[float, Packet]]:
+        """The packets, with their times, from the last key frame before a time or the oldest.
+
+        `lead_in` adds that many groups before them.
+        """
+        earlier = sum(group.start_s <= start_s for group in self._groups) - lead_in
         groups = list(self._groups)[max(earlier - 1, 0) :]
         return [((packet.pts or 0) * self._tick_s, packet) for g in groups for packet in g.packets]
 
     def decode(self, start_s: float, end_s: float, origin_s: float) -> Pictures:
         """Every picture of a stretch that the ring still holds, in seconds from `origin_s`."""
-        decoder = Decoder(self._new_context(), self._tick_s, Effort.REVIEW)
-        decoder.keep_from(origin_s + start_s)
-        first, last, packets = origin_s + start_s, origin_s + end_s, self.since(origin_s + start_s)
+        first, last = origin_s + start_s, origin_s + end_s
+        for lead_in in (0, RECOVERY_GROUPS):
+            packets = self.since(first, lead_in)
+            decoder = self._decode(packets, first, last)
+            due = min((time for time, _ in packets if first <= time <= last), default=None)
+            if due is None or (decoder.times and decoder.times[0] <= due):
+                break
+        return decoder.take_pictures(origin_s).between(start_s, end_s)
+
+    def _decode(self, packets: list[tuple[float, Packet]], first: float, last: float) -> Decoder:
+        decoder = Decoder(self._new_context(), self._tick_s, Effort.REVIEW, self._display)
+        decoder.keep_from(first)
         while packets and packets[-1][0] > last:
             packets.pop()
         for time, packet in packets:
             decoder.context.skip_frame = "DEFAULT" if first <= time <= last else "NONREF"
             decoder.decode(packet)
         decoder.decode(None)
-        return decoder.take_pictures(origin_s).between(start_s, end_s)
+        return decoder
 
     def _new_context(self) -> av.VideoCodecContext:
         model = self._context
