@@ -2,14 +2,14 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from math import inf
+from functools import cache
 from os import PathLike, fspath
 
 from rerunwatch.core.airing import Event
 from rerunwatch.core.analysis.analyser import Analyser
 from rerunwatch.core.analysis.batch import Batch
 from rerunwatch.core.analysis.pictures import Span
-from rerunwatch.core.analysis.views import FULL, View, own_view
+from rerunwatch.core.analysis.views import View, own_view
 from rerunwatch.core.errors import MediaError
 from rerunwatch.core.history.archive import History
 from rerunwatch.core.history.reruns import MIN_RERUN_S, Rerun, RerunFinder
@@ -18,7 +18,9 @@ from rerunwatch.core.references import stills
 from rerunwatch.core.references.builder import ReferenceBuilder
 from rerunwatch.core.references.library import Library
 from rerunwatch.core.references.signatures import Signatures
-from rerunwatch.core.references.survey import MASTERING_CODECS, Survey
+from rerunwatch.core.references.soundtrack import Soundtrack
+from rerunwatch.core.references.survey import Survey
+from rerunwatch.core.references.trimming import MASTERING_CODECS, MAX_LEADER_S, find_trim
 from rerunwatch.core.shots.closer import Shot, ShotCloser
 from rerunwatch.core.sources.source import Source, SourceEnded
 
@@ -130,16 +132,26 @@ def make_signatures(
             builder.push(batch)
             survey.push(batch)
             length_s = batch.newest_s + batch.picture_s
-    builder = builder or ReferenceBuilder(FULL)
+    if builder is None or not (runs := survey.runs()):
+        raise MediaError("has no picture that can be decoded")
     if max(in_s or 0, out_s or 0) > length_s + 0.1:
         raise MediaError(f"lasts only {length_s:.2f} s, less than its in or out point")
-    mastered = analyser.codec in MASTERING_CODECS or fspath(path).lower().endswith(".mxf")
-    found = survey.programme(mastered) or (0.0, inf)
-    keep = found[0] if in_s is None else in_s, found[1] if out_s is None else out_s
+    soundtrack = cache(lambda: Soundtrack(path, MAX_LEADER_S))  # few files leave a doubt
+    trim = find_trim(
+        runs,
+        survey.picture_s,
+        mastered=analyser.codec in MASTERING_CODECS or fspath(path).lower().endswith(".mxf"),
+        listen=lambda start_s, end_s: soundtrack().most(start_s, end_s),
+        in_s=in_s,
+        out_s=out_s,
+    )
     view = survey.view(builder.view)
-    if keep != (0, inf) or view != builder.view:
-        builder = _build_again(path, view, keep, progress)
-    return builder.finish()
+    if (trim.in_s, trim.out_s, view) != (0, runs[-1].end_s, builder.view):
+        builder = _build_again(path, view, (trim.in_s, trim.out_s), progress)
+    signatures = builder.finish()
+    for text in trim.notes:
+        note(text)
+    return signatures
 
 
 def _still_signatures(path: Path, length_s: float, note: Callable[[str], None]) -> Signatures:

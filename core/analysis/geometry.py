@@ -125,7 +125,7 @@ def _container_crop(stream: av.VideoStream) -> tuple[float, float, float, float]
         level = av.logging.get_level()
         av.logging.set_level(av.logging.INFO)
         try:
-            listing = stream.container.dumps_format()
+            listing = stream.container.dumps_format()  # type: ignore[attr-defined]
         finally:
             av.logging.set_level(level)
         own = re.split(r"^ +Stream #0:\d+", listing, flags=re.MULTILINE)[stream.index + 1 :]

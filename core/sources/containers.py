@@ -81,7 +81,7 @@ def learn_format(packet: Packet, stream: VideoStream) -> tuple[bool, Fraction | 
         return False, None
     if context.width and context.format:
         return True, context.framerate or stream.guessed_rate
-    trial = _spare_decoder(stream)
+    trial = spare_decoder(stream)
     with suppress(av.FFmpegError):
         trial.decode(packet)
     if not (trial.width and trial.height):
@@ -96,7 +96,7 @@ def learn_format(packet: Packet, stream: VideoStream) -> tuple[bool, Fraction | 
     return True, trial.framerate
 
 
-def _spare_decoder(stream: VideoStream) -> VideoCodecContext:
+def spare_decoder(stream: VideoStream) -> VideoCodecContext:
     decoder = av.CodecContext.create(stream.codec_context.codec)
     assert isinstance(decoder, VideoCodecContext)
     decoder.extradata = stream.codec_context.extradata
@@ -121,7 +121,7 @@ class DisplayOrder:
     _MAX_HELD = 64
 
     def __init__(self, stream: VideoStream, rate: Fraction | None) -> None:
-        self._decoder = _spare_decoder(stream)
+        self._decoder = spare_decoder(stream)
         assert stream.time_base
         self._frame = 1 / Fraction(rate or 25) / Fraction(stream.time_base)
         self._held: deque[tuple[int, Packet]] = deque()

@@ -19,6 +19,7 @@ from rerunwatch.core.sources.containers import (
     lacks_display_order,
     learn_format,
 )
+from rerunwatch.core.sources.order import Reordering
 from rerunwatch.core.sources.services import UNDECODABLE, Service
 from rerunwatch.core.sources.timeline import Packet, Timeline
 
@@ -39,6 +40,7 @@ class Track:
         self.service = Service()
         self.number: int | None = None  # of the service, once it has played
         self.timeline = Timeline()
+        self._placer: Timeline | Reordering = self.timeline
         self.failure: MediaError | None = None  # why there is no such service
         self.stream: VideoStream | None = None
         self.is_unchanged = False  # whether the next demuxer goes on with the same video
@@ -110,8 +112,8 @@ class Track:
         if not self.stream and self._rates:
             yield from self._adopt(next(s for s in self._unproven if s in self._rates))
         for packet in self._order.flush() if self._order else ():
-            yield from self._dated(self.timeline.place(packet))
-        yield from self._dated(self.timeline.flush())
+            yield from self._dated(self._placer.place(packet))
+        yield from self._dated(self._placer.flush())
         self._coming_dates.clear()
 
     def _carry_on(self, twin: VideoStream, packet: Packet) -> Iterable[Packet]:
@@ -119,7 +121,7 @@ class Track:
         if packet.stream is not twin:
             return ()
         packet.stream = self.stream
-        return self._dated(self.timeline.place(packet))
+        return self._dated(self._placer.place(packet))
 
     def _audition(self, packet: Packet) -> Iterable[Packet]:
         stream = packet.stream
@@ -154,10 +156,11 @@ class Track:
             longest_gap_s=clocking.longest_gap_s,
             bits=clocking.bits,
         )
+        self._placer = Reordering(self.timeline, stream)
         if lacks_display_order(stream):
             self._order = DisplayOrder(stream, self._rates[stream])
         is_plain = not (self._unproven or self._order or clocking.dated)
-        self.take = self.timeline.place if is_plain else self._take_slowly
+        self.take = self._placer.place if is_plain else self._take_slowly
         self._unproven = {}
         for packet in waiting:
             yield from self.take(packet)
@@ -165,7 +168,7 @@ class Track:
     def _take_slowly(self, packet: Packet) -> Iterator[Packet]:
         if packet.stream is self.stream:  # FFmpeg may still hold some of a stream passed over
             for ordered in self._order.take(packet) if self._order else (packet,):
-                yield from self._dated(self.timeline.place(ordered))
+                yield from self._dated(self._placer.place(ordered))
 
     def _dated(self, packets: Iterable[Packet]) -> Iterator[Packet]:
         coming = self._coming_dates

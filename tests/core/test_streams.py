@@ -107,6 +107,18 @@ def test_repeated_timestamps(check, clean, run):
     check(retime(clean, stick))
 
 
+@pytest.mark.parametrize(("since", "until"), [(0, 999), (70, 999), (97, 999), (40, 330)])
+@pytest.mark.parametrize("codec", ["mpeg2video", "libx264", "libx265"])
+def test_timestamps_that_stop_among_b_pictures(check, codec, since, until):
+    stated = []
+
+    def stick(picture, *times):
+        stated.append(stated[-1] if since < picture < until else times)
+        return stated[-1]
+
+    check(retime(feed(codec), stick), margin_s=0.01)
+
+
 def test_a_variable_frame_rate(check):
     rng = random.Random(1)
     kept = {0, START_S * 25, END_S * 25, *rng.sample(range(LENGTH_S * 25), 250)}
