@@ -3,6 +3,7 @@
 import os
 from contextlib import suppress
 from enum import Enum, auto
+from pathlib import Path
 
 import av
 import numpy as np
@@ -30,7 +31,7 @@ class Soundtrack:
         self._start_s = 0.0
         # Sound that cannot be read only leaves the pictures to decide.
         with (
-            open(path, "rb") as file,
+            Path(path).open("rb") as file,
             suppress(av.FFmpegError),
             containers.open_file(file.fileno()) as container,
         ):

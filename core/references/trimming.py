@@ -74,7 +74,7 @@ def find_trim(
         outs = [last := Point(out_s, CERTAIN)]
     if not is_spot(first, last):
         pairs = [(a, b) for a, b in product(ins, outs) if a.weight and b.weight and is_spot(a, b)]
-        first, last = max(pairs, key=lambda p: p[1].time - p[0].time, default=(first, last))
+        first, last = max(pairs, key=_merit, default=(first, last))
 
     def is_suspect(point: Point, a: Point, b: Point) -> bool:
         if point.weight >= LIKELY or (is_spot(a, b) and (point.weight or not is_spot(first, last))):
@@ -106,6 +106,13 @@ def find_trim(
             f"into the file, add it with --out {point.time:.3f}"
         )
     return Trim(first.time, last.time, notes)
+
+
+def _merit(pair: tuple[Point, Point]) -> tuple[int, int, float]:
+    """The surest points; then those that shed only black; then those that keep the most."""
+    first, last = pair
+    padded = sum(point.what == "black" for point in pair)
+    return first.weight + last.weight, padded, last.time - first.time
 
 
 def _surest(points: list[Point]) -> Point:
