@@ -3,6 +3,12 @@
 from dataclasses import dataclass
 from typing import Literal
 
+from rerunwatch.core.analysis.pictures import Span
+
+# A longer reference is a programme, inside which others air. What lies inside a shorter one, such
+# as its own cut-down, is only a part of it.
+PROGRAMME_S = 180.0
+
 
 @dataclass(frozen=True, slots=True)
 class Evidence:
@@ -36,6 +42,9 @@ class Airing:
     speed: float
     alternatives: tuple[str, ...]
     evidence: Evidence
+    # What was frozen, black or lost inside it, in the reference's seconds. A playout that stalled,
+    # and then went on from the same picture, leaves a stretch of no length.
+    missing: tuple[Span, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)

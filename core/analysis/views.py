@@ -8,6 +8,7 @@ import numpy as np
 from rerunwatch.core.analysis.pictures import Floats
 
 WIDESCREEN, ACADEMY = 16 / 9, 4 / 3
+SHAPES = 4 / 5, 1.0, ACADEMY, 14 / 9, WIDESCREEN, 2.0, 64 / 27  # in which videos are made
 CENTRE = 0.7  # the share of each side that counts: clear of logos, tickers and a 4:3 centre cut
 
 
@@ -41,6 +42,13 @@ def own_view(aspect: float) -> View:
     if 1.7 < aspect < 1.83:
         return FULL
     return View(width=max(WIDESCREEN / aspect, 1), height=max(aspect / WIDESCREEN, 1))
+
+
+def fitted(shape: float, aspect: float) -> tuple[View, View]:
+    """For a video of this shape, fitted between bars into a picture: its box, and its view."""
+    box = View(width=min(shape / aspect, 1), height=min(aspect / shape, 1))
+    frame = own_view(shape)
+    return box, View(width=box.width * frame.width, height=box.height * frame.height)
 
 
 def _edges(centre: float, extent: float, pixels: int) -> Floats:

@@ -1,5 +1,6 @@
 """Finding a new reference's past airings in the history."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
@@ -8,6 +9,7 @@ import numpy as np
 
 from rerunwatch.core.airing import Airing, Evidence
 from rerunwatch.core.analysis.descriptors import unit
+from rerunwatch.core.analysis.pictures import Span
 from rerunwatch.core.analysis.views import FULL
 from rerunwatch.core.history.archive import History
 from rerunwatch.core.history.reels import Mark, Reel
@@ -15,16 +17,17 @@ from rerunwatch.core.history.segments import SEARCHABLE
 from rerunwatch.core.matching import belief
 from rerunwatch.core.matching.alignment import propose
 from rerunwatch.core.matching.recent import Recent
-from rerunwatch.core.matching.rivals import shared_s, unexplained_s
+from rerunwatch.core.matching.rivals import OWN_S, holds, unexplained_s
 from rerunwatch.core.matching.sighting import Sighting
-from rerunwatch.core.matching.tracker import OWN_S, Tracker
+from rerunwatch.core.matching.tracker import Tracker
 from rerunwatch.core.references.library import Library, Reference
+from rerunwatch.core.spans import overlap_s
 
 MAX_QUERIES, QUERY_SPACING_S = 24, 15.0  # a long reference gets one for each of these
-HITS = 5_000  # for each query
 MIN_COSINE = 0.8
 RIVALS = 24
 STRIDE_S = 10.0
+EARLY_S = 0.3  # by which a piece may start before the airing that it belongs to
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,6 +36,26 @@ class PastAiring:
     reel: str
     epoch_s: float  # the zero of the airing's seconds, on the clock that all feeds share
     airing: Airing
+
+
+class _Explained:
+    """Stretches of one reel, filed by the minute, since it may hold thousands of copies."""
+
+    def __init__(self) -> None:
+        self._by_minute: dict[int, list[Span]] = defaultdict(list)
+
+    def add(self, span: Span) -> None:
+        for spans in self._filed_with(span):
+            spans.append(span)
+
+    def overlap_s(self, span: Span) -> float:
+        """The most that any one of them shares with this."""
+        near = (other for spans in self._filed_with(span) for other in spans)
+        return max((overlap_s(span, other) for other in near), default=0)
+
+    def _filed_with(self, span: Span) -> list[list[Span]]:
+        first, last = (int(time // 60) for time in span)
+        return [self._by_minute[minute] for minute in range(first, last + 1)]
 
 
 def look_back(history: History, library: Library, name: str) -> Iterator[list[PastAiring]]:
@@ -49,25 +72,23 @@ def look_back(history: History, library: Library, name: str) -> Iterator[list[Pa
             unit(piece["features"][None].astype(np.float32)),
             float(piece["start_s"]),
         )
-        for cosine, _, reel, start_s in history.firsts(features, HITS) + history.repeats(
-            features, HITS
-        ):
+        moments = history.firsts(features, None) + history.repeats(features, None)
+        for cosine, _, reel, start_s in moments:
             key = reel, round((start_s - offset_s) / 2)
             if cosine > places.get(key, (MIN_COSINE,))[0]:
                 places[key] = cosine, start_s, offset_s
         yield []
-    done: dict[Reel, list[Sighting]] = {}
+    done: dict[Reel, _Explained] = defaultdict(_Explained)
     parts: list[tuple[Reel, Sighting]] = []  # these wait, as another place may give the whole
     for (reel, _), (cosine, start_s, offset_s) in sorted(places.items(), key=lambda p: -p[1][0]):
-        known = done.setdefault(reel, [])
-        if any(each.stretch.start_s - 0.5 < start_s < each.stretch.end_s - 0.5 for each in known):
+        if done[reel].overlap_s((start_s + EARLY_S, start_s + 2 * EARLY_S)) > EARLY_S / 2:
             continue
         marks = reel.marks(start_s - 0.01, start_s + 0.01)  # none if it has expired meanwhile
         sighting = _sight(reel, marks[0], reference, offset_s, cosine, []) if marks else None
         yield []
         if sighting and belief.is_airing(sighting):
             if sighting.complete:
-                yield from _judge(reel, library, sighting, known)
+                yield from _judge(reel, library, sighting, done[reel])
             else:
                 parts.append((reel, sighting))
     for reel, sighting in sorted(parts, key=lambda part: -part[1].stretch.length_s):
@@ -75,30 +96,32 @@ def look_back(history: History, library: Library, name: str) -> Iterator[list[Pa
 
 
 def _judge(
-    reel: Reel, library: Library, sighting: Sighting, known: list[Sighting]
+    reel: Reel, library: Library, sighting: Sighting, known: _Explained
 ) -> Iterator[list[PastAiring]]:
     """The airing, unless it is among the `known`, which it joins, or a rival explains it."""
-    if any(shared_s(sighting, each) > 1 for each in known):
+    if known.overlap_s(sighting.stretch.span) > OWN_S:
         return
-    known.append(sighting)
-    sightings = [sighting]
+    known.add(sighting.stretch.span)
+    reference, sightings = sighting.reference, [sighting]
     for _ in _add_rivals(reel, library, sightings):
         yield []
     if holders := [rival for rival in sightings[1:] if _may_hold(rival, sighting)]:
-        known += holders  # a cutdown holds other parts too, from which it may not be found
+        for holder in holders:  # a cutdown holds other parts too, from which it may not be found
+            known.add(holder.stretch.span)
     else:
         events, _ = Tracker(Recent()).update([], sightings, sighting.stretch.end_s)
         yield [
             PastAiring(reel.feed, reel.name, reel.clock(airing.start_s) - airing.start_s, airing)
             for airing in (event.airing for event in events if event.type == "end")
-            if airing.reference == sighting.reference.name
+            if (airing.reference, airing.version) == (reference.name, reference.version)
         ]
 
 
 def _may_hold(rival: Sighting, sighting: Sighting) -> bool:
     """History is too coarse to prove every airing, but an unproven one still explains its parts."""
     longer = rival.stretch.length_s > sighting.stretch.length_s + OWN_S
-    return longer and not sighting.complete and unexplained_s(sighting, [rival]) < OWN_S
+    inside = longer and unexplained_s(sighting, [rival]) < OWN_S
+    return holds(rival, sighting) if sighting.complete else inside
 
 
 def _add_rivals(reel: Reel, library: Library, sightings: list[Sighting]) -> Iterator[None]:
@@ -108,7 +131,7 @@ def _add_rivals(reel: Reel, library: Library, sightings: list[Sighting]) -> Iter
     for mark in marks[:: len(marks) // 4 + 1]:
         features = unit(mark.features[None].astype(np.float32))
         tried = {first.reference}
-        for cosine, _, reference, row in library.index.query(features, RIVALS, 0.9):
+        for cosine, _, reference, row in library.index.query(features, RIVALS, MIN_COSINE):
             if reference not in tried:
                 tried.add(reference)
                 offset_s = float(reference.signatures.pieces["start_s"][row])
@@ -145,7 +168,7 @@ def _sight(
         samples = reel.samples(sighting.newest_s + 1e-3, sighting.newest_s + STRIDE_S)
         if not len(samples):
             break
-        sighting.extend(samples, closely=True)
+        sighting.extend(samples, closely=not belief.is_under_way(sighting))
     distance = max(1 - cosine, 0.0)
     sighting.found_by = Evidence(mark.start_s, mark.end_s, None, distance, None, None, None, None)
     return sighting if belief.is_airing(sighting) or sighting.stretch.evidence > 0 else None

@@ -43,7 +43,7 @@ class Recorder:
             features = quantise_features(piece.features([self.view])[0])
             flags = OPENS_SHOT * piece.opens_shot | SEARCHABLE * searchable
             marks.append(Mark(piece.start_s, piece.end_s, flags, features))
-        self.reel.add_marks(marks)
+        self._history.add_marks(self.reel, marks)
         return [mark for mark in marks if mark.flags & SEARCHABLE]
 
     def seal(self, last: bool) -> list[Segment]:

@@ -7,14 +7,12 @@ from math import inf
 
 import numpy as np
 
-from rerunwatch.core.analysis.appearance import FEATURES
 from rerunwatch.core.analysis.descriptors import TERMS, unit
 from rerunwatch.core.analysis.pictures import Floats, Span
 from rerunwatch.core.analysis.samples import Samples
-from rerunwatch.core.history.segments import PIECE, SEARCHABLE, Segment
+from rerunwatch.core.history.segments import PIECE, Segment
 from rerunwatch.core.matching.stretch import OUTAGE_S
 from rerunwatch.core.references.index import Features
-from rerunwatch.core.references.signatures import FEATURE_SCALE
 from rerunwatch.core.spans import overlap_s
 
 SEGMENT_S = 30.0
@@ -31,6 +29,7 @@ class Mark:
     end_s: float
     flags: int
     features: Features
+    sealed: bool = False  # a segment now holds it
 
 
 def _start(segment: Segment) -> float:
@@ -47,7 +46,6 @@ class Reel:
         self.feed, self.name = feed, name
         self.segments: list[Segment] = []
         self.open_marks: list[Mark] = []
-        self.open_features = np.zeros((0, FEATURES), np.float32)  # theirs; zero unless searchable
         self.loops: dict[float, float] = {}  # the end of each, by its start
         self.epoch_s = 0.0  # of the open part
         self._open = Samples.join([])
@@ -82,11 +80,6 @@ class Reel:
                 kept.append(index)
         self._open = Samples.join([self._open, samples[np.array(kept, np.intp)]])
 
-    def add_marks(self, marks: list[Mark]) -> None:
-        self.open_marks += marks
-        rows = [mark.features * (bool(mark.flags & SEARCHABLE) / FEATURE_SCALE) for mark in marks]
-        self.open_features = np.vstack([self.open_features, *rows], dtype=np.float32)
-
     def insert(self, segment: Segment) -> None:
         insort(self.segments, segment, key=_start)
         if segment.loop:
@@ -109,7 +102,8 @@ class Reel:
             until_s = float(self._open.times[0]) if len(self._open) else inf
             marks = [mark for mark in self.open_marks if mark.start_s < until_s]
             self.open_marks = self.open_marks[len(marks) :]
-            self.open_features = self.open_features[len(marks) :]
+            for mark in marks:
+                mark.sealed = True
             rows = [(m.start_s - start_s, m.end_s - m.start_s, m.flags, m.features) for m in marks]
             loop = next((span for span in reversed(self.loops.items()) if span[1] > start_s), None)
             span = start_s, end_s

@@ -20,12 +20,14 @@ from rerunwatch.core.matching.comparison import (
     targets,
     without_bias,
 )
+from rerunwatch.core.matching.gaps import FROZEN_S, Gap, idle_pictures
 from rerunwatch.core.matching.stretch import MAX_SILENCE_S, Stretch, extent, measure
 
 SPEEDS = [1.0, 25 / 24, 24 / 25]  # as made, and film's change to and from 25 pictures a second
 MAX_SPEED_CHANGE = 0.1
 MIN_GAIN = 0.15
 SLIP_EVIDENCE = 2.0
+SLIP_SAMPLE_S = 3.0  # of the pictures after a slip, enough to place them
 MARGIN_S = 1.2  # of pictures kept on either side
 GLANCE_S, LOOK_BACK_S = 3.0, 65.0  # how far back to go at first, and if all of that matches
 WINDOW_S = 70.0  # older pictures are folded into totals
@@ -59,6 +61,7 @@ class Alignment:
     """One track on one line through time. `since` gives the feed's samples from a time on."""
 
     stretch: Stretch
+    crosses_gaps = False  # whether it goes on after the feed was frozen, black or lost
 
     def __init__(
         self,
@@ -113,7 +116,7 @@ class Alignment:
         at_end = place_s > self.track.count * self.track.step_s - 0.1
         if unbroken and not (closely or due or at_end):
             worst = 2 - 2 * np.vecdot(samples.descriptors, self.targets(samples.times)).min()
-            if worst < 3 * stretch.residual + 0.01:
+            if worst < stretch.exact_residual:
                 self.stretch = replace(stretch, end_s=self.newest_s, reference_end_s=place_s)
                 self._last = len(self.samples) - 1
                 return
@@ -179,23 +182,44 @@ class Alignment:
         return abs(float(outward.times[changed.argmax() - 1] - outward.times[0]))
 
     def _slip(self) -> None:
-        """Carry on where a few pictures were dropped or repeated."""
+        """Carry on where a few pictures were dropped or repeated, or the playout stalled."""
         track, stretch, lost = self.track, self.stretch, self.samples[self._last + 1 :]
         place_s = self.line.to_reference(stretch.end_s)
-        left_s = track.count * track.step_s - place_s
-        if len(lost) < 3 or left_s < 0.5 or lost.times[0] - stretch.end_s > MAX_SILENCE_S:
+        if len(lost) < 3 or track.count * track.step_s - place_s < 0.5:
             return
-        if (proposal := propose(track, lost, stretch.end_s, (place_s, place_s))) is None:
+        resumed_s = self._resumed_s(lost) if self.crosses_gaps else stretch.end_s
+        after = lost.between(resumed_s - track.step_s / 2, resumed_s + SLIP_SAMPLE_S)
+        if len(after) < 3 or after.times[0] - resumed_s > MAX_SILENCE_S:
+            return
+        places = place_s, self.line.to_reference(resumed_s)
+        if (proposal := propose(track, after, resumed_s, places)) is None:
             return
         line = proposal.line
         skipped_s = line.to_reference(proposal.seed_s) - self.line.to_reference(proposal.seed_s)
-        comparison = compare(track, line, lost.times, lost.descriptors)
-        exact = comparison.inside & (comparison.residuals < 3 * stretch.residual + 0.01)
-        proven = comparison.evidence[exact].sum() > SLIP_EVIDENCE and exact.mean() > 0.6
-        if proven and abs(skipped_s) > track.step_s:
-            self._past = replace(stretch, missing_s=stretch.missing_s + max(skipped_s, 0))
-            self.samples, self.line, self._seed_s = lost, line, proposal.seed_s
-            self._judge()
+        comparison = compare(track, line, after.times, after.descriptors)
+        exact = comparison.inside & (comparison.residuals < stretch.exact_residual)
+        proven = comparison.evidence[exact].sum() > SLIP_EVIDENCE
+        if not (proven and exact[comparison.inside].mean() > 0.6 and abs(skipped_s) > track.step_s):
+            return
+        if resumed_s > stretch.end_s:  # the reference may itself stand still for some of that time
+            comparison = compare(track, line, lost.times, lost.descriptors)
+            first, _, _ = extent(comparison, lost.times, proposal.seed_s, self.patience_s, False)
+            lost = lost[first + (comparison.residuals[first:] < stretch.exact_residual).argmax() :]
+            resumed_s = float(lost.times[0])
+        hidden = place_s, max(line.to_reference(resumed_s), place_s)
+        self._past = replace(stretch, gaps=(*stretch.gaps, Gap((stretch.end_s, resumed_s), hidden)))
+        self.samples, self.line, self._seed_s = lost, line, proposal.seed_s
+        self._judge()
+
+    def _resumed_s(self, lost: Samples) -> float:
+        """When moving pictures came again after a gap; the match's end if it ended in none."""
+        end_s, idle = self.stretch.end_s, idle_pictures(lost.times, lost.descriptors)
+        if lost.times[0] - end_s > MAX_SILENCE_S and not idle[0]:
+            return float(lost.times[0])
+        if not idle.any() or lost.times[idle.argmax()] - lost.times[0] > FROZEN_S:
+            return end_s
+        moving = ~idle & np.maximum.accumulate(idle)
+        return float(lost.times[moving.argmax()]) if moving.any() else inf
 
     def _is_biased_and_slow(self) -> bool:
         seen = self.samples.descriptors[self._first : self._last + 1]
@@ -207,7 +231,9 @@ class Alignment:
     def _judge(self) -> None:
         track, line, times = self.track, self.line, self.samples.times
         comparison = self.comparison()
-        first, self._last, ended = extent(comparison, times, self._seed_s, self.patience_s)
+        first, self._last, ended = extent(
+            comparison, times, self._seed_s, self.patience_s, self.crosses_gaps
+        )
         self._first = 0 if self._past else first
         stretch = measure(comparison, times, self._first, self._last, track, line)
         self.stretch = self._past.then(stretch) if self._past else stretch

@@ -21,7 +21,7 @@ def is_proven(alignment: Alignment, evidence: float, rate: float = MIN_RATE) -> 
 
 def fragment_rate(alignment: Alignment) -> float:
     """Scenes that nearly repeat, such as laps of a track, do so only briefly."""
-    return FRAGMENT_RATE if alignment.stretch.length_s < FRAGMENT_S else MIN_RATE
+    return FRAGMENT_RATE if alignment.stretch.shown_s < FRAGMENT_S else MIN_RATE
 
 
 def is_refuted(alignment: Alignment) -> bool:
@@ -34,7 +34,7 @@ def is_under_way(sighting: Sighting) -> bool:
     length_s, evidence = FROM_HEAD if sighting.from_head else MIDWAY
     return (
         not sighting.signatures.still
-        and sighting.stretch.length_s >= length_s
+        and sighting.stretch.shown_s >= length_s
         and is_proven(
             sighting, evidence, MIN_RATE if sighting.from_head else fragment_rate(sighting)
         )
@@ -62,12 +62,12 @@ def is_airing(sighting: Sighting) -> bool:
     """The verdict on a sighting that is over."""
     stretch = sighting.stretch
     shortest_s = min(MIN_PARTIAL_S, MIN_PARTIAL_SHARE * sighting.signatures.duration_s)
-    if stretch.length_s - stretch.missing_s < shortest_s and not sighting.complete:
+    if stretch.shown_s < shortest_s and not sighting.complete:
         return False
     _, evidence = FROM_HEAD if sighting.from_head else MIDWAY
     rate = MIN_RATE if sighting.complete else fragment_rate(sighting)
     if not sighting.signatures.still and is_proven(
-        sighting, min(evidence, stretch.length_s / 2), rate
+        sighting, min(evidence, stretch.shown_s / 2), rate
     ):
         return True
     if not may_be_still(sighting):

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from rerunwatch.core.analysis.descriptors import flatness, unit
 from rerunwatch.core.analysis.pictures import Floats, Indices, Mask, Times
 from rerunwatch.core.analysis.samples import Samples
+from rerunwatch.core.matching.gaps import idle_pictures, left_behind
 
 UNLIKE = 0.4  # the residual past which pictures earn nothing in a fit
 MISMATCH_COST = 0.3  # pins a still picture between the cuts around it
@@ -132,6 +133,8 @@ class Comparison(NamedTuple):
     inside: Mask  # whether the line puts it within the reference
     residuals: Floats  # squared distance: 0 if the same, about 2 if unrelated
     unlike: Mask  # whether it plainly looks different
+    idle: Mask  # whether it is flat or frozen
+    absent: Mask  # whether it is so in place of the reference's
     scores: Floats  # above 0 where it may well be the reference's picture
     evidence: Floats  # for this very moment of the scene, or if negative for another
     telling: Floats  # from 0 where nothing moves, so that there can be no evidence, to 1
@@ -196,6 +199,10 @@ def compare(track: Track, line: Line, times: Times, seen: Floats) -> Comparison:
     looks = _clip((0.45 + 2 * np.minimum(doubt, 0.2) - residuals) / 0.3, -1, 0.25)
     faint = (lit < 0.9) & (np.minimum(flat_seen, flat_known) > 0.02)
     looks[faint] = np.maximum(looks[faint], 0.1)
+    absent = idle = idle_pictures(times, seen)
+    if idle.any():
+        absent = inside & ((idle & (looks < 0)) | left_behind(idle, seen, known, residuals))
+        lit[absent] = 0
     sound = lit * (looks >= 0)  # a change that starts at a flat or foreign picture tells nothing
 
     first = int(inside.argmax())
@@ -222,5 +229,7 @@ def compare(track: Track, line: Line, times: Times, seen: Floats) -> Comparison:
     evidence = np.where(by_looks > 0, np.maximum(by_looks * lit, by_change), by_change)
     scores = _clip(looks + change, -1, 1)
     scores[(evidence > 1) & (looks > 0)] = 1
-    scores[~inside] = -1
-    return Comparison(inside, residuals, looks < 0, scores, evidence, telling * usable)
+    scores[~inside | absent] = -1
+    return Comparison(
+        inside, residuals, looks < 0, idle, absent, scores, evidence, telling * usable
+    )

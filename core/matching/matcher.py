@@ -115,16 +115,29 @@ class Matcher:
     def _follow(self, sighting: Sighting, pictures: Pictures) -> None:
         under_way, was_over = belief.is_under_way(sighting), sighting.over
         sighting.extend(Samples.of(pictures, sighting.view), closely=not under_way)
-        past_end = sighting.line.to_reference(sighting.newest_s) >= sighting.signatures.duration_s
-        if was_over or past_end or not under_way:
+        if was_over or not belief.is_under_way(sighting):
             return
-        if not sighting.matching and self._tracker.has_started(sighting):
-            # A squeeze-back may begin or end in the middle of an airing.
-            lost = self._recent.since(sighting.stretch.end_s)
-            for view in self._viewfinder.views(pictures[-2:]):
-                if view != sighting.view and sighting.try_view(view, lost):
-                    break
-        self._refine_view(sighting)
+        # A squeeze-back or a centre cut may begin or end at any time in an airing.
+        if not under_way:
+            self._look_for_head(sighting)
+        elif not sighting.matching and self._tracker.has_started(sighting):
+            tail_s = sighting.line.to_feed(sighting.signatures.duration_s)
+            lost = self._recent.since(sighting.stretch.end_s, tail_s - sighting.track.step_s / 2)
+            any(sighting.try_view(view, lost) for view in self._other_views(sighting, lost))
+        if under_way and not sighting.over:
+            self._refine_view(sighting)
+
+    def _look_for_head(self, sighting: Sighting) -> None:
+        """Try other views on the pictures just before those that match."""
+        if not sighting.from_head:
+            head_s = max(sighting.line.origin_s, sighting.stretch.start_s - DENSE_S)
+            lost = self._recent.since(head_s, sighting.stretch.start_s - sighting.track.step_s / 2)
+            for view in self._other_views(sighting, lost):
+                sighting.improve(Samples.of(lost, view))
+
+    def _other_views(self, sighting: Sighting, pictures: Pictures) -> list[View]:
+        views = self._viewfinder.views(pictures[-2:]) if len(pictures) else []
+        return [view for view in views if view != sighting.view]
 
     def _refine_view(self, sighting: Sighting) -> None:
         stretch = sighting.stretch
@@ -141,7 +154,7 @@ class Matcher:
         if not sighting.over:
             still = sighting.signatures.still and belief.may_be_still(sighting)
             if still or belief.is_under_way(sighting):
-                self._ask_for_review(sighting, ends=1)
+                self._ask_for_review(sighting, ends=1 + sighting.paused)
             return True
         if belief.is_airing(sighting):
             return self._ask_for_review(sighting, ends=2)
@@ -230,6 +243,8 @@ class Matcher:
         if not belief.is_refuted(sighting):
             sighting.found_by = lookup.evidence(candidate)
             self._running.append(sighting)
+            if belief.is_under_way(sighting):
+                self._look_for_head(sighting)
 
     def _sight(self, candidate: Candidate, view: View, proposal: Proposal) -> Sighting:
         return Sighting(candidate.reference, view, proposal, partial(self._recent.samples, view))

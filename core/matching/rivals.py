@@ -5,12 +5,14 @@ from collections.abc import Iterable
 import numpy as np
 
 from rerunwatch.core.analysis.images import framed_luma
+from rerunwatch.core.matching.belief import MIN_PARTIAL_S
 from rerunwatch.core.matching.recent import Recent
 from rerunwatch.core.matching.sighting import Sighting
 from rerunwatch.core.matching.viewfinder import is_standard
 from rerunwatch.core.references import cards
 from rerunwatch.core.spans import overlap_s, uncovered
 
+OWN_S = 1.0  # what a sighting must explain alone to be an airing beside another
 SAME_END_S = 0.75
 ASTRAY_S = 0.5
 CLEARLY_CLOSER = 0.25
@@ -21,14 +23,37 @@ def shared_s(one: Sighting, other: Sighting) -> float:
 
 
 def unexplained_s(sighting: Sighting, others: Iterable[Sighting]) -> float:
-    """How much of a sighting's stretch none of the others reaches."""
-    parts = uncovered(sighting.stretch.span, (other.stretch.span for other in others))
+    """How much of what a sighting shows none of the others reaches."""
+    reached = [span for other in others for span in other.stretch.shown]
+    parts = [part for span in sighting.stretch.shown for part in uncovered(span, reached)]
     return sum(end_s - start_s for start_s, end_s in parts)
 
 
 def same_stretch(one: Sighting, other: Sighting) -> bool:
     a, b = one.stretch, other.stretch
     return abs(a.start_s - b.start_s) < SAME_END_S and abs(a.end_s - b.end_s) < SAME_END_S
+
+
+def encloses(longer: Sighting, sighting: Sighting) -> bool:
+    """Whether a sighting lies inside that of a longer spot, of which it may be a straight lift."""
+    return (
+        not longer.is_programme
+        and longer.signatures.duration_s >= sighting.signatures.duration_s + SAME_END_S
+        and unexplained_s(sighting, [longer]) < min(OWN_S, sighting.stretch.shown_s / 2)
+    )
+
+
+def holds(longer: Sighting, sighting: Sighting) -> bool:
+    """Whether the feed also showed what only the longer spot has, so that it is what aired.
+
+    A moment of black or of a held picture beside a cut-down does not show that.
+    """
+    if not encloses(longer, sighting):
+        return False
+    own_s = unexplained_s(longer, [sighting])
+    moving_s = longer.stretch.telling_s - sighting.stretch.telling_s
+    telling = longer.complete or moving_s >= OWN_S / 2
+    return own_s >= (SAME_END_S if telling else MIN_PARTIAL_S)
 
 
 def is_outrun(sighting: Sighting, others: Iterable[Sighting]) -> bool:

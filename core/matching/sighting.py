@@ -3,20 +3,27 @@
 from collections.abc import Callable
 from dataclasses import replace
 
-from rerunwatch.core.airing import Evidence
+from rerunwatch.core.airing import PROGRAMME_S, Evidence
 from rerunwatch.core.analysis.pictures import Pictures, Span
 from rerunwatch.core.analysis.samples import Samples
 from rerunwatch.core.analysis.views import View
 from rerunwatch.core.matching.alignment import LOOK_BACK_S, Alignment, Proposal
+from rerunwatch.core.matching.gaps import idle_pictures
+from rerunwatch.core.matching.stretch import shares_of
 from rerunwatch.core.references.library import Reference
 
 COMPLETE_SLACK_S = 0.5
+# In a gap, an airing is waited for until it would have ended, within these limits. A playout that
+# has stalled may go on later than that.
+MIN_WAIT_S, MAX_WAIT_S = 15.0, 60.0
+WAIT_EVIDENCE = 1.0  # or each piece of a frozen feed would leave a sighting waiting
 
 
 class Sighting(Alignment):
     """It becomes an airing if it is believed, and no rival explains its pictures better."""
 
     found_by: Evidence
+    crosses_gaps = True
 
     def __init__(
         self,
@@ -28,6 +35,7 @@ class Sighting(Alignment):
     ) -> None:
         self.reference, self.signatures, self.view = reference, reference.signatures, view
         self.reviewed: set[int] = set()  # its ends, 0 and 1, whose pictures have been asked for
+        self.paused = False  # in a gap, after which it may go on
         super().__init__(reference.signatures, proposal, since, look_back_s)
 
     @property
@@ -39,11 +47,15 @@ class Sighting(Alignment):
 
     @property
     def complete(self) -> bool:
-        return self.absent_s <= COMPLETE_SLACK_S
+        return self.absent_s + self.stretch.stalled_s <= COMPLETE_SLACK_S
 
     @property
     def from_head(self) -> bool:
         return self.stretch.reference_start_s <= self.signatures.lit[0] + COMPLETE_SLACK_S
+
+    @property
+    def is_programme(self) -> bool:
+        return round(self.signatures.duration_s) > PROGRAMME_S
 
     def try_view(self, view: View, pictures: Pictures) -> bool:
         """Switch to a view in which the newest pictures match clearly better."""
@@ -71,7 +83,26 @@ class Sighting(Alignment):
             end_s=end_s,
             reference_start_s=old.reference_start_s + (start_s - old.start_s) * self.line.speed,
             reference_end_s=old.reference_end_s - (old.end_s - end_s) * self.line.speed,
+            gaps=tuple(gap for gap in old.gaps if start_s < sum(gap.feed) / 2 < end_s),
         )
+
+    def _judge(self) -> None:
+        super()._judge()
+        if self.paused and self.matching:
+            self.reviewed.discard(1)  # what was taken for its end was not
+        self.paused = self.over and self._may_resume()
+        self.over &= not self.paused
+
+    def _may_resume(self) -> bool:
+        """Whether it has more to show, and the feed has shown next to nothing else since."""
+        stretch, lost = self.stretch, self.samples[self._last + 1 :]
+        left_s = self.signatures.lit[1] - stretch.reference_end_s
+        if left_s <= COMPLETE_SLACK_S or stretch.evidence < WAIT_EVIDENCE or not len(lost):
+            return False
+        if self.newest_s - stretch.end_s > min(max(left_s, MIN_WAIT_S), MAX_WAIT_S):
+            return False
+        moving = ~idle_pictures(lost.times, lost.descriptors)
+        return bool(shares_of(lost.times) @ moving < self.patience_s)
 
     def _around(self, time: float) -> Span:
         times = self.samples.times

@@ -5,8 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rerunwatch.core.analysis.pictures import Floats, Span, Times
+from rerunwatch.core.analysis.pictures import Floats, Mask, Span, Times
 from rerunwatch.core.matching.comparison import Comparison, Line, Track
+from rerunwatch.core.matching.gaps import Gap
+from rerunwatch.core.spans import uncovered
 
 MAX_SILENCE_S = 2.0  # without any picture
 MAX_PICTURE_S = 0.5  # the most time that one picture speaks for
@@ -14,6 +16,7 @@ OUTAGE_S = 0.95  # longer than any encoder leaves between anchors
 EDGE_REACH_S = 0.7
 FOREIGN = 1.3
 DRIFT_COST = 0.7
+BAD_SCORE = -0.4  # below it, a picture is plainly not the reference's
 
 
 @dataclass(frozen=True, slots=True)
@@ -24,7 +27,7 @@ class Stretch:
     end_s: float
     reference_start_s: float
     reference_end_s: float
-    missing_s: float  # inside it
+    gaps: tuple[Gap, ...]  # inside it
     evidence: float  # summed over its seconds
     telling_s: float  # how long it moves enough to give any
     residual: float  # the median
@@ -37,13 +40,37 @@ class Stretch:
     def span(self) -> Span:
         return self.start_s, self.end_s
 
+    @property
+    def exact_residual(self) -> float:
+        """Below this, a picture fits about as well as the rest do."""
+        return 3 * self.residual + 0.01
+
+    @property
+    def missing_s(self) -> float:
+        """How much of the reference its gaps hide."""
+        return sum(gap.reference_s for gap in self.gaps)
+
+    @property
+    def stalled_s(self) -> float:
+        """How much longer its gaps last than what they hide."""
+        return sum(max(gap.feed_s - gap.reference_s, 0) for gap in self.gaps)
+
+    @property
+    def shown(self) -> list[Span]:
+        """When the feed shows the reference."""
+        return uncovered(self.span, (gap.feed for gap in self.gaps)) if self.gaps else [self.span]
+
+    @property
+    def shown_s(self) -> float:
+        return self.length_s - sum(gap.feed_s for gap in self.gaps)
+
     def then(self, later: "Stretch") -> "Stretch":
         return Stretch(
             self.start_s,
             later.end_s,
             self.reference_start_s,
             later.reference_end_s,
-            self.missing_s + later.missing_s,
+            self.gaps + later.gaps,
             self.evidence + later.evidence,
             self.telling_s + later.telling_s,
             later.residual,
@@ -55,10 +82,11 @@ class Extent(NamedTuple):
 
     first: int
     last: int
-    ended: bool  # no later picture can join them
+    ended: bool  # what follows them is enough to end the match
 
 
-def _shares(times: Times) -> Times:
+def shares_of(times: Times) -> Times:
+    """The time that each picture speaks for."""
     gaps: Times = times[1:] - times[:-1]
     shares: Times = np.minimum(
         np.concatenate([gaps, gaps[-1:] if len(gaps) else [0.04]]), MAX_PICTURE_S
@@ -87,19 +115,28 @@ def _drift(comparison: Comparison) -> Floats | float:
     return cost
 
 
-def extent(comparison: Comparison, times: Times, seed_s: float, patience_s: float) -> Extent:
-    """Grow a match both ways from a time within it, across up to `patience_s` of mismatch."""
-    gains = (comparison.scores - _drift(comparison)) * _shares(times)
+def extent(
+    comparison: Comparison, times: Times, seed_s: float, patience_s: float, cross_gaps: bool
+) -> Extent:
+    """Grow a match both ways from a time within it, across up to `patience_s` of mismatch.
+
+    With `cross_gaps`, time that is frozen, black or without pictures is no mismatch.
+    """
+    costs = (comparison.scores - _drift(comparison)) * shares_of(times)
+    gains = np.where(comparison.absent, 0, costs) if cross_gaps else costs
     seed = min(int(times.searchsorted(seed_s - 1e-4)), len(times) - 1)
     silences = ((times[1:] - times[:-1] > MAX_SILENCE_S).nonzero()[0] + 1).tolist()
-    earliest = max((after for after in silences if after <= seed), default=0)
-    latest = min((after for after in silences if after > seed), default=len(times))
+    barriers = [] if cross_gaps else silences
+    earliest = max((after for after in barriers if after <= seed), default=0)
+    latest = min((after for after in barriers if after > seed), default=len(times))
     back, _ = _reach(gains[earliest:seed][::-1], patience_s)
     ahead, gave_up = _reach(gains[seed + 1 : latest], patience_s)
+    last = seed + ahead
+    silent = bool(silences) and silences[-1] > last
     return Extent(
         _edge(comparison, times, seed - back, -1, seed),
-        _edge(comparison, times, seed + ahead, 1, seed),
-        gave_up or latest < len(times),
+        _edge(comparison, times, last, 1, seed),
+        gave_up or silent or (cross_gaps and _reach(costs[last + 1 :], patience_s)[1]),
     )
 
 
@@ -122,7 +159,24 @@ def _edge(comparison: Comparison, times: Times, index: int, direction: int, seed
     levels = residuals if residuals[-1] > FOREIGN else np.log(residuals + 0.005)
     taken = np.arange(1, len(order))
     jumps = (levels.mean() * taken - levels.cumsum()[:-1]) / np.sqrt(taken * taken[::-1])
-    return int(order[jumps.argmax()]) if jumps.max() > 0.3 else index
+    edge = int(order[jumps.argmax()])
+    in_gap = comparison.idle[edge] and comparison.scores[edge] < BAD_SCORE
+    return edge if jumps.max() > 0.3 and not in_gap else index
+
+
+def _gaps(times: Times, bad: Mask, line: Line, picture_s: float) -> tuple[Gap, ...]:
+    """A lone bad picture is only damage. Time without any picture is not known to have aired."""
+    lost = (bad[:-1] & bad[1:]) | (times[1:] - times[:-1] > OUTAGE_S)
+    if not lost.any():
+        return ()
+    # A bad picture speaks for the time halfway to its neighbours, and a good one for its own.
+    middles = np.concatenate([times[:1], (times[:-1] + times[1:] + picture_s) / 2, times[-1:]])
+    starts, ends = np.where(bad, middles[:-1], times + picture_s), np.where(bad, middles[1:], times)
+    firsts, lasts = np.diff(lost, prepend=False, append=False).nonzero()[0].reshape(-1, 2).T
+    return tuple(
+        Gap((start_s, end_s), (line.to_reference(start_s), line.to_reference(end_s)))
+        for start_s, end_s in zip(starts[firsts].tolist(), ends[lasts].tolist(), strict=True)
+    )
 
 
 def measure(
@@ -143,18 +197,16 @@ def measure(
     start_s = max(start_s, head_s)
     end_s = max(min(end_s, tail_s), start_s)
     within = slice(first, last + 1)
-    shares, bad = _shares(times)[within], comparison.scores[within] < -0.4
-    gaps = np.diff(times[within])
-    # A lone bad picture is only damage. Time without any picture is not known to have aired.
-    pairs = np.concatenate([[False], bad[:-1] & bad[1:], [False]])
-    missing = np.maximum(pairs[1:-1] | (gaps > OUTAGE_S), (pairs[:-2] | pairs[2:]) / 2)
+    shares, bad = shares_of(times)[within], comparison.scores[within] < BAD_SCORE
+    shown = comparison.residuals[within][~comparison.absent[within]]
+    residuals = np.sort(shown if len(shown) else comparison.residuals[within])
     return Stretch(
         start_s,
         end_s,
         line.to_reference(start_s),
         line.to_reference(end_s),
-        missing_s=float(gaps @ missing),
+        gaps=_gaps(times[within], bad, line, picture_s),
         evidence=float(comparison.evidence[within] @ shares),
         telling_s=float(comparison.telling[within] @ shares),
-        residual=float(np.sort(comparison.residuals[within])[len(shares) // 2]),
+        residual=float(residuals[len(residuals) // 2]),
     )

@@ -2,11 +2,15 @@
 
 from dataclasses import dataclass
 from itertools import count
+from math import inf
 
 from rerunwatch.core.airing import Airing, Event
 from rerunwatch.core.matching import belief
 from rerunwatch.core.matching.recent import Recent
 from rerunwatch.core.matching.rivals import (
+    OWN_S,
+    encloses,
+    holds,
     preference,
     same_stretch,
     shared_s,
@@ -14,9 +18,9 @@ from rerunwatch.core.matching.rivals import (
     unexplained_s,
 )
 from rerunwatch.core.matching.sighting import COMPLETE_SLACK_S, Sighting
+from rerunwatch.core.references.library import Reference
 from rerunwatch.core.spans import uncovered
 
-OWN_S = 1.0  # what a sighting must explain alone to be an airing beside another
 REMEMBERED_S = 90.0
 
 
@@ -24,14 +28,24 @@ REMEMBERED_S = 90.0
 class _Started:
     serial: int
     sighting: Sighting
-    alternatives: set[str]
+    alternatives: set[Reference]
     detected_s: float
 
 
 def _merit(sighting: Sighting) -> tuple[bool, int, float]:
     stretch = sighting.stretch
-    shown = round(2 * (stretch.length_s - stretch.missing_s))
+    shown = round(2 * stretch.shown_s)
     return sighting.complete, shown, -stretch.residual
+
+
+def _seniority(sighting: Sighting) -> float:
+    """Of those that tie, a current version comes first, and then the one that was so last."""
+    return -sighting.reference.version if sighting.reference.replaced else -inf
+
+
+def _is_undecided(sighting: Sighting, longer: Sighting) -> bool:
+    """Whether it is yet to be seen if a cut-down airs, or the spot that it is lifted from."""
+    return encloses(longer, sighting) and not holds(longer, sighting)
 
 
 class Tracker:
@@ -58,7 +72,7 @@ class Tracker:
     def explains(self, sighting: Sighting) -> bool:
         """Whether airings already raised account for nearly all of a sighting."""
         others = [other for other in self.raised if other is not sighting]
-        return unexplained_s(sighting, others) < min(OWN_S, sighting.stretch.length_s / 2)
+        return unexplained_s(sighting, others) < min(OWN_S, sighting.stretch.shown_s / 2)
 
     def update(
         self, running: list[Sighting], finished: list[Sighting], now_s: float
@@ -77,38 +91,43 @@ class Tracker:
 
     @staticmethod
     def _awaits(sighting: Sighting, other: Sighting) -> bool:
-        """Whether a rival may yet end at the same place."""
+        """Whether a rival may yet end at the same place, or prove to hold it."""
         rival, own = other.stretch, sighting.stretch
         overlaps = shared_s(sighting, other) > min(OWN_S, own.length_s / 2)
         as_good = rival.start_s < own.start_s + OWN_S and rival.evidence >= own.evidence / 4
-        return overlaps and as_good and rival.end_s < own.end_s + OWN_S
+        near = rival.end_s < own.end_s + OWN_S
+        return overlaps and as_good and (near or _is_undecided(sighting, other))
 
     def _start(self, running: list[Sighting], now_s: float) -> list[Event]:
         events = []
         ready = [
             a for a in running if a.matching and not self.has_started(a) and belief.is_under_way(a)
         ]
-        for sighting in sorted(ready, key=lambda a: (a.from_head, *_merit(a)[1:]), reverse=True):
+        ready.sort(key=lambda a: (a.from_head, *_merit(a)[1:]), reverse=True)
+        for sighting in sorted(ready, key=_seniority):
             if self.explains(sighting):
                 continue
             outrun = [
                 started
                 for started in self._started
-                if not started.sighting.complete and self._may_inherit(started, sighting)
+                if self._may_inherit(started, sighting)
+                and (not started.sighting.complete or holds(sighting, started.sighting))
             ]
             if outrun:
                 outrun[0].sighting = sighting
+                continue
+            if any(_is_undecided(each.sighting, sighting) for each in self._started):
                 continue
             alike = [
                 other
                 for other in running
                 if unexplained_s(sighting, [other]) < OWN_S and other.stretch.evidence > 0
             ]
-            started = self._open(sighting, {other.reference.name for other in alike}, now_s)
+            started = self._open(sighting, {other.reference for other in alike}, now_s)
             events.append(Event("start", self._airing(started, sighting, ended=False)))
         return events
 
-    def _open(self, sighting: Sighting, alternatives: set[str], now_s: float) -> _Started:
+    def _open(self, sighting: Sighting, alternatives: set[Reference], now_s: float) -> _Started:
         started = _Started(next(self._serials), sighting, alternatives, now_s)
         self._started.append(started)
         return started
@@ -116,6 +135,8 @@ class Tracker:
     def _settle(self, settled: list[Sighting], open_: list[Sighting], now_s: float) -> list[Event]:
         believed = sorted(filter(belief.is_airing, settled), key=_merit, reverse=True)
         going_on = [other for other in open_ if other.stretch.evidence > 0]
+        longer = [*believed, *filter(belief.is_airing, going_on), *self._reported]
+        believed = [each for each in believed if not any(holds(other, each) for other in longer)]
         events = []
         winners = []
         while believed:
@@ -134,16 +155,15 @@ class Tracker:
                 events.insert(0, Event("withdrawn", self._airing(started, started.sighting, True)))
         return events
 
-    def _best_of(self, believed: list[Sighting]) -> tuple[Sighting, set[str], list[Sighting]]:
-        """The best for the first one's stretch, the names that tie with it, and the rest."""
-        best = believed[0]
-        rivals = [a for a in believed if a.complete == best.complete and same_stretch(a, best)]
-        for rival in rivals[1:]:
+    def _best_of(self, believed: list[Sighting]) -> tuple[Sighting, set[Reference], list[Sighting]]:
+        """The best for the first one's stretch, the references that tie with it, and the rest."""
+        first = believed[0]
+        rivals = [a for a in believed if a.complete == first.complete and same_stretch(a, first)]
+        best, *others = sorted(rivals, key=_seniority)
+        for rival in others:
             if preference(best, rival, self._recent) < 0:
                 best = rival
-        tied = {
-            a.reference.name for a in rivals if a is best or preference(best, a, self._recent) <= 0
-        }
+        tied = {a.reference for a in rivals if a is best or preference(best, a, self._recent) <= 0}
         return best, tied, [each for each in believed if each not in rivals]
 
     def _silenced(self, sighting: Sighting, going_on: list[Sighting]) -> bool:
@@ -152,7 +172,7 @@ class Tracker:
         twins = [a for a in self._reported if a.reference.name == sighting.reference.name]
         if (
             unexplained_s(sighting, twins)
-            < stretch.length_s - COMPLETE_SLACK_S * sighting.complete - 1e-3
+            < stretch.shown_s - COMPLETE_SLACK_S * sighting.complete - 1e-3
         ):
             parts = uncovered(stretch.span, (twin.stretch.span for twin in twins))
             sighting.keep_only(*max(parts, key=lambda part: part[1] - part[0], default=(0, 0)))
@@ -162,8 +182,8 @@ class Tracker:
         if not sighting.complete:
             longer = [other for other in going_on if other.stretch.length_s > stretch.length_s]
             left_s = unexplained_s(sighting, self._reported + longer)
-            return left_s < stretch.length_s - OWN_S / 2 and left_s < belief.MIN_PARTIAL_S
-        # A complete one inside a longer reference is an airing too, if it fits as well throughout.
+            return left_s < stretch.shown_s - OWN_S / 2 and left_s < belief.MIN_PARTIAL_S
+        # A complete one inside a programme is an airing too, if it fits as well throughout.
         return any(
             (other in self._reported and other.complete and same_stretch(sighting, other))
             or (unexplained_s(sighting, [other]) < OWN_S and strays(sighting, other))
@@ -173,13 +193,12 @@ class Tracker:
     @staticmethod
     def _may_inherit(started: _Started, heir: Sighting) -> bool:
         first = started.sighting
-        return (
-            heir.reference.name in started.alternatives
-            and shared_s(first, heir) >= min(first.stretch.length_s, heir.stretch.length_s) / 2
-        )
+        named = any(each.name == heir.reference.name for each in started.alternatives)
+        shorter_s = min(first.stretch.length_s, heir.stretch.length_s)
+        return (named or first.reference.replaced) and shared_s(first, heir) >= shorter_s / 2
 
     def _end(
-        self, winner: Sighting, tied: set[str], settled: list[Sighting], now_s: float
+        self, winner: Sighting, tied: set[Reference], settled: list[Sighting], now_s: float
     ) -> list[Event]:
         events = []
         own = [each for each in self._started if each.sighting is winner]
@@ -204,6 +223,8 @@ class Tracker:
         stretch, reference = sighting.stretch, sighting.reference
         spanned_s = stretch.reference_end_s - stretch.reference_start_s
         shown_s = max(spanned_s - stretch.missing_s, 0)
+        running_s = stretch.length_s - stretch.stalled_s
+        names = {each.name for each in started.alternatives if not each.replaced}
         return Airing(
             serial=started.serial,
             reference=reference.name,
@@ -216,7 +237,12 @@ class Tracker:
             coverage=round(shown_s / max(shown_s + sighting.absent_s, 1e-6), 3),
             complete=ended and sighting.complete,
             score=round(max(1 - stretch.residual / 2, 0), 3),
-            speed=round(spanned_s / stretch.length_s if stretch.length_s > 0 else 1.0, 3),
-            alternatives=tuple(sorted(started.alternatives - {reference.name})),
+            speed=round(spanned_s / running_s if running_s > 0 else 1.0, 3),
+            alternatives=tuple(sorted(names - {reference.name})),
             evidence=sighting.found_by,
+            missing=tuple(
+                (round(gap.reference[0], 3), round(gap.reference[1], 3))
+                for gap in stretch.gaps
+                if max(gap.feed_s, gap.reference_s) > 0
+            ),
         )

@@ -12,7 +12,7 @@ Found = tuple[Floats, Indices, Ids]  # for each hit: its cosine, its query and i
 
 CELL_BITS = 7  # for each half of a vector
 PROBES = 24  # cells visited for each query
-MAX_COMPARED = 3_000  # vectors for each query, however full the cells are
+MAX_COMPARED = 3_000  # vectors in a search for the nearest few, however full the cells are
 
 
 class Scan:
@@ -30,7 +30,7 @@ class Scan:
         kept = ~np.isin(self._ids, ids)
         self._ids, self._vectors = self._ids[kept], self._vectors[kept]
 
-    def search(self, queries: Floats, count: int, floor: float) -> Found:
+    def search(self, queries: Floats, count: int | None, floor: float) -> Found:
         cosines = (self._vectors @ queries.T).ravel()
         near = (cosines > floor).nonzero()[0]
         rows, which = np.divmod(near, len(queries))
@@ -51,7 +51,6 @@ class Cells:
         quantiser = cast(Any, faiss.downcast_index(index.quantizer))
         index.by_residual, quantiser.pq.cp.niter = False, 8
         index.train(sample[:, self._order])
-        index.nprobe, index.max_codes = PROBES, MAX_COMPARED
         self._index = index
 
     def add(self, ids: Ids, vectors: Floats) -> None:
@@ -60,7 +59,21 @@ class Cells:
     def remove(self, ids: Ids) -> None:
         self._index.remove_ids(ids)
 
-    def search(self, queries: Floats, count: int, floor: float) -> Found:
-        distances, ids = self._index.search(queries[:, self._order], count)
-        which, places = (distances < 2 - 2 * floor).nonzero()
+    def search(self, queries: Floats, count: int | None, floor: float) -> Found:
+        """Without a `count`, it finds all, at a cost that grows with their number."""
+        queries, radius = queries[:, self._order], 2 - 2 * floor
+        if count is None:
+            return self._search_all(queries, radius)
+        self._index.nprobe, self._index.max_codes = PROBES, MAX_COMPARED
+        distances, ids = self._index.search(queries, count)
+        which, places = (distances < radius).nonzero()
         return 1 - distances[which, places] / 2, which, ids[which, places]
+
+    def _search_all(self, queries: Floats, radius: float) -> Found:
+        # Thousands of copies of one piece are shared out among hundreds of cells around it.
+        to_cells, _ = self._index.quantizer.search(queries, self._index.nlist)
+        near = int(np.count_nonzero(to_cells < radius, axis=1).max())
+        self._index.nprobe, self._index.max_codes = PROBES + near, 0
+        limits, distances, ids = self._index.range_search(queries, radius)
+        hits = np.diff(limits.astype(np.intp))
+        return 1 - distances / 2, np.repeat(np.arange(len(queries)), hits), ids

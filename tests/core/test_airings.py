@@ -10,6 +10,7 @@ from rerunwatch.core.recordings import scan
 from rerunwatch.core.synthetic import footage
 from tests.core.studio import (
     FRAME,
+    SIZE,
     Studio,
     airing,
     bars,
@@ -111,14 +112,6 @@ def test_a_partial_airing_has_exact_ends(studio, start_s, end_s):
     assert found.coverage == pytest.approx((end_s - start_s) / 8, abs=0.002)
 
 
-def test_a_second_lost_in_the_middle_is_not_complete(studio):
-    studio.add("spot", spot := clip(1, 9))
-    found = studio.airings(before(), part(spot, 0, 4), black(1), part(spot, 5, 9), after())
-    assert found
-    assert not any(each.complete for each in found)
-    assert sum(each.coverage for each in found) == pytest.approx(8 / 9, abs=0.05)
-
-
 @pytest.mark.parametrize(("resume_s", "complete"), [(4.32, True), (3.6, True), (5, False)])
 def test_dropped_or_repeated_pictures_leave_one_airing(studio, resume_s, complete):
     studio.add("spot", spot := clip(1, 9))
@@ -164,18 +157,6 @@ def test_a_programme_with_breaks_is_one_airing_for_each_part(studio):
     assert np.array(ranges) == pytest.approx(np.array([(0, 7), (7, 12), (12, 18)]), abs=FRAME)
 
 
-@pytest.mark.parametrize("start_s", [0, 4, 8])
-def test_a_reference_inside_a_longer_one(studio, start_s):
-    studio.add("long", long := clip(5, 12))
-    studio.add("short", short := part(long, start_s, start_s + 4))
-    found = studio.airings(before(), long, after(), short, before())
-    assert sorted(summary(found), key=lambda row: row[:2]) == [
-        airing("long", 3.24, 15.24),
-        airing("short", 3.24 + start_s, 7.24 + start_s),
-        airing("short", 18.24, 22.24),
-    ]
-
-
 def test_blank_and_frozen_pictures_raise_nothing(studio):
     frozen, set_ = clip(6, 1)[0], clip(7, 1)[0]
     rng = np.random.default_rng(1)
@@ -205,6 +186,37 @@ def test_any_framing(studio, size, box):
     framed = placed(spot, box, black(6, size))
     found = studio.airings(clip(900, 3, size), framed, clip(901, 2, size))
     assert summary(found) == [airing("spot", 3, 9)]
+
+
+@pytest.mark.parametrize(
+    ("size", "spot_size", "box"),
+    [
+        pytest.param((336, 144), SIZE, (40, 0, 256, 144), id="21:9"),
+        pytest.param((384, 120), SIZE, (85, 0, 214, 120), id="32:10"),
+        pytest.param((256, 256), SIZE, (0, 56, 256, 144), id="square"),
+        pytest.param((216, 384), SIZE, (0, 131, 216, 122), id="9:16"),
+        pytest.param((216, 384), (240, 180), (0, 111, 216, 162), id="4:3 in 9:16"),
+        pytest.param((216, 384), (180, 180), (0, 84, 216, 216), id="square in 9:16"),
+        pytest.param((384, 120), (336, 144), (52, 0, 280, 120), id="21:9 in 32:10"),
+    ],
+)
+def test_between_bars_in_a_feed_of_any_shape(studio, size, spot_size, box):
+    studio.add("spot", spot := clip(1, 4, spot_size))
+    framed = placed(spot, box, black(4, size))
+    found = studio.airings(clip(900, 2, size), framed, clip(901, 1, size))
+    assert summary(found) == [airing("spot", 2, 6)]
+
+
+@pytest.mark.parametrize("switch_s", [1, 2.4, 5])
+@pytest.mark.parametrize("order", [1, -1], ids=["lifted", "imposed"])
+def test_a_centre_cut_that_comes_or_goes_near_an_end(studio, order, switch_s):
+    size = (240, 180)
+    studio.add("spot", spot := clip(1, 6))
+    boxes = [(-40, 0, 320, 180), (0, 22, 240, 135)][::order]
+    first, second = (placed(spot, box, black(6, size)) for box in boxes)
+    shown = part(first, 0, switch_s) + part(second, switch_s, 6)
+    found = studio.airings(clip(900, 2, size), shown, clip(901, 2, size))
+    assert summary(found) == [airing("spot", 2, 8)]
 
 
 def test_a_narrow_reference_in_pillarbox(studio):

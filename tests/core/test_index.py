@@ -29,3 +29,27 @@ def test_a_noisy_copy_finds_its_row_until_it_is_removed(owners):
         assert (hit.owner, hit.row) == (owner, row)
         index.remove(owner)
         assert all(hit.owner != owner for hit in index.query(query, 5, 0.5))
+
+
+def rows_of(rng, shape, spread):
+    return quantise_features(unit((rng.normal(size=(*shape, FEATURES)) * spread).astype("f")))
+
+
+@pytest.mark.parametrize("at_once", [True, False])
+def test_a_large_index_whose_rows_are_replaced_is_fitted_again(at_once):
+    rng, index, owners = np.random.default_rng(1), Index(), MAX_SCANNED // ROWS + 20
+    spread = np.exp(-np.arange(FEATURES) / 16)
+    old, new = (rows_of(rng, (owners, ROWS), each) for each in (spread, spread[::-1]))
+    for owner, rows in enumerate(old):
+        index.add(owner, rows)
+    index.settle()
+    for owner, rows in enumerate(new):
+        index.remove(owner)
+        index.add(owner, rows)
+        if not at_once and owner < owners - 1:  # the old rows are found while it is being fitted
+            (hit,) = index.query(unit(old[-1, :1].astype("f")), 1, 0.5)
+            assert hit.owner == owners - 1
+    assert len(index) == owners * ROWS
+    for owner in range(0, owners, 7):
+        (hit,) = index.query(unit(new[owner, :1].astype("f")), 1, 0.9)
+        assert (hit.owner, hit.row) == (owner, 0)
