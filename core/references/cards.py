@@ -14,6 +14,10 @@ TEXT_CONTRAST = 9.0  # luma levels of fine detail; lettering has more, and codin
 OTHER = 0.48  # a patch that correlates less shows something else
 BEFORE_S, AFTER_S = 0.7, 0.25  # around the card, over which its lettering stays put
 MIN_DIFFERENCE = 3.0  # luma levels by which two cards must differ in a patch to be told apart
+# Coding changes all of a card's detail about alike. An edit changes one patch this many times as
+# much as nine in ten, or by as large a share of its energy as other lettering would.
+EDIT_TIMES, EDIT_SHARE = 5.5, 1.5
+MIN_DETAIL = 5.0  # luma levels; a patch with less is plain
 
 
 def _band(size: int, taps: list[float]) -> Floats:
@@ -94,3 +98,13 @@ def closer(first: Floats, second: Floats, seen: Floats) -> float:
             least = min(least, float(_patches(error)[telling].sum()))
         errors.append(least)
     return (errors[1] - errors[0]) / (errors[1] + errors[0] + 1e-6)
+
+
+def edited(first: Floats, second: Floats) -> bool:
+    """Whether two cards differ by more than how they were encoded."""
+    one, other = _detail(first), _detail(second)
+    energy = _patches(one * one + other * other) / 2
+    changed = _patches((one - other) ** 2) / (energy + MIN_DETAIL**2)
+    detailed = changed[energy > MIN_DETAIL**2]
+    usual = float(np.quantile(detailed, 0.9)) if len(detailed) else np.inf
+    return bool(changed.max() > min(EDIT_TIMES * usual, EDIT_SHARE))
