@@ -13,6 +13,8 @@ MAX_GAP_S = 2.1  # between key frames; a wider one would delay alerts
 QUIET_S = 2.0  # with nothing in sight, before skimming starts
 UNSEEN_S = 0.5  # of a piece that is left open when it does
 NEAR_BEST = 0.04
+SAME_PICTURE = 0.97  # a cosine that needs no second key frame, which a fragment may not have
+FLAT = 0.6  # the flatness from which pictures are left out of the index
 SAME_LINE_S = 1.2
 MARGIN_S = 0.8
 
@@ -40,14 +42,18 @@ class Skimmer:
         # A window's edges stay where they are, so two pictures show them better than one.
         views, self._last = self._viewfinder.views(Pictures.join([*self._last, picture])), [picture]
         seen = describe_views(picture, tuple(views))[:, 0]
-        found = glimpses.query(seen) if flatness(seen).min() < 0.6 else []
+        if flatness(seen[0]) > FLAT:  # it may lie in any reference, between parts too short to see
+            return Pace(replay_s=now_s - 2 * MAX_GAP_S - MARGIN_S)
+        found = glimpses.query(seen)
         found = [each for each in found if each.cosine > found[0].cosine - NEAR_BEST]
         since_s = now_s - self._earlier[-1][0] if self._earlier else MAX_GAP_S + QUIET_S
         # One look-alike in the middle of a reference is most often its scene at another moment.
         worthy = [
             each
             for each in found
-            if each.time < each.signatures.lit[0] + since_s + MARGIN_S or self._follows(each, now_s)
+            if each.time < each.signatures.lit[0] + since_s + MARGIN_S
+            or each.cosine > SAME_PICTURE
+            or self._follows(each, now_s)
         ]
         self._earlier.append((now_s, found))
         if not worthy:
