@@ -65,7 +65,7 @@ def without_headers(url: str) -> str:
 
 def headers_of(url: str) -> dict[str, str]:
     """Those of `URL|Name=value&Name=value`, as Kodi writes them."""
-    _, *written = _HEADERS.split(url, maxsplit=1)
+    _, *written = _HEADERS.split(url.replace("\N{NO-BREAK SPACE}", " "), maxsplit=1)
     fields = (field.partition("=") for field in _NEXT_HEADER.split("".join(written)) if field)
     return {name.strip().title(): unquote(value).strip() for name, _, value in fields}
 

@@ -83,7 +83,7 @@ class Multiplex:
                 continue
             for at, pid in self._notable(block, self._kinds_of(block)):
                 changed = self._inspect(block, at, pid)
-                if pid in self._sent or pid in self._scrambled:
+                if block[at + 1] & 0x40 and (pid in self._sent or pid in self._scrambled):
                     self._starts[pid] += 1
                     changed |= self._starts[pid] in (_WAIT_FOR_TABLES, _WAIT_FOR_NAMES)
                 if changed and self._is_clear(tracks):
@@ -155,7 +155,8 @@ class Multiplex:
         """Tabulate what to do with a packet, by the two header bytes that hold its PID."""
         kinds = np.zeros((8, 0x2000), np.uint8)  # by the error, start and priority flags, and PID
         kinds[2:4] = _INSPECT
-        kinds[:4, list(self._tables.pids)] = _INSPECT
+        self._table_pids = set(self._tables.pids)
+        kinds[:4, list(self._table_pids)] = _INSPECT
         kinds[:, list(self._kept)] |= _KEEP
         self._kinds = kinds.reshape(256, 256).T.ravel()  # the two bytes are read little-endian
 
@@ -173,9 +174,11 @@ class Multiplex:
         """Learn from one packet. Returns whether `services` may have changed."""
         if pid in self._tables.pids:
             changed = self._tables.read(pid, block[at : at + PACKET])
-            if changed and pid == tables.PAT_PID:
+            if self._tables.pids != self._table_pids:
                 self._mark_pids()
             return changed
+        if not block[at + 1] & 0x40:  # noted when its PID still seemed to hold tables
+            return False
         if (block[at + 3] >= 0x80) != (pid in self._scrambled):
             self._scrambled ^= {pid}
             if pid in self._scrambled or pid in self._sent:

@@ -6,8 +6,13 @@ from functools import partial
 _REORDER = 32  # datagrams that may overtake one before it counts as lost
 
 
+def ssrc_of(datagram: bytes) -> bytes:
+    """Which RTP stream a datagram belongs to. Bare MPEG-TS has none."""
+    return datagram[8:12] if b"\x80" <= datagram[:1] < b"\xc0" else b""
+
+
 def without_rtp(datagrams: Iterable[bytes]) -> Iterator[bytes]:
-    """The payloads of RTP datagrams in the order they were sent. Bare MPEG-TS passes through."""
+    """The payloads of one RTP stream in the order they were sent. Bare MPEG-TS passes through."""
     early: dict[int, bytes] = {}
     expected = None
     for datagram in datagrams:
@@ -26,6 +31,7 @@ def without_rtp(datagrams: Iterable[bytes]) -> Iterator[bytes]:
         while expected in early:
             yield early.pop(expected)
             expected = (expected + 1) % 0x10000
+    yield from (early[n] for n in sorted(early, key=partial(_distance, expected or 0)))
 
 
 def _distance(start: int, number: int) -> int:

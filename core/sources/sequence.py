@@ -32,7 +32,7 @@ class Sequence:
     def __init__(self, playlist: Playlist, now: float, fetch: Callable[[Segment], bytes]) -> None:
         self._playlist, self._fetch = playlist, fetch
         self._seen: deque[_Seen] = deque(maxlen=_REMEMBERED)
-        self._names_vary = False
+        self._names_vary = self._looked_young = False
         self._listed_s = 0.0
         self._delays = deque([now], _DELAYS_KEPT)  # when playlists came, less the time listed
 
@@ -42,6 +42,7 @@ class Sequence:
     def has_restarted(self, new: Playlist) -> bool:
         """Whether the numbers in `new` stand for other segments than they did."""
         old = self._playlist.segments
+        looked_young, self._looked_young = self._looked_young, False
         if not old or not new.segments:
             return False
         first, newest, last = new.segments[0], new.segments[-1], old[-1]
@@ -53,8 +54,9 @@ class Sequence:
             return (first.number - last.number) * new.target_s > LONGEST_LOSS_S
         if newest.date and last.date and (newest.date - last.date).total_seconds() > _DATE_ERROR_S:
             return True
-        is_young = len(new.segments) < len(old)
-        return behind >= 2 * len(old) or (is_young and behind > _STALE_SEGMENTS)
+        # Once may be a stale copy from when the window was still filling.
+        self._looked_young = len(new.segments) < len(old) and behind > _STALE_SEGMENTS
+        return behind >= 2 * len(old) or (looked_young and self._looked_young)
 
     def advance(self, new: Playlist, now: float, *, restarted: bool) -> list[Step]:
         """The segments of `new` that have not been given yet."""

@@ -10,6 +10,8 @@ NO_VIDEO = "has no video (audio or data only)"
 NOT_SENT = "lists video but sends none"
 SCRAMBLED = "is scrambled"
 UNDECODABLE = "has video that does not decode"
+# Turkish has two small letters for I, and ISO 6937 has one capital for eth and for d with a stroke.
+_SAME_CAPITALS = str.maketrans("\u0131ð", "iđ", "\N{COMBINING DOT ABOVE}")
 
 
 class AmbiguousService(MediaError):
@@ -70,4 +72,5 @@ def _list(services: Sequence[Service]) -> str:
 
 
 def _fold(name: str) -> str:
-    return "".join(unicodedata.normalize("NFKC", name).casefold().split())
+    folded = "".join(unicodedata.normalize("NFKC", name).casefold().split())
+    return folded.translate(_SAME_CAPITALS)

@@ -21,7 +21,15 @@ _REVERSED_BITS = bytes(int(f"{byte:08b}"[::-1], 2) for byte in range(256))
 _ACCENTS = (
     "\u0300\u0301\u0302\u0303\u0304\u0306\u0307\u0308\u0308\u030a\u0327\u0332\u030b\u0328\u030c"
 )
-_ISO_6937_LETTERS = str.maketrans("áèéêñøùúû", "ÆŁØŒæłøœß")
+# Its other characters from 0xA0 on, in rows of 16, with DVB's euro sign. A NUL is unassigned.
+_ISO_6937 = bytes(range(0xA0)).decode("latin-1") + (
+    " ¡¢£€¥#§¤‘“«←↑→↓"  # noqa: RUF001
+    "°±²³×µ¶·÷’”»¼½¾¿"  # noqa: RUF001
+    f"\0{_ACCENTS}"
+    "―¹®©™♪¬¦\0\0\0\0⅛⅜⅝⅞"
+    "ΩÆĐªĦ\0ĲĿŁØŒºÞŦŊŉ"
+    "ĸæđðħıĳŀłøœßþŧŋ\0"
+)
 
 
 class Tables:
@@ -79,6 +87,7 @@ class Tables:
             streams = {_pid(entry, 1): entry[0] for entry in entries}
             changed = self.streams.get(number) != streams
             self.streams[number] = streams
+            self._find_pids()
             return changed
         if (pid, table) not in ((PAT_PID, 0x00), (SDT_PID, 0x42)):
             return False
@@ -100,8 +109,14 @@ class Tables:
         listed.pop(0, None)  # the network's own table
         self.streams = {n: s for n, s in self.streams.items() if listed.get(n) == self.pmt_pids[n]}
         self.pmt_pids = listed
-        self.pids = {PAT_PID, SDT_PID, *listed.values()}
+        self._find_pids()
         self._repeated.clear()
+
+    def _find_pids(self) -> None:
+        """Outside DVB, the SDT's PID is free to carry a stream."""
+        self.pids = {PAT_PID, *self.pmt_pids.values()}
+        if not any(SDT_PID in streams for streams in self.streams.values()):
+            self.pids.add(SDT_PID)
 
 
 def payload_of(packet: bytes) -> bytes:
@@ -135,11 +150,7 @@ def write_section(pid: int, table: int, number: int, body: bytes) -> bytes:
 def decode_text(data: bytes) -> str:
     """A DVB string, whose first bytes name its character set (EN 300 468, annex A)."""
     if data[:1] >= b" ":
-        text = re.sub(
-            "([\xc1-\xcf])(.)",
-            lambda match: match[2] + _ACCENTS[ord(match[1]) - 0xC1],
-            data.decode("latin-1").translate(_ISO_6937_LETTERS),
-        )
+        text = "".join(_ISO_6937[byte] for byte in re.sub(rb"([\xc1-\xcf])(.)", rb"\2\1", data))
     else:
         first = int.from_bytes(data[:1])
         part, start = (int.from_bytes(data[1:3]), 3) if first == 0x10 else (first + 4, 1)

@@ -13,30 +13,33 @@ import threading
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack
+from itertools import groupby
+from operator import itemgetter
 from queue import Empty, SimpleQueue
 from urllib.parse import parse_qsl, urlsplit
 
 from rerunwatch.core.errors import MediaError
 from rerunwatch.core.sources.framing import PACKET
-from rerunwatch.core.sources.rtp import without_rtp
+from rerunwatch.core.sources.rtp import ssrc_of, without_rtp
+from rerunwatch.core.sources.senders import Datagram, one_at_a_time
 
 _QUEUE_BYTES = 24 << 20  # five seconds of a 40 Mb/s multiplex
 _SOCKET_BYTES = 4 << 20
 _PAUSE_S = 0.05  # between visits to a socket that has been given that much
 # Work that is done in bursts finds the caches warm.
 _BATCH_S, _BATCH_DATAGRAMS = 0.15, 190
+_TAKEOVER_S = 1.0  # of a sender's silence, before another is listened to
+_ADDRESS_BYTES = 28  # of an IPv6 socket address, the longer kind
 # Linux's numbers, which Python 3.11 does not name.
 _IP_ADD_SOURCE_MEMBERSHIP, _MCAST_JOIN_SOURCE_GROUP, _IP_MULTICAST_ALL = 39, 46, 49
 
-# Unlike socket.recv this keeps the interpreter's lock, which can take 5 ms to win back.
-_recv = ctypes.PyDLL(None).recv
+# Unlike socket.recvfrom this keeps the interpreter's lock, which can take 5 ms to win back.
+_recvfrom = ctypes.PyDLL(None).recvfrom
 
 
 def receive(url: str, timeout_s: float, cleanup: ExitStack) -> Iterator[bytes]:
     """The MPEG-TS that is sent to a udp or rtp address. Silence is a TimeoutError."""
     parts = urlsplit(url)
-    if not parts.port:
-        raise MediaError("needs a port, as in udp://239.0.0.1:1234")
     options = dict(parse_qsl(parts.query))
     senders = [name for name in options.get("sources", parts.username or "").split(",") if name]
     family, *_, address = socket.getaddrinfo(
@@ -60,7 +63,7 @@ def receive(url: str, timeout_s: float, cleanup: ExitStack) -> Iterator[bytes]:
             _join(listener, senders, options.get("localaddr", "0.0.0.0"))
         else:
             _join_ipv6(listener, senders)
-    receiver = _Receiver(listener, PACKET * queued or _QUEUE_BYTES)
+    receiver = _Receiver(listener, PACKET * queued or _QUEUE_BYTES, min(_TAKEOVER_S, timeout_s / 2))
     cleanup.callback(receiver.close)
     return receiver.batches(timeout_s)
 
@@ -93,7 +96,8 @@ def _join_ipv6(listener: socket.socket, senders: list[str]) -> None:
 class _Receiver:
     """What arrives while the queue is full is lost, as it would be on the wire."""
 
-    def __init__(self, listener: socket.socket, limit_bytes: int) -> None:
+    def __init__(self, listener: socket.socket, limit_bytes: int, takeover_s: float) -> None:
+        self._takeover_s = takeover_s
         self._listener, self._limit_bytes = listener, limit_bytes
         self._queue: SimpleQueue[bytes] = SimpleQueue()
         self._put_bytes = self._taken_bytes = 0  # each is written by one thread
@@ -117,7 +121,7 @@ class _Receiver:
     def _gather(self) -> None:
         payloads: list[bytes] = []
         due = 0.0
-        for payload in without_rtp(self._datagrams()):
+        for payload in self._payloads():
             if payload:
                 payloads.append(payload)
                 if len(payloads) < _BATCH_DATAGRAMS:
@@ -129,10 +133,16 @@ class _Receiver:
                 self._queue.put(batch)
             payloads, due = [], time.monotonic() + _BATCH_S
 
-    def _datagrams(self) -> Iterator[bytes]:
+    def _payloads(self) -> Iterator[bytes]:
+        for _, run in groupby(one_at_a_time(self._datagrams(), self._takeover_s), itemgetter(0)):
+            yield from without_rtp(map(itemgetter(1), run))
+
+    def _datagrams(self) -> Iterator[Datagram]:
         """With an empty one whenever no more are waiting."""
         listener, buffer = self._listener, ctypes.create_string_buffer(1 << 16)
-        arguments = listener.fileno(), buffer, ctypes.c_size_t(len(buffer)), 0
+        sender = ctypes.create_string_buffer(_ADDRESS_BYTES)
+        room, sender_room = ctypes.c_size_t(len(buffer)), ctypes.c_uint32(len(sender))
+        arguments = listener.fileno(), buffer, room, 0, sender, ctypes.byref(sender_room)
         view = memoryview(buffer)
         roomy = listener.getsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF) >= _SOCKET_BYTES
         readable = select.poll()
@@ -140,6 +150,7 @@ class _Receiver:
             readable.register(listener, select.POLLIN)
         while not self._closed:
             readable.poll(_PAUSE_S * 1000)
-            while (size := _recv(*arguments)) >= 0 and not self._closed:
-                yield view[:size].tobytes()
-            yield b""
+            while (size := _recvfrom(*arguments)) >= 0 and not self._closed:
+                datagram = view[:size].tobytes()
+                yield sender.raw + ssrc_of(datagram), datagram
+            yield b"", b""

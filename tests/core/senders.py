@@ -62,10 +62,12 @@ def drain(url, **settings):
 
 
 @contextmanager
-def serve(routes, tls=None):
+def serve(routes, tls=None, *, keep_alive=False):
     """An HTTP server. A route is a body, or a function of the request that may return one."""
 
     class Handler(BaseHTTPRequestHandler):
+        protocol_version = "HTTP/1.1" if keep_alive else "HTTP/1.0"
+
         def do_GET(self):
             with suppress(ConnectionError):
                 body = routes.get(self.path.partition("?")[0])

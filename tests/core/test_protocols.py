@@ -38,8 +38,8 @@ def port():
     return free_port(socket.SOCK_DGRAM)
 
 
-def rtp(number, payload):
-    return b"\x80\x21" + (number % 0x10000).to_bytes(2) + bytes(8) + payload
+def rtp(number, payload, ssrc=0):
+    return b"\x80\x21" + (number % 0x10000).to_bytes(2) + ssrc.to_bytes(8) + payload
 
 
 def publish(url, format, data, **options):
@@ -150,6 +150,38 @@ def test_rtp_goes_on_in_order_after_losses_and_a_restart(seed):
     kept = [n for n in range(400) if n > 300 or rng.random() > 0.05]
     sent = [rtp(first + n + second * (n > 200), b"G" + n.to_bytes(187)) for n in kept]
     assert [int.from_bytes(payload[1:]) for payload in without_rtp(sent)] == kept
+
+
+@pytest.mark.parametrize("step", [-100, -1, 10, 30_000])
+def test_a_new_ssrc_loses_no_datagram(port, step):
+    payloads = datagrams(clip())
+    half = len(payloads) // 2
+    sent = [rtp(n + step * (n >= half), data, n >= half) for n, data in enumerate(payloads)]
+    send_udp(sent, port)
+    assert received(port) == clip()
+
+
+@pytest.mark.parametrize("wrap", [rtp, lambda _, payload: payload], ids=["rtp", "bare"])
+def test_two_senders_on_one_port_are_not_spliced(port, wrap):
+    ours, theirs = datagrams(clip())[:40], datagrams(clip(seed=2))[:50]
+
+    def send():
+        wait_until(lambda: is_bound(port))
+        with socket.socket(type=socket.SOCK_DGRAM) as a, socket.socket(type=socket.SOCK_DGRAM) as b:
+            for n, payload in enumerate(theirs):
+                if n < len(ours):
+                    a.sendto(wrap(n, ours[n]), ("127.0.0.1", port))
+                b.sendto(wrap(n, payload), ("127.0.0.1", port))
+
+    threading.Thread(target=send, daemon=True).start()
+    assert received(port) == b"".join(ours + theirs[39:])  # the second takes over at the end
+
+
+def received(port):
+    batches = []
+    with ExitStack() as cleanup, suppress(TimeoutError):
+        batches.extend(receive(f"udp://127.0.0.1:{port}", 1.5, cleanup))
+    return b"".join(batches)
 
 
 def test_udp_that_never_arrives(port):

@@ -217,6 +217,9 @@ def test_ffmpeg_reads_the_tables_that_are_written(tmp_path):
     ("data", "text"),
     [
         (b"M\xc8unchen \x86TV\x87", "München TV"),
+        (b"St\xc8o\xf3 2", "Stöð 2"),
+        (b"K\xf5rm\xf5z\xf5", "K\u0131rm\u0131z\u0131"),
+        (b"\xe1r\xf9 \xecing \xa4\xd4", "Ærø Þing €™"),
         (b"\x15T\xc3\xa9l\xc3\xa9", "Télé"),
         (b"\x01\xbf\xd5\xe0\xd2\xeb\xd9", "Первый"),
         (b"\x10\x00\x02\xc8T1", "ČT1"),
@@ -239,3 +242,26 @@ def test_any_table_with_a_right_checksum_is_survived(place, body):
         known.read(streams.pid_of(packet), packet)
     assert known.streams.keys() <= known.pmt_pids.keys()
     assert all(name.isprintable() for name in known.names.values())
+
+
+@pytest.mark.parametrize(("pmt_pid", "video_pid"), [(0x10, 0x11), (0x11, 0x12), (0x12, 0x10)])
+def test_pids_that_only_dvb_reserves(tmp_path, pmt_pid, video_pid):
+    pat = tables.write_section(0, 0x00, 1, b"\0\1" + (0xE000 | pmt_pid).to_bytes(2))
+    entry = bytes([MPEG2]) + (0xE000 | video_pid).to_bytes(2) + b"\xf0\0"
+    pmt = tables.write_section(pmt_pid, 0x02, 1, b"\xff\xff\xf0\0" + entry)
+    video = b"".join(
+        packet[:1] + bytes([packet[1] & 0xE0, video_pid]) + packet[3:]
+        for packet in streams.split(clip())
+        if streams.pid_of(packet) == streams.VIDEO_PID
+    )
+    path = saved(tmp_path, pat + pmt + video)
+    assert shown(read(path)) == list(range(100))
+    assert [(found.pid, found.watchable) for found in probe(path)] == [(video_pid, True)]
+
+
+@pytest.mark.parametrize(("choice", "number"), [("STÖÐ 2", 1), ("KIRMIZI", 2)])
+def test_a_name_is_found_in_capitals_that_stand_for_two_letters(tmp_path, choice, number):
+    names = {1: b"St\xc8o\xf3 2", 2: b"K\xf5rm\xf5z\xf5"}
+    data = multiplex({1: {0x100: MPEG2}, 2: {0x100: MPEG2}}, {0x100: clip()}, names)
+    with Source(saved(tmp_path, data), services=[choice]) as source:
+        assert source.tracks[0].service.number == number

@@ -1,6 +1,7 @@
 """Files and pipes."""
 
 import io
+import itertools
 import os
 import random
 import signal
@@ -14,6 +15,7 @@ import pytest
 
 from rerunwatch.core.errors import MediaError
 from rerunwatch.core.sources.source import Source, SourceEnded
+from rerunwatch.core.sources.timeline import Timeline
 from tests.core import streams
 from tests.core.streams import clip, read, saved, shown
 
@@ -240,3 +242,10 @@ def test_corruption_gives_packets_with_times_or_a_media_error(tmp_path, format, 
         assert all(packet.pts is not None for packet in packets)
         delivered += 1
     assert delivered
+
+
+def test_an_index_error_of_our_own_is_not_the_end_of_the_file(tmp_path, monkeypatch):
+    place, calls = Timeline.place, itertools.count()
+    monkeypatch.setattr(Timeline, "place", lambda *a: place(*a) if next(calls) < 50 else [][0])
+    with pytest.raises(IndexError):
+        streams.read(saved(tmp_path, clip()))
