@@ -22,7 +22,7 @@ from rerunwatch.daemon.store.references import has_signatures
 
 # The largest numbers are seconds since 1970. Undated recordings lie far before it, from -4.2e12 on.
 _MIN_NUMBER, _MAX_NUMBER = -5e12, 2.534e11
-_YEARS = range(2, 9999)  # a typed start or a playlist may give any that has a local time
+_YEARS = range(2, 9999)  # a playlist or an unset clock may give any that has a local time
 _MAX_NAME_LENGTH = 2000  # a feed's may be made of several names
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 _MAX_CHUNK_BYTES = 1 << 20
