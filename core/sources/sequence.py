@@ -34,6 +34,7 @@ class Sequence:
         self._seen: deque[_Seen] = deque(maxlen=_REMEMBERED)
         self._names_vary = self._looked_young = False
         self._listed_s = 0.0
+        self._newest: tuple[int, float] | None = None  # a number, and when it was first listed
         self._delays = deque([now], _DELAYS_KEPT)  # when playlists came, less the time listed
 
     def remember(self, segment: Segment, data: bytes) -> None:
@@ -60,6 +61,12 @@ class Sequence:
 
     def advance(self, new: Playlist, now: float, *, restarted: bool) -> list[Step]:
         """The segments of `new` that have not been given yet."""
+        if not new.segments:
+            return []
+        if not self._newest or self._newest[0] != new.segments[-1].number:
+            self._newest = new.segments[-1].number, now
+        elif restarted and self._looked_young:
+            now = self._newest[1]  # the second look made it no later
         last = self._playlist.segments[-1] if self._playlist.segments else None
         fresh = [s for s in new.segments if not last or restarted or s.number > last.number]
         if not fresh:
