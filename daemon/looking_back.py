@@ -2,35 +2,35 @@
 
 import logging
 import time
-from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Container, Iterator, Sequence
 from datetime import timedelta
 from functools import partial
 from operator import add
 
 from msgspec.structs import replace
 
+from rerunwatch.core.analysis.pictures import Span
 from rerunwatch.core.history.archive import History
 from rerunwatch.core.history.lookback import look_back
+from rerunwatch.core.history.reels import Reel
+from rerunwatch.daemon.airings.combining import seen_within
+from rerunwatch.daemon.airings.identity import same_airing
+from rerunwatch.daemon.airings.merging import Route
+from rerunwatch.daemon.airings.writing import store_airings
 from rerunwatch.daemon.catalogue import Catalogue, load_catalogue
 from rerunwatch.daemon.mirror import load_history
-from rerunwatch.daemon.names import short_hash
 from rerunwatch.daemon.records import AiringRecord, Checkpoint, describe
 from rerunwatch.daemon.reruns import clock_of
-from rerunwatch.daemon.showings import same_pictures, span_of, supersedes
-from rerunwatch.daemon.store.airings import Airings, erase_airing, write_airing
-from rerunwatch.daemon.store.connection import PREFIX, Store
+from rerunwatch.daemon.store.airings import Airings
+from rerunwatch.daemon.store.connection import Store
 from rerunwatch.daemon.store.coverage import Coverage
 from rerunwatch.daemon.store.history import HistoryStore
 from rerunwatch.daemon.store.references import References
-from rerunwatch.daemon.times import utc
 
 log = logging.getLogger(__name__)
 
-_LOCK, _LOCK_S = PREFIX + "lock:looking-back", 60
 _UNRAISED = timedelta(seconds=3)  # beyond a checkpoint's own margin
-_SHORTEST_LEAD_S = 600  # covers the airings of most references that have been removed
 _PATIENCE_S = 15
 
 
@@ -38,28 +38,54 @@ def past_airings(history: History, catalogue: Catalogue, id: str) -> Iterator[li
     """In small steps, so that other work can go between."""
     if id not in catalogue:
         return
-    reference = catalogue.described[id]
+    reels = {reel.name: reel for reel in history}
     for step in look_back(history, catalogue.library, id):
         records = [
             describe(
                 past.airing,
-                id=short_hash(past.feed, id, round(past.epoch_s + past.airing.start_s, 2)),
                 feed=past.feed,
-                reference=reference,
+                timeline=past.reel,
+                reference=catalogue.record(id, past.airing.version),
                 clock=clock_of(past.reel),
                 timestamp=partial(add, past.epoch_s),
             )
             for past in step
         ]
-        yield [replace(record, found_later=True) for record in records]
+        yield [_found_in(reels.get(record.timeline or ""), record) for record in records]
 
 
-def longest_s(catalogue: Catalogue) -> float:
-    return max((each.duration_s for each in catalogue.described.values()), default=0)
+def _found_in(reel: Reel | None, airing: AiringRecord) -> AiringRecord:
+    if reel and not airing.complete:
+        airing = seen_within(airing, [(_start_s(reel), reel.end_s)])
+    return replace(airing, found_later=True)
 
 
-def store_past(store: Store, found: Sequence[AiringRecord], longest_s: float) -> tuple[int, bool]:
-    """Add to the log what it lacks. Returns how many, and whether all could be decided.
+def _start_s(reel: Reel) -> float:
+    if reel.segments:
+        return reel.segments[0].start_s
+    return reel.open_marks[0].start_s if reel.open_marks else reel.end_s
+
+
+def history_spans(history: History) -> dict[str, list[Span]]:
+    """What a search that begins now will cover of each feed, in seconds since 1970."""
+    spans: dict[str, list[Span]] = defaultdict(list)
+    for reel in history:
+        own = [(each.start_s, each.end_s, each.epoch_s) for each in reel.segments]
+        if (sealed_s := own[-1][1] if own else _start_s(reel)) < reel.end_s:
+            own.append((sealed_s, reel.end_s, reel.epoch_s))
+        spans[reel.feed] += [(zero_s + first_s, zero_s + last_s) for first_s, last_s, zero_s in own]
+    return spans
+
+
+def findable(catalogue: Catalogue, ids: Collection[str]) -> list[str]:
+    """The history is too coarse to prove a still."""
+    return [id for id in ids if id in catalogue and not catalogue.library[id].signatures.still]
+
+
+def store_past(
+    store: Store, found: Sequence[AiringRecord], library: Container[str]
+) -> tuple[int, bool]:
+    """Returns how many entries were added or corrected, and whether all could be decided.
 
     One cannot be while a live matcher may yet report it.
     """
@@ -69,47 +95,16 @@ def store_past(store: Store, found: Sequence[AiringRecord], longest_s: float) ->
         if not (pruned and airing.start and airing.start < pruned):
             by_feed[airing.feed].append(airing)
     coverage, stored, decided = Coverage(store), 0, True
-    lead_s = max(1.1 * longest_s, _SHORTEST_LEAD_S)
+    route = Route(knows=lambda entry: entry.reference in library)
     for feed, own in by_feed.items():
-        with store.redis.lock(_LOCK, _LOCK_S), store.redis.pipeline() as transaction:
-            # In this order, since an airing moves from the checkpoint into the log.
-            left = coverage.checkpoint(feed)
-            known = {each.id: each for each in left.on_air} if left else {}
-            known |= {each.id: each for each in _logged(Airings(store), own, lead_s)}
-            live = left if left and coverage.is_held(left) else None
-            ordered = sorted(known.values(), key=span_of)
-            for airing in own:
-                first, last = (
-                    bisect_left(ordered, time, key=lambda each: span_of(each)[0])
-                    for time in (span_of(airing)[0] - lead_s, span_of(airing)[1])
-                )
-                twins = [each for each in ordered[first:last] if same_pictures(each, airing)]
-                if not all(supersedes(airing, twin) for twin in twins):
-                    continue
-                if live and _may_be_reported_live(airing, live):
-                    decided = False
-                    continue
-                for twin in twins:
-                    erase_airing(transaction, twin)
-                write_airing(transaction, replace(airing, id=twins[0].id) if twins else airing)
-                stored += 1
-            transaction.execute()
+        left = coverage.checkpoint(feed)
+        on_air, ready = left.on_air if left else (), own
+        if left and coverage.is_held(left):
+            ready = [airing for airing in own if not _may_be_reported_live(airing, left)]
+            waiting = [airing for airing in own if _may_be_reported_live(airing, left)]
+            decided &= all(any(same_airing(a, live) for live in on_air) for a in waiting)
+        stored += sum(store_airings(store, ready, route, on_air))
     return stored, decided
-
-
-def _logged(log: Airings, found: list[AiringRecord], lead_s: float) -> Iterator[AiringRecord]:
-    """One feed's airings that may overlap these."""
-    feed = found[0].feed
-    if any(airing.start is None for airing in found):
-        yield from log.find(feed=feed)
-        return
-    periods: list[list[float]] = []
-    for start, end in sorted(map(span_of, found)):
-        if not periods or start - lead_s > periods[-1][1]:
-            periods.append([start - lead_s, end])
-        periods[-1][1] = max(periods[-1][1], end)
-    for start, end in periods:
-        yield from log.find(feed=feed, since=utc(start), until=utc(end))
 
 
 def _may_be_reported_live(airing: AiringRecord, checkpoint: Checkpoint) -> bool:
@@ -132,11 +127,13 @@ def look_back_for_new(store: Store) -> None:
         references.searched(waiting)
         return
     history, catalogue = load_history(segments), load_catalogue(references)
-    longest = longest_s(catalogue)
+    done = {}
     for id, version in waiting.items():
         found = [airing for step in past_airings(history, catalogue, id) for airing in step]
-        stored, decided = store_past(store, found, longest)
+        stored, decided = store_past(store, found, catalogue.described)
         if decided:
-            references.searched({id: version})
+            done[id] = version
         if stored:
             log.info("Past airings of %s found in the history: %d", id, stored)
+    Coverage(store).looked_back(findable(catalogue, done), history_spans(history))
+    references.searched(done)

@@ -22,6 +22,7 @@ Cause = Literal[
     "store_lost",
     "store_away",
     "handed_over",
+    "clock_stepped",
 ]
 State = Literal["up", "down", "black", "frozen"]
 
@@ -50,6 +51,14 @@ class Reference(Struct, frozen=True, kw_only=True):
         return self.sha256, self.in_s, self.out_s
 
 
+class Gap(Struct, frozen=True):
+    """A stretch of the reference that was not seen."""
+
+    reference_start_s: float
+    reference_end_s: float
+    blind: bool = False  # the feed was not watched then, so it may have aired
+
+
 class AiringRecord(Struct, frozen=True, kw_only=True):
     id: str
     feed: str
@@ -60,11 +69,14 @@ class AiringRecord(Struct, frozen=True, kw_only=True):
     start: datetime | None
     end: datetime | None
     clock: ClockName | None
+    timeline: str | None = None  # equal where `start_s` counts from the same zero, with no break
     start_s: float
     end_s: float | None
     detected_s: float
     reference_start_s: float
     reference_end_s: float | None
+    reference_duration_s: float | None = None  # None, like `timeline`, in format 1
+    gaps: tuple[Gap, ...] = ()  # of one that is incomplete
     coverage: float
     complete: bool
     interrupted: bool = False  # a blind spell, not the broadcaster, may have cut it short
@@ -157,16 +169,35 @@ class Checkpoint(Struct, frozen=True, kw_only=True):
     source: str = ""  # tells another feed of the same name from this one
 
 
+def outer_gaps(
+    seen: tuple[float, float], duration_s: float, absent_s: float
+) -> list[tuple[float, float]]:
+    """Before and after what was seen. Beyond the `absent_s` that count, the reference is black."""
+    head = max(seen[0] - absent_s, 0), seen[0]
+    tail = seen[1], min(seen[1] + absent_s, duration_s)
+    return [(round(first, 3), round(last, 3)) for first, last in (head, tail) if first < last]
+
+
+def _gaps(airing: Airing, duration_s: float) -> tuple[Gap, ...]:
+    if airing.complete or airing.reference_end_s is None:
+        return ()
+    seen = float(airing.reference_start_s), float(airing.reference_end_s)
+    inner = [(round(float(first), 3), round(float(last), 3)) for first, last in airing.missing]
+    shown_s = seen[1] - seen[0] - sum(last - first for first, last in inner)
+    absent_s = shown_s / max(float(airing.coverage), 1e-3) - (seen[1] - seen[0])
+    return tuple(Gap(*span) for span in sorted(inner + outer_gaps(seen, duration_s, absent_s)))
+
+
 def describe(
     airing: Airing,
     *,
-    id: str,
     feed: str,
+    timeline: str,
     reference: Reference,
     clock: ClockName | None,
     timestamp: Callable[[float], float],
 ) -> AiringRecord:
-    """A matcher's airing with its names and dates. `timestamp` dates a feed second."""
+    """A matcher's airing with its id, names and dates. `timestamp` dates a feed second."""
 
     def moment(feed_s: float | None) -> datetime | None:
         return utc(timestamp(feed_s)) if clock and feed_s is not None else None
@@ -177,23 +208,28 @@ def describe(
     evidence: dict[str, Any] = {
         key: rounded(getattr(airing.evidence, key), 4) for key in Evidence.__slots__
     }
+    start = moment(airing.start_s)
     return AiringRecord(
-        id=id,
+        id=short_hash(feed, timeline, airing.reference, round(float(airing.start_s), 2)),
         feed=feed,
         reference=airing.reference,
         version=airing.version,
         title=reference.title,
         tags=reference.tags,
-        start=moment(airing.start_s),
+        start=start,
         end=moment(airing.end_s),
         clock=clock,
+        timeline=timeline,
         start_s=round(float(airing.start_s), 3),
         end_s=rounded(airing.end_s),
         detected_s=round(float(airing.detected_s), 3),
         reference_start_s=round(float(airing.reference_start_s), 3),
         reference_end_s=rounded(airing.reference_end_s),
+        reference_duration_s=reference.duration_s,
+        gaps=_gaps(airing, reference.duration_s),
         coverage=round(float(airing.coverage), 4),
         complete=bool(airing.complete),
+        outdated=bool(start and reference.replaced and start >= reference.replaced),
         score=round(float(airing.score), 4),
         speed=round(float(airing.speed), 4),
         alternatives=airing.alternatives,

@@ -15,13 +15,13 @@ from rerunwatch.core.history.naming import signatures_of
 from rerunwatch.core.history.repeats import Link, Repeat, Showing, find_repeats
 from rerunwatch.core.history.segments import Segment
 from rerunwatch.core.spans import overlap_s
+from rerunwatch.daemon.airings.identity import span_of
 from rerunwatch.daemon.errors import UserError
 from rerunwatch.daemon.indexing import MAX_REFERENCE_S
 from rerunwatch.daemon.mirror import load_history
 from rerunwatch.daemon.names import short_hash
 from rerunwatch.daemon.records import Reference, StoredRerun
 from rerunwatch.daemon.reruns import date_of
-from rerunwatch.daemon.showings import span_of
 from rerunwatch.daemon.store.airings import Airings
 from rerunwatch.daemon.store.connection import Store
 from rerunwatch.daemon.store.history import HistoryStore
@@ -166,7 +166,7 @@ def name_stretch(
 ) -> Reference:
     """Make a reference of the first of these showings that the history holds whole."""
     references = References(store)
-    if references.get(id):
+    if references.latest(id):
         raise UserError(f"a reference is called {id!r} already: remove it, or choose another name")
     if showings[0].length_s > MAX_REFERENCE_S:
         raise UserError(f"a reference lasts {MAX_REFERENCE_S // 3600} hours at most")
@@ -196,6 +196,7 @@ def name_stretch(
             file="",
             sha256=hashlib.sha256(b"".join(signatures.parts.values())).hexdigest(),
             stamp="",
+            notes=(),
         )
         return references.put(reference, signatures.parts) or reference
     hint = (

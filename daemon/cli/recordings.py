@@ -63,9 +63,9 @@ def scan(
         raise UserError("scan takes one file, unless --reruns is given")
     (file,) = files
     with importing():
+        from rerunwatch.daemon.airings.scanning import Scan
         from rerunwatch.daemon.catalogue import load_catalogue
         from rerunwatch.daemon.feed_list import default_name
-        from rerunwatch.daemon.scanning import Scan
         from rerunwatch.daemon.settings import load_settings
         from rerunwatch.daemon.store.references import References
 
@@ -89,16 +89,16 @@ def scan(
         if hint and json:
             print(hint.strip(), file=sys.stderr)
         if keep:
-            stored = recording.store(store)
-            print(
-                f"Of {len(recording.found)} airings, {stored} were new to the log.", file=sys.stderr
-            )
+            added, corrected = recording.store(store, catalogue)
+            summary = f"Of {len(recording.found)} airings, {added} were new to the log."
+            note = f" Entries completed or corrected: {corrected}." if corrected else ""
+            print(summary + note, file=sys.stderr)
 
 
 def _scan_reruns(files: Sequence[str], json: bool, flags: dict[str, Any]) -> None:
     with importing():
+        from rerunwatch.daemon.airings.scanning import RerunScan
         from rerunwatch.daemon.feed_list import default_name
-        from rerunwatch.daemon.scanning import RerunScan
         from rerunwatch.daemon.settings import load_settings
 
     feeds = [clean_name(default_name(file), "the feed's name") for file in files]

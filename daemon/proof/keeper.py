@@ -9,7 +9,6 @@ from functools import partial
 from pathlib import Path
 
 import msgspec
-import redis
 
 from rerunwatch.core.airing import Airing
 from rerunwatch.core.analysis.pictures import Pictures
@@ -18,6 +17,7 @@ from rerunwatch.daemon.proof import pairs
 from rerunwatch.daemon.proof.shelf import Shelf, make_folder, spare_bytes
 from rerunwatch.daemon.records import Reference
 from rerunwatch.daemon.settings import Settings
+from rerunwatch.daemon.store.outages import suppress_outage
 from rerunwatch.daemon.store.references import References
 
 log = logging.getLogger(__name__)
@@ -65,7 +65,7 @@ class ProofKeeper:
     ) -> None:
         def write() -> None:
             signatures = None
-            with contextlib.suppress(redis.RedisError, FormatError):
+            with suppress_outage(), contextlib.suppress(FormatError):
                 if reference:
                     signatures = pairs.fetch_thumbnails(self._references, reference)
             made = pairs.make_pairs(airing, pictures, aspect, signatures)

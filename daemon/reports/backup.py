@@ -9,6 +9,7 @@ from typing import IO, Any
 
 from msgspec.structs import astuple, replace
 
+from rerunwatch.daemon.airings.writing import import_airings
 from rerunwatch.daemon.errors import UserError
 from rerunwatch.daemon.reports.archive import (
     AiringEntry,
@@ -137,6 +138,9 @@ class Import:
             if kind is ReferenceEntry:
                 for entry in entries:
                     self._add_reference(entry)
+            elif kind is AiringEntry and not self._library_only:
+                filed = ((entry.filed, entry.record) for entry in entries)
+                self.added["airings"] += import_airings(self._store, filed)
             elif not self._library_only:
                 while batch := list(islice(entries, _BATCH)):
                     self._add_to_log(batch, watched)
@@ -169,9 +173,6 @@ class Import:
         match batch[0]:
             case VersionsEntry(last):
                 self._references.skip_versions(last)
-            case AiringEntry():
-                filed = [(entry.filed, entry.record) for entry in batch]
-                self.added["airings"] += Airings(self._store).add_missing(filed)
             case SpellEntry():
                 with self._store.redis.pipeline() as transaction:
                     for entry in batch:

@@ -7,18 +7,19 @@ from typing import Any
 
 import msgspec
 
+from rerunwatch.daemon.airings.merging import Route
+from rerunwatch.daemon.airings.writing import plan
 from rerunwatch.daemon.names import token
-from rerunwatch.daemon.records import AiringRecord, BlindSpell, Checkpoint, StoredRerun
-from rerunwatch.daemon.store.airings import write_airing
+from rerunwatch.daemon.records import AiringRecord, Checkpoint, StoredRerun
 from rerunwatch.daemon.store.connection import META, PREFIX, Store
-from rerunwatch.daemon.store.coverage import LEASE, write_checkpoint, write_spell
+from rerunwatch.daemon.store.coverage import LEASE, CoverageRecord, write_checkpoint, write_coverage
 from rerunwatch.daemon.store.history import write_rerun
 from rerunwatch.daemon.store.locks import HOLDERS
 
 LEASE_S = 2.5
 _BROKERS = PREFIX + "brokers"
 
-Record = AiringRecord | BlindSpell | tuple[StoredRerun, bytes | None]  # a rerun has a thumbnail
+Record = AiringRecord | CoverageRecord | tuple[StoredRerun, bytes | None]  # a rerun has a thumbnail
 
 
 class TakenOver(Exception):
@@ -84,21 +85,22 @@ class Journal:
         """
         identity = self._store.identity()  # also refuses a replacement in another format
         count = self._acknowledged + 1
+        airings = [record for record in records if isinstance(record, AiringRecord)]
 
         def queue(transaction: Any) -> None:
             if held:
                 holders = zip(held.items(), transaction.hmget(HOLDERS, list(held)), strict=True)
                 if lost := {f for (f, own), last in holders if last not in (None, own.encode())}:
                     raise TakenOver(lost)
+            changes = plan(self._store, transaction, airings, Route(published=True))
             transaction.multi()
             transaction.hget(META, "identity")
             transaction.hmget(self._mark, "run", "count", "time")
+            changes.queue(transaction)
             for record in records:
-                if isinstance(record, AiringRecord):
-                    write_airing(transaction, record)
-                elif isinstance(record, BlindSpell):
-                    write_spell(transaction, record)
-                else:
+                if isinstance(record, CoverageRecord):
+                    write_coverage(transaction, record)
+                elif isinstance(record, tuple):
                     write_rerun(transaction, *record)
             for message in messages:
                 transaction.zadd(self._outbox, {msgspec.json.encode(message): message.number})

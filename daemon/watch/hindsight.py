@@ -1,18 +1,18 @@
 """Looks back for each reference that arrives, a step at a time between the feeds' batches."""
 
 import asyncio
-import contextlib
 import logging
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
 
-import redis
-
-from rerunwatch.daemon.looking_back import longest_s, past_airings, store_past
+from rerunwatch.core.errors import FormatError
+from rerunwatch.daemon.looking_back import findable, history_spans, past_airings, store_past
 from rerunwatch.daemon.records import AiringRecord
 from rerunwatch.daemon.store.connection import Store
+from rerunwatch.daemon.store.coverage import Coverage
+from rerunwatch.daemon.store.outages import suppress_outage
 from rerunwatch.daemon.store.references import References
 from rerunwatch.daemon.watch.context import Context
 
@@ -35,13 +35,12 @@ class Hindsight:
     def __init__(self, context: Context, store: Store) -> None:
         self._context, self._store, self._references = context, store, References(store)
         self._jobs: dict[str, _Job] = {}
-        self._longest_s = 0.0
 
     async def run(self) -> None:
         matching, inherited = self._context.matching, None
         await self._context.archivist.loaded.wait()
         while True:
-            with contextlib.suppress(redis.RedisError):  # the recorder reports the outage
+            with suppress_outage():
                 if inherited is None:
                     inherited = await asyncio.to_thread(self._references.unsearched)
                     await matching.sync()
@@ -54,22 +53,27 @@ class Hindsight:
         if matching.arrived:
             self._jobs |= {id: _Job(version) for id, version in matching.arrived.items()}
             matching.arrived = {}
-            self._longest_s = await matching.do(partial(longest_s, matching.catalogue))
         if self._jobs and not self._context.archivist.mirror.history.pieces:
             reels = await matching.do(lambda: list(self._context.archivist.mirror.history))
             if not reels:
                 await self._done(list(self._jobs))
-        for id, job in list(self._jobs.items()):
-            if job.due > time.monotonic() or not self._context.recorder.up:
-                continue
+        due = {id: job for id, job in self._jobs.items() if job.due <= time.monotonic()}
+        if not due or not self._context.recorder.up:
+            return
+        spans = await matching.do(partial(history_spans, self._context.archivist.mirror.history))
+        done = []
+        for id, job in due.items():
             job.due = time.monotonic() + _AGAIN_S
             if await self._search(id):
-                await self._done([id])
+                done.append(id)
             elif (tries := job.tries + (not self._context.archivist.recordings)) < _TRIES:
                 job.tries = tries
             else:
                 log.warning("Some past airings of %s may be missing until the next start", id)
                 del self._jobs[id]
+        found = await matching.do(partial(findable, matching.catalogue, done))
+        await asyncio.to_thread(Coverage(self._store).looked_back, found, spans)
+        await self._done(done)
 
     async def _done(self, ids: list[str]) -> None:
         versions = {id: self._jobs[id].version for id in ids}
@@ -88,8 +92,8 @@ class Hindsight:
         try:
             while (step := await context.matching.do(partial(_next, steps))) is not None:
                 found += step
-        except Exception:
-            log.exception("Looking back for %s failed", id)
+        except FormatError as error:
+            log.error("Looking back for %s failed: %s", id, error)
             return False
         if mirror.cache.unreached + catalogue.cache.unreached != unreached:
             return False  # with parts missing, a whole airing may have looked like a partial one
@@ -97,7 +101,8 @@ class Hindsight:
         reading |= context.archivist.recordings
         sure = [airing for airing in found if airing.feed not in reading]
         await context.recorder.write()
-        stored, decided = await asyncio.to_thread(store_past, self._store, sure, self._longest_s)
+        library = catalogue.described
+        stored, decided = await asyncio.to_thread(store_past, self._store, sure, library)
         context.metrics.found_later.inc(stored)
         if stored:
             log.info("Past airings of %s found in the history: %d", id, stored)

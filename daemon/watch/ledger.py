@@ -3,26 +3,33 @@
 import logging
 from collections import deque
 from collections.abc import Callable, Iterable, Sequence
+from datetime import timedelta
 from math import inf
 
 from msgspec.structs import replace
 
 from rerunwatch.core.airing import Airing, Event
+from rerunwatch.daemon.airings.combining import cut_off
+from rerunwatch.daemon.airings.merging import Entries, Route
 from rerunwatch.daemon.names import short_hash
 from rerunwatch.daemon.proof.witness import Witness
 from rerunwatch.daemon.records import AiringRecord, describe
-from rerunwatch.daemon.showings import join, same_showing
+from rerunwatch.daemon.reruns import reel_name
 from rerunwatch.daemon.watch.clock import Timeline
 from rerunwatch.daemon.watch.context import Context
 
 log = logging.getLogger(__name__)
 
 RECENT = 20  # a source that is opened again replays a few segments at most
+_REMEMBERED = 1000  # hours of airings, for a clock that is found to have been wrong
 _SHARED_S = 0.5  # airings that follow each other may overlap by a few pictures
 
 
 class Ledger:
-    """After a fault, a showing that is seen again, or seen to go on, keeps its one record."""
+    """After a fault, a showing that is seen again, or seen to go on, keeps its one record.
+
+    It merges in memory as the log will, so that its messages are right while Redis is away.
+    """
 
     def __init__(self, feed: str, context: Context, stored: Sequence[AiringRecord]) -> None:
         self.started: dict[int, AiringRecord] = {}  # by the matcher's serial
@@ -30,15 +37,29 @@ class Ledger:
         self._standing: dict[int, Airing] = {}
         self._feed, self._context = feed, context
         self.witness = Witness(feed, context.proof)
-        self._recent = deque(stored, maxlen=RECENT)
-        self._found_later = [each for each in stored if each.found_later and not each.start]
-        self._earlier: list[AiringRecord] = []
+        self._entries = Entries(stored)
+        self._closed: dict[str, None] = {}  # the ids of its own, the oldest first
+        self._breaks: deque[float] = deque(maxlen=RECENT)
         self._timeline, self._salt = Timeline(), ""
 
     def begin(self, timeline: Timeline, salt: str) -> None:
         """A new matcher starts. Ids depend on the salt: read twice, a file gives the same ones."""
         self._timeline, self._salt = timeline, salt
-        self._earlier = list(self._recent)
+        self._breaks.clear()
+
+    def note_break(self, feed_s: float) -> None:
+        """The timestamps broke off before here, so what follows may be what was seen already."""
+        self._breaks.append(feed_s)
+
+    def redate(self, since_s: float, by_s: float) -> None:
+        """Move the dates of the airings that the machine's clock dated from this feed second on."""
+        step = timedelta(milliseconds=round(1000 * by_s))
+        for old in [self._entries.by_id[id] for id in self._closed]:
+            if old.clock == "arrival" and old.start and old.end and old.start_s >= since_s:
+                self._entries.put(
+                    record := replace(old, start=old.start + step, end=old.end + step)
+                )
+                self._context.recorder.announce("airing", "end", record)
 
     def update(
         self, events: list[Event], on_air: list[Airing], is_cut_off: Callable[[Airing], bool]
@@ -69,9 +90,9 @@ class Ledger:
         airing, metrics = event.airing, self._context.metrics
         if event.type == "start":
             record = self._describe(airing)
-            if twin := self._twin(record):
-                if twin.complete:
-                    return
+            for twin in self._entries.twins(record, Route())[:1]:
+                if twin.complete and twin.start and not twin.found_later:
+                    return  # the source is sending it again
                 record = replace(record, id=twin.id)
             self.started[airing.serial] = record
             metrics.alert_delay.observe(max(0, airing.detected_s - airing.start_s))
@@ -82,69 +103,63 @@ class Ledger:
         start = self.started.pop(airing.serial, None)
         if start and (closed is None or closed.id != start.id):
             self._withdraw(start)
-        if closed and (start or closed not in self._earlier):
+        if closed and (start or closed != self._entries.by_id.get(closed.id)):
             self._close(closed)
-            reference = self._context.matching.catalogue.described[airing.reference]
+            reference = self._context.matching.catalogue.record(airing.reference, airing.version)
             self.witness.aired(closed, airing, reference if self._context.recorder.up else None)
 
     def _as_closed(self, airing: Airing, interrupted: bool) -> AiringRecord:
-        record = replace(self._describe(airing), interrupted=interrupted and not airing.complete)
-        if twin := self._twin(record):
-            return join(twin, record, self._length_s(record))
+        record = self._describe(airing)
+        if interrupted:
+            record = cut_off(record, head=True, inside=True, tail=True)
         start = self.started.get(airing.serial)
-        if start and not self._was_stored(start):
-            return replace(record, id=start.id)
-        return record
+        if start and start.id not in self._entries.by_id:
+            record = replace(record, id=start.id)
+        return self._entries.outcome(record, self._entries.twins(record, Route()), Route())
 
     def _close(self, record: AiringRecord) -> None:
-        self._context.recorder.announce("airing", "end", record)
-        metrics = self._context.metrics
+        recorder, metrics = self._context.recorder, self._context.metrics
+        twins = self._entries.twins(record, Route())
+        [record] = self._entries.merge([record], Route(published=True))
+        self._entries.moved.clear()  # the log remembers them
+        for twin in twins:
+            self._closed.pop(twin.id, None)
+            if twin.id not in self._entries.by_id:
+                recorder.announce("airing", "withdrawn", twin)
+        recorder.announce("airing", "end", record)
+        self._closed[record.id] = None
+        if len(self._closed) > _REMEMBERED:
+            self._entries.drop(oldest := next(iter(self._closed)))
+            del self._closed[oldest]
         metrics.last_airing.labels(self._feed).set_to_current_time()
-        others = [other for other in self._recent if other.id != record.id]
-        if len(others) == len(self._recent):
+        if not twins:
             metrics.airings.labels(self._feed).inc()
             metrics.partial.labels(self._feed).inc(not record.complete)
-        self._recent = deque([*others, record], maxlen=RECENT)
-        self._earlier = [other for other in self._earlier if other.id != record.id]
-        if record.interrupted:  # by a hole, after which this same matcher may find the rest
-            self._earlier = [*self._earlier[-RECENT:], record]
         verdict = "in full" if record.complete else f"in part ({record.coverage:.0%})"
         log.info("%s: %s aired %s", self._feed, record.title, verdict)
 
     def _withdraw(self, start: AiringRecord) -> None:
-        if stored := self._was_stored(start):  # only its continuation was a mistake
+        if stored := self._entries.by_id.get(start.id):  # only its continuation was a mistake
             self._context.recorder.announce("airing", "end", stored)
         else:
             self._context.recorder.announce("airing", "withdrawn", start)
             self._context.metrics.withdrawn.labels(self._feed).inc()
             log.info("%s: %s was not on air after all", self._feed, start.title)
 
-    def _was_stored(self, start: AiringRecord) -> AiringRecord | None:
-        return next((other for other in self._recent if other.id == start.id), None)
-
-    def _twin(self, record: AiringRecord) -> AiringRecord | None:
-        return same_showing(record, self._earlier, self._length_s(record))
-
-    def _length_s(self, record: AiringRecord) -> float:
-        return self._context.matching.catalogue.described[record.reference].duration_s
-
     def _describe(self, airing: Airing) -> AiringRecord:
-        record = describe(
+        clock = self._timeline.clock
+        timeline = reel_name(clock, short_hash(self._feed, self._salt))  # as the history calls it
+        middle_s = (airing.start_s + (airing.end_s or airing.detected_s)) / 2
+        if clock and (breaks := [each for each in self._breaks if each <= middle_s]):
+            timeline = short_hash(timeline, breaks[-1])
+        return describe(
             airing,
-            id=short_hash(self._feed, self._salt, airing.reference, round(airing.start_s, 2)),
             feed=self._feed,
-            reference=self._context.matching.catalogue.described[airing.reference],
-            clock=self._timeline.clock,
+            timeline=timeline,
+            reference=self._context.matching.catalogue.record(airing.reference, airing.version),
+            clock=clock,
             timestamp=self._timeline.timestamp,
         )
-        # A file that is watched again takes over the airings that were found in it meanwhile.
-        twin = next((each for each in self._found_later if _starts_alike(each, record)), None)
-        return replace(record, id=twin.id) if twin else record
-
-
-def _starts_alike(one: AiringRecord, other: AiringRecord) -> bool:
-    related = one.reference in (other.reference, *other.alternatives)
-    return related and abs(one.start_s - other.start_s) < 1
 
 
 def _overlap(one: Airing, other: Airing) -> bool:

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from rerunwatch.core.analysis.batch import Batch
 from rerunwatch.core.analysis.pictures import Span
+from rerunwatch.core.errors import FormatError
 from rerunwatch.core.history.reruns import Rerun, RerunEvent, RerunFinder
 from rerunwatch.daemon.names import short_hash, token
 from rerunwatch.daemon.records import ClockName, StoredRerun
@@ -32,7 +33,7 @@ class _Reel:
 
 
 class Reruns:
-    """A fault in here costs history, and never an airing."""
+    """A damaged part of the history costs reruns, and never an airing."""
 
     def __init__(self, feed: str, context: Context, left: StoredRerun | None) -> None:
         self.on_air = left  # as it would be stored after a kill
@@ -98,8 +99,8 @@ class Reruns:
         try:
             reel.events = step()
             archivist.keep(reel.finder.sealed)
-        except Exception:
-            log.exception("%s: looking for reruns failed", self._feed)
+        except FormatError as error:
+            log.error("%s: looking for reruns failed: %s", self._feed, error)
             reel.events = None
         if unreached := archivist.mirror.cache.unreached - before:
             self._context.metrics.misses.labels("history").inc(unreached)

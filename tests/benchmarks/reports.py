@@ -11,7 +11,7 @@ import time
 from pathlib import Path
 
 from rerunwatch.daemon.settings import Settings
-from rerunwatch.daemon.store.airings import Airings
+from rerunwatch.daemon.store.airings import write_airings
 from rerunwatch.daemon.store.connection import open_store
 from rerunwatch.daemon.times import utc
 from tests.daemon.logs import at, stock, watch
@@ -38,7 +38,7 @@ def fill(store, feeds, folder):
                 filed.append(
                     (start, airing(chance.getrandbits(64), start, feed=feed, reference=spot))
                 )
-        Airings(store).add_missing(filed)
+        write_airings(store.redis, filed)
     for name, rows in (("times", times), ("windows", windows)):
         (folder / f"{name}.csv").write_text("\n".join(["feed,spot,time", *rows]))
     print(f"{len(times)} bookings")

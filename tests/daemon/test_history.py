@@ -4,15 +4,10 @@ import random
 import shutil
 
 import pytest
-from msgspec.structs import replace
 
 from rerunwatch.core.synthetic import encode
-from rerunwatch.daemon.looking_back import store_past
-from rerunwatch.daemon.records import Checkpoint
-from rerunwatch.daemon.store.airings import Airings
 from rerunwatch.daemon.store.history import HistoryStore, segment_bytes
 from rerunwatch.daemon.store.journal import Journal
-from rerunwatch.daemon.times import utc
 from tests.daemon.product import Product, timestamp
 from tests.daemon.senders import channel, pictures
 from tests.daemon.servers import wait_for
@@ -175,29 +170,6 @@ def test_siblings_added_in_turn_leave_each_airing_its_own_name(empty, tmp_path, 
         empty.run("add", tmp_path / f"{name}.mp4")
     found = sorted(empty.json("airings"), key=lambda a: a["start_s"])
     assert [(a["reference"], a["complete"]) for a in found] == [("short", True), ("long", True)]
-
-
-def test_what_is_found_later_gives_way_only_to_something_better(store):
-    def later(id, start, part=(0, 10), **fields):
-        return airing(id, start, part, found_later=True, **fields)
-
-    def logged():
-        return [(each.id, each.reference) for each in Airings(store).find()]
-
-    journal = Journal(store, "d")
-    on_air = (airing("on air", 400, (0, 4)),)
-    checkpoint = Checkpoint(feed="one", daemon="d", watched_until=utc(505), on_air=on_air)
-    journal.write([airing("live", 100, (0, 5))], [], [checkpoint], 0)
-    store.redis.persist("rerunwatch:lease:d")
-    halves = [later("head", 200, (0, 5)), later("tail", 205, (5, 10))]
-    found = [later("a", 100.2), *halves, later("b", 300), later("c", 400), later("fresh", 500)]
-    assert store_past(store, found, 10) == (3, False)
-    assert store_past(store, found[:-1], 10) == (0, True)
-    siblings = [later(n, n, reference="cut", alternatives=("spot",)) for n in (100, 200, 300)]
-    assert store_past(store, siblings, 10) == (1, True)
-    assert logged() == [("live", "spot"), ("head", "cut"), ("b", "spot")]
-    assert store_past(store, [replace(siblings[2], alternatives=())], 10) == (1, True)
-    assert logged()[-1] == ("b", "cut")
 
 
 def test_history_stays_within_its_budget_and_leaves_redis_room(store):

@@ -1,5 +1,4 @@
 import random
-from concurrent.futures import ThreadPoolExecutor
 
 import msgspec
 import pytest
@@ -8,9 +7,8 @@ from msgspec.structs import replace
 from rerunwatch.core.airing import Evidence
 from rerunwatch.daemon.errors import UserError
 from rerunwatch.daemon.records import AiringRecord, BlindSpell, Checkpoint, Reference
-from rerunwatch.daemon.showings import join, news_in_recording, same_showing
-from rerunwatch.daemon.store.airings import Airings
-from rerunwatch.daemon.store.coverage import Coverage
+from rerunwatch.daemon.store.airings import Airings, write_airings
+from rerunwatch.daemon.store.coverage import Coverage, write_scan
 from rerunwatch.daemon.store.journal import Journal, Message
 from rerunwatch.daemon.store.references import References
 from rerunwatch.daemon.times import utc
@@ -34,11 +32,13 @@ def airing(id, start, part=(0, 10), **fields):
         start=utc(start),
         end=utc(start + length),
         clock="arrival",
+        timeline="run",
         start_s=start,
         end_s=start + length,
         detected_s=start + 3,
         reference_start_s=part[0],
         reference_end_s=part[1],
+        reference_duration_s=10,
         coverage=length / 10,
         complete=length == 10,
         score=1,
@@ -59,18 +59,6 @@ def test_signatures_come_back_whole_and_cost_little_more_than_their_bytes(store)
     assert store.redis.memory_usage(key, samples=0) < 1.05 * sum(sizes.values())
 
 
-def test_versions_are_never_used_twice_and_old_signatures_go(store):
-    references = References(store)
-    with ThreadPoolExecutor(4) as pool:
-        put = pool.map(lambda n: references.put(reference(sha256=str(n)), {"p": b"x"}), range(12))
-        assert sorted(stored.version for stored in put) == list(range(1, 13))
-    assert len(store.redis.keys("*signatures*")) == 1
-    assert references.remove(["spot", "other"]) == ["other"]
-    assert references.remove(["spot"]) == []
-    assert store.redis.keys("*signatures*") == []
-    assert references.put(reference(), {"p": b"x"}).version == 13
-
-
 def test_a_newer_format_is_refused(store):
     store.redis.hset("rerunwatch:meta", "format", 99)
     with pytest.raises(UserError, match="format 99"):
@@ -85,7 +73,7 @@ def test_queries_agree_with_a_plain_filter(store):
         airing(n, start, feed=rng.choice("ab"), reference=rng.choice("xyz"))
         for n, start in enumerate(starts)
     ]
-    Journal(store, "d").write(airings + airings[:10], [], [], 0)
+    write_airings(store.redis, [(a.start_s, a) for a in airings + airings[:10]])
     airings.sort(key=lambda a: (a.start, a.id))
     for feed, spot, low, high in [(None, None, 0, 100), ("a", None, 50, 51), ("b", "x", 10, 50)]:
         query = {"feed": feed, "reference": spot, "since": utc(low), "until": utc(high)}
@@ -133,27 +121,9 @@ def test_a_dead_daemons_feeds_are_blind_and_recordings_fill_spells(store):
     assert coverage.blind_spells(since=utc(150), until=utc(160)) == [spell]
     assert coverage.blind_spells(since=utc(200)) == coverage.blind_spells(until=utc(100)) == []
     journal.release()
-    coverage.fill("one", [(utc(120), utc(150)), (utc(190), utc(310))], [])
+    write_scan(store.redis, "one", [(utc(120), utc(150)), (utc(190), utc(310))], ["spot"])
     assert [(s.start, s.end, s.cause) for s in coverage.blind_spells()] == [
         (utc(100), utc(120), "source_down"),
         (utc(150), utc(190), "source_down"),
         (utc(310), None, "daemon_killed"),
     ]
-
-
-def test_the_two_sides_of_a_fault_are_one_airing():
-    first, rest = airing("a", 100, (0, 4), interrupted=True), airing("b", 106.2, (6, 10))
-    assert same_showing(rest, [airing("z", 90), first], 10) == first
-    assert same_showing(airing("next", 110), [first], 10) is None
-    joined = join(first, rest, 10)
-    assert (joined.id, joined.start, joined.end) == ("a", utc(100), utc(110))
-    assert (joined.coverage, joined.complete, joined.interrupted) == (0.8, False, True)
-    assert join(first, airing("replayed", 100), 10) == airing("a", 100)
-
-
-def test_a_recording_adds_only_what_the_log_lacks():
-    stored = [airing("whole", 110), airing("cut", 200, (0, 3))]
-    scanned = [airing("a", 102), airing("b", 112), airing("c", 202), airing("d", 300)]
-    news = news_in_recording(scanned, stored)
-    assert [(a.id, a.start_s) for a in news] == [("a", 102), ("cut", 202), ("d", 300)]
-    assert news_in_recording(scanned, [stored[0], *news]) == []

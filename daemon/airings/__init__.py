@@ -1,0 +1,1 @@
+"""One airing has one entry in the log, by whatever route it was found."""

@@ -1,0 +1,92 @@
+"""Recordings that overlap, follow on or are scanned again, through the commands."""
+
+from itertools import chain
+
+import pytest
+
+from rerunwatch.core.synthetic import encode
+from rerunwatch.daemon.times import utc
+from tests.daemon.senders import FPS, pictures
+
+SMALL, ZERO = (160, 90), 1_700_000_000
+
+
+def frames(*schedule):
+    return list(chain.from_iterable(pictures(item, SMALL) for item in schedule))
+
+
+@pytest.fixture
+def add(commands, tmp_path):
+    def add(name, video):
+        encode(video, tmp_path / f"{name}.mp4", "h264")
+        commands.run("add", tmp_path / f"{name}.mp4")
+
+    return add
+
+
+@pytest.fixture
+def scan(commands, tmp_path):
+    def scan(video, first_s=0, last_s=1000, out_s=0):
+        path = tmp_path / f"{first_s}-{last_s}.ts"
+        encode(video[round(first_s * FPS) : round(last_s * FPS)], path)
+        start = utc(ZERO + first_s + out_s).isoformat()
+        return commands.json("scan", path, "--store", "--feed", "one", "--start", start)
+
+    return scan
+
+
+def logged(commands):
+    return [(a["reference"], a["complete"], a["interrupted"]) for a in commands.json("airings")]
+
+
+@pytest.mark.parametrize(
+    ("cut_s", "order", "out_s"), [(9, 1, 0), (17.2, -1, 0), (12, 1, 2), (16.6, 1, 0)]
+)
+def test_a_spot_across_the_join_of_two_recordings_is_one_complete_airing(
+    commands, add, scan, cut_s, order, out_s
+):
+    add("spot", frames((50, 10)))
+    feed = frames((1, 8), (50, 10), (2, 12))
+    for piece in [(0, cut_s), (cut_s, 30, out_s)][::order]:
+        assert all(a["interrupted"] for a in scan(feed, *piece))
+    assert logged(commands) == [("spot", True, False)]
+    [entry] = commands.json("airings")
+    start, end = (utc(0).fromisoformat(entry[key]).timestamp() - ZERO for key in ("start", "end"))
+    assert (start, end) == pytest.approx((8, 18), abs=0.15)
+
+
+def test_a_spot_that_was_lifted_at_the_join_is_not_made_whole(commands, add, scan):
+    add("spot", frames((50, 10)))
+    feed = frames((1, 4), (50, 8), (2, 8))
+    scan(feed, 0, 11)
+    scan(feed, 11)
+    assert logged(commands) == [("spot", False, False)]
+
+
+def test_a_spot_whose_second_half_is_a_cutdown_is_whole_across_a_join(commands, add, scan):
+    spot = frames((50, 20))
+    add("long", spot)
+    add("short", spot[10 * FPS :])
+    feed = [*frames((1, 3)), *spot, *frames((2, 4))]
+    scan(feed, 0, 13)
+    scan(feed, 13)
+    assert logged(commands) == [("long", True, False)]
+
+
+def test_the_right_version_replaces_its_sibling_under_the_same_id(commands, add, scan):
+    right, feed = frames((50, 8), (51, 3)), frames((1, 3), (50, 8), (51, 3), (2, 4))
+    add("wrong", frames((50, 8), (52, 3)))
+    [wrong] = scan(feed)
+    add("right", right)
+    scan(feed)
+    assert logged(commands) == [("right", True, False)]
+    assert commands.json("airings")[0]["id"] == wrong["id"]
+
+
+@pytest.mark.parametrize("fault", ["black", "frozen"])
+def test_a_fault_inside_a_spot_leaves_one_incomplete_airing(commands, add, scan, fault):
+    add("spot", spot := frames((50, 14)))
+    spot[5 * FPS : 9 * FPS] = frames((fault, 4)) if fault == "black" else [spot[5 * FPS]] * 4 * FPS
+    [found] = scan([*frames((1, 3)), *spot, *frames((2, 4))])
+    assert found["coverage"] == pytest.approx(10 / 14, abs=0.05)
+    assert logged(commands) == [("spot", False, False)]
