@@ -47,25 +47,28 @@ class LibraryChange(Struct, frozen=True):
     library: str
 
 
-class RetractedSpell(Struct, frozen=True):
-    """It was dated by a clock that has been put right since."""
+class Retraction(Struct, frozen=True):
+    """Takes back a record that was dated by a wrong clock."""
 
-    spell: BlindSpell
+    record: BlindSpell | LibraryChange
+    and_later: bool = False  # with every change of library that is dated after it
 
 
-CoverageRecord = BlindSpell | RetractedSpell | LibraryChange
+CoverageRecord = BlindSpell | LibraryChange | Retraction
 
 
 def write_coverage(transaction: Any, record: CoverageRecord) -> None:
     match record:
         case BlindSpell():
             write_spell(transaction, record)
-        case RetractedSpell(spell):
-            transaction.zrem(_SPELLS + spell.feed, msgspec.json.encode(spell))
         case LibraryChange(feed, since):
-            # It also replaces any change that a clock which was ahead has dated later.
-            transaction.zremrangebyscore(_CHANGES + feed, since.timestamp(), math.inf)
+            write_coverage(transaction, Retraction(record))  # of two at one moment, the last holds
             transaction.zadd(_CHANGES + feed, {msgspec.json.encode(record): since.timestamp()})
+        case Retraction(BlindSpell() as spell):
+            transaction.zrem(_SPELLS + spell.feed, msgspec.json.encode(spell))
+        case Retraction(LibraryChange(feed, since), and_later):
+            last = math.inf if and_later else since.timestamp()
+            transaction.zremrangebyscore(_CHANGES + feed, since.timestamp(), last)
 
 
 def write_search(transaction: Any, feed: str, search: Search) -> None:

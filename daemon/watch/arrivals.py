@@ -1,5 +1,6 @@
 """Keeping up with a live feed: noticing holes in it, and shedding work when behind."""
 
+from rerunwatch.daemon.records import Cause
 from rerunwatch.daemon.watch.clock import ArrivalClock
 from rerunwatch.daemon.watch.reports import Hole
 
@@ -35,6 +36,11 @@ class Arrivals:
         self._last_s: float | None = None
         self._usual_step_s = self._dropped_from_s = 0.0
 
+    def dated(self, feed_s: float, timestamp: float) -> None:
+        """The source says when a packet aired. Call this before `arrived`."""
+        if self.clock.dated(feed_s, timestamp) and self._last_s is not None:
+            self._holes.append(Hole(self._last_s, feed_s, "signal_lost"))
+
     def arrived(self, feed_s: float, arrival: float, *, idle: bool, jumped: bool = False) -> None:
         """Note a packet that is newer than all before it."""
         last_s = feed_s if self._last_s is None else self._last_s
@@ -45,12 +51,14 @@ class Arrivals:
             self.clock.cut(last_s, arrival)
             if not self.dropping:
                 overflowed = not idle and self.clock.lag_s > _CAUGHT_UP_S
-                self._holes.append(
-                    Hole(last_s, feed_s, "overload" if overflowed else "signal_lost")
-                )
+                cause: Cause = "overload" if overflowed else "signal_lost"
+                self._holes.append(Hole(last_s, feed_s, cause, jumped))
         hidden = self.clock.arrived(feed_s, arrival, idle=idle)
         if hidden and all(hole.from_s != hidden[0] for hole in self._holes):
             self._holes.append(Hole(*hidden, "signal_lost"))
+        if (early_s := self.clock.early_after_s) is not None:
+            self._holes.append(Hole(early_s, early_s, "signal_lost", jumped=True))
+            self.clock.early_after_s = None
         lag_s = 0 if idle else self.clock.lag_s  # while we wait, a delay is the source's
         self.hurried = lag_s > self._max_lag_s / 2
         if self.dropping and lag_s < _CAUGHT_UP_S:

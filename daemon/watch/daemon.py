@@ -101,7 +101,7 @@ class Daemon:
         name, self._journal = claim_name(store, settings.name)
         metrics = Metrics()
         recorder = Recorder(store, self._journal, metrics, lambda t: self._lineup.store_lost(t))
-        matching = Matching(References(store), metrics, settings.cache_mb * 1e6)
+        matching = Matching(store, metrics, settings.cache_mb * 1e6)
         archivist = Archivist(
             HistoryStore(store), lambda: self._context.settings, matching, recorder, metrics
         )

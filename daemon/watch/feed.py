@@ -2,9 +2,7 @@
 
 import logging
 import time
-from collections import deque
 from collections.abc import Sequence
-from datetime import datetime, timedelta
 
 from rerunwatch.core.airing import Airing, Event
 from rerunwatch.core.analysis.batch import Batch, Pace
@@ -12,21 +10,15 @@ from rerunwatch.core.matching.matcher import Matcher
 from rerunwatch.daemon.feed_list import FeedSettings
 from rerunwatch.daemon.names import token
 from rerunwatch.daemon.records import AiringRecord, Cause, Checkpoint, FeedState, OnAir, State
-from rerunwatch.daemon.store.coverage import spell_after
-from rerunwatch.daemon.times import now, utc
-from rerunwatch.daemon.watch.blindness import Blindness
-from rerunwatch.daemon.watch.clock import Timeline
+from rerunwatch.daemon.times import now
 from rerunwatch.daemon.watch.context import Context
+from rerunwatch.daemon.watch.coverage import LiveCoverage
 from rerunwatch.daemon.watch.ledger import Ledger
-from rerunwatch.daemon.watch.reports import Hole, Reply, Report
+from rerunwatch.daemon.watch.matching import Held
+from rerunwatch.daemon.watch.reports import Reply, Report
 from rerunwatch.daemon.watch.reruns import Reruns
 
 log = logging.getLogger(__name__)
-
-# An airing this young may not have been recognised yet, so a kill's blind spell reaches back.
-_UNSETTLED = timedelta(seconds=5)
-_SHORTEST_SPELL = timedelta(seconds=0.5)
-_NEAR_S = 1.5  # pictures decode badly for this long around a hole
 
 
 class Feed:
@@ -43,28 +35,20 @@ class Feed:
         self.heard_at = time.monotonic()  # when a picture last came
         self._context = context
         self._matcher: Matcher | None = None
-        self._timeline = Timeline()
         self._recording: str | None = None
         self._state: State = "down"
         self._still: tuple[State, float] = ("up", 0.0)
         self._state_since = now()
         self._detail = ""
-        self._holes: deque[Hole] = deque(maxlen=50)
         self._hurried = False
-        self._accounted_until = now()  # no hole before this needs a spell of its own
-        self._watched_since: datetime | None = None
-        self._watched_until: datetime | None = now()
-        self._first_watched = checkpoint.first_watched if checkpoint else None
         self._newest: tuple[float, float] | None = None  # a feed second, and when it was read
         context.metrics.add_feed(self.name)
         self._ledger = Ledger(self.name, context, stored)
         self.witness = self._ledger.witness
-        self.blindness = Blindness(self.name, context, checkpoint.blind if checkpoint else None)
+        self.coverage = LiveCoverage(self.name, context, checkpoint)
         self._reruns = Reruns(self.name, context, checkpoint.rerun if checkpoint else None)
         if checkpoint:
             self._ledger.abandon(checkpoint.on_air)
-            if not checkpoint.blind and (spell := spell_after(checkpoint)):
-                self.blindness.begin(spell.start, spell.cause)
         self._publish()
 
     @property
@@ -77,23 +61,23 @@ class Feed:
 
     @property
     def was_live(self) -> bool:
-        return self._first_watched is not None
+        return self.coverage.first_watched is not None
 
     def connect(self) -> float:
         """A new connection begins. Returns the feed time to give to its first picture."""
-        self._timeline = Timeline()
+        self.coverage.connect()
         self.heard_at = time.monotonic()
         return round(self._newest[0] + self.heard_at - self._newest[1], 3) if self._newest else 0.0
 
     async def take(self, report: Report) -> Reply:
-        batch, matching = report.batch, self._context.matching
+        batch, matching, coverage = report.batch, self._context.matching, self.coverage
         self._count(report)
         self._recording = report.recording
         if report.recording:
             self.undated()
         self._newest = (batch.newest_s, time.monotonic())
         for tie in report.ties:
-            self._timeline.add(tie)
+            coverage.timeline.add(tie)
         if len(batch.pictures):
             self.heard_at = time.monotonic()
         if matching.emptied:
@@ -102,29 +86,34 @@ class Feed:
         if self._matcher is None:
             if not len(batch.pictures):
                 return Reply()
+            self._follow_clock(at_once=True)
             self._see(batch)
         matcher, settings = self._matcher, self._context.settings
         assert matcher
+        for hole in report.holes:
+            coverage.note_hole(hole)
+            self._ledger.note_break(hole.to_s)
+        coverage.note_pictures(batch.pictures.times.tolist(), batch.picture_s)
+        self._follow_clock()
         keeps_history = settings.keeps_history(self.settings)
         if remembered := keeps_history and not batch.skimmed:
-            await self._reruns.prepare(batch, self._timeline, report.recording)
+            await self._reruns.prepare(batch, coverage.timeline, report.recording)
 
-        def match() -> tuple[list[Event], list[Airing], int]:
+        def match() -> tuple[list[Event], list[Airing], int, Held]:
             before = matching.catalogue.misses
             events = matcher.push(batch)
             if remembered:
                 self._reruns.push(batch, matcher.explained)
-            return events, list(matcher.on_air), matching.catalogue.misses - before
+            return events, list(matcher.on_air), matching.catalogue.misses - before, matching.held
 
-        events, on_air, misses = await matching.do(match)
-        self._note_holes(report)
-        self._note_misses(batch, misses)
+        events, on_air, misses, held = await matching.do(match)
+        coverage.note_library(held)
+        coverage.note_misses(batch.newest_s, misses)
         self.witness.see(batch, settings.saves_clips(self.settings), report.clip_problem)
-        self._ledger.update(events, on_air, self._meets_a_hole)
+        self._ledger.update(events, on_air, coverage.is_cut_off)
         clips = self.witness.settle(batch.newest_s, on_air)
         if len(batch.pictures):
-            if not report.recording:
-                self._watched_until = self._moment(float(batch.pictures.times[-1]))
+            coverage.saw(float(batch.pictures.times[-1]))
             self._set_state(self._picture_state(batch))
         if remembered:
             await self._reruns.report()
@@ -136,17 +125,15 @@ class Feed:
         """The feed is no longer watched. Without a cause, a recording has reached its end."""
         if matcher := self._matcher:
             self._matcher = None
-            try:
-                events = await self._context.matching.do(matcher.flush)
-            except Exception:
-                log.exception("%s: the matcher failed", self.name)
-            else:
-                self._ledger.update(events, [], lambda _: cause is not None)
+            events = await self._context.matching.do(matcher.flush)
+            self.coverage.finish(self._newest[0] if self._newest else 0)
+            self._ledger.update(events, [], lambda a: bool(cause) or self.coverage.is_cut_off(a))
             self._ledger.abandon(self._ledger.on_air)
             self._publish()
             await self._reruns.close()
-        if cause and self._watched_until:
-            self.blindness.begin(self._watched_until, cause, detail)
+        self._follow_clock(at_once=True)
+        if cause:
+            self.coverage.lose(cause, detail)
         if cause and detail and detail != self._detail:
             log.warning("%s: %s", self.name, detail)
         self._detail = detail
@@ -156,48 +143,17 @@ class Feed:
 
     def undated(self) -> None:
         """This is a recording, which has no place on the clock and so no blind spells."""
-        self._watched_until = None
+        self.coverage.watched_until = None
 
     def _see(self, batch: Batch) -> None:
         self._matcher = self._context.matching.new_matcher()
-        self._ledger.begin(self._timeline, self._recording or token())
-        self._watched_since = self._moment(float(batch.pictures.times[0]))
-        self._accounted_until = self._watched_since or now()
-        self.blindness.end(self._accounted_until)
-        if not self._recording:
-            self._first_watched = self._first_watched or self._watched_since
+        self._ledger.begin(self.coverage.timeline, self._recording or token())
+        self.coverage.resume(float(batch.pictures.times[0]))
         self._still, self._detail = ("up", 0.0), ""
-        self._holes.clear()
 
-    def _moment(self, feed_s: float) -> datetime | None:
-        return utc(self._timeline.timestamp(feed_s)) if self._timeline.clock else None
-
-    def _note_holes(self, report: Report) -> None:
-        for hole in report.holes:
-            start, end = self._moment(hole.from_s), self._moment(hole.to_s)
-            # Timestamps that leap while the pictures keep coming leave no hole in real time.
-            if start and end and end - max(start, self._accounted_until) >= _SHORTEST_SPELL:
-                self.blindness.passed(max(start, self._accounted_until), end, hole.cause)
-                self._accounted_until = end
-            self._holes.append(hole)
-
-    def _note_misses(self, batch: Batch, misses: int) -> None:
-        """Without a part that Redis did not give, a reference may have aired unnoticed."""
-        spell, moment = self.blindness.spell, self._moment(batch.newest_s) or now()
-        if misses:
-            self._context.metrics.misses.labels("references").inc()
-            if not spell:
-                detail = "references that are not in memory cannot be fetched from Redis"
-                log.error("%s: %s", self.name, detail)
-                start = max(moment - 2 * _UNSETTLED, self._accounted_until)
-                self.blindness.begin(start, "store_away", detail)
-        elif spell and self._context.matching.fetcher.reachable:
-            self._accounted_until = moment
-            self.blindness.end(moment)
-
-    def _meets_a_hole(self, airing: Airing) -> bool:
-        start_s, end_s = airing.start_s - _NEAR_S, (airing.end_s or airing.start_s) + _NEAR_S
-        return any(hole.from_s <= end_s and hole.to_s >= start_s for hole in self._holes)
+    def _follow_clock(self, *, at_once: bool = False) -> None:
+        if step := self.coverage.follow_clock(at_once=at_once):
+            self._ledger.redate(step.since_s, step.by_s)
 
     def _picture_state(self, batch: Batch) -> State:
         kind: State = "black" if batch.black else "frozen" if batch.frozen else "up"
@@ -229,16 +185,14 @@ class Feed:
             metrics.last_picture.labels(self.name).set_to_current_time()
 
     def _publish(self) -> None:
-        recorder, daemon, spell = self._context.recorder, self._context.daemon, self.blindness.spell
-        settled = self._watched_until
-        if settled and self._watched_since:
-            settled = max(self._watched_since, settled - _UNSETTLED)
+        recorder, daemon = self._context.recorder, self._context.daemon
+        spell = self.coverage.blindness.spell
         recorder.checkpoint(
             Checkpoint(
                 feed=self.name,
                 daemon=daemon,
-                watched_until=settled,
-                first_watched=self._first_watched,
+                watched_until=self.coverage.settled_until,
+                first_watched=self.coverage.first_watched,
                 on_air=self._ledger.on_air,
                 blind=spell,
                 rerun=self._reruns.on_air,

@@ -4,21 +4,21 @@ import asyncio
 import logging
 from collections.abc import Callable, Collection, Iterable, Sequence
 
-from msgspec.structs import replace
-
 from rerunwatch.daemon.feed_list import FeedSettings, is_file
 from rerunwatch.daemon.names import public_url
 from rerunwatch.daemon.records import AiringRecord, Cause, Checkpoint
 from rerunwatch.daemon.store.airings import Airings
 from rerunwatch.daemon.store.connection import Store
 from rerunwatch.daemon.store.coverage import Coverage
-from rerunwatch.daemon.times import now, utc
+from rerunwatch.daemon.times import utc
 from rerunwatch.daemon.watch.context import Context
 from rerunwatch.daemon.watch.feed import Feed
 from rerunwatch.daemon.watch.ledger import RECENT
 from rerunwatch.daemon.watch.supervisor import Supervisor
 
 log = logging.getLogger(__name__)
+
+_STOPPING_S = 7.0  # longer than it takes to give up on a worker that hangs
 
 Group = list[FeedSettings]  # the feeds of one source
 Past = tuple[Checkpoint | None, list[AiringRecord]]
@@ -53,14 +53,17 @@ class Lineup:
     async def want(self, groups: list[Group]) -> None:
         """Stop the sources that differ from these, and close the feeds that are not among them."""
         self._wanted = groups
-        by_source = {group[0].source: set(group) for group in groups}
+        by_source = {group[0].source: group for group in groups}
         changed = [
             feed
             for source, (supervisor, _) in self._sources.items()
-            if {feed.settings for feed in supervisor.feeds} != by_source.get(source)
+            if {feed.settings.without_tickets for feed in supervisor.feeds}
+            != {each.without_tickets for each in by_source.get(source, ())}
             for feed in supervisor.feeds
         ]
         await self._stop([feed.name for feed in changed])
+        for source, (supervisor, _) in self._sources.items():
+            supervisor.url = by_source[source][0].url  # with a fresh ticket, for when it reconnects
         names = {feed.name for group in groups for feed in group}
         await self.close(self._feeds.keys() - names, "feed_removed")
         for feed in changed:
@@ -114,15 +117,10 @@ class Lineup:
 
     def store_lost(self, since: float) -> None:
         for feed in self._feeds.values():
-            detail = "records of this period may be missing from Redis"
-            feed.blindness.passed(utc(since), now(), "store_lost", detail)
+            feed.coverage.store_lost(utc(since))
 
     def _past(self, feed: FeedSettings) -> Past:
         left = self._coverage.checkpoint(feed.name)
-        if left and left.on_air:  # a recording may have completed them since
-            stored = {a.id: a for a in self._airings.get([airing.id for airing in left.on_air])}
-            best = (max(stored.get(a.id, a), a, key=lambda a: a.coverage) for a in left.on_air)
-            left = replace(left, on_air=tuple(best))
         if is_file(feed.url):  # any of its airings may have been found later
             return left, list(self._airings.find(feed=feed.name))
         return left, self._airings.latest(feed.name, RECENT)
@@ -136,14 +134,18 @@ class Lineup:
         ]
         for source in sources:
             self._sources[source][0].stop()
+        if tasks := [self._sources[source][1] for source in sources]:
+            _, stuck = await asyncio.wait(tasks, timeout=_STOPPING_S)
+            for task in stuck:
+                task.cancel()
+            await asyncio.wait(tasks)
         for source in sources:
-            await asyncio.wait([self._sources[source][1]])
             del self._sources[source]
 
     def _source_ended(self, supervisor: Supervisor, task: asyncio.Task[None]) -> None:
         crash = None if task.cancelled() else task.exception()
         if crash:
-            log.error("A source's supervisor failed", exc_info=crash)
+            self._context.fail(crash)
         self.failed = self.failed or supervisor.failed or crash is not None
         done = [other for _, other in self._sources.values() if other.done()]
         if crash or (len(done) == len(self._wanted) and not supervisor.stopped):

@@ -21,15 +21,18 @@ _READ_ALLOWANCE_S = 30.0  # on top of the source's own time-outs, which should c
 
 
 def read(link: Link, order: Order, pipe: Connection | None) -> Ended:
-    url = order.url
-    if pipe:
-        os.dup2(pipe.fileno(), 0)
-        url = STANDARD_INPUT
-    link.allow(_patience_s(order))
-    try:
-        source = Source(url, services=order.services, timeout_s=order.timeout_s)
-    except MediaError as error:
-        return Ended(str(error), finished=isinstance(error, SourceEnded), recording=False)
+    while True:
+        url = order.url
+        if pipe:
+            os.dup2(pipe.fileno(), 0)
+            url = STANDARD_INPUT
+        link.allow(_patience_s(order))
+        try:
+            source = Source(url, services=order.services, timeout_s=order.timeout_s)
+            break
+        except MediaError as error:
+            ended = Ended(str(error), isinstance(error, SourceEnded), recording=False, waits=True)
+        order = link.ask(ended)  # a new worker for each try would cost more than a live feed
     if order.only_live and not source.live:
         # An ended playlist would replay what was seen, and a server's apology end the watch.
         return Ended("is no longer live, but a recording", finished=False, recording=False)
@@ -97,7 +100,7 @@ class _FeedReader:
             self._newest_s = feed_s
             date = track.is_dated and track.date_of(float((packet.pts or 0) * packet.time_base))
             if date:
-                arrivals.clock.dated(feed_s, date.timestamp())
+                arrivals.dated(feed_s, date.timestamp())
             if self._recording is None:
                 jumped, self._jumps = track.jumps != self._jumps, track.jumps
                 arrivals.arrived(feed_s, arrival, idle=idle, jumped=jumped)
@@ -109,7 +112,7 @@ class _FeedReader:
         if self._recording is None and self._newest_s == -math.inf:
             # Any date beats none.
             arrivals.clock.arrived(batch.newest_s, time.monotonic(), idle=False)
-        ties = arrivals.clock.take_ties(time.time() - time.monotonic())
+        ties = arrivals.clock.take_ties()
         report = Report(
             self._number,
             batch,

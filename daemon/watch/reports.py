@@ -27,6 +27,7 @@ class Hole:
     from_s: float
     to_s: float
     cause: Cause
+    jumped: bool = False  # the timestamps broke off or ran ahead, so its length is unknown
 
 
 @dataclass(frozen=True, slots=True)
@@ -62,3 +63,4 @@ class Ended:
     error: str | None
     finished: bool  # the sender ended in good order
     recording: bool
+    waits: bool = False  # the source did not open, and the worker waits for another order

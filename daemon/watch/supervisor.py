@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import logging
 import os
 import time
 from collections.abc import Sequence
@@ -17,9 +16,7 @@ from rerunwatch.daemon.watch.feed import Feed
 from rerunwatch.daemon.watch.link import WorkerError
 from rerunwatch.daemon.watch.reader import read
 from rerunwatch.daemon.watch.reports import Ended, Order, Problems, Report
-from rerunwatch.daemon.watch.workers import start_worker
-
-log = logging.getLogger(__name__)
+from rerunwatch.daemon.watch.workers import Worker, start_worker
 
 _FIRST_PAUSE_S, _LONGEST_PAUSE_S = 0.5, 5.0
 _SILENCE_MARGIN_S = 3.0  # lets the source's own time-out, which knows the cause, come first
@@ -33,6 +30,8 @@ class Supervisor:
         self._stopping = asyncio.Event()
         self._was_watched = False
         self._pipe: Connection | None = None
+        self._worker: Worker | None = None
+        self._ending = contextlib.AsyncExitStack()  # of the worker
         self._problems: list[str | None] = []
         self._is_file = is_file(url)
         if self._is_file:
@@ -50,7 +49,8 @@ class Supervisor:
     async def run(self) -> None:
         """Returns when stopped, or at the end of a source that cannot go on."""
         pause_s = _FIRST_PAUSE_S
-        with contextlib.ExitStack() as stack:
+        async with contextlib.AsyncExitStack() as stack:
+            stack.push_async_callback(self._end_worker)
             while True:
                 began = time.monotonic()
                 self._pipe = self._pipe or _open_pipe(self.url, stack)
@@ -75,16 +75,16 @@ class Supervisor:
         try:
             if (ended := await self._read()) is None:
                 return False
+            if not ended.waits:
+                await self._end_worker()
             exhausted = ended.finished and self.url.startswith((STANDARD_INPUT, "/dev/fd/"))
             again = again and not ended.recording and not exhausted
             well = ended.finished and all(feed.watched for feed in self.feeds)
             cause = None if ended.recording and ended.finished else "source_down"
             details = [self._named(p or ended.error or "has ended") for p in self._problems]
         except WorkerError as error:
+            await self._end_worker()
             details = [str(error).replace(self.url, public_url(self.url))] * len(self.feeds)
-        except Exception as error:  # one feed's pictures must not bring the others down
-            log.exception("Matching failed")
-            details = [f"matching failed: {type(error).__name__}"] * len(self.feeds)
         self.failed = not again and not well
         self._was_watched = any(feed.watched for feed in self.feeds)
         for feed, detail in zip(self.feeds, details, strict=True):
@@ -101,17 +101,27 @@ class Supervisor:
             settings.max_lag_s,
             only_live=is_url(self.url) and any(feed.was_live for feed in self.feeds),
         )
-        async with start_worker(read, order, self._pipe) as worker:
-            while not self.stopped:
-                match await worker.receive():
-                    case Ended() as ended:
-                        return ended
-                    case Problems(by_feed):
-                        self._problems = by_feed
-                    case Report() as report:
-                        worker.answer(await self.feeds[report.feed].take(report))
-                await self._notice_silence()
+        if worker := self._worker:
+            worker.answer(order)
+        else:
+            starting = start_worker(read, order, self._pipe)
+            worker = self._worker = await self._ending.enter_async_context(starting)
+        while not self.stopped:
+            match await worker.receive():
+                case Ended() as ended:
+                    return ended
+                case Problems(by_feed):
+                    self._problems = by_feed
+                case Report() as report:
+                    if report.recording:  # unlike a live feed, it can wait for the references
+                        await self._context.indexed.wait()
+                    worker.answer(await self.feeds[report.feed].take(report))
+            await self._notice_silence()
         return None
+
+    async def _end_worker(self) -> None:
+        self._worker = None
+        await self._ending.aclose()
 
     async def _notice_silence(self) -> None:
         """Packets may come that give no picture, and one service can stop while others go on."""
@@ -127,7 +137,7 @@ class Supervisor:
         return f"{name} {problem}"
 
 
-def _open_pipe(url: str, stack: contextlib.ExitStack) -> Connection | None:
+def _open_pipe(url: str, stack: contextlib.AsyncExitStack) -> Connection | None:
     """A pipe stays open from one worker to the next, or its writer would get SIGPIPE.
 
     A Connection is how multiprocessing hands a descriptor to a child.

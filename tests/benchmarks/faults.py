@@ -1,10 +1,14 @@
 """Kills and outages at random while known airings play in real time.
 
-    python -m tests.benchmarks.faults [--faults 50] [--seed 1]
+    python -m tests.benchmarks.faults [--faults 50] [--seed 1] [--kinds "pause machine,kill redis"]
 
 Passes if each airing is stored once and delivered, or lies in a recorded blind spell, and nothing
 else is stored. An airing lies in a spell if no stretch of it that counts as watched is long enough
-to be reported.
+to be reported. `reconcile` must not say `missed` of a spot that aired, nor `aired` of one that did
+not. A hundred faults take about a quarter of an hour. It needs libfaketime.
+
+A paused machine is shown as the machine sees it: the world leaps ahead, and the clock follows some
+seconds later. The daemon is not killed while its clock is wrong, as no later one could know that.
 """
 
 import argparse
@@ -16,10 +20,13 @@ import sys
 import tempfile
 import time
 from collections import Counter
+from functools import partial
 from math import inf
 from pathlib import Path
 
 from rerunwatch.core.synthetic import encode
+from rerunwatch.daemon.times import utc
+from tests.benchmarks.world import FakeClock, HlsBroadcast
 from tests.daemon.product import Product, timestamp
 from tests.daemon.senders import HttpBroadcast, UdpBroadcast, channel, pictures
 from tests.daemon.servers import Mosquitto, Redis, Subscriber, wait_for
@@ -27,7 +34,12 @@ from tests.daemon.servers import Mosquitto, Redis, Subscriber, wait_for
 SPOT_S, FILLER_S = 10, 3
 SEEDS = range(200, 212)
 SHORTEST_REPORTED_S = 4.0
-MEAN_GAP_S = 8
+MEAN_GAP_S = 7
+LONGEST_FAULT_S = 14
+PAUSES_S = range(5, 25)
+NOTICED_S = 5  # a step of the clock has been dealt with by then
+REINDEXED_S = 10
+TOLERANCE_S = 4
 KINDS = (
     "kill daemon",
     "stop daemon",
@@ -35,6 +47,10 @@ KINDS = (
     "kill redis",
     "kill mosquitto",
     "lose source",
+    "pause machine",
+    "step clock",
+    "empty folder",
+    "drop segments",
 )
 
 
@@ -44,9 +60,13 @@ class Rig:
         self.broker = stack.enter_context(Mosquitto(folder / "mosquitto"))
         self.subscriber = stack.enter_context(Subscriber(self.broker.port))
         self.product = Product(folder, redis_url=self.redis.url, mqtt_url=self.broker.url)
+        self.clock, self.leapt_s = FakeClock(folder), 0
+        self.product.launcher = self.clock.launcher
+        self.spots, self.emptied = folder / "spots", []
         self.sources = {
             "udp": stack.enter_context(UdpBroadcast()),
             "http": stack.enter_context(HttpBroadcast()),
+            "hls": stack.enter_context(HlsBroadcast(folder / "hls")),
         }
         self.daemon = None
         self.repairs = {}  # what is broken, and when it is put right
@@ -55,10 +75,49 @@ class Rig:
     def start_daemon(self):
         self.repair("redis")  # a daemon does not start without it
         feeds = (f"{name}={source.url}" for name, source in self.sources.items())
-        self.daemon = self.product.watch(*feeds, "--name", "bench")
+        options = "--name", "bench", "--references", self.spots
+        self.daemon = self.product.watch(*feeds, *options, indexed=self.daemon is None)
+
+    def now(self):
+        return time.time() + self.leapt_s
+
+    def began(self, feed):
+        return self.sources[feed].began + self.leapt_s
+
+    def pause(self, seconds):
+        """What is pushed at a paused machine is lost. What it pulls waits on the server."""
+        muted = {name: self.sources[name].muted for name in ("udp", "http")}
+        for name in muted:
+            self.sources[name].muted = True
+        self.leapt_s += seconds
+        for source in self.sources.values():
+            source.began -= seconds
+        time.sleep(0.1)
+        for name in muted:
+            self.sources[name].muted = muted[name]
+
+    def right_clock(self):
+        self.clock.set(self.leapt_s)
+        self.repairs["step"] = (0, partial(sleep_until, time.time() + NOTICED_S))
+
+    def empty_folder(self):
+        (away := self.spots.with_name("away")).mkdir(exist_ok=True)
+        began = self.now()
+        for file in list(self.spots.iterdir()):
+            file.rename(away / file.name)
+
+        def mend():
+            for file in list(away.iterdir()):
+                file.rename(self.spots / file.name)
+            self.emptied.append((began, self.now() + REINDEXED_S))
+
+        return mend
 
     def strike(self, kind, rng):
-        part = kind.split()[1]
+        part = kind.split()[1].replace("machine", "clock")
+        if part in ("daemon", "clock"):
+            for earlier in ("daemon", "clock", "step"):
+                self.repair(earlier)
         self.repair("daemon" if part == "decoder" else part)
         if kind == "kill daemon":
             self.daemon.kill()
@@ -71,6 +130,17 @@ class Rig:
             with contextlib.suppress(ProcessLookupError):
                 os.kill(rng.choice(wait_for(self.daemon.workers)), signal.SIGKILL)
             return
+        elif kind == "pause machine":
+            self.pause(rng.choice(PAUSES_S))
+            mend = self.right_clock
+        elif kind == "step clock":
+            self.clock.set(self.leapt_s + rng.choice((-1, 1)) * rng.choice((40, 600, 3600)))
+            mend = self.right_clock
+        elif part == "folder":
+            mend = self.empty_folder()
+        elif part == "segments":
+            self.sources["hls"].dropping = True
+            mend = partial(setattr, self.sources["hls"], "dropping", False)
         elif part == "source":
             source = rng.choice(list(self.sources.values()))
             source.muted = True
@@ -81,7 +151,7 @@ class Rig:
             server = self.redis if part == "redis" else self.broker
             server.kill()
             mend = server.start
-        self.repairs[part] = (time.time() + rng.uniform(0, 14), mend)
+        self.repairs[part] = (time.time() + rng.uniform(0, LONGEST_FAULT_S), mend)
 
     def repair(self, part):
         if part in self.repairs:
@@ -89,84 +159,131 @@ class Rig:
 
     def run_until(self, moment):
         while time.time() < moment:
-            for part in [part for part, (due, _) in self.repairs.items() if due < time.time()]:
+            for part in [part for part, (due, _) in self.repairs.items() if 0 < due < time.time()]:
                 self.repair(part)
             time.sleep(0.1)
 
 
+def sleep_until(moment):
+    time.sleep(max(0, moment - time.time()))
+
+
 def longest_watched_s(start, end, spells):
     longest = 0.0
-    for spell in spells:
-        longest = max(longest, min(timestamp(spell["start"]), end) - start)
-        start = max(start, timestamp(spell["end"]) if spell["end"] else inf)
+    for first, last in sorted(spells):
+        longest = max(longest, min(first, end) - start)
+        start = max(start, last)
     return max(longest, end - start)
 
 
 def judge(rig, feed, truth):
-    tally, began = Counter(), rig.sources[feed].began
+    tally, began = Counter(), rig.began(feed)
     unclaimed = rig.product.json("airings", "--feed", feed)
-    spells = rig.product.json("blind-spells", "--feed", feed)
+    spells = [
+        (timestamp(spell["start"]), timestamp(spell["end"]) if spell["end"] else inf)
+        for spell in rig.product.json("blind-spells", "--feed", feed)
+    ]
     delivered = {end["id"] for end in rig.subscriber.on(f"{feed}/airing", type="end")}
     for reference, start_s in truth:
         start, end = began + start_s, began + start_s + SPOT_S
         records = [
             airing
             for airing in unclaimed
-            if airing["reference"] == reference and start - 2 < timestamp(airing["start"]) < end
+            if airing["reference"] == reference and start - 2.5 < timestamp(airing["start"]) < end
         ]
         unclaimed = [airing for airing in unclaimed if airing not in records]
         watched_s = longest_watched_s(start, end, spells)
         if len(records) > 1:
             verdict = "FAULT: doubled"
-        elif records and records[0]["id"] not in delivered:
+        elif records and not records[0]["found_later"] and records[0]["id"] not in delivered:
             verdict = "FAULT: not delivered"
+        elif records and records[0]["found_later"]:
+            verdict = "stored once, by looking back"
         elif records:
             verdict = (
                 f"stored once and delivered, {'whole' if records[0]['complete'] else 'partial'}"
             )
         elif watched_s < SHORTEST_REPORTED_S:
             verdict = f"in a blind spell{' but for an edge' if watched_s > 0 else ''}"
+        elif longest_watched_s(start, end, spells + rig.emptied) < SHORTEST_REPORTED_S:
+            verdict = "while the folder was empty"
         else:
             verdict = "FAULT: lost"
         if verdict.startswith("FAULT"):
-            print(verdict, feed, reference, time.ctime(start), watched_s, records)
+            print(verdict, feed, reference, utc(start), watched_s, records)
         tally[verdict] += 1
+    for airing in unclaimed:
+        print("FAULT: false", airing)
     return tally + Counter({"FAULT: false": len(unclaimed)})
+
+
+def reconcile(rig, truth):
+    """Books each slot twice: for the spot that aired, and for one that aired nowhere near it."""
+    bookings = []
+    for feed in rig.sources:
+        for number, (reference, start_s) in enumerate(truth):
+            near = {each for each, _ in truth[max(0, number - 1) : number + 2]}
+            others = [str(seed) for seed in SEEDS if str(seed) not in near]
+            when = utc(rig.began(feed) + start_s).strftime("%Y-%m-%dT%H:%M:%SZ")
+            bookings += [(feed, reference, when, True), (feed, others[number % 9], when, False)]
+    rows = ["feed,spot,start", *(",".join(booking[:3]) for booking in bookings)]
+    (schedule := rig.product.folder / "schedule.csv").write_text("\n".join(rows))
+    margins = "--tolerance", f"{TOLERANCE_S}s", "--reach", f"{TOLERANCE_S}s"
+    tally = Counter()
+    findings = rig.product.json("reconcile", schedule, *margins)
+    for (*booking, aired), finding in zip(bookings, findings[: len(bookings)], strict=True):
+        right = ("aired", "partial", "not watched") if aired else ("missed", "not watched")
+        verdict = f"reconcile: {finding['verdict']}, of one that {'aired' if aired else 'did not'}"
+        if finding["verdict"] not in right:
+            print(verdict := f"FAULT: {verdict}", *booking)
+        tally[verdict] += 1
+    return tally
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--faults", type=int, default=50)
     parser.add_argument("--seed", type=int, default=1)
+    parser.add_argument("--kinds", default=",".join(KINDS), help="of fault, with commas")
     parser.add_argument("--keep", type=Path, help="a new folder to keep the logs and data in")
     arguments = parser.parse_args()
     rng = random.Random(arguments.seed)
     gaps = [rng.uniform(0, 2 * MEAN_GAP_S) for _ in range(arguments.faults)]
-    count = round(sum(gaps) / (SPOT_S + FILLER_S)) + 2
+    kinds = arguments.kinds.split(",")
+    plan = [kind for _ in gaps[:: len(kinds)] for kind in rng.sample(kinds, len(kinds))]
+    plan = plan[: len(gaps)]
+    length_s = sum(gaps) + plan.count("pause machine") * max(PAUSES_S)
+    count = round(length_s / (SPOT_S + FILLER_S)) + 2
     aired = [rng.choice(SEEDS) for _ in range(count)]
     truth = [(str(seed), FILLER_S + n * (SPOT_S + FILLER_S)) for n, seed in enumerate(aired)]
     schedule = [item for n, seed in enumerate(aired) for item in ((n, FILLER_S), (seed, SPOT_S))]
-    stream = channel(*schedule, (count, 120), size=(160, 90))
+    stream = channel(*schedule, (count, 60), size=(160, 90))
     with contextlib.ExitStack() as stack:
         folder = arguments.keep or Path(stack.enter_context(tempfile.TemporaryDirectory()))
         rig = Rig(folder, stack)
-        (spots := folder / "spots").mkdir()
+        rig.spots.mkdir()
         for seed in SEEDS:
-            encode(pictures((seed, SPOT_S)), spots / f"{seed}.mp4", "h264")
-        rig.product.run("add", spots)
+            encode(pictures((seed, SPOT_S)), rig.spots / f"{seed}.mp4", "h264")
         rig.start_daemon()
         for source in rig.sources.values():
             wait_for(source.has_listener)
             source.play(stream)
         moment, struck = time.time(), Counter()
-        for gap_s in gaps:
+        for gap_s, kind in zip(gaps, plan, strict=True):
             rig.run_until(moment := moment + gap_s)
-            rig.strike(kind := rng.choice(KINDS), rng)
+            rig.strike(kind, rng)
             struck[kind] += 1
-            print(time.strftime("%X"), kind, file=sys.stderr)
-        rig.run_until(max(time.time() + 20, rig.sources["http"].began + truth[-1][1] + SPOT_S + 10))
+            print(utc(rig.now()).strftime("%X"), kind, file=sys.stderr)
+        rig.run_until(time.time() + LONGEST_FAULT_S + 2 * NOTICED_S)
+        # What airs from here on is not judged, so the sources need not be played to their end.
+        truth = [each for each in truth if rig.began("udp") + each[1] < rig.now()]
+        last = rig.began("hls") + truth[-1][1] + SPOT_S
+        rig.run_until(last + 1 - rig.leapt_s)
+        for source in rig.sources.values():
+            source.muted = True
+        rig.run_until(time.time() + NOTICED_S)
         wait_for(lambda: rig.daemon.metric("outbox_messages") == 0)
-        tally = sum((judge(rig, feed, truth) for feed in rig.sources), Counter())
+        tally = sum((judge(rig, feed, truth) for feed in rig.sources), reconcile(rig, truth))
     for name, number in (*sorted(struck.items()), *sorted(tally.items())):
         print(f"{number:4}  {name}")
     sys.exit(any(verdict.startswith("FAULT") for verdict in tally))

@@ -5,7 +5,6 @@ import pytest
 from rerunwatch.daemon.watch.arrivals import Arrivals
 from rerunwatch.daemon.watch.clock import Timeline
 
-ZERO = 1_800_000_000
 FRAMES_2 = 0.08
 
 
@@ -17,9 +16,9 @@ def follow(packets, *, idle=lambda feed_s: True, jump_s=None):
         dropped += [feed_s] * arrivals.dropping
         if number % 10 == 0:
             holes += arrivals.take_holes()
-            for tie in arrivals.clock.take_ties(ZERO):
+            for tie in arrivals.clock.take_ties():
                 timeline.add(tie)
-    return (lambda feed_s: timeline.timestamp(feed_s) - ZERO), holes, dropped
+    return timeline.timestamp, holes, dropped
 
 
 def seconds(length, rate=10):
@@ -83,7 +82,22 @@ def test_programme_time_wins_over_arrival_and_follows_its_jumps():
     for s in seconds(20):
         arrivals.clock.dated(s, 5000 + s + 100 * (s >= 10))
         arrivals.arrived(s, s, idle=True)
-    for tie in arrivals.clock.take_ties(ZERO):
+    for tie in arrivals.clock.take_ties():
         timeline.add(tie)
     assert timeline.clock == "programme"
     assert [timeline.timestamp(5), timeline.timestamp(15)] == pytest.approx([5005, 5115])
+
+
+def test_programme_dates_that_leap_ahead_are_a_hole():
+    arrivals = Arrivals(20)
+    for s in seconds(20):
+        arrivals.dated(s, 5000 + s + 100 * (s >= 10))
+        arrivals.arrived(s, s, idle=True)
+    assert [(hole.from_s, hole.to_s) for hole in arrivals.take_holes()] == [(9.9, 10)]
+
+
+def test_what_waited_in_a_buffer_before_a_loss_keeps_its_dates():
+    stalled = ((s, s if s < 30 else 50 if s < 33 else s + 17) for s in seconds(60))
+    date, holes, _ = follow(stalled, jump_s=33)
+    assert [date(32), date(34)] == pytest.approx([32, 51], abs=FRAMES_2)
+    assert (date(holes[-1].from_s), date(holes[-1].to_s)) == pytest.approx((32.9, 50), abs=0.15)

@@ -1,21 +1,26 @@
 """What docs/faults.md promises, on real servers and streams."""
 
 import contextlib
+import io
+import json
 import os
 import select
+import shutil
 import signal
 import socket
 import subprocess
 import threading
 from functools import partial
+from itertools import chain, islice
 from pathlib import Path
 
 import pytest
 
 from rerunwatch.core.synthetic import encode
+from rerunwatch.daemon.servers.private import free_port
 from rerunwatch.daemon.times import utc
 from tests.daemon.product import processes, processes_in, timestamp
-from tests.daemon.senders import SPOTS, channel, pictures
+from tests.daemon.senders import FPS, SPOTS, channel, pictures
 from tests.daemon.servers import Subscriber, wait_for
 
 
@@ -313,3 +318,53 @@ def test_a_recording_stored_before_the_restart_is_not_doubled(
     product.watch(f"other={http.url}").stop()
     assert [(a["id"], a["complete"]) for a in product.json("airings")] == [(start["id"], True)]
     assert wait_for(lambda: subscriber.on("one/airing", type="end", id=start["id"]))
+
+
+def test_a_spot_that_is_joined_midway_is_interrupted(product, subscriber, udp):
+    daemon = product.watch(f"one={udp.url}")
+    wait_for(udp.has_listener)
+    stream = io.BytesIO()
+    encode(chain(islice(pictures("cola"), 2 * FPS, None), pictures((2, 10))), stream)
+    udp.play(stream.getvalue(), speed=8)
+    [end] = wait_for(lambda: subscriber.on("one/airing", type="end"))
+    assert (end["complete"], end["interrupted"]) == (False, True)
+    daemon.stop()
+
+
+def test_a_feed_opens_at_once_and_an_empty_folder_is_not_watched(fresh, spots, udp, tmp_path):
+    def unwatched():
+        [lane] = json.loads(daemon.get("/api/timeline")[1])["items"]
+        return [(timestamp(s["start"]), timestamp(s["end"])) for s in lane["not_watched"]]
+
+    def for_a_while(seconds):
+        began_s = udp.position_s
+        wait_for(lambda: udp.position_s > began_s + seconds)
+        return udp.began + began_s
+
+    (folder := tmp_path / "folder").mkdir()
+    fresh.settings["history"] = "false"
+    daemon = fresh.watch(f"one={udp.url}", "--references", folder)
+    udp.play(channel((1, 70), size=(160, 90)))
+    wait_for(lambda: daemon.metric("pictures_total", feed="one"))
+    for_a_while(2)
+    shutil.copy(spots / "cola.mp4", folder)
+    wait_for(lambda: daemon.metric("references") == 1)
+    held = for_a_while(17)
+    (folder / "cola.mp4").unlink()
+    wait_for(lambda: daemon.metric("references") == 0)
+    empty = for_a_while(10)
+    before, since = unwatched()
+    assert [before[1], since[0]] == pytest.approx([held, empty], abs=3)
+    daemon.stop()
+    rows = [f"one,cola,{utc(moment):%FT%TZ}" for moment in (held + 4, empty + 1)]
+    (schedule := tmp_path / "schedule.csv").write_text("\n".join(["feed,spot,time", *rows]))
+    findings = fresh.json("reconcile", schedule, "--tolerance", "0s")
+    assert [finding["verdict"] for finding in findings] == ["missed", "not watched"]
+
+
+def test_a_source_that_refuses_is_tried_again_by_the_same_worker(product):
+    daemon = product.watch(f"one=http://127.0.0.1:{free_port()}/live")
+    workers = wait_for(daemon.workers)
+    wait_for(lambda: daemon.metric("feed_reconnects_total", feed="one") >= 2)
+    assert daemon.workers() == workers
+    daemon.stop()

@@ -1,0 +1,163 @@
+"""A live feed's account of time, when the machine is paused or its clock is stepped."""
+
+from types import SimpleNamespace
+
+import pytest
+
+from rerunwatch.daemon.records import Checkpoint
+from rerunwatch.daemon.store.coverage import Coverage, write_coverage
+from rerunwatch.daemon.times import utc
+from rerunwatch.daemon.watch import blindness, coverage, steps
+from rerunwatch.daemon.watch.arrivals import Arrivals
+from rerunwatch.daemon.watch.matching import Held
+from rerunwatch.daemon.watch.metrics import Metrics
+
+ZERO = 1_800_000_000
+
+
+class Machine:
+    """Plays ten pictures a second to a feed, on clocks that the test moves."""
+
+    def __init__(self, store):
+        self.store, self.running_s, self.wall_s, self.feed_s = store, 0.0, 0.0, 0.0
+        self.held, self.steps = Held("full"), []
+
+    def monotonic(self):
+        return self.running_s
+
+    def time(self):
+        return ZERO + self.running_s + self.wall_s
+
+    def keep(self, _, record):
+        write_coverage(self.store.redis, record)
+
+    def announce(self, _, type, spell):
+        if type == "end":
+            self.keep(spell.feed, spell)
+
+    def start(self, checkpoint=None):
+        context = SimpleNamespace(recorder=self, metrics=Metrics())
+        self.feed = coverage.LiveCoverage("one", context, checkpoint)
+        self._arrivals = None
+        return self
+
+    def play(self, seconds, *, speed=1, jumped=False):
+        for _ in range(seconds * 10):
+            is_first, self._arrivals = not self._arrivals, self._arrivals or Arrivals(20)
+            self._arrivals.arrived(self.feed_s, self.running_s, idle=True, jumped=jumped)
+            for tie in self._arrivals.clock.take_ties():
+                self.feed.timeline.add(tie)
+            if is_first:
+                self.feed.resume(self.feed_s)
+            for hole in self._arrivals.take_holes():
+                self.feed.note_hole(hole)
+            self.steps += filter(None, [self.feed.follow_clock()])
+            self.feed.note_library(self.held)
+            self.feed.saw(self.feed_s)
+            self.feed_s, self.running_s = self.feed_s + 0.1, self.running_s + 0.1 / speed
+            jumped = False
+
+    def outage(self, seconds):
+        self.feed.finish(self.feed_s)
+        self.steps += filter(None, [self.feed.follow_clock(at_once=True)])
+        self.feed.lose("source_down", "")
+        self.feed.connect()
+        self._arrivals = None
+        self.feed_s, self.running_s = self.feed_s + seconds, self.running_s + seconds
+
+    def date(self, feed_s):
+        return round(self.feed.timeline.timestamp(feed_s) - ZERO)
+
+    def spells(self):
+        spells = Coverage(self.store).closed_spells("one")
+        ends = [tuple(round(t.timestamp() - ZERO) for t in (s.start, s.end)) for s in spells]
+        return sorted(each for each in ends if each[0] < each[1])
+
+    def changes(self):
+        changes = Coverage(self.store).library_changes("one")
+        return [(round(each.since.timestamp() - ZERO), each.library) for each in changes]
+
+
+@pytest.fixture
+def machine(store, monkeypatch):
+    machine = Machine(store)
+    monkeypatch.setattr(steps, "time", machine)
+    for module in (coverage, blindness):
+        monkeypatch.setattr(module, "now", lambda: utc(machine.time()))
+    return machine
+
+
+@pytest.mark.parametrize("late_s", [0, 20, 600])
+@pytest.mark.parametrize("timestamps", ["leap", "are joined"])
+def test_a_paused_machine_s_lost_minute_is_a_blind_spell(machine, late_s, timestamps):
+    machine.start().play(30)
+    machine.feed_s += 60 * (timestamps == "leap")
+    resumed_s = machine.feed_s
+    machine.play(late_s, jumped=timestamps == "are joined")
+    machine.wall_s += 60
+    machine.play(10, jumped=timestamps == "are joined" and not late_s)
+    assert machine.spells() == [(30, 90)]
+    assert [machine.date(20), machine.date(resumed_s + 5)] == [20, 95]
+    [step] = machine.steps
+    assert (round(step.since_s), round(step.by_s)) == (30, 60)
+
+
+def test_packets_that_waited_for_a_paused_machine_leave_earlier_dates_alone(machine):
+    machine.start().play(30)
+    machine.play(8, speed=1000)
+    machine.play(10)
+    assert machine.date(20) == 20
+    machine.wall_s += 8
+    machine.play(10)
+    assert [machine.date(20), machine.date(45)] == [20, 45]
+
+
+def test_a_clock_that_is_set_back_during_an_outage_does_not_hide_it(machine):
+    machine.wall_s = 3600
+    machine.start().play(20)
+    machine.outage(15)
+    machine.wall_s = 0
+    machine.outage(25)
+    machine.play(5)
+    assert machine.spells() == [(20, 60)]
+    assert (machine.feed.first_watched, machine.changes()) == (utc(ZERO), [(0, "full")])
+
+
+@pytest.mark.parametrize("by_s", [-3600, -40, 40, 3600])
+def test_a_wrong_step_that_is_undone_leaves_every_date_right(machine, by_s):
+    machine.start().play(20)
+    machine.held = Held("empty")
+    machine.play(20)
+    machine.wall_s = by_s
+    machine.play(10)
+    machine.outage(10)
+    machine.held = Held("full")
+    machine.play(10)
+    machine.wall_s = 0
+    machine.play(10)
+    assert machine.spells() == [(50, 60)]
+    assert machine.changes() == [(0, "full"), (20, "empty"), (60, "full")]
+    assert [machine.date(65), machine.feed.first_watched] == [65, utc(ZERO)]
+
+
+def test_a_machine_that_starts_with_its_clock_behind_keeps_what_it_watched_before(machine):
+    machine.wall_s = -86400
+    times = {"first_watched": utc(ZERO - 9e5), "watched_until": utc(ZERO - 100)}
+    machine.start(Checkpoint(feed="one", daemon="d", **times)).play(20)
+    machine.wall_s = 0
+    machine.play(10)
+    assert set(machine.spells()) == {(-100, 0)}
+    assert (machine.date(5), machine.feed.first_watched) == (5, times["first_watched"])
+
+
+def test_a_clock_that_is_set_back_between_two_daemons_does_not_hide_the_outage(machine):
+    times = {"first_watched": utc(ZERO - 9e5), "watched_until": utc(ZERO + 3560)}
+    machine.start(Checkpoint(feed="one", daemon="d", **times)).play(5)
+    [(start, end)] = machine.spells()
+    assert start <= -40 < end == 0
+
+
+def test_packets_that_give_no_pictures_are_a_blind_spell(machine):
+    machine.start().play(10)
+    machine.feed.note_pictures([12, 14, 22, 23], picture_s=0.04)
+    assert machine.spells() == [(14, 22)]
