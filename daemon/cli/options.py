@@ -9,13 +9,24 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from rerunwatch.daemon.cli import plain_interrupt
+from rerunwatch.daemon.errors import UserError
+from rerunwatch.daemon.names import is_url, public_url
 from rerunwatch.daemon.times import Days, use_zone
 
 if TYPE_CHECKING:
     from rerunwatch.daemon.store.connection import Store
 
 Command = Callable[..., None]
-PATH = click.Path(path_type=Path, readable=False)
+
+
+class _LocalPath(click.Path):
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        if isinstance(value, str) and is_url(value):
+            raise UserError(f"{public_url(value)}: is a URL, where a file is expected")
+        return super().convert(value, param, ctx)
+
+
+PATH = _LocalPath(path_type=Path, readable=False)
 
 json_option = click.option("--json", is_flag=True, help="Print one JSON object a line.")
 

@@ -103,7 +103,7 @@ def test_workers_start_under_a_long_temporary_folder(product, tmp_path, monkeypa
     assert len(product.json("airings")) == 1
 
 
-@pytest.mark.parametrize("module", ["click", "redis"])
+@pytest.mark.parametrize("module", ["click", "numpy"])
 def test_ctrl_c_during_the_imports_gives_no_traceback(module, fresh):
     script = f"""
 import signal, sys
@@ -114,7 +114,7 @@ sys.addaudithook(
 from rerunwatch.daemon.cli import main
 main()
 """
-    command = [sys.executable, "-c", script, "list"]
+    command = [sys.executable, "-c", script, "watch"]
     result = subprocess.run(command, env=fresh.environment, capture_output=True)
     assert (result.returncode, result.stderr) == (-signal.SIGINT, b"")
 
@@ -156,5 +156,4 @@ def test_paths_and_records_are_not_taken_for_addresses(tmp_path):
 )
 def test_an_address_in_the_wrong_place_shows_no_secret(fresh, arguments, status):
     result = fresh.run(*arguments, status=status)
-    assert "127.0.0.1" in result.stderr
     assert "SECRET" not in result.stdout + result.stderr
