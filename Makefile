@@ -1,7 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
+TESTS ?= -n 4 --dist worksteal
 
-.PHONY: install demo test test-slow lint
+.PHONY: install demo test test-slow test-oldest lint
 
 install: .venv/installed
 
@@ -13,6 +14,13 @@ test: .venv/installed-test
 
 test-slow: .venv/installed-test .venv/installed-browser
 	$(BIN)/pytest -q -m slow
+
+# The oldest releases that pyproject.toml allows, in an environment of their own.
+test-oldest: .venv/installed-oldest
+	$(BIN)/uv venv --quiet --clear --python $(BIN)/python build/oldest
+	$(BIN)/uv pip install --quiet --python build/oldest --resolution lowest-direct --editable .
+	$(BIN)/uv pip install --quiet --python build/oldest --editable '.[test]'
+	build/oldest/bin/pytest -q $(TESTS)
 
 # mypy finds a package by its folder's name, so it gets links named as the installed package is.
 lint: .venv/installed-lint
