@@ -6,6 +6,7 @@ import logging
 import signal
 from collections.abc import Callable, Coroutine
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 from typing import Any
 
 import msgspec
@@ -37,6 +38,7 @@ from rerunwatch.daemon.watch.private_servers import keep_running
 from rerunwatch.daemon.watch.pruning import prune_hourly
 from rerunwatch.daemon.watch.publisher import Publisher
 from rerunwatch.daemon.watch.recorder import Recorder
+from rerunwatch.daemon.watch.reloading import Reloader
 from rerunwatch.daemon.watch.sharing import Sharing
 from rerunwatch.daemon.watch.signals import handle_signals, start_deadline
 from rerunwatch.daemon.watch.startup import (
@@ -45,15 +47,10 @@ from rerunwatch.daemon.watch.startup import (
     claim_name,
     warn_if_unsafe,
 )
+from rerunwatch.daemon.watch.workers import READER, preload
 
 log = logging.getLogger(__name__)
 
-_RELOADED = {
-    *("feeds", "channels", "references", "log_level"),
-    *("timeout_s", "max_lag_s", "black_s", "frozen_s"),
-    *("history_days", "history_mb", "min_rerun_s"),
-    *("airings_days", "proof", "proof_days", "proof_mb", "clips", "clips_days", "clips_mb"),
-}
 _DRAIN_S = 5.0
 # For the sources to finish the batch in hand. After a failure they may wait for the failed part.
 _STOP_S, _STOP_FAILED_S = 15.0, 3.0
@@ -82,6 +79,8 @@ def open_daemon(load: Callable[[], Settings], stack: contextlib.ExitStack) -> "D
     settings = load()
     logging.getLogger("rerunwatch").setLevel(settings.log_level.upper())
     feeds = checked_feeds(settings, ())
+    if any(feed.url.lower().startswith(("http:", "https:")) for feed in feeds):
+        preload(READER, "rerunwatch.core.sources.http")
     broker = Broker.from_settings(settings) if settings.mqtt_url else None
     store = stack.enter_context(open_store(settings))
     mosquitto = PrivateMosquitto(settings.data_folder, settings.private_mqtt_port)
@@ -97,7 +96,7 @@ class Daemon:
         store: Store,
         broker: Broker | PrivateMosquitto,
     ) -> None:
-        self._load, self._feeds, self._store, self._broker = load, feeds, store, broker
+        self._store, self._broker = store, broker
         name, self._journal = claim_name(store, settings.name)
         metrics = Metrics()
         recorder = Recorder(store, self._journal, metrics, lambda t: self._lineup.store_lost(t))
@@ -113,15 +112,16 @@ class Daemon:
         )
         self._lineup: Lineup = Lineup(self._context, store, on_finished=self.stop)
         self._sharing = Sharing(self._context, store, self._lineup)
+        self._reloader = Reloader(load, feeds, self._context, self._lineup, self._follow_settings)
         self._page = Page(self._context, store, self._lineup, self._problems)
         self.url = ""  # of its HTTP port, once that is open
         client_id = f"rerunwatch-{name}-{store.identity()[:8]}"
         self._publisher = Publisher(self.broker, recorder.outbox, metrics, name, client_id)
-        self._folder: tuple[FolderIndexer, asyncio.Task[None]] | None = None
+        self._folder: tuple[Path | None, asyncio.Task[None]] | None = None
         self._tasks: set[asyncio.Task[None]] = set()
         self._steering: list[asyncio.Task[None]] = []  # those that may start a source
         self._failure: BaseException | None = None
-        self.stopping, self._reloading = asyncio.Event(), asyncio.Event()
+        self.stopping = asyncio.Event()
         self._loaded = asyncio.Event()  # unlike `started`, this waits for no folder of videos
         self.started = asyncio.Event()
 
@@ -134,7 +134,7 @@ class Daemon:
         self.stopping.set()
 
     def reload(self) -> None:
-        self._reloading.set()
+        self._reloader.asked.set()
 
     async def run(self, systemd: Notifier | None = None) -> bool:
         context = self._context
@@ -221,31 +221,31 @@ class Daemon:
         await asyncio.to_thread(warn_if_unsafe, self._store)
         await matching.load()
         self._spawn(matching.run())
-        await self._sharing.recover(self._feeds)
-        self._need_history(self._feeds)
+        await self._sharing.recover(self._reloader.feeds)
+        self._need_history()
         self._spawn(self._context.archivist.run())
         self._spawn(Hindsight(self._context, self._store).run())
         self._spawn(self._context.proof.run())
         self._spawn(prune_hourly(self._context, self._store))
-        self._follow_folder()
         self._loaded.set()
         has_references = len(matching.catalogue.library) > 0
-        await self._sharing.follow(self._feeds)
-        self._steering += map(self._spawn, [self._sharing.run(), self._reload_when_asked()])
+        await self._follow_settings()
+        parts = self._sharing.run(), self._reloader.run(), self._reloader.follow_list()
+        self._steering += map(self._spawn, parts)
         if not has_references:
             await self._context.indexed.wait()
         self.started.set()
         await self._context.indexed.wait()
         await self._sharing.share()
 
-    async def _reload_when_asked(self) -> None:
-        while True:
-            await self._reloading.wait()
-            self._reloading.clear()
-            await self._reload()
+    async def _follow_settings(self) -> None:
+        self._need_history()
+        self._follow_folder()
+        await self._sharing.follow(self._reloader.feeds)
 
-    def _need_history(self, feeds: list[FeedSettings]) -> None:
-        self._context.archivist.needed |= any(map(self._context.settings.keeps_history, feeds))
+    def _need_history(self) -> None:
+        keeps_history = self._context.settings.keeps_history
+        self._context.archivist.needed |= any(map(keeps_history, self._reloader.feeds))
 
     async def _report_to(self, systemd: Notifier) -> None:
         # The watchdog waits on the matching thread, and on no feed or server: those may be away.
@@ -268,37 +268,17 @@ class Daemon:
             log.error("Messages wait: %s", problem)
         log.info("Alerts: mosquitto_sub -h %s -p %d -v -t 'rerunwatch/#'", broker.host, broker.port)
 
-    async def _reload(self) -> None:
-        old = self._context.settings
-        try:
-            new = await asyncio.to_thread(self._load)
-            feeds = await asyncio.to_thread(checked_feeds, new, self._feeds, old.references)
-            self._context.settings = self._context.proof.settings = msgspec.structs.replace(
-                old, **{key: getattr(new, key) for key in _RELOADED}
-            )
-        except UserError as error:
-            log.error("The old settings stay: %s", error)
-            return
-        self._feeds = feeds
-        self._need_history(feeds)
-        await self._sharing.follow(feeds)
-        self._follow_folder()
-        logging.getLogger("rerunwatch").setLevel(new.log_level.upper())
-        for key in set(Settings.__struct_fields__) - _RELOADED:
-            if getattr(new, key) != getattr(old, key):
-                log.warning("The new %s takes effect at the next start", key)
-        log.info("Settings reloaded")
-
     def _follow_folder(self) -> None:
         wanted = self._context.settings.references
-        if self._folder and self._folder[0].folder != wanted:
+        if self._folder and self._folder[0] == wanted:
+            return
+        if self._folder:
             self._folder[1].cancel()
-            self._folder = None
-        if wanted and not self._folder:
-            indexer = FolderIndexer(wanted, References(self._store))
-            self._folder = indexer, self._spawn(indexer.run())
-        if not self._context.indexed.is_set():
-            self._spawn(self._await_indexing(self._folder[0] if self._folder else None))
+        self._folder = wanted, self._spawn(self._index(wanted))
+
+    async def _index(self, folder: Path | None) -> None:
+        indexer = FolderIndexer(folder, References(self._store)) if folder else None
+        await asyncio.gather(self._await_indexing(indexer), *([indexer.run()] if indexer else []))
 
     async def _await_indexing(self, indexer: FolderIndexer | None) -> None:
         matching = self._context.matching

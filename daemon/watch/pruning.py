@@ -1,4 +1,4 @@
-"""Applies the retention of airings, if the user has set one."""
+"""Expires replaced versions, and airings if the user has set a retention."""
 
 import asyncio
 import logging
@@ -7,6 +7,7 @@ from datetime import timedelta
 from rerunwatch.daemon.reports.retention import prune
 from rerunwatch.daemon.store.connection import Store
 from rerunwatch.daemon.store.outages import suppress_outage
+from rerunwatch.daemon.store.references import References
 from rerunwatch.daemon.times import now
 from rerunwatch.daemon.watch.context import Context
 
@@ -21,4 +22,8 @@ async def prune_hourly(context: Context, store: Store) -> None:
             with suppress_outage():
                 if count := await asyncio.to_thread(prune, store, now() - timedelta(days=days)):
                     log.info("Deleted the airings older than %g days: %d", days, count)
+        with suppress_outage():
+            before = now() - timedelta(days=context.settings.replaced_days)
+            for each in await asyncio.to_thread(References(store).expire, before):
+                log.info("Reference %s: the replaced version %d has expired", each.id, each.version)
         await asyncio.sleep(_EVERY_S)

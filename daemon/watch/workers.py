@@ -17,6 +17,7 @@ from typing import Any
 
 from rerunwatch.daemon.watch.link import LENGTH, WorkerError, frame, work
 
+READER = "rerunwatch.daemon.watch.reader"
 _SILENT_S = 6.0
 _MAX_TEMP_PATH = 70  # the fork server's socket lies 32 characters below, and has room for 103
 
@@ -47,7 +48,7 @@ def preload(*modules: str) -> None:
     _processes.set_forkserver_preload([*modules, "rerunwatch.daemon.cli"])
 
 
-preload("rerunwatch.daemon.watch.reader")
+preload(READER)
 
 
 def workers_memory() -> int:
