@@ -25,7 +25,7 @@ STANDARD_INPUT = "-"
 _SERVICE_MARK = "#service="
 _MAX_ENTRIES = 10 * MAX_FEEDS  # of a list, with its repeats and those that cannot be read
 _LIST_TIMEOUT_S = 30  # panels are slow to write a list; all of it must come in twice this
-_LOGIN = re.compile(r"(?<!/)://[^/?#|]*@")
+_LOGIN = re.compile(r"\w+(://[^/?#|]*@)")
 # A login, a query, a damaged scheme, or a host followed by a port or a path.
 _ADDRESS = re.compile(r"[@|]|[?&]\w+=|:/|^[\w.-]+:\d+(/|$)|^[\w-]+(\.[\w-]+)+/")
 # Parameters that grant access for a while, and do not say which channel is meant.
@@ -201,7 +201,7 @@ def _channels(place: str, text: str, base: str) -> list[FeedSettings]:
             msgspec.structs.replace(f, name=f"{f.name}-{mark(f)}") if counts[f.name] > 1 else f
             for f in listed
         ]
-    return listed
+    return [_with_secrets(feed, place) for feed in listed]
 
 
 def _channel(entry: m3u.Entry, place: str, base: str) -> FeedSettings:
@@ -218,16 +218,18 @@ def _channel(entry: m3u.Entry, place: str, base: str) -> FeedSettings:
     else:
         url = addresses.without_headers(url)
     feed = _checked(FeedSettings(url, entry.title, unquote(service) or entry.program))
-    name = _named(feed.without_tickets).name
-    if is_url(place) and addresses.is_own_server(place, url):
-        url = _with_login(add_headers(url, addresses.headers_of(place)), place)
-    return _named(msgspec.structs.replace(feed, url=url, name=name))
+    return msgspec.structs.replace(_named(feed.without_tickets), url=feed.url)
 
 
-def _with_login(url: str, place: str) -> str:
+def _with_secrets(feed: FeedSettings, place: str) -> FeedSettings:
     """A channel on its list's own server needs the list's password once its ticket has expired."""
-    login = _LOGIN.search(place)
-    return url.replace("://", login[0], 1) if login and not _LOGIN.search(url) else url
+    is_web = is_url(place) and addresses.scheme_of(feed.url) in addresses.WEB
+    if not (is_web and addresses.is_own_server(place, feed.url)):
+        return feed
+    url = add_headers(feed.url, addresses.headers_of(place))
+    if (login := _LOGIN.match(place)) and not _LOGIN.match(url):
+        url = url.replace("://", login[1], 1)
+    return msgspec.structs.replace(feed, url=url)
 
 
 @functools.lru_cache(_MAX_ENTRIES)

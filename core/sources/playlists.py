@@ -54,7 +54,7 @@ class Segment(NamedTuple):
     header: Header | None
     key: Key | None
     date: datetime | None
-    tags: dict[str, str]  # those since the segment before, with their values
+    tags: dict[str, str]  # those since the segment before, with the last value of each
 
     @property
     def states_date(self) -> bool:

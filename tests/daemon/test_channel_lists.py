@@ -108,6 +108,12 @@ def test_new_tickets_change_no_name_and_no_source():
     assert len({feed.name for feed in readings[0]}) == 3
 
 
+def test_a_new_password_for_a_list_renames_no_channel():
+    with serve({"/list": "#EXTINF:0,A\n1\n#EXTINF:0,A\n2\n"}) as server:
+        old, new = (feeds_of(channels=server.replace("//", f"//me:{p}@") + "/list") for p in "ab")
+    assert [feed.name for feed in old] == [feed.name for feed in new]
+
+
 def test_channels_that_differ_only_in_a_token_stay_apart(tmp_path):
     (tmp_path / "a.m3u").write_text("".join(f"#EXTINF:0,A\nhttp://h/?token={n}\n" for n in "12"))
     assert len({feed.source for feed in feeds_of(channels=f"{tmp_path}/a.m3u")}) == 2
