@@ -90,7 +90,8 @@ class Answers:
         return None
 
     def airing_picture(self, query: Query) -> bytes | None:
-        proof = self._context.proof.read(query.id)
+        ids = [airing.id for airing in self._airings.get([query.id])]  # it may have been merged
+        proof = self._context.proof.read(ids[0] if ids else query.id)
         return proof[1].aired if proof else None
 
     def reruns(self, query: Query) -> Json:

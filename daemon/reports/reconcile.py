@@ -205,7 +205,8 @@ class Reconciliation:
         if airing.interrupted or not (airing.start and airing.end):
             return airing.interrupted
         head_s = airing.reference_start_s
-        tail_s = self._spots.length_s(airing.reference) - (airing.reference_end_s or 0)
+        length_s = airing.reference_duration_s or self._spots.length_s(airing.reference)
+        tail_s = length_s - (airing.reference_end_s or 0)
         start, end = airing.start.timestamp(), airing.end.timestamp()
         watched = self._watched[airing.feed]
         return any(

@@ -52,7 +52,7 @@ class Spots:
         described = self._described[id]
         if isinstance(described, Reference):
             return described.duration_s
-        return described.reference_end_s or 0
+        return described.reference_duration_s or described.reference_end_s or 0
 
     def _are_versions(self, one: str, other: str) -> bool:
         if self._family(one) & self._family(other):

@@ -10,9 +10,8 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from rerunwatch.daemon.names import short_hash
-from rerunwatch.daemon.records import AiringRecord, BlindSpell, Checkpoint
+from rerunwatch.daemon.records import BlindSpell, Checkpoint
 from rerunwatch.daemon.spans import Span, Spans, span
-from rerunwatch.daemon.store.airings import write_airing
 from rerunwatch.daemon.store.connection import PREFIX, Store
 from rerunwatch.daemon.store.libraries import EMPTY, Libraries, whole_library, write_library
 from rerunwatch.daemon.times import utc
@@ -175,20 +174,6 @@ class Coverage:
             transaction.zrevrangebyscore(key, score, -math.inf, start=0, num=1)
             earlier, later = transaction.zrangebyscore(key, f"({score!r}", math.inf).execute()
         return [msgspec.json.decode(record, type=LibraryChange) for record in earlier + later]
-
-    def fill(
-        self,
-        feed: str,
-        spans: Sequence[tuple[datetime, datetime]],
-        airings: Sequence[AiringRecord],
-    ) -> None:
-        """Store a recording's airings, and that its stretches have now been watched."""
-        with self._redis.pipeline() as transaction:
-            for airing in airings:
-                write_airing(transaction, airing)
-            for start, end in spans:
-                write_search(transaction, feed, Search(start, end))
-            transaction.execute()
 
     def looked_back(
         self, references: Collection[str], history: Mapping[str, Iterable[Span]]

@@ -12,7 +12,7 @@ from rerunwatch.core.analysis.images import to_webp
 from rerunwatch.core.references.packing import pack
 from rerunwatch.daemon.errors import UserError
 from rerunwatch.daemon.records import RerunRecord, StoredRerun
-from rerunwatch.daemon.store.coverage import Coverage
+from rerunwatch.daemon.store.coverage import write_scan
 from rerunwatch.daemon.store.history import HistoryStore, write_rerun
 from rerunwatch.daemon.store.references import References
 from rerunwatch.daemon.times import utc
@@ -31,7 +31,7 @@ def backup(commands, store, prepared_spots, tmp_path):
     for prepared in prepared_spots:
         references.put(replace(prepared.reference, folder="/spots"), prepared.parts)
     watch(store, "one", "01 00:00", "04 00:00", blind=[("02 06:00", "02 12:00")])
-    Coverage(store).fill("tape", [(utc(at("02 00:00")), utc(at("02 06:00")))], [])
+    write_scan(store.redis, "tape", [(utc(at("02 00:00")), utc(at("02 06:00")))], ["gone"])
     air(store, "01 12:00", title="Télé =1")
     air(store, "02 03:00", "gone", feed="tape")
     air(store, "03 00:00", feed="file", dated=False)

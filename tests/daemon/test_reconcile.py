@@ -10,7 +10,7 @@ from rerunwatch.daemon import indexing
 from rerunwatch.daemon.errors import UserError
 from rerunwatch.daemon.reports.pairing import pair
 from rerunwatch.daemon.reports.schedule import read_schedule
-from rerunwatch.daemon.store.coverage import Coverage
+from rerunwatch.daemon.store.coverage import write_scan
 from rerunwatch.daemon.store.references import References
 from rerunwatch.daemon.times import Days, utc
 from tests.daemon.logs import air, at, stock, watch
@@ -157,7 +157,7 @@ def test_only_what_could_have_been_seen_is_missed(reconcile, store):
     unseen = [("late", "02 12:00"), ("unknown", "02 12:00"), ("cola", "09 00:00")]
     assert reconcile(*unseen) == [("not watched", None)] * 3
     assert reconcile(("cola", "02 12:00"), feed="other") == [("not watched", None)]
-    Coverage(store).fill("one", [(utc(at("02 11:00")), utc(at("02 13:00")))], [])
+    write_scan(store.redis, "one", [(utc(at("02 11:00")), utc(at("02 13:00")))], ["late"])
     assert reconcile(("late", "02 12:00")) == [("missed", None)]
 
 

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from rerunwatch.daemon.errors import UserError
 from rerunwatch.daemon.records import Checkpoint
 from rerunwatch.daemon.reports.watched import Spans
-from rerunwatch.daemon.store.coverage import LEASE, Coverage, write_checkpoint
+from rerunwatch.daemon.store.coverage import LEASE, write_checkpoint, write_scan
 from rerunwatch.daemon.times import Days, now, parse_period, parse_time, use_zone, utc
 from tests.daemon.logs import air, at, contents, stock, watch
 
@@ -81,7 +81,7 @@ def test_every_report_states_what_was_watched(commands, log, store, form):
         "87.5% of 2024-03-02 00:00:00 to 2024-03-03 00:00:00 UTC (least: one 75%)"
         in commands.run(*report).output
     )
-    Coverage(store).fill("one", [(utc(at("02 05:00")), utc(at("02 13:00")))], [])
+    write_scan(store.redis, "one", [(utc(at("02 05:00")), utc(at("02 13:00")))], ["cola", "bank"])
     assert "Watched: 100% " in commands.run(*report).output
 
 
@@ -116,18 +116,18 @@ def test_csv_for_a_spreadsheet_with_decimal_commas(commands, log):
     )
 
 
-def test_new_tags_reach_past_airings_of_the_same_version_only(commands, log, store):
+def test_new_tags_reach_past_airings_of_every_version(commands, log, store):
     air(store, "03 10:00", version=0, tags=("old",))
     with pytest.raises(UserError, match="'other'"):
         commands.run("edit", "cola", "other", "--tag", "never")
     commands.run("edit", "cola", "--tag", "code=X1", "--untag", "ADVERTISER=fizz")
     commands.run("remove", "cola")
     tags = [a["tags"] for a in commands.json("airings", "--reference", "cola")]
-    assert tags == [["code=X1"], ["code=X1"], ["old"]]
+    assert tags == [["code=X1"]] * 3
 
 
 def test_pruned_time_no_longer_counts_as_watched(commands, log, store):
-    Coverage(store).fill("one", [(utc(at("01 12:00")), utc(at("02 12:00")))], [])
+    write_scan(store.redis, "one", [(utc(at("01 12:00")), utc(at("02 12:00")))], ["cola", "bank"])
     before = contents(store)
     assert commands.run("prune", "--before", "2024-03-02", "--dry-run").stdout.endswith(": 1\n")
     assert contents(store) == before
