@@ -10,6 +10,7 @@ import numpy as np
 from rerunwatch.core.airing import Airing, Evidence
 from rerunwatch.core.analysis.descriptors import unit
 from rerunwatch.core.analysis.pictures import Span
+from rerunwatch.core.analysis.samples import Samples
 from rerunwatch.core.analysis.views import FULL
 from rerunwatch.core.history.archive import History
 from rerunwatch.core.history.reels import Mark, Reel
@@ -27,6 +28,8 @@ MAX_QUERIES, QUERY_SPACING_S = 24, 15.0  # a long reference gets one for each of
 MIN_COSINE = 0.8
 RIVALS = 24
 STRIDE_S = 10.0
+ALIKE_COSINE = 0.9  # between pictures that are too alike to fix an offset by
+PAST_S = 1.0  # of pictures past such ones, enough to fix it
 EARLY_S = 0.3  # by which a piece may start before the airing that it belongs to
 
 
@@ -140,6 +143,17 @@ def _add_rivals(reel: Reel, library: Library, sightings: list[Sighting]) -> Iter
         yield
 
 
+def _surroundings(reel: Reel, mark: Mark) -> Samples:
+    """A piece's samples, and those around it up to a change: alone, a slow one fits anywhere."""
+    near = reel.samples(mark.start_s - STRIDE_S, mark.end_s + STRIDE_S)
+    if not len(own := near.between(mark.start_s, mark.end_s)):
+        return own
+    times = near.times[near.descriptors @ own.descriptors[0] < ALIKE_COSINE]
+    first_s = max(times[times < mark.start_s], default=near.times[0])
+    last_s = min(times[times > mark.start_s], default=near.times[-1])
+    return near.between(first_s - PAST_S, max(last_s, mark.end_s) + PAST_S)
+
+
 def _sight(
     reel: Reel,
     mark: Mark,
@@ -154,13 +168,15 @@ def _sight(
         for each in known
     ):
         return None
-    samples = reel.samples(mark.start_s - 0.3, mark.end_s + 1.5)
+    samples = _surroundings(reel, mark)
     if not len(samples):
         return None
-    starts = offset_s - 1, offset_s + 1
+    # The piece may lie anywhere in as much of the reference as looks the same.
+    reach_s = float(samples.times[-1] - samples.times[0]) - (mark.end_s - mark.start_s) - PAST_S
+    starts = offset_s - reach_s, offset_s + reach_s
     if (proposal := propose(reference.signatures, samples, mark.start_s, starts)) is None:
         return None
-    since = partial(reel.samples, end_s=mark.end_s + 1.5)
+    since = partial(reel.samples, end_s=float(samples.times[-1]) + reel.step_s / 2)
     sighting = Sighting(
         reference, FULL, proposal, since, look_back_s=reference.signatures.duration_s
     )

@@ -1,52 +1,116 @@
 """Making a reference from a stretch of history."""
 
+from collections.abc import Iterable
+
 import numpy as np
 
 from rerunwatch.core.analysis import images
 from rerunwatch.core.analysis.descriptors import flatness
+from rerunwatch.core.analysis.pictures import Floats
+from rerunwatch.core.analysis.samples import Samples
 from rerunwatch.core.errors import MediaError
 from rerunwatch.core.history.archive import History
-from rerunwatch.core.history.repeats import Showing
+from rerunwatch.core.history.reels import Reel, interpolated
+from rerunwatch.core.history.repeats import SAME_END_S, Showing
 from rerunwatch.core.history.segments import OPENS_SHOT, SEARCHABLE
-from rerunwatch.core.matching.stretch import OUTAGE_S
+from rerunwatch.core.matching.alignment import MIN_GAIN, SPEEDS
+from rerunwatch.core.matching.comparison import fit
+from rerunwatch.core.matching.stretch import OUTAGE_S, exact_residual
 from rerunwatch.core.references.builder import MIN_DURATION_S
 from rerunwatch.core.references.signatures import PIECE, SHOT, Signatures, quantise_motion
 
+# A guess can be out by about this many times the residual between the samples on either side.
+# A picture that is further from it than that is of something else, such as another end card.
+GUESS_ERROR = 2.0
 
-def signatures_of(history: History, showing: Showing, thumbnail: bytes | None = None) -> Signatures:
-    """Raises MediaError unless the history holds the whole stretch. `thumbnail` is a rerun's."""
-    if showing.length_s < MIN_DURATION_S:
-        raise MediaError(f"lasts {showing.length_s:.2f} s; a reference needs {MIN_DURATION_S:g} s")
+
+class _Draft:
+    """The track of a new reference. History keeps few pictures, but others of each showing."""
+
+    step_s, sparse = Reel.step_s, True
+
+    def __init__(self, samples: Samples, length_s: float) -> None:
+        self.count = round(length_s / self.step_s)
+        self._grid = np.arange(self.count) * self.step_s
+        self._samples = samples
+
+    def descriptors(self, first: int, last: int) -> Floats:
+        return interpolated(self._samples, self._grid[first:last])
+
+    def improve(self, other: Samples) -> None:
+        """Take from another showing the pictures that were guessed badly, as at a cut."""
+        known, reach = self._samples, round(SAME_END_S / self.step_s)
+        pivot_s = float(other.times[len(other) // 2])
+        place = round(pivot_s / self.step_s)
+        places = range(place - reach, place + reach + 1)
+        line, gain, _ = fit(self, other.times, other.descriptors, pivot_s, places, SPEEDS)
+        if gain < MIN_GAIN:
+            return
+        times = line.numbers(other.times, self) * self.step_s
+        after = known.times.searchsorted(times).clip(1, len(known) - 1)
+        apart_s = np.minimum(abs(times - known.times[after - 1]), abs(times - known.times[after]))
+        across = 2 - 2 * np.vecdot(known.descriptors[after - 1], known.descriptors[after])
+        errors = 2 - 2 * np.vecdot(other.descriptors, interpolated(known, times))
+        poor = errors > exact_residual(float(np.quantile(errors, 0.25)))
+        taken = poor & (errors < GUESS_ERROR * across) & (apart_s > self.step_s / 2)
+        joined = Samples.join([known, Samples(times, other.descriptors)[taken]])
+        self._samples = joined[np.unique(joined.times, return_index=True)[1]]
+
+
+def _find(history: History, showing: Showing) -> tuple[Reel, float, Samples] | None:
+    """The reel that holds the whole showing, its start there, and its samples from that start."""
     for reel in history:
         if reel.feed != showing.feed:
             continue
         start_s = showing.start_s - reel.clock(0)
         start_s += showing.start_s - reel.clock(start_s)  # the reel's clock drifts
-        end_s = start_s + showing.length_s
-        times = reel.samples(start_s, end_s).times
-        if len(times) < 2 or np.diff([start_s, *times, end_s]).max() > OUTAGE_S:
-            continue
-        first = round(start_s / reel.step_s)
-        descriptors = reel.descriptors(first, first + round(showing.length_s / reel.step_s))
-        marks = [mark for mark in reel.marks(start_s - 0.3, end_s - 0.3) if mark.flags & SEARCHABLE]
-        if not marks or flatness(descriptors).min() >= 0.5:
-            raise MediaError("has nothing to recognise: it is black, flat, frozen or colour bars")
-        pieces = [(max(m.start_s - start_s, 0), m.end_s - m.start_s, m.features) for m in marks]
-        shots = [0.0, *(m.start_s - start_s for m in marks[1:] if m.flags & OPENS_SHOT)]
-        size = images.THUMBNAIL_WIDTH, images.THUMBNAIL_HEIGHT
-        pixels = np.full((size[1], size[0], 3), 64, np.uint8)
-        if thumbnail:
-            pixels = np.asarray(images.from_webp(thumbnail).resize(size))
-        return Signatures.build(
-            in_s=0.0,
-            duration_s=len(descriptors) * reel.step_s,
-            step_s=reel.step_s,
-            descriptors=descriptors,
-            pieces=np.array(pieces, PIECE),
-            shots=np.array([(time, 0) for time in shots], SHOT),
-            motion_levels=[quantise_motion(None)] * len(shots),
-            thumbnails=[(0.0, pixels)],
-            card=None,
-            sparse=True,
-        )
-    raise MediaError("is not in the history, or not the whole of it")
+        start_s = round(start_s / reel.step_s) * reel.step_s
+        seen = reel.samples(start_s - reel.step_s / 2, start_s + showing.length_s - reel.step_s / 2)
+        times = seen.times - start_s
+        if len(seen) > 1 and np.diff([0, *times, showing.length_s]).max() <= OUTAGE_S:
+            return reel, start_s, Samples(times, seen.descriptors)
+    return None
+
+
+def signatures_of(
+    history: History,
+    showing: Showing,
+    thumbnail: bytes | None = None,
+    others: Iterable[Showing] = (),
+) -> Signatures:
+    """Raises MediaError unless the history holds the whole stretch.
+
+    `thumbnail` is a rerun's, and `others` are more showings of the same pictures.
+    """
+    if showing.length_s < MIN_DURATION_S:
+        raise MediaError(f"lasts {showing.length_s:.2f} s; a reference needs {MIN_DURATION_S:g} s")
+    if (found := _find(history, showing)) is None:
+        raise MediaError("is not in the history, or not the whole of it")
+    reel, start_s, samples = found
+    draft = _Draft(samples, showing.length_s)
+    for other in others:
+        if other != showing and (found := _find(history, other)):
+            draft.improve(found[-1])
+    descriptors = draft.descriptors(0, draft.count)
+    end_s = start_s + showing.length_s
+    marks = [mark for mark in reel.marks(start_s - 0.3, end_s - 0.3) if mark.flags & SEARCHABLE]
+    if not marks or flatness(descriptors).min() >= 0.5:
+        raise MediaError("has nothing to recognise: it is black, flat, frozen or colour bars")
+    pieces = [(max(m.start_s - start_s, 0), m.end_s - m.start_s, m.features) for m in marks]
+    shots = [0.0, *(m.start_s - start_s for m in marks[1:] if m.flags & OPENS_SHOT)]
+    size = images.THUMBNAIL_WIDTH, images.THUMBNAIL_HEIGHT
+    pixels = np.full((size[1], size[0], 3), 64, np.uint8)
+    if thumbnail:
+        pixels = np.asarray(images.from_webp(thumbnail).resize(size))
+    return Signatures.build(
+        in_s=0.0,
+        duration_s=draft.count * draft.step_s,
+        step_s=draft.step_s,
+        descriptors=descriptors,
+        pieces=np.array(pieces, PIECE),
+        shots=np.array([(time, 0) for time in shots], SHOT),
+        motion_levels=[quantise_motion(None)] * len(shots),
+        thumbnails=[(0.0, pixels)],
+        card=None,
+        sparse=True,
+    )

@@ -1,11 +1,23 @@
 """Writing one feed into the history."""
 
+from collections import deque
+
 import numpy as np
 
+from rerunwatch.core.analysis.analyser import MAX_PICTURES
 from rerunwatch.core.analysis.batch import Batch
-from rerunwatch.core.analysis.pictures import BLACK, HEIGHT, WIDTH, Pictures
+from rerunwatch.core.analysis.descriptors import describe
+from rerunwatch.core.analysis.pictures import BLACK, Pictures
 from rerunwatch.core.analysis.samples import Samples
-from rerunwatch.core.analysis.views import CENTRE_CUT, FULL, LETTERBOX, own_view
+from rerunwatch.core.analysis.views import (
+    ACADEMY,
+    CENTRE_CUT,
+    FULL,
+    WIDESCREEN,
+    View,
+    fitted,
+    own_view,
+)
 from rerunwatch.core.history.archive import History
 from rerunwatch.core.history.reels import Mark
 from rerunwatch.core.history.segments import OPENS_SHOT, SEARCHABLE, Segment
@@ -13,34 +25,37 @@ from rerunwatch.core.matching.candidates import MIN_ENTROPY
 from rerunwatch.core.references.signatures import quantise_features
 
 LETTERBOX_AFTER_S = 60.0  # a centre cut of a wide film has the same bars, for a while
+BAR_SHARE = 0.9  # of a bar that is clear of the picture's edge
+BAR_LEVEL, FILLED_SHARE = BLACK + 6, 0.25  # more of the bars is brighter than a logo would make it
+SIDE = 3  # pixels in from the edge, past any blanking
+LIT_LEVEL, LIT_SHARE = BLACK + 14, 0.5  # of the sides, for a picture to reach them
 STILL = 0.0005  # the residual within which a piece is the same picture as the one before
 
 
 class Recorder:
-    """Keeps one view of the feed: the picture as it comes, or the inside of a letterbox."""
+    """Keeps one view of the feed: the picture as it comes, or what lies between its bars."""
 
     def __init__(self, history: History, feed: str, reel: str) -> None:
         self.reel = history.open_reel(feed, reel)
         self.view = FULL
         self._history = history
-        self._letterboxed = False
+        self._recent: deque[tuple[float, View]] = deque(maxlen=MAX_PICTURES)
+        self._boxed = False
         self._filled_s = -np.inf  # when the picture last reached into the bars
 
     def push(self, batch: Batch, epoch_s: float) -> list[Mark]:
         """Returns the new pieces that are worth looking up."""
         self.reel.epoch_s = epoch_s
         if len(batch.pictures):
-            self.view = own_view(batch.aspect)
-            if self.view == CENTRE_CUT and self._has_bars(batch.pictures):
-                self.view = LETTERBOX
-            self.reel.record(Samples.of(batch.pictures, self.view))
+            self._record(batch.pictures, batch.aspect)
         marks = []
         for piece in batch.pieces:
             seen = self.reel.samples(piece.start_s - 1.5, piece.end_s).descriptors
             # Hours of one picture would only crowd the index.
             moves = len(seen) > 0 and 2 - 2 * float((seen @ seen[0]).min()) > STILL
             searchable = piece.entropy >= MIN_ENTROPY and (moves or piece.opens_shot)
-            features = quantise_features(piece.features([self.view])[0])
+            view = self._view_at((piece.start_s + piece.end_s) / 2)
+            features = quantise_features(piece.features([view])[0])
             flags = OPENS_SHOT * piece.opens_shot | SEARCHABLE * searchable
             marks.append(Mark(piece.start_s, piece.end_s, flags, features))
         self._history.add_marks(self.reel, marks)
@@ -55,12 +70,34 @@ class Recorder:
             self._history.close_reel(self.reel)
         return segments
 
-    def _has_bars(self, pictures: Pictures) -> bool:
-        luma, now_s = pictures.luma[-1], float(pictures.times[-1])
-        bars = np.concatenate([luma[: HEIGHT // 9], luma[-(HEIGHT // 9) :]])
-        sides = luma[HEIGHT // 4 : -HEIGHT // 4, [3, WIDTH - 4]]
-        if np.count_nonzero(bars > BLACK + 6) > 0.25 * bars.size:
-            self._letterboxed, self._filled_s = False, now_s
-        elif np.count_nonzero(sides > BLACK + 14) > 0.5 * sides.size:  # a dark scene proves nothing
-            self._letterboxed = now_s - self._filled_s > LETTERBOX_AFTER_S
-        return self._letterboxed
+    def _record(self, pictures: Pictures, aspect: float) -> None:
+        views = self._views_of(pictures, aspect)
+        self._recent.extend(zip(pictures.times.tolist(), views, strict=True))
+        self.view = views[-1]
+        seen = [describe(pictures, view)[number] for number, view in enumerate(views)]
+        self.reel.record(Samples(pictures.times, np.array(seen)))
+
+    def _views_of(self, pictures: Pictures, aspect: float) -> list[View]:
+        """For each picture, the feed's own view, or that of a 16:9 video between bars."""
+        if (own := own_view(aspect)) == FULL:
+            return [own] * len(pictures)
+        after_s = LETTERBOX_AFTER_S if own == CENTRE_CUT else 0.0
+        box, inside = fitted(WIDESCREEN, ACADEMY if own == CENTRE_CUT else aspect)
+        luma = pictures.luma if box.height < 1 else pictures.luma.mT  # the bars now lie along it
+        _, lines, length = luma.shape
+        bar = max(int(lines * (1 - box.width * box.height) / 2 * BAR_SHARE), 1)
+        bars = np.concatenate([luma[:, :bar], luma[:, -bar:]], axis=1)
+        sides = luma[:, lines // 4 : -lines // 4, [SIDE, length - 1 - SIDE]]
+        filled = (bars > BAR_LEVEL).mean(axis=(1, 2)) > FILLED_SHARE
+        lit = (sides > LIT_LEVEL).mean(axis=(1, 2)) > LIT_SHARE  # a dark scene proves nothing
+        views = []
+        for time, is_filled, is_lit in zip(pictures.times.tolist(), filled, lit, strict=True):
+            if is_filled:
+                self._boxed, self._filled_s = False, time
+            elif is_lit or not after_s:
+                self._boxed = time - self._filled_s > after_s
+            views.append(inside if self._boxed else own)
+        return views
+
+    def _view_at(self, time: float) -> View:
+        return next((view for then, view in reversed(self._recent) if then <= time), self.view)

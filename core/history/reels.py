@@ -8,7 +8,7 @@ from math import inf
 import numpy as np
 
 from rerunwatch.core.analysis.descriptors import TERMS, unit
-from rerunwatch.core.analysis.pictures import Floats, Span
+from rerunwatch.core.analysis.pictures import Floats, Span, Times
 from rerunwatch.core.analysis.samples import Samples
 from rerunwatch.core.history.segments import PIECE, Segment
 from rerunwatch.core.matching.stretch import OUTAGE_S
@@ -34,6 +34,22 @@ class Mark:
 
 def _start(segment: Segment) -> float:
     return segment.start_s
+
+
+def interpolated(known: Samples, grid: Times) -> Floats:
+    """Guesses at the descriptors at these times; zero where no sample is near."""
+    if len(known) < 2:
+        return np.zeros((len(grid), TERMS), np.float32)
+    times, seen = known.times, known.descriptors
+    before = np.minimum(np.maximum(times.searchsorted(grid + 1e-3) - 1, 0), len(times) - 2)
+    gaps = (times[1:] - times[:-1])[before]
+    share = np.minimum(np.maximum((grid - times[before]) / gaps, 0), 1).astype(np.float32)
+    across_cut = (2 - 2 * np.vecdot(seen[1:], seen[:-1]) > CUT)[before]
+    share = np.where(across_cut, np.rint(share), share)[:, None]
+    guessed = unit(seen[before] * (1 - share) + seen[before + 1] * share)
+    nearest_s = np.minimum(np.abs(grid - times[before]), np.abs(grid - times[before + 1]))
+    guessed[nearest_s > OUTAGE_S / 2] = 0
+    return guessed
 
 
 class Reel:
@@ -129,18 +145,7 @@ class Reel:
     def descriptors(self, first: int, last: int) -> Floats:
         grid = np.arange(first, last) * self.step_s
         known = self.samples(grid[0] - OUTAGE_S, grid[-1] + OUTAGE_S)
-        if len(known) < 2:
-            return np.zeros((len(grid), TERMS), np.float32)
-        times, seen = known.times, known.descriptors
-        before = np.minimum(np.maximum(times.searchsorted(grid + 1e-3) - 1, 0), len(times) - 2)
-        gaps = (times[1:] - times[:-1])[before]
-        share = np.minimum(np.maximum((grid - times[before]) / gaps, 0), 1).astype(np.float32)
-        across_cut = (2 - 2 * np.vecdot(seen[1:], seen[:-1]) > CUT)[before]
-        share = np.where(across_cut, np.rint(share), share)[:, None]
-        guessed = unit(seen[before] * (1 - share) + seen[before + 1] * share)
-        nearest_s = np.minimum(np.abs(grid - times[before]), np.abs(grid - times[before + 1]))
-        guessed[nearest_s > OUTAGE_S / 2] = 0
-        return guessed
+        return interpolated(known, grid)
 
     def _overlapping(self, span: Span) -> list[Segment]:
         first = max(bisect_right(self.segments, span[0], key=_start) - 1, 0)

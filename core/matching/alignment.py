@@ -21,7 +21,7 @@ from rerunwatch.core.matching.comparison import (
     without_bias,
 )
 from rerunwatch.core.matching.gaps import FROZEN_S, Gap, idle_pictures
-from rerunwatch.core.matching.stretch import MAX_SILENCE_S, Stretch, extent, measure
+from rerunwatch.core.matching.stretch import MAX_SILENCE_S, Stretch, exact_residual, extent, measure
 
 SPEEDS = [1.0, 25 / 24, 24 / 25]  # as made, and film's change to and from 25 pictures a second
 MAX_SPEED_CHANGE = 0.1
@@ -116,7 +116,7 @@ class Alignment:
         at_end = place_s > self.track.count * self.track.step_s - 0.1
         if unbroken and not (closely or due or at_end):
             worst = 2 - 2 * np.vecdot(samples.descriptors, self.targets(samples.times)).min()
-            if worst < stretch.exact_residual:
+            if worst < exact_residual(stretch.residual):
                 self.stretch = replace(stretch, end_s=self.newest_s, reference_end_s=place_s)
                 self._last = len(self.samples) - 1
                 return
@@ -197,14 +197,16 @@ class Alignment:
         line = proposal.line
         skipped_s = line.to_reference(proposal.seed_s) - self.line.to_reference(proposal.seed_s)
         comparison = compare(track, line, after.times, after.descriptors)
-        exact = comparison.inside & (comparison.residuals < stretch.exact_residual)
+        exact = comparison.inside & (comparison.residuals < exact_residual(stretch.residual))
         proven = comparison.evidence[exact].sum() > SLIP_EVIDENCE
         if not (proven and exact[comparison.inside].mean() > 0.6 and abs(skipped_s) > track.step_s):
             return
         if resumed_s > stretch.end_s:  # the reference may itself stand still for some of that time
             comparison = compare(track, line, lost.times, lost.descriptors)
             first, _, _ = extent(comparison, lost.times, proposal.seed_s, self.patience_s, False)
-            lost = lost[first + (comparison.residuals[first:] < stretch.exact_residual).argmax() :]
+            lost = lost[
+                first + (comparison.residuals[first:] < exact_residual(stretch.residual)).argmax() :
+            ]
             resumed_s = float(lost.times[0])
         hidden = place_s, max(line.to_reference(resumed_s), place_s)
         self._past = replace(stretch, gaps=(*stretch.gaps, Gap((stretch.end_s, resumed_s), hidden)))

@@ -120,7 +120,9 @@ def preference(one: Sighting, other: Sighting, recent: Recent) -> int:
     if not len(pictures) or max(card_times) > end_s:
         return 0
     nearest = pictures.nearest(card_times[0])
-    closer = cards.closer(
-        one.signatures.card(), other.signatures.card(), framed_luma(nearest, one.view)
-    )
+    known = one.signatures.card(), other.signatures.card()
+    # The feed may well be nearer to a replaced version than to a poorer copy of the same spot.
+    if (one.reference.replaced or other.reference.replaced) and not cards.edited(*known):
+        return 0
+    closer = cards.closer(*known, framed_luma(nearest, one.view))
     return 0 if abs(closer) < CLEARLY_CLOSER else 1 if closer > 0 else -1

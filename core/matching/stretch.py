@@ -7,7 +7,7 @@ import numpy as np
 
 from rerunwatch.core.analysis.pictures import Floats, Mask, Span, Times
 from rerunwatch.core.matching.comparison import Comparison, Line, Track
-from rerunwatch.core.matching.gaps import Gap
+from rerunwatch.core.matching.gaps import FROZEN_S, Gap
 from rerunwatch.core.spans import uncovered
 
 MAX_SILENCE_S = 2.0  # without any picture
@@ -17,6 +17,11 @@ EDGE_REACH_S = 0.7
 FOREIGN = 1.3
 DRIFT_COST = 0.7
 BAD_SCORE = -0.4  # below it, a picture is plainly not the reference's
+
+
+def exact_residual(usual: float) -> float:
+    """Below this, a picture fits about as well as those with the usual residual."""
+    return 3 * usual + 0.01
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,11 +44,6 @@ class Stretch:
     @property
     def span(self) -> Span:
         return self.start_s, self.end_s
-
-    @property
-    def exact_residual(self) -> float:
-        """Below this, a picture fits about as well as the rest do."""
-        return 3 * self.residual + 0.01
 
     @property
     def missing_s(self) -> float:
@@ -104,15 +104,32 @@ def _reach(gains: Times, patience_s: float) -> tuple[int, bool]:
     return int(totals[:stop].argmax()), stop < len(totals)
 
 
+def _is_doubtful(comparison: Comparison, usual: Floats) -> Mask:
+    """Which pictures are far worse than these residuals mostly are, and prove nothing."""
+    median = np.partition(usual, len(usual) // 2)[len(usual) // 2]
+    doubtful: Mask = (comparison.residuals > 20 * median + 0.01) & (comparison.evidence <= 0.1)
+    return doubtful
+
+
 def _drift(comparison: Comparison) -> Floats | float:
     """Counts against pictures far worse than the proven ones, that move and prove nothing."""
     proven = comparison.residuals[comparison.evidence > 0.3]
     if len(proven) < 5:
         return 0.0
-    usual = np.partition(proven, len(proven) // 2)[len(proven) // 2]
-    doubtful = (comparison.residuals > 20 * usual + 0.01) & (comparison.evidence <= 0.1)
-    cost: Floats = DRIFT_COST * comparison.telling * doubtful
+    cost: Floats = DRIFT_COST * comparison.telling * _is_doubtful(comparison, proven)
     return cost
+
+
+def _across_gaps(comparison: Comparison, times: Times, gains: Times, seed: int) -> Times:
+    """The gains, if a gap costs nothing. Past one, looking alike is not enough to earn any."""
+    absent, spells = comparison.absent, (~comparison.absent).cumsum()
+    in_gap = absent & (np.bincount(spells, shares_of(times) * absent)[spells] >= FROZEN_S)
+    parts = (in_gap | (np.diff(times, prepend=times[0]) > MAX_SILENCE_S)).cumsum()
+    beyond = parts != parts[seed]
+    near = comparison.residuals[~beyond & (gains > 0)]
+    if len(near):
+        in_gap |= beyond & (gains > 0) & _is_doubtful(comparison, near)
+    return np.where(in_gap, 0, gains)
 
 
 def extent(
@@ -123,9 +140,10 @@ def extent(
     With `cross_gaps`, time that is frozen, black or without pictures is no mismatch.
     """
     costs = (comparison.scores - _drift(comparison)) * shares_of(times)
-    gains = np.where(comparison.absent, 0, costs) if cross_gaps else costs
     seed = min(int(times.searchsorted(seed_s - 1e-4)), len(times) - 1)
     silences = ((times[1:] - times[:-1] > MAX_SILENCE_S).nonzero()[0] + 1).tolist()
+    crossing = cross_gaps and (bool(silences) or bool(comparison.absent.any()))
+    gains = _across_gaps(comparison, times, costs, seed) if crossing else costs
     barriers = [] if cross_gaps else silences
     earliest = max((after for after in barriers if after <= seed), default=0)
     latest = min((after for after in barriers if after > seed), default=len(times))
@@ -136,7 +154,7 @@ def extent(
     return Extent(
         _edge(comparison, times, seed - back, -1, seed),
         _edge(comparison, times, last, 1, seed),
-        gave_up or silent or (cross_gaps and _reach(costs[last + 1 :], patience_s)[1]),
+        gave_up or silent or (crossing and _reach(costs[last + 1 :], patience_s)[1]),
     )
 
 

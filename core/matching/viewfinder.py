@@ -68,6 +68,10 @@ class Viewfinder:
             views.append(LETTERBOX_14_9)
             if _dark(luma[:, HEIGHT // 16 : HEIGHT // 9]):
                 views += [LETTERBOX, WINDOWBOX] if _dark(luma[:, :, : WIDTH // 9]) else [LETTERBOX]
+        # A 5:4 or 3:2 picture may really be so, and not standard definition without its flag.
+        if self.own == CENTRE_CUT:
+            true = View(width=WIDESCREEN / self._aspect)
+            views += [] if near(true, self.own, _SAME_FIT) else [true]
         views += [view for bar, view in _between_bars(self._aspect) if _dark(luma[bar])]
         for window in find_windows(luma):
             if not any(near(window, view) for view in views):

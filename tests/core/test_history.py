@@ -234,3 +234,35 @@ def test_spots_that_air_apart_come_out_as_they_aired(order, seed):
             links.append(link(100 * slot + jitter, lengths[spot], rng.choice(earlier) + jitter))
         earlier.append(100 * slot)
     assert items(*links) == sorted((lengths[s], at) for s, at in aired.items() if len(at) > 1)
+
+
+@pytest.mark.parametrize(
+    ("size", "box"),
+    [((168, 72), (20, 0, 128, 72)), ((160, 160), (0, 35, 160, 90)), ((144, 256), (0, 88, 144, 80))],
+)
+def test_looking_back_between_the_bars_of_a_feed_of_any_shape(studio, size, box):
+    framed = made.placed(spot := clip(1, 5), box, made.black(5, size))
+    parts = [made.clip(900, 3, size), framed, made.clip(901, 2, size)]
+    reruns_of(studio, history := History(), one=parts)
+    studio.add("spot", spot)
+    assert past_of(studio, history, "spot") == [airing("spot", 3, 8)]
+
+
+def test_a_named_repeat_with_quick_cuts_is_complete_in_each_of_its_showings(studio):
+    spot = clip(1, 3) + clip(2, 4, shot_s=0.28) + clip(3, 3)
+    starts = 2, 14.2, 26.32  # so that each has other pictures decoded
+    parts = [clip(900, 2), spot, clip(901, 2.2), spot, clip(902, 2.12), spot, clip(903, 2)]
+    reruns_of(studio, history := History(), one=parts)
+    showings = [Showing("one", start_s + 1, start_s + 11) for start_s in starts]
+    for showing in showings:
+        studio.library.add("named", 1, signatures_of(history, showing, None, showings))
+        found = sorted(past_of(studio, history, "named"))
+        assert found == [airing("named", start_s, start_s + 10, within=0.1) for start_s in starts]
+
+
+def test_looking_back_places_a_spot_that_is_found_only_by_its_still_opening(studio):
+    spot = hold(clip(1, 1)[0], 7) + clip(2, 4)
+    reruns_of(studio, history := History(), one=[clip(900, 3), spot, clip(901, 3)])
+    signatures = studio.add("spot", spot)
+    signatures.pieces = signatures.pieces[3:4]
+    assert past_of(studio, history, "spot") == [airing("spot", 3, 14)]

@@ -83,6 +83,14 @@ def test_a_playout_that_stalls_and_goes_on_leaves_one_incomplete_airing(studio, 
         assert found[0].speed == pytest.approx(1, abs=0.02)
 
 
+def test_a_slide_does_not_go_on_into_another_on_its_template(studio):
+    title = "WEATHER", 0.3, 0.35
+    slide, other = (made.card(title, (by, 0.2, 0.65), size=SIZE) for by in ("by Acme", "Zeta Ltd"))
+    studio.add("slide", hold(slide, 5))
+    found = studio.airings(clip(900, 2), hold(slide, 3.2), black(1), hold(other, 5), clip(901, 2))
+    assert summary(found) == [airing("slide", 2, 5.2, False, 0.1)]
+
+
 def test_lost_packets_leave_one_incomplete_airing(studio, tmp_path):
     studio.add("spot", spot := clip(1, 14))
     whole, path = studio.file(chain(clip(900, 2), spot, clip(901, 2))), tmp_path / "holed.ts"

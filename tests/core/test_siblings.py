@@ -1,8 +1,13 @@
 """Edits of one spot, in the library and not."""
 
+from itertools import chain
+
 import pytest
 
+from rerunwatch.core.history.archive import History
+from rerunwatch.core.history.lookback import look_back
 from rerunwatch.core.matching.matcher import Matcher
+from rerunwatch.core.recordings import RerunScanner, make_signatures, scan
 from tests.core.studio import Studio, airing, card, clip, hold, lettered, part, summary
 from tests.core.watching import watched
 
@@ -98,3 +103,43 @@ def test_other_lettering_than_the_library_s_is_not_complete(studio, edit):
     studio.add("plain", offer())
     found = studio.airings(offer(**edit), offer(), clip(901, 2, SIZE))
     assert summary(found) == [airing("plain", 0, 3, False), airing("plain", 5, 10)]
+
+
+def add_version(studio, name, version, pictures, crf=20):
+    path = studio.file(pictures, ".mp4", codec="libx264", options={"crf": str(crf)})
+    studio.library.add(name, version, make_signatures(path))
+
+
+def versions_in(studio, *parts):
+    """What airs, as a scan and as looking back find it."""
+    path = studio.file(chain(*parts, clip(901, 2, SIZE)))
+    events = list(scan(path, studio.library))
+    assert [event.type for event in events] == ["start", "end"] * len(parts)
+    list(RerunScanner(history := History()).scan(path, "feed"))
+    past = [each.airing for step in look_back(history, studio.library, "spot") for each in step]
+    return tuple(
+        [(a.reference, a.version, a.complete, a.alternatives) for a in airings]
+        for airings in ([event.airing for event in events[1::2]], past)
+    )
+
+
+@pytest.mark.parametrize(("crf", "step"), [(20, 1), (38, 2)])
+def test_a_spot_that_was_only_encoded_again_airs_as_its_current_version(studio, crf, step):
+    add_version(studio, "spot", 1, (spot := offer()) + spot[-3:])
+    add_version(studio, "spot", 2, [picture[::step, ::step] for picture in spot], crf)
+    assert versions_in(studio, spot) == 2 * ([("spot", 2, True, ())],)
+
+
+def test_a_replaced_version_that_differs_airs_as_itself(studio):
+    edits = offer(), clip(1, 3, SIZE) + clip(2, 2, SIZE), offer(price="£198")
+    for version, pictures in enumerate(edits, 1):
+        add_version(studio, "spot", version, pictures)
+    live, _ = versions_in(studio, *edits)
+    assert live == [("spot", version, True, ()) for version in (1, 2, 3)]
+
+
+def test_a_file_that_was_added_under_the_wrong_id_leaves_no_doubt(studio):
+    add_version(studio, "wrong", 1, spot := offer())
+    add_version(studio, "wrong", 2, clip(2, 2, SIZE))
+    add_version(studio, "spot", 1, spot, crf=30)
+    assert versions_in(studio, spot) == 2 * ([("spot", 1, True, ())],)
