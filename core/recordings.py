@@ -9,7 +9,7 @@ from rerunwatch.core.airing import Event
 from rerunwatch.core.analysis.analyser import Analyser
 from rerunwatch.core.analysis.batch import Batch
 from rerunwatch.core.analysis.pictures import Span
-from rerunwatch.core.analysis.views import View, own_view
+from rerunwatch.core.analysis.views import View
 from rerunwatch.core.errors import MediaError
 from rerunwatch.core.history.archive import History
 from rerunwatch.core.history.reruns import MIN_RERUN_S, Rerun, RerunFinder
@@ -19,7 +19,7 @@ from rerunwatch.core.references.builder import ReferenceBuilder
 from rerunwatch.core.references.library import Library
 from rerunwatch.core.references.signatures import Signatures
 from rerunwatch.core.references.soundtrack import Soundtrack
-from rerunwatch.core.references.survey import Survey
+from rerunwatch.core.references.survey import Survey, master_view
 from rerunwatch.core.references.trimming import MASTERING_CODECS, MAX_LEADER_S, find_trim
 from rerunwatch.core.shots.closer import Shot, ShotCloser
 from rerunwatch.core.sources.source import Source, SourceEnded
@@ -127,8 +127,9 @@ def make_signatures(
         return _still_signatures(path, out_s - (in_s or 0), note)
     survey, builder, analyser = Survey(), None, Analyser(every_picture=True)
     with Source(path, whole=True) as source:
+        lines = source.tracks[0].service.height
         for batch in batches(source, analyser, progress):
-            builder = builder or ReferenceBuilder(own_view(batch.aspect))
+            builder = builder or ReferenceBuilder(master_view(batch.aspect, lines))
             builder.push(batch)
             survey.push(batch)
             length_s = batch.newest_s + batch.picture_s
@@ -160,7 +161,7 @@ def _still_signatures(path: Path, length_s: float, note: Callable[[str], None]) 
         note("has transparent parts, which are taken to air over black")
     survey = Survey()
     survey.push(first := next(stills.slide(image, 1)))
-    builder = ReferenceBuilder(survey.view(own_view(first.aspect)))
+    builder = ReferenceBuilder(survey.view(master_view(first.aspect, image.height)))
     for batch in stills.slide(image, length_s):
         builder.push(batch)
     return builder.finish()

@@ -9,7 +9,7 @@ import numpy as np
 from rerunwatch.core.analysis import blank
 from rerunwatch.core.analysis.batch import Batch
 from rerunwatch.core.analysis.pictures import BLACK, HEIGHT, WIDTH, Floats
-from rerunwatch.core.analysis.views import WINDOWBOX, View
+from rerunwatch.core.analysis.views import WIDESCREEN, WINDOWBOX, View, own_view
 from rerunwatch.core.analysis.wavelet import small_planes
 
 # Shares of a picture that differ from the picture before.
@@ -20,6 +20,14 @@ CUT_CHANGE = 0.5
 MIN_CARD_S = 2.0  # a still that is shorter is not parted from the pictures beside it
 PLAIN_SHARE = 0.4  # of a picture that has one level: the background of lettering
 _LIT = BLACK + 10
+_NTSC_LINES = (240, 480, 486, 512)
+
+
+def master_view(aspect: float, lines: int | None) -> View:
+    """As a feed's own view, but 3:2 is taken at its word unless it may be unflagged NTSC."""
+    if 1.42 < aspect < 1.52 and lines not in _NTSC_LINES:
+        return View(width=WIDESCREEN / aspect)
+    return own_view(aspect)
 
 
 class Kind(Enum):

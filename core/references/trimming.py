@@ -19,6 +19,7 @@ SPOT_LENGTHS_S = (6, *range(5, 65, 5), 75, 90, 120, 150, 180)
 HOLD_S = 10.0  # British delivery rules freeze the last picture for this long
 MIN_BARS_S = MIN_SLATE_S = MIN_PADDING_S = 0.95  # less black at an end is the spot's own
 MIN_PAUSE_S = 0.38  # of black; ten pictures
+FADE_BLACK_S = 0.5  # of the pause, at most, may be the start of the spot's own fade
 PAUSE_S, LONG_PAUSE_S = 0.8, 1.5
 SLATE_S, MASTERED_SLATE_S = 4.9, 1.95  # outside a mastering format, a shorter one may be a title
 
@@ -74,38 +75,52 @@ def find_trim(
         outs = [last := Point(out_s, CERTAIN)]
     if not is_spot(first, last):
         pairs = [(a, b) for a, b in product(ins, outs) if a.weight and b.weight and is_spot(a, b)]
+        if first.weight >= LIKELY:  # a file that has a tail has a leader too
+            pairs = [(a, b) for a, b in pairs if a.what or a is first or not b.what]
         first, last = max(pairs, key=_merit, default=(first, last))
+    notes = [*_trimmed(first, last, end_s), *_doubts(first, last, ins, outs, is_spot)]
+    return Trim(first.time, last.time, notes)
 
-    def is_suspect(point: Point, a: Point, b: Point) -> bool:
-        if point.weight >= LIKELY or (is_spot(a, b) and (point.weight or not is_spot(first, last))):
-            return True
-        return point.weight == POSSIBLE and "slate" in point.what and not is_spot(first, last)
 
-    notes = []
+def _trimmed(first: Point, last: Point, end_s: float) -> Iterator[str]:
     if first.what:
-        notes.append(
+        yield (
             f"trimmed {first.what} from its start: the reference begins {first.time:.2f} s "
-            "into the file (--in 0 keeps it all)"
+            "into the file (--in 0 undoes that)"
         )
     if last.what:
-        notes.append(
+        yield (
             f"trimmed {last.what} from its end: the reference ends {last.time:.2f} s "
-            f"into the file (--out {end_s:.2f} keeps it all)"
+            f"into the file (--out {end_s:.2f} undoes that)"
         )
-    for point in [p for p in ins if first.time < p.time < last.time and is_suspect(p, p, last)][
-        -1:
-    ]:
-        notes.append(
-            f"may open with {point.what}, which was kept: if the spot begins {point.time:.2f} s "
-            f"into the file, add it with --in {point.time:.3f}"
-        )
-    tails = [p for p in outs if first.time < p.time < last.time and not is_spot(first, last)]
-    for point in [p for p in tails if is_spot(first, p) or p.weight >= LIKELY][-1:]:
-        notes.append(
-            f"may end with {point.what}, which was kept: if the spot ends {point.time:.2f} s "
-            f"into the file, add it with --out {point.time:.3f}"
-        )
-    return Trim(first.time, last.time, notes)
+
+
+def _doubts(
+    first: Point,
+    last: Point,
+    ins: list[Point],
+    outs: list[Point],
+    is_spot: Callable[[Point, Point], bool],
+) -> Iterator[str]:
+    """The innermost point at each end that was passed over, but may yet be right."""
+    settled = is_spot(first, last)
+
+    def may_begin(point: Point) -> bool:
+        if point.weight == POSSIBLE:
+            return is_spot(point, last) or ("slate" in point.what and not settled)
+        return point.weight >= LIKELY or (is_spot(point, last) and not settled)
+
+    def may_end(point: Point) -> bool:
+        return not settled and (point.weight >= LIKELY or is_spot(first, point))
+
+    ends = (ins, may_begin, "open", "begins", "--in"), (outs, may_end, "end", "ends", "--out")
+    for points, may_be, verb, edge, option in ends:
+        inner = [p for p in points if first.time + FADE_BLACK_S < p.time < last.time and may_be(p)]
+        for point in inner[-1:]:
+            yield (
+                f"may {verb} with {point.what}, which was kept: if the spot {edge} "
+                f"{point.time:.2f} s into the file, add it with {option} {point.time:.3f}"
+            )
 
 
 def _merit(pair: tuple[Point, Point]) -> tuple[int, int, float]:
@@ -148,6 +163,9 @@ def _in_points(
             # A fade's outermost picture is black, but belongs to the programme.
             early_s = picture_s if run.fades_in and pause_s else 0
             yield Point(run.start_s - early_s, weight, _name(leader))
+            for start_s in (runs[-1].end_s - length_s for length_s in SPOT_LENGTHS_S):
+                if 0 < early_s < run.start_s - start_s <= min(FADE_BLACK_S, pause_s - MIN_PAUSE_S):
+                    yield Point(start_s, min(weight, POSSIBLE), _name(leader))
 
 
 def _slate_weight(slates: list[Run], pause_s: float, mastered: bool) -> int:
@@ -185,7 +203,8 @@ def _out_points(runs: list[Run], first: Point, listen: Listener) -> Iterator[Poi
         if not slated and any(map(_is_bars, tail)):
             weight = CERTAIN
         elif not slated:
-            weight = LIKELY if led else POSSIBLE if pause_s >= MIN_PADDING_S else -1
+            weight = POSSIBLE if led or pause_s >= MIN_PADDING_S else -1
+            weight += led and pause_s >= MIN_PAUSE_S
         else:  # an end card looks like a slate, so only a pause and the length can tell
             weight = POSSIBLE if pause_s >= PAUSE_S else FAINT if led else -1
         if FAINT <= weight <= POSSIBLE and listen(run.end_s, runs[-1].end_s) is Sound.PROGRAMME:

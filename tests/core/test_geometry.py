@@ -11,7 +11,7 @@ from PIL import Image
 from rerunwatch.core.recordings import make_signatures, scan
 from rerunwatch.core.search.clip import read_clip
 from tests.core import streams
-from tests.core.studio import FPS, Studio, airing, clip, summary
+from tests.core.studio import FPS, Studio, airing, black, clip, placed, summary
 
 SIZE = (192, 108)
 # A display matrix's a, b, c and d, and how a picture is stored so that they put it upright.
@@ -124,3 +124,20 @@ def test_a_clean_aperture_is_cropped_to(studio, tmp_path, pixels):
         data[start : start + 4] = (int.from_bytes(data[start : start + 4]) + 40).to_bytes(4)
     data[at:at] = clap
     assert likeness(make_signatures(streams.saved(tmp_path, data, "a.mp4")), studio.short) > 0.98
+
+
+@pytest.mark.parametrize("width", [60, 108, 134, 162, 172])
+def test_a_narrow_master_is_found_between_bars_and_on_a_feed_of_its_shape(tmp_path, width):
+    studio, size, left = Studio(tmp_path), (width, 108), (192 - width) // 2
+    studio.add("spot", spot := clip(1, 4, size))
+    boxed = placed(spot, (left, 0, *size), black(4, SIZE))
+    for feed in (clip(2, 1, SIZE) + boxed + clip(3, 1, SIZE), clip(2, 1, size) + spot):
+        assert summary(studio.airings(feed, codec="h264")) == [airing("spot", 1, 5)]
+
+
+@pytest.mark.parametrize("frame", [(192, 192), (192, 340), (252, 108)])
+def test_a_master_with_bars_is_found_without_them(tmp_path, frame):
+    studio, corner = Studio(tmp_path), ((frame[0] - 192) // 2, (frame[1] - 108) // 2)
+    studio.add("spot", placed(clip(1, 4, SIZE), (*corner, *SIZE), black(4, frame)))
+    found = studio.airings(clip(2, 1, SIZE), clip(1, 4, SIZE), clip(3, 1, SIZE))
+    assert summary(found) == [airing("spot", 1, 5)]

@@ -67,6 +67,11 @@ CASES = {
     "and an odd length": ([slate(5), black(1), spot(7)], "", (6, 13), [START]),
     "and a spot's length in all": ([slate(8), black(2), spot(5)], "", (10, 15), [START]),
     "a short slate": ([slate(2), black(0.4), spot(5)], "", (2.4, 7.4), [START]),
+    "a fade from the spot's own black": (
+        [slate(2), black(1.2), faded(spot(4.8), in_s=0.6)], "", (3, 8), [START],
+    ),
+    "one black picture": ([slate(5), black(1), spot(7), black(0.04)], "", (6, 13.04), [START]),
+    "a slate and a tail": ([slate(5), black(1), spot(4), black(2)], "", (6, 10), [START, END]),
     "a spoken slate": ([slate(5), black(1), spot(5)], "m-m", (6, 11), [START]),
     "a short silent slate": ([slate(3), black(1), spot(7)], "--m", (4, 11), [START]),
     "a slate with tone and no pause": ([slate(3), spot(5)], "tm", (3, 8), ["trimmed a slate from"]),
