@@ -3,6 +3,7 @@
 import logging
 from collections import deque
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
 from datetime import timedelta
 from math import inf
 
@@ -10,6 +11,7 @@ from msgspec.structs import replace
 
 from rerunwatch.core.airing import Airing, Event
 from rerunwatch.daemon.airings.combining import cut_off
+from rerunwatch.daemon.airings.identity import share_timeline, slip_s
 from rerunwatch.daemon.airings.merging import Entries, Route
 from rerunwatch.daemon.names import short_hash
 from rerunwatch.daemon.proof.witness import Witness
@@ -23,6 +25,18 @@ log = logging.getLogger(__name__)
 RECENT = 20  # a source that is opened again replays a few segments at most
 _REMEMBERED = 1000  # hours of airings, for a clock that is found to have been wrong
 _SHARED_S = 0.5  # airings that follow each other may overlap by a few pictures
+_LONGEST_REPLAY_S = 120.0  # of a relay's buffer
+_SETTLED_S, _SETTLED_BATCHES = 0.1, 3  # a date that moves less for this long is final
+
+
+@dataclass
+class _Held:
+    """It has ended, but may be a replay: a buffer's dates are too late until it has all come."""
+
+    airing: Airing
+    interrupted: bool
+    date: float = inf
+    steady_batches: int = 0
 
 
 class Ledger:
@@ -35,6 +49,7 @@ class Ledger:
         self.started: dict[int, AiringRecord] = {}  # by the matcher's serial
         self.on_air: tuple[AiringRecord, ...] = ()  # as they would be stored after a kill
         self._standing: dict[int, Airing] = {}
+        self._held: list[_Held] = []
         self._feed, self._context = feed, context
         self.witness = Witness(feed, context.proof)
         self._entries = Entries(stored)
@@ -56,9 +71,8 @@ class Ledger:
         step = timedelta(milliseconds=round(1000 * by_s))
         for old in [self._entries.by_id[id] for id in self._closed]:
             if old.clock == "arrival" and old.start and old.end and old.start_s >= since_s:
-                self._entries.put(
-                    record := replace(old, start=old.start + step, end=old.end + step)
-                )
+                record = replace(old, start=old.start + step, end=old.end + step)
+                self._entries.put(record)
                 self._context.recorder.announce("airing", "end", record)
 
     def update(
@@ -72,8 +86,12 @@ class Ledger:
                 if not any(_overlap(last, rival) for rival in rivals):
                     event = Event("end", last)
             self._note(event, is_cut_off(event.airing))
+        self._held = [held for held in self._held if not self._release(held)]
         self._standing = {airing.serial: airing for airing in on_air}
-        self.on_air = tuple(self._as_closed(airing, True) for airing in on_air)
+        self.on_air = (
+            *(self._as_closed(held.airing, held.interrupted) for held in self._held),
+            *(self._as_closed(airing, True) for airing in on_air),
+        )
 
     def abandon(self, checkpointed: Iterable[AiringRecord]) -> None:
         """The matcher is gone: close what it had on air as it last stood."""
@@ -81,7 +99,7 @@ class Ledger:
         for start in self.started.values():
             if start.id not in records:
                 self._withdraw(start)
-        self.started, self._standing, self.on_air = {}, {}, ()
+        self.started, self._standing, self._held, self.on_air = {}, {}, [], ()
         self.witness.close()
         for record in records.values():
             self._close(record)
@@ -99,14 +117,42 @@ class Ledger:
             self._context.recorder.announce("airing", "start", record)
             log.info("%s: %s is on air", self._feed, record.title)
             return
-        closed = self._as_closed(airing, interrupted) if event.type == "end" else None
-        start = self.started.pop(airing.serial, None)
-        if start and (closed is None or closed.id != start.id):
-            self._withdraw(start)
-        if closed and (start or closed != self._entries.by_id.get(closed.id)):
-            self._close(closed)
+        if event.type == "withdrawn":
+            if start := self.started.pop(airing.serial, None):
+                self._withdraw(start)
+            return
+        closed = self._as_closed(airing, interrupted)
+        if not closed.start or closed != self._entries.by_id.get(closed.id):
             reference = self._context.matching.catalogue.record(airing.reference, airing.version)
             self.witness.aired(closed, airing, reference if self._context.recorder.up else None)
+        if self._may_be_replay(closed):
+            self._held.append(_Held(airing, interrupted))
+        else:
+            self._end(airing.serial, closed)
+
+    def _may_be_replay(self, record: AiringRecord) -> bool:
+        is_new = record.clock == "arrival" and record.id not in self._entries.by_id
+        return is_new and any(
+            not share_timeline(entry, record) and 0 < slip_s(entry, record) < _LONGEST_REPLAY_S
+            for entry in self._entries.by_id.values()
+        )
+
+    def _release(self, held: _Held) -> bool:
+        """End it if its date has settled, or has shown it to be a replay."""
+        date = self._timeline.timestamp(held.airing.start_s)
+        held.steady_batches = held.steady_batches + 1 if date > held.date - _SETTLED_S else 0
+        held.date, closed = date, self._as_closed(held.airing, held.interrupted)
+        if held.steady_batches < _SETTLED_BATCHES and self._may_be_replay(closed):
+            return False
+        self._end(held.airing.serial, closed)
+        return True
+
+    def _end(self, serial: int, closed: AiringRecord) -> None:
+        start = self.started.pop(serial, None)
+        if start and closed.id != start.id:
+            self._withdraw(start)
+        if (start and closed.id == start.id) or closed != self._entries.by_id.get(closed.id):
+            self._close(closed)
 
     def _as_closed(self, airing: Airing, interrupted: bool) -> AiringRecord:
         record = self._describe(airing)

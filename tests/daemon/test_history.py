@@ -172,6 +172,24 @@ def test_siblings_added_in_turn_leave_each_airing_its_own_name(empty, tmp_path, 
     assert [(a["reference"], a["complete"]) for a in found] == [("short", True), ("long", True)]
 
 
+def test_looking_back_corrects_a_live_sibling_and_a_cutdown_under_their_ids(empty, tmp_path):
+    def add(**videos):
+        for name, video in videos.items():
+            encode(video, tmp_path / f"{name}.mp4", "h264")
+        empty.run("add", *(tmp_path / f"{name}.mp4" for name in videos))
+
+    body, spot = list(pictures((50, 7), SMALL)), list(pictures((60, 14), SMALL))
+    add(wrong=[*body, *pictures((52, 3), SMALL)], short=spot[len(spot) // 2 :])
+    tape = channel((1, 2), (50, 7), (51, 3), (2, 3), (60, 14), (3, 3), size=SMALL)
+    (tmp_path / "a.ts").write_bytes(tape)
+    empty.run("watch", tmp_path / "a.ts")
+    before = {a["id"]: a["reference"] for a in empty.json("airings")}
+    add(right=[*body, *pictures((51, 3), SMALL)], long=spot)
+    after = {before[a["id"]]: (a["reference"], a["complete"]) for a in empty.json("airings")}
+    assert after == {"wrong": ("right", True), "short": ("long", True)}
+    assert empty.json("airings", "--since", "1h") == []
+
+
 def test_history_stays_within_its_budget_and_leaves_redis_room(store):
     rng, history = random.Random(1), HistoryStore(store)
 

@@ -1,6 +1,7 @@
 """Streams as they really are, through the whole daemon."""
 
 import threading
+import time
 from itertools import chain
 
 import pytest
@@ -8,7 +9,7 @@ import pytest
 from rerunwatch.core.sources.tables import H264, MPEG2
 from tests.benchmarks import corruptions
 from tests.core.streams import SECOND, WRAP, multiplex, mux, scramble, shift
-from tests.daemon.senders import FPS, channel, pictures
+from tests.daemon.senders import FPS, channel, pictures, split
 from tests.daemon.servers import wait_for
 
 
@@ -41,6 +42,29 @@ def test_a_multiplex_is_read_once_for_all_its_feeds(product, subscriber, http, s
     [spell] = wait_for(lambda: subscriber.on("pay/blind"))
     assert "is scrambled" in spell["detail"]
     assert http.connections == 1
+
+
+@pytest.mark.parametrize("reconnects", [False, pytest.param(True, marks=pytest.mark.slow)])
+def test_a_buffer_that_is_sent_again_adds_no_airing(product, subscriber, http, reconnects):
+    pieces = split(channel((1, 1), "cola", (2, 9), "bank", (3, 3), size=(160, 90)))
+
+    def send(first_s, last_s):
+        for number in range(first_s * FPS, last_s * FPS):
+            time.sleep(max(began + number / FPS - time.time(), 0))
+            http.send(pieces[number])
+
+    product.watch(f"one={http.url}")
+    wait_for(http.has_listener)
+    began = time.time()
+    send(0, 17)
+    if reconnects:
+        http.hang_up()
+        wait_for(http.has_listener)
+    send(0, 29)
+    wait_for(lambda: subscriber.on("one/airing", type="end", reference="bank"))
+    found = [(a["reference"], a["complete"]) for a in product.json("airings")]
+    assert found == [("cola", True), ("bank", True)]
+    assert len(subscriber.on("one/airing", type="end")) == 2
 
 
 def test_a_service_is_never_guessed(product, services, tmp_path):
