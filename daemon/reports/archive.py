@@ -47,6 +47,12 @@ class AiringEntry(_Entry, frozen=True):
     record: AiringRecord
 
 
+class MovedEntry(_Entry, frozen=True):
+    """For the id of each airing that was merged into another, the id that it has now."""
+
+    ids: dict[str, str]
+
+
 class SpellEntry(_Entry, frozen=True):
     record: BlindSpell
 
@@ -82,6 +88,7 @@ Entry = (
     ReferenceEntry
     | VersionsEntry
     | AiringEntry
+    | MovedEntry
     | SpellEntry
     | RerunEntry
     | RepeatsEntry

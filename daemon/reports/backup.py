@@ -16,6 +16,7 @@ from rerunwatch.daemon.reports.archive import (
     Entry,
     FeedEntry,
     LibraryEntry,
+    MovedEntry,
     ReferenceEntry,
     RepeatsEntry,
     RerunEntry,
@@ -27,7 +28,7 @@ from rerunwatch.daemon.reports.archive import (
 )
 from rerunwatch.daemon.reports.vetting import vet
 from rerunwatch.daemon.reports.watched_backup import FeedCoverage, WatchedImport, export_watched
-from rerunwatch.daemon.store.airings import Airings
+from rerunwatch.daemon.store.airings import Airings, write_moves
 from rerunwatch.daemon.store.connection import Store
 from rerunwatch.daemon.store.coverage import Coverage, write_spell
 from rerunwatch.daemon.store.history import HistoryStore, write_rerun
@@ -98,6 +99,9 @@ def _log(store: Store) -> Iterator[Entry]:
     coverage, airings = Coverage(store), Airings(store)
     watched = export_watched(store)
     yield from (AiringEntry(moment, airing) for moment, airing in airings.filed())
+    moved = iter(airings.all_moved().items())
+    while ids := dict(islice(moved, _BATCH)):
+        yield MovedEntry(ids)
     for feed in watched.feeds:
         yield from map(SpellEntry, coverage.closed_spells(feed.feed))
     yield from _reruns(HistoryStore(store))
@@ -173,6 +177,9 @@ class Import:
         match batch[0]:
             case VersionsEntry(last):
                 self._references.skip_versions(last)
+            case MovedEntry():
+                for entry in batch:
+                    self._add_moves(entry.ids)
             case SpellEntry():
                 with self._store.redis.pipeline() as transaction:
                     for entry in batch:
@@ -192,3 +199,9 @@ class Import:
                 watched.add_libraries(entry.record for entry in batch)
             case FeedEntry():
                 watched.add_feeds(FeedCoverage(*astuple(entry)) for entry in batch)
+
+    def _add_moves(self, ids: dict[str, str]) -> None:
+        """An id that this log knows keeps its meaning."""
+        log = Airings(self._store)
+        known = {*log.moved(list(ids)), *(airing.id for airing in log.get(list(ids)))}
+        write_moves(self._store.redis, {old: new for old, new in ids.items() if old not in known})

@@ -46,7 +46,10 @@ def vet(entry: archive.Entry) -> None:
             case archive.AiringEntry(filed, record):
                 named = all(map(_is_name, (record.id, record.feed, record.reference)))
                 in_place = not record.start or abs(record.start.timestamp() - filed) < 60
-                _require(named and in_place and record.speed > 0, "an airing is malformed")
+                sized = record.reference_duration_s is None or record.reference_duration_s > 0
+                _require(
+                    named and in_place and sized and record.speed > 0, "an airing is malformed"
+                )
             case archive.SpellEntry(record):
                 _require(_is_name(record.feed) and bool(record.end), "a blind spell is malformed")
             case archive.RerunEntry(stored, thumbnail):

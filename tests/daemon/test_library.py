@@ -14,6 +14,7 @@ from rerunwatch.core.synthetic import encode, footage
 from rerunwatch.daemon.errors import UserError
 from rerunwatch.daemon.store.references import MAX_REPLACED, References
 from rerunwatch.daemon.times import now
+from tests.core.test_references import slate
 from tests.daemon.senders import channel, pictures
 from tests.daemon.servers import wait_for
 from tests.daemon.test_store import reference
@@ -147,6 +148,29 @@ def test_a_file_that_was_away_comes_back_as_it_was(product, commands, spots, udp
     [new] = wait_for(followed)
     assert (new["version"], new["title"], new["tags"]) == (2, "Fizz", ["advertiser=Fizz"])
     assert kept(commands)[-2:] == [("spot", 1, True), ("spot", 2, False)]
+
+
+def test_a_daemon_lets_replaced_versions_expire(product, store, prepared_spots, udp):
+    cola, bank, _ = prepared_spots
+    for id, days in (("old", 3), ("recent", 1)):
+        for made in (cola, bank):
+            added = now() - timedelta(days=days)
+            References(store).put(replace(made.reference, id=id, added=added), made.parts)
+    product.settings["replaced_days"] = 2
+    daemon = product.watch(udp.url)
+    wait_for(lambda: "has expired" in daemon.log)
+    assert [each.id for each in References(store).replaced()] == ["recent"]
+
+
+def test_what_was_trimmed_is_said(product, commands, udp, tmp_path):
+    (folder := tmp_path / "folder").mkdir()
+    encode(chain(slate(5), pictures(("black", 1)), pictures(("cola", 10))), folder / "master.ts")
+    said = "trimmed a slate and black from its start: the reference begins 6.00 s"
+    daemon = product.watch(udp.url, "--references", folder)
+    wait_for(lambda: f"master.ts: {said}" in daemon.log)
+    [added] = commands.json("add", folder / "master.ts", "--id", "again")
+    assert (added["duration_s"], added["notes"][0][: len(said)]) == (10, said)
+    assert f"10.00 s\n  {said}" in commands.run("add", folder / "master.ts").stdout
 
 
 def slide(path, seed=30):

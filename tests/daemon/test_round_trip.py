@@ -18,7 +18,7 @@ from rerunwatch.daemon.errors import UserError
 from rerunwatch.daemon.names import MAX_NAME_LENGTH, clean_text
 from rerunwatch.daemon.records import AiringRecord, BlindSpell, Checkpoint, RerunRecord, StoredRerun
 from rerunwatch.daemon.reruns import undated_epoch
-from rerunwatch.daemon.store.airings import write_airing
+from rerunwatch.daemon.store.airings import write_airing, write_moves
 from rerunwatch.daemon.store.coverage import (
     Coverage,
     LibraryChange,
@@ -38,10 +38,10 @@ LETTERS = "ab Z09é中😀*?[]:/\\\"'=%{}\n\x1b\u2028\udcff"
 # This century, clocks that were never set, and a playlist's nonsense.
 EPOCHS = -6.1e10, -3600.0, 0.0, 1.7e9, 1.7e9, 1.7e9, 2.4e11
 THUMBNAIL = to_webp(np.zeros((36, 64, 3), np.uint8), 40)
-# What belongs to running daemons, and the history's pictures, which expire within days.
+# What belongs to running daemons, and pictures of history and recordings, which soon expire.
 LEFT_OUT = (
     *(b"meta", b"brokers", b"holders", b"mark:", b"outbox:", b"lease:", b"lock:", b"unsearched"),
-    *(b"segment:", b"history:bytes"),
+    *(b"segment:", b"history:bytes", b"edges"),
 )
 
 
@@ -111,13 +111,20 @@ class Dice(random.Random):
 
     def airing(self, feed, ids):
         start = self.choice([None, self.moment(), self.moment()])
+        first_s, last_s = self.choice([(0.0, 30.0), (0.0, 12.0), (9.0, 30.0)])
         return self.record(
             AiringRecord,
             id=self.randbytes(10).hex(),
             feed=feed,
             reference=self.choice(ids),
             start=start,
-            end=start and start + timedelta(seconds=30),
+            end=start and start + timedelta(seconds=last_s - first_s),
+            start_s=(start_s := self.choice([0.0, 4e8, self.uniform(0, 600)])),
+            end_s=start_s + last_s - first_s,
+            reference_start_s=first_s,
+            reference_end_s=last_s,
+            reference_duration_s=self.choice([None, 30.0]),
+            coverage=(last_s - first_s) / 30,
             speed=self.uniform(0.9, 1.1),
         )
 
@@ -148,6 +155,7 @@ def fill_log(dice, store, feed, ids):
         write_airing(store.redis, found := dice.airing(feed, ids))
         if dice.random() < 0.2:  # format 1 logged some twice
             write_airing(store.redis, replace(found, id=found.id + "b"))
+            write_moves(store.redis, {found.id + "c": found.id})
     for _ in range(dice.randrange(4)):
         start = dice.moment()
         write_scan(store.redis, feed, [(start, start + timedelta(seconds=50))], dice.sample(ids, 2))
