@@ -85,7 +85,7 @@ class _Shot:
         # Whole multiples of 0.2 s fall on a picture at 25, 30 and 50 fps alike.
         drawn_length_s = int(rng.integers(8, 21)) * 0.2
         self.length_s = length_s or drawn_length_s
-        self._size = np.array(size)
+        self._size = size
         self._hue = rng.random()
         self._scene = self._paint(rng)
         self._pan_phase = rng.uniform(0, 2 * np.pi, 2)

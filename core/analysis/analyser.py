@@ -52,6 +52,7 @@ class Analyser:
         intake = self._intake
         if intake is None or packet.stream is not intake.stream:
             last = self._drain(end_of_feed=False)
+            assert packet.stream
             self._intake = Intake(packet.stream, float(packet.time_base), self._every_picture)
             self._take(self._intake, packet)
             return last

@@ -65,7 +65,7 @@ class Decoder:
             raise MediaError(f"has pictures of {context.width}x{context.height}, larger than 8K")
         options["max_pixels"] = str(MAX_PIXELS)  # for a size that changes midway
         context.thread_count = 1
-        context.options = options
+        context.options = {**options}
 
     def keep_from(self, time: float) -> None:
         """Pass over the pictures before this time."""
@@ -137,7 +137,7 @@ class Decoder:
         data = SideDataContainer(frame).get(Type.MOTION_VECTORS)  # type: ignore[call-arg]
         if data is None:
             return None
-        vectors = np.frombuffer(data, _RECORD)
+        vectors = np.frombuffer(memoryview(data), _RECORD)
         if bridged:
             vectors = motion.bridge(vectors.view(motion.VECTOR)).view(_RECORD)
         stride = len(vectors) // VECTORS_KEPT + 1

@@ -114,7 +114,7 @@ def _orientation(frame: av.VideoFrame) -> tuple[bool, bool, bool]:
     data = SideDataContainer(frame).get(Type.DISPLAYMATRIX)  # type: ignore[call-arg]
     if data is None:
         return False, False, False
-    a, b, _, c, d = np.frombuffer(data, np.int32)[:5].tolist()
+    a, b, _, c, d = np.frombuffer(memoryview(data), np.int32)[:5].tolist()
     return (True, c < 0, b < 0) if abs(b) > abs(a) else (False, a < 0, d < 0)
 
 
@@ -125,7 +125,7 @@ def _container_crop(stream: av.VideoStream) -> tuple[float, float, float, float]
         level = av.logging.get_level()
         av.logging.set_level(av.logging.INFO)
         try:
-            listing = stream.container.dumps_format()  # type: ignore[attr-defined]
+            listing = stream.container.dumps_format()
         finally:
             av.logging.set_level(level)
         own = re.split(r"^ +Stream #0:\d+", listing, flags=re.MULTILINE)[stream.index + 1 :]

@@ -6,7 +6,7 @@ import numpy as np
 
 from rerunwatch.core.analysis import images
 from rerunwatch.core.analysis.descriptors import flatness
-from rerunwatch.core.analysis.pictures import Floats
+from rerunwatch.core.analysis.pictures import Floats, Times
 from rerunwatch.core.analysis.samples import Samples
 from rerunwatch.core.errors import MediaError
 from rerunwatch.core.history.archive import History
@@ -31,7 +31,7 @@ class _Draft:
 
     def __init__(self, samples: Samples, length_s: float) -> None:
         self.count = round(length_s / self.step_s)
-        self._grid = np.arange(self.count) * self.step_s
+        self._grid: Times = np.arange(self.count, dtype=float) * self.step_s
         self._samples = samples
 
     def descriptors(self, first: int, last: int) -> Floats:
@@ -46,7 +46,7 @@ class _Draft:
         line, gain, _ = fit(self, other.times, other.descriptors, pivot_s, places, SPEEDS)
         if gain < MIN_GAIN:
             return
-        times = line.numbers(other.times, self) * self.step_s
+        times = line.numbers(other.times, self).astype(float) * self.step_s
         after = known.times.searchsorted(times).clip(1, len(known) - 1)
         apart_s = np.minimum(abs(times - known.times[after - 1]), abs(times - known.times[after]))
         across = 2 - 2 * np.vecdot(known.descriptors[after - 1], known.descriptors[after])

@@ -143,7 +143,7 @@ class Reel:
         return [mark for mark in stored + self.open_marks if start_s <= mark.start_s < end_s]
 
     def descriptors(self, first: int, last: int) -> Floats:
-        grid = np.arange(first, last) * self.step_s
+        grid: Times = np.arange(first, last, dtype=float) * self.step_s
         known = self.samples(grid[0] - OUTAGE_S, grid[-1] + OUTAGE_S)
         return interpolated(known, grid)
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from fractions import Fraction
-from typing import Any, cast
+from typing import Any
 
 import av
 from av.container import Flags, InputContainer
@@ -52,7 +52,7 @@ def open_container(
         settings["metadata_errors"] = "replace"
     container: InputContainer = av.open(file, "r", container_options=options, **settings)
     # Making up timestamps can make FFmpeg read ahead without limit. The timeline does it instead.
-    container.flags &= ~cast(int, Flags.gen_pts.value)
+    container.flags &= ~Flags.gen_pts.value
     return container
 
 
@@ -60,6 +60,11 @@ def open_file(descriptor: int, **options: str) -> InputContainer:
     """FFmpeg never sees the name, so it cannot take it for a protocol or a pattern."""
     os.lseek(descriptor, 0, os.SEEK_SET)
     return open_container("fd:", "fd", {"fd": str(descriptor), **options})
+
+
+def fraction(ratio: "av.AVRational | Fraction | None") -> Fraction:
+    """PyAV's ratios differ in type between its releases. One that is not known gives zero."""
+    return Fraction(ratio.numerator, ratio.denominator) if ratio else Fraction(0)
 
 
 def videos_of(container: InputContainer) -> list[VideoStream]:
@@ -80,7 +85,7 @@ def learn_format(packet: Packet, stream: VideoStream) -> tuple[bool, Fraction | 
     if context is None:
         return False, None
     if context.width and context.format:
-        return True, context.framerate or stream.guessed_rate
+        return True, fraction(context.framerate or stream.guessed_rate) or None
     trial = spare_decoder(stream)
     with suppress(av.FFmpegError):
         trial.decode(packet)
@@ -93,7 +98,7 @@ def learn_format(packet: Packet, stream: VideoStream) -> tuple[bool, Fraction | 
         context.sample_aspect_ratio = trial.sample_aspect_ratio
     if trial.framerate:
         context.framerate = trial.framerate
-    return True, trial.framerate
+    return True, fraction(trial.framerate) or None
 
 
 def spare_decoder(stream: VideoStream) -> VideoCodecContext:
@@ -123,7 +128,7 @@ class DisplayOrder:
     def __init__(self, stream: VideoStream, rate: Fraction | None) -> None:
         self._decoder = spare_decoder(stream)
         assert stream.time_base
-        self._frame = 1 / Fraction(rate or 25) / Fraction(stream.time_base)
+        self._frame = 1 / Fraction(rate or 25) / fraction(stream.time_base)
         self._held: deque[tuple[int, Packet]] = deque()
         self._ranks: dict[int, int] = {}
         self._taken = self._shown = 0

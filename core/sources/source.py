@@ -7,7 +7,7 @@ from contextlib import ExitStack, suppress
 from datetime import datetime
 from functools import cached_property
 from itertools import chain
-from typing import Self
+from typing import Self, cast
 
 import av
 from av.container import InputContainer
@@ -92,7 +92,7 @@ class Source:
 
     def track_of(self, packet: Packet) -> Track:
         """Whose packet this is. Ask before taking the next one."""
-        return self._owners[packet.stream]
+        return self._owners[cast(Stream, packet.stream)]
 
     @cached_property
     def duration_s(self) -> float | None:
@@ -261,7 +261,7 @@ class Source:
         try:
             for packet in _packets_of(container, list(owners)):
                 if packet.size:
-                    for placed in owners[packet.stream].take(packet):
+                    for placed in owners[cast(Stream, packet.stream)].take(packet):
                         watchdog.idle_periods = 0
                         yield placed
         except av.FFmpegError as error:

@@ -16,6 +16,7 @@ from rerunwatch.core.errors import MediaError
 from rerunwatch.core.sources.containers import (
     Clocking,
     DisplayOrder,
+    fraction,
     lacks_display_order,
     learn_format,
 )
@@ -151,7 +152,7 @@ class Track:
             self.service = replace(self.service, pid=stream.id)
         assert stream.time_base
         self.timeline.begin(
-            Fraction(stream.time_base),
+            fraction(stream.time_base),
             self._rates[stream],
             longest_gap_s=clocking.longest_gap_s,
             bits=clocking.bits,
