@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from rerunwatch.core.analysis.pictures import Span
+from rerunwatch.core.pictures.planes import Span
 
 # A longer reference is a programme, inside which others air. What lies inside a shorter one, such
 # as its own cut-down, is only a part of it.

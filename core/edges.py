@@ -7,12 +7,12 @@ from typing import Self
 import numpy as np
 
 from rerunwatch.core.airing import Airing
-from rerunwatch.core.analysis import images
 from rerunwatch.core.analysis.batch import Batch
-from rerunwatch.core.analysis.pictures import SMALL_HEIGHT, SMALL_WIDTH, WIDTH, Bytes, Pictures
 from rerunwatch.core.analysis.pieces import PIECE_S, PieceCloser
-from rerunwatch.core.analysis.wavelet import small_planes
 from rerunwatch.core.matching.matcher import Matcher
+from rerunwatch.core.pictures import images
+from rerunwatch.core.pictures.planes import SMALL_HEIGHT, SMALL_WIDTH, WIDTH, Bytes, Pictures
+from rerunwatch.core.pictures.wavelet import small_planes
 from rerunwatch.core.references.library import Library
 
 EDGE_S = 5.0  # a longer part of an airing is recognised on its own

@@ -8,17 +8,17 @@ from os import PathLike, fspath
 from rerunwatch.core.airing import Event
 from rerunwatch.core.analysis.analyser import Analyser
 from rerunwatch.core.analysis.batch import Batch
-from rerunwatch.core.analysis.pictures import Span
-from rerunwatch.core.analysis.views import View
 from rerunwatch.core.errors import MediaError
-from rerunwatch.core.history.archive import History
+from rerunwatch.core.history.history import History
 from rerunwatch.core.history.reruns import MIN_RERUN_S, Rerun, RerunFinder
 from rerunwatch.core.matching.matcher import Matcher
+from rerunwatch.core.pictures.planes import Span
+from rerunwatch.core.pictures.views import View
 from rerunwatch.core.references import stills
 from rerunwatch.core.references.builder import ReferenceBuilder
 from rerunwatch.core.references.library import Library
 from rerunwatch.core.references.signatures import Signatures
-from rerunwatch.core.references.soundtrack import Soundtrack
+from rerunwatch.core.references.silences import Silences
 from rerunwatch.core.references.survey import Survey, master_view
 from rerunwatch.core.references.trimming import MASTERING_CODECS, MAX_LEADER_S, find_trim
 from rerunwatch.core.shots.closer import Shot, ShotCloser
@@ -137,7 +137,7 @@ def make_signatures(
         raise MediaError("has no picture that can be decoded")
     if max(in_s or 0, out_s or 0) > length_s + 0.1:
         raise MediaError(f"lasts only {length_s:.2f} s, less than its in or out point")
-    soundtrack = cache(lambda: Soundtrack(path, MAX_LEADER_S))  # few files leave a doubt
+    soundtrack = cache(lambda: Silences(path, MAX_LEADER_S))  # few files leave a doubt
     trim = find_trim(
         runs,
         survey.picture_s,

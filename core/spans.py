@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from rerunwatch.core.analysis.pictures import Span
+from rerunwatch.core.pictures.planes import Span
 
 
 def overlap_s(one: Span, other: Span) -> float:

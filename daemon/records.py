@@ -7,8 +7,8 @@ from typing import Any, Literal
 from msgspec import Struct
 
 from rerunwatch.core.airing import Airing, Evidence
-from rerunwatch.daemon.names import short_hash
-from rerunwatch.daemon.times import utc
+from rerunwatch.daemon.text import short_hash
+from rerunwatch.daemon.times.moments import utc
 
 ClockName = Literal["programme", "arrival", "given"]
 Cause = Literal[
@@ -27,7 +27,7 @@ Cause = Literal[
 State = Literal["up", "down", "black", "frozen"]
 
 
-class Reference(Struct, frozen=True, kw_only=True):
+class ReferenceRecord(Struct, frozen=True, kw_only=True):
     id: str
     version: int
     title: str
@@ -51,7 +51,7 @@ class Reference(Struct, frozen=True, kw_only=True):
         return self.sha256, self.in_s, self.out_s
 
 
-class Gap(Struct, frozen=True):
+class GapRecord(Struct, frozen=True):
     """A stretch of the reference that was not seen."""
 
     reference_start_s: float
@@ -76,7 +76,7 @@ class AiringRecord(Struct, frozen=True, kw_only=True):
     reference_start_s: float
     reference_end_s: float | None
     reference_duration_s: float | None = None  # None, like `timeline`, in format 1
-    gaps: tuple[Gap, ...] = ()  # of one that is incomplete
+    gaps: tuple[GapRecord, ...] = ()  # of one that is incomplete
     coverage: float
     complete: bool
     interrupted: bool = False  # a blind spell, not the broadcaster, may have cut it short
@@ -178,14 +178,16 @@ def outer_gaps(
     return [(round(first, 3), round(last, 3)) for first, last in (head, tail) if first < last]
 
 
-def _gaps(airing: Airing, duration_s: float) -> tuple[Gap, ...]:
+def _gaps(airing: Airing, duration_s: float) -> tuple[GapRecord, ...]:
     if airing.complete or airing.reference_end_s is None:
         return ()
     seen = float(airing.reference_start_s), float(airing.reference_end_s)
     inner = [(round(float(first), 3), round(float(last), 3)) for first, last in airing.missing]
     shown_s = seen[1] - seen[0] - sum(last - first for first, last in inner)
     absent_s = shown_s / max(float(airing.coverage), 1e-3) - (seen[1] - seen[0])
-    return tuple(Gap(*span) for span in sorted(inner + outer_gaps(seen, duration_s, absent_s)))
+    return tuple(
+        GapRecord(*span) for span in sorted(inner + outer_gaps(seen, duration_s, absent_s))
+    )
 
 
 def describe(
@@ -193,7 +195,7 @@ def describe(
     *,
     feed: str,
     timeline: str,
-    reference: Reference,
+    reference: ReferenceRecord,
     clock: ClockName | None,
     timestamp: Callable[[float], float],
 ) -> AiringRecord:

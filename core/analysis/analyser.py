@@ -6,12 +6,12 @@ from math import inf
 
 import numpy as np
 
-from rerunwatch.core.analysis import blank
 from rerunwatch.core.analysis.batch import Batch, Pace
-from rerunwatch.core.analysis.intake import Intake
-from rerunwatch.core.analysis.pictures import Floats, Pictures, Span
 from rerunwatch.core.analysis.pieces import PIECE_S, Piece, PieceCloser
-from rerunwatch.core.analysis.wavelet import small_planes
+from rerunwatch.core.decoding.intake import Intake
+from rerunwatch.core.pictures import blank
+from rerunwatch.core.pictures.planes import Floats, Pictures, Span
+from rerunwatch.core.pictures.wavelet import small_planes
 from rerunwatch.core.sources.timeline import Packet
 
 SILENT_BATCH_S = 3.0  # packets that give no picture for this long still make a batch

@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from rerunwatch.core.analysis.pictures import Pictures
 from rerunwatch.core.analysis.pieces import Piece
+from rerunwatch.core.pictures.planes import Pictures
 
 
 class Pace(NamedTuple):

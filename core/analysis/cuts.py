@@ -4,8 +4,8 @@ from collections import deque
 
 import numpy as np
 
-from rerunwatch.core.analysis.pictures import Floats, Times
-from rerunwatch.core.analysis.wavelet import coefficients, distances
+from rerunwatch.core.pictures.planes import Floats, Times
+from rerunwatch.core.pictures.wavelet import coefficients, distances
 
 MIN_DISTANCE = 0.4
 MIN_RISE = 0.25  # above what the recent motion would give

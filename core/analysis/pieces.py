@@ -6,10 +6,10 @@ from functools import cached_property
 
 import numpy as np
 
-from rerunwatch.core.analysis import appearance, blank, motion
 from rerunwatch.core.analysis.cuts import CutDetector
-from rerunwatch.core.analysis.pictures import SMALL_HEIGHT, SMALL_WIDTH, Floats, Times
-from rerunwatch.core.analysis.views import View
+from rerunwatch.core.pictures import appearance, blank, motion
+from rerunwatch.core.pictures.planes import SMALL_HEIGHT, SMALL_WIDTH, Floats, Times
+from rerunwatch.core.pictures.views import View
 
 # A longer shot is closed in pieces, or its alert would wait for its end. The odd figure keeps
 # clear of whole numbers of pictures, where rounding would decide.

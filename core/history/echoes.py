@@ -5,12 +5,12 @@ from math import inf
 
 import numpy as np
 
-from rerunwatch.core.analysis.samples import Samples
-from rerunwatch.core.history.archive import History, Moment
+from rerunwatch.core.alignment.following import Alignment, Proposal, propose
+from rerunwatch.core.history.history import History, Moment
 from rerunwatch.core.history.reels import Mark, Reel
 from rerunwatch.core.history.segments import REPEATED
-from rerunwatch.core.matching import belief
-from rerunwatch.core.matching.alignment import Alignment, Proposal, propose
+from rerunwatch.core.matching import acceptance
+from rerunwatch.core.pictures.samples import Samples
 from rerunwatch.core.references.signatures import FEATURE_SCALE
 
 LOOK_UP_AFTER_S = 1.5  # a simulcast's source has closed the same piece by then
@@ -39,7 +39,7 @@ class Echo(Alignment):
     @property
     def proven(self) -> bool:
         moves = self.stretch.telling_s >= MIN_MOVING_S
-        return moves and belief.is_proven(self, EVIDENCE, belief.fragment_rate(self) / 2)
+        return moves and acceptance.is_proven(self, EVIDENCE, acceptance.fragment_rate(self) / 2)
 
     @property
     def is_itself(self) -> bool:
@@ -86,7 +86,7 @@ class EchoFinder:
         for echo in self.running:
             if echo.proven:
                 self._note_repeat(echo)
-        over = [echo for echo in self.running if last or echo.over or belief.is_refuted(echo)]
+        over = [echo for echo in self.running if last or echo.over or acceptance.is_refuted(echo)]
         self.running = [echo for echo in self.running if echo not in over]
         return over
 
@@ -132,7 +132,7 @@ class EchoFinder:
                 found = True
             elif len(self.running) < MAX_ECHOES:
                 echo = Echo(self._reel, source, proposal)
-                if echo.stretch.length_s > 0.5 and not belief.is_refuted(echo):
+                if echo.stretch.length_s > 0.5 and not acceptance.is_refuted(echo):
                     self.running.append(echo)
                     found |= echo.stretch.evidence > 0.3
         return found

@@ -8,19 +8,19 @@ from functools import partial
 import numpy as np
 
 from rerunwatch.core.airing import Airing, Evidence
-from rerunwatch.core.analysis.descriptors import unit
-from rerunwatch.core.analysis.pictures import Span
-from rerunwatch.core.analysis.samples import Samples
-from rerunwatch.core.analysis.views import FULL
-from rerunwatch.core.history.archive import History
+from rerunwatch.core.alignment.following import propose
+from rerunwatch.core.history.history import History
 from rerunwatch.core.history.reels import Mark, Reel
 from rerunwatch.core.history.segments import SEARCHABLE
-from rerunwatch.core.matching import belief
-from rerunwatch.core.matching.alignment import propose
+from rerunwatch.core.matching import acceptance
+from rerunwatch.core.matching.overlaps import OWN_S, holds, unexplained_s
 from rerunwatch.core.matching.recent import Recent
-from rerunwatch.core.matching.rivals import OWN_S, holds, unexplained_s
 from rerunwatch.core.matching.sighting import Sighting
 from rerunwatch.core.matching.tracker import Tracker
+from rerunwatch.core.pictures.descriptors import unit
+from rerunwatch.core.pictures.planes import Span
+from rerunwatch.core.pictures.samples import Samples
+from rerunwatch.core.pictures.views import FULL
 from rerunwatch.core.references.library import Library, Reference
 from rerunwatch.core.spans import overlap_s
 
@@ -89,7 +89,7 @@ def look_back(history: History, library: Library, name: str) -> Iterator[list[Pa
         marks = reel.marks(start_s - 0.01, start_s + 0.01)  # none if it has expired meanwhile
         sighting = _sight(reel, marks[0], reference, offset_s, cosine, []) if marks else None
         yield []
-        if sighting and belief.is_airing(sighting):
+        if sighting and acceptance.is_airing(sighting):
             if sighting.complete:
                 yield from _judge(reel, library, sighting, done[reel])
             else:
@@ -180,11 +180,11 @@ def _sight(
     sighting = Sighting(
         reference, FULL, proposal, since, look_back_s=reference.signatures.duration_s
     )
-    while not (sighting.over or belief.is_refuted(sighting)):
+    while not (sighting.over or acceptance.is_refuted(sighting)):
         samples = reel.samples(sighting.newest_s + 1e-3, sighting.newest_s + STRIDE_S)
         if not len(samples):
             break
-        sighting.extend(samples, closely=not belief.is_under_way(sighting))
+        sighting.extend(samples, closely=not acceptance.is_under_way(sighting))
     distance = max(1 - cosine, 0.0)
     sighting.found_by = Evidence(mark.start_s, mark.end_s, None, distance, None, None, None, None)
-    return sighting if belief.is_airing(sighting) or sighting.stretch.evidence > 0 else None
+    return sighting if acceptance.is_airing(sighting) or sighting.stretch.evidence > 0 else None

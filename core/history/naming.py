@@ -4,18 +4,18 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from rerunwatch.core.analysis import images
-from rerunwatch.core.analysis.descriptors import flatness
-from rerunwatch.core.analysis.pictures import Floats, Times
-from rerunwatch.core.analysis.samples import Samples
+from rerunwatch.core.alignment.comparison import fit
+from rerunwatch.core.alignment.following import MIN_GAIN, SPEEDS
+from rerunwatch.core.alignment.stretch import OUTAGE_S, exact_residual
 from rerunwatch.core.errors import MediaError
-from rerunwatch.core.history.archive import History
+from rerunwatch.core.history.history import History
 from rerunwatch.core.history.reels import Reel, interpolated
 from rerunwatch.core.history.repeats import SAME_END_S, Showing
 from rerunwatch.core.history.segments import OPENS_SHOT, SEARCHABLE
-from rerunwatch.core.matching.alignment import MIN_GAIN, SPEEDS
-from rerunwatch.core.matching.comparison import fit
-from rerunwatch.core.matching.stretch import OUTAGE_S, exact_residual
+from rerunwatch.core.pictures import images
+from rerunwatch.core.pictures.descriptors import flatness
+from rerunwatch.core.pictures.planes import Floats, Times
+from rerunwatch.core.pictures.samples import Samples
 from rerunwatch.core.references.builder import MIN_DURATION_S
 from rerunwatch.core.references.signatures import PIECE, SHOT, Signatures, quantise_motion
 

@@ -6,10 +6,14 @@ import numpy as np
 
 from rerunwatch.core.analysis.analyser import MAX_PICTURES
 from rerunwatch.core.analysis.batch import Batch
-from rerunwatch.core.analysis.descriptors import describe
-from rerunwatch.core.analysis.pictures import BLACK, Pictures
-from rerunwatch.core.analysis.samples import Samples
-from rerunwatch.core.analysis.views import (
+from rerunwatch.core.history.history import History
+from rerunwatch.core.history.reels import Mark
+from rerunwatch.core.history.segments import OPENS_SHOT, SEARCHABLE, Segment
+from rerunwatch.core.matching.candidates import MIN_ENTROPY
+from rerunwatch.core.pictures.descriptors import describe
+from rerunwatch.core.pictures.planes import BLACK, Pictures
+from rerunwatch.core.pictures.samples import Samples
+from rerunwatch.core.pictures.views import (
     ACADEMY,
     CENTRE_CUT,
     FULL,
@@ -18,10 +22,6 @@ from rerunwatch.core.analysis.views import (
     fitted,
     own_view,
 )
-from rerunwatch.core.history.archive import History
-from rerunwatch.core.history.reels import Mark
-from rerunwatch.core.history.segments import OPENS_SHOT, SEARCHABLE, Segment
-from rerunwatch.core.matching.candidates import MIN_ENTROPY
 from rerunwatch.core.references.signatures import quantise_features
 
 LETTERBOX_AFTER_S = 60.0  # a centre cut of a wide film has the same bars, for a while
@@ -32,7 +32,7 @@ LIT_LEVEL, LIT_SHARE = BLACK + 14, 0.5  # of the sides, for a picture to reach t
 STILL = 0.0005  # the residual within which a piece is the same picture as the one before
 
 
-class Recorder:
+class HistoryRecorder:
     """Keeps one view of the feed: the picture as it comes, or what lies between its bars."""
 
     def __init__(self, history: History, feed: str, reel: str) -> None:

@@ -7,12 +7,12 @@ from math import inf
 
 import numpy as np
 
-from rerunwatch.core.analysis.descriptors import TERMS, unit
-from rerunwatch.core.analysis.pictures import Floats, Span, Times
-from rerunwatch.core.analysis.samples import Samples
+from rerunwatch.core.alignment.stretch import OUTAGE_S
 from rerunwatch.core.history.segments import PIECE, Segment
-from rerunwatch.core.matching.stretch import OUTAGE_S
-from rerunwatch.core.references.index import Features
+from rerunwatch.core.index.pieces import Features
+from rerunwatch.core.pictures.descriptors import TERMS, unit
+from rerunwatch.core.pictures.planes import Floats, Span, Times
+from rerunwatch.core.pictures.samples import Samples
 from rerunwatch.core.spans import overlap_s
 
 SEGMENT_S = 30.0

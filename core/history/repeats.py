@@ -38,7 +38,7 @@ class Showing(NamedTuple):
         return Showing(self.feed, *times)
 
 
-class Link(NamedTuple):
+class RerunLink(NamedTuple):
     """A rerun."""
 
     name: str  # whatever the caller knows it by
@@ -65,7 +65,7 @@ class _Copy(NamedTuple):
 
     showing: Showing
     first: Showing
-    link: Link
+    link: RerunLink
 
 
 @dataclass(eq=False, slots=True)
@@ -76,7 +76,7 @@ class _Atom:
     links: list[tuple[float, str]] = field(default_factory=list)  # how far into each it lies
 
 
-def _trace(links: Iterable[Link]) -> list[_Copy]:
+def _trace(links: Iterable[RerunLink]) -> list[_Copy]:
     copies: dict[str, list[_Copy]] = defaultdict(list)
     for link in sorted(links, key=lambda link: link.showing.end_s):
         source, known = link.source, copies[link.source.feed]
@@ -157,7 +157,7 @@ def _chains(timeline: list[tuple[Showing, _Atom]]) -> list[list[_Atom]]:
     return [chain for atom, chain in chain_of.items() if chain[0] is atom]
 
 
-def find_repeats(links: Iterable[Link]) -> list[Repeat]:
+def find_repeats(links: Iterable[RerunLink]) -> list[Repeat]:
     """The things that repeat, the most often aired first."""
     atoms = _atoms(_trace(links))
     timeline = sorted(((s, atom) for atom in atoms for s in atom.showings), key=lambda p: p[0])

@@ -6,14 +6,14 @@ from itertools import count
 from math import inf
 from typing import Literal
 
-from rerunwatch.core.analysis import images
 from rerunwatch.core.analysis.batch import Batch
-from rerunwatch.core.analysis.pictures import Pictures, Span
-from rerunwatch.core.history.archive import History
 from rerunwatch.core.history.echoes import Echo, EchoFinder
-from rerunwatch.core.history.recorder import Recorder
+from rerunwatch.core.history.history import History
+from rerunwatch.core.history.recorder import HistoryRecorder
 from rerunwatch.core.history.reels import Reel
 from rerunwatch.core.history.segments import OPENS_SHOT, Segment
+from rerunwatch.core.pictures import images
+from rerunwatch.core.pictures.planes import Pictures, Span
 from rerunwatch.core.spans import uncovered
 
 MIN_RERUN_S = 4.0
@@ -56,7 +56,7 @@ class RerunFinder:
     def __init__(self, history: History, feed: str, reel: str, min_s: float = MIN_RERUN_S) -> None:
         self.on_air: Rerun | None = None  # as it would be closed now
         self.sealed: list[Segment] = []  # by the last call, to be stored
-        self._recorder = Recorder(history, feed, reel)
+        self._recorder = HistoryRecorder(history, feed, reel)
         self._echoes = EchoFinder(history, self._recorder.reel)
         self._min_s = min_s - SAMPLING_S
         self._serials = count(1)

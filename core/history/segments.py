@@ -6,12 +6,12 @@ from typing import Self
 
 import numpy as np
 
-from rerunwatch.core.analysis.appearance import FEATURES
-from rerunwatch.core.analysis.pictures import Span
-from rerunwatch.core.analysis.samples import Samples
 from rerunwatch.core.errors import FormatError
-from rerunwatch.core.references.descriptor_codec import Precision, decode_chunk, encode_chunk
-from rerunwatch.core.references.packing import deflate, inflate, pack, unpack
+from rerunwatch.core.formats.descriptors import Precision, decode_chunk, encode_chunk
+from rerunwatch.core.formats.packing import deflate, inflate, pack, unpack
+from rerunwatch.core.pictures.appearance import FEATURES
+from rerunwatch.core.pictures.planes import Span
+from rerunwatch.core.pictures.samples import Samples
 from rerunwatch.core.references.signatures import Table
 
 OPENS_SHOT, SEARCHABLE, REPEATED = 1, 2, 4

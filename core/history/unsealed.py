@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from rerunwatch.core.analysis.appearance import FEATURES
-from rerunwatch.core.analysis.pictures import Floats
 from rerunwatch.core.history.reels import Mark, Reel
+from rerunwatch.core.pictures.appearance import FEATURES
+from rerunwatch.core.pictures.planes import Floats
 from rerunwatch.core.references.signatures import FEATURE_SCALE
 
 MAX_ROWS = 2_048  # that a look-up scans, however many feeds there are: those of about 80

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from math import isnan
 
 from rerunwatch.core.airing import Evidence
-from rerunwatch.core.analysis import motion
-from rerunwatch.core.analysis.pictures import Span
 from rerunwatch.core.analysis.pieces import Piece
-from rerunwatch.core.analysis.views import View
+from rerunwatch.core.pictures import motion
+from rerunwatch.core.pictures.planes import Span
+from rerunwatch.core.pictures.views import View
 from rerunwatch.core.references.library import Library, Reference
 from rerunwatch.core.references.signatures import FEATURE_SCALE
 

@@ -5,20 +5,20 @@ from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 
 from rerunwatch.core.airing import Airing, Event
+from rerunwatch.core.alignment.following import Proposal, propose
 from rerunwatch.core.analysis.batch import Batch, Pace
-from rerunwatch.core.analysis.pictures import Pictures, Span
 from rerunwatch.core.analysis.pieces import PIECE_S, Piece
-from rerunwatch.core.analysis.samples import Samples
-from rerunwatch.core.analysis.views import View
-from rerunwatch.core.matching import belief
-from rerunwatch.core.matching.alignment import Proposal, propose
+from rerunwatch.core.matching import acceptance
 from rerunwatch.core.matching.candidates import MIN_ENTROPY, Candidate, Lookup
+from rerunwatch.core.matching.overlaps import check_card, is_outrun
 from rerunwatch.core.matching.recent import DENSE_S, Recent
-from rerunwatch.core.matching.rivals import check_card, is_outrun
 from rerunwatch.core.matching.sighting import Sighting
 from rerunwatch.core.matching.skimmer import Skimmer
 from rerunwatch.core.matching.tracker import Tracker
-from rerunwatch.core.matching.viewfinder import Viewfinder, is_standard, refined
+from rerunwatch.core.matching.view_search import ViewSearch, is_standard, refined
+from rerunwatch.core.pictures.planes import Pictures, Span
+from rerunwatch.core.pictures.samples import Samples
+from rerunwatch.core.pictures.views import View
 from rerunwatch.core.references.library import Library
 
 MAX_SIGHTINGS = 96
@@ -37,8 +37,8 @@ class Matcher:
         self.wanted: list[Span] = []  # stretches to decode in full before the next batch
         self.pace = Pace()  # for the analyser too, if the feed may be skimmed
         self._library, self._on_lookup = library, on_lookup or nullcontext
-        self._recent, self._viewfinder = Recent(), Viewfinder()
-        self._skimmer = Skimmer(library, self._viewfinder) if skim else None
+        self._recent, self._view_search = Recent(), ViewSearch()
+        self._skimmer = Skimmer(library, self._view_search) if skim else None
         self._tracker = Tracker(self._recent)
         self._running: list[Sighting] = []
         self._finished: list[Sighting] = []
@@ -58,7 +58,7 @@ class Matcher:
 
     def push(self, batch: Batch) -> list[Event]:
         self._now_s = batch.newest_s
-        self._viewfinder.set_aspect(batch.aspect)
+        self._view_search.set_aspect(batch.aspect)
         if batch.skimmed and self._skimmer:
             if len(batch.pictures):
                 with self._on_lookup():
@@ -93,9 +93,9 @@ class Matcher:
     def _report(self, over: list[Sighting]) -> list[Event]:
         for sighting in over:
             self._running.remove(sighting)
-            if belief.is_airing(sighting):
+            if acceptance.is_airing(sighting):
                 check_card(sighting, self._recent)
-                self._viewfinder.remember(sighting.view)
+                self._view_search.remember(sighting.view)
         finished = self._finished + over
         events, self._finished = self._tracker.update(self._running, finished, self._now_s)
         return events
@@ -110,12 +110,12 @@ class Matcher:
         )
 
     def _is_hopeless(self, sighting: Sighting) -> bool:
-        return belief.is_refuted(sighting) and not self._tracker.has_started(sighting)
+        return acceptance.is_refuted(sighting) and not self._tracker.has_started(sighting)
 
     def _follow(self, sighting: Sighting, pictures: Pictures) -> None:
-        under_way, was_over = belief.is_under_way(sighting), sighting.over
+        under_way, was_over = acceptance.is_under_way(sighting), sighting.over
         sighting.extend(Samples.of(pictures, sighting.view), closely=not under_way)
-        if was_over or not belief.is_under_way(sighting):
+        if was_over or not acceptance.is_under_way(sighting):
             return
         # A squeeze-back or a centre cut may begin or end at any time in an airing.
         if not under_way:
@@ -136,7 +136,7 @@ class Matcher:
                 sighting.improve(Samples.of(lost, view))
 
     def _other_views(self, sighting: Sighting, pictures: Pictures) -> list[View]:
-        views = self._viewfinder.views(pictures[-2:]) if len(pictures) else []
+        views = self._view_search.views(pictures[-2:]) if len(pictures) else []
         return [view for view in views if view != sighting.view]
 
     def _refine_view(self, sighting: Sighting) -> None:
@@ -152,14 +152,14 @@ class Matcher:
     def _has_more_to_see(self, sighting: Sighting) -> bool:
         """Ask for the pictures that its ends need. False once it can be judged."""
         if not sighting.over:
-            still = sighting.signatures.still and belief.may_be_still(sighting)
-            if still or belief.is_under_way(sighting):
+            still = sighting.signatures.still and acceptance.may_be_still(sighting)
+            if still or acceptance.is_under_way(sighting):
                 self._ask_for_review(sighting, ends=1 + sighting.paused)
             return True
-        if belief.is_airing(sighting):
+        if acceptance.is_airing(sighting):
             return self._ask_for_review(sighting, ends=2)
         waited_s = sighting.newest_s - sighting.stretch.end_s
-        return belief.may_be_still(sighting) and waited_s <= belief.held_s(sighting)
+        return acceptance.may_be_still(sighting) and waited_s <= acceptance.held_s(sighting)
 
     def _ask_for_review(self, sighting: Sighting, ends: int) -> bool:
         doubts = [
@@ -185,9 +185,9 @@ class Matcher:
             return
         followed = [each for each in self._running if self._accounts_for(each, piece)]
         if sure := [each.view for each in followed if self._tracker.has_started(each)]:
-            views = list(dict.fromkeys([self._viewfinder.own, *sure]))
+            views = list(dict.fromkeys([self._view_search.own, *sure]))
         else:
-            views = self._viewfinder.views(pictures)
+            views = self._view_search.views(pictures)
         lookup, known = Lookup(piece, self._neighbour, views), {each.reference for each in followed}
         with self._on_lookup():
             shortlist = lookup.shortlist(self._library)
@@ -203,7 +203,7 @@ class Matcher:
             stretch.start_s < piece.start_s + 0.4
             and stretch.end_s > piece.end_s - 0.4
             and stretch.residual < GOOD_RESIDUAL
-            and belief.is_under_way(sighting)
+            and acceptance.is_under_way(sighting)
         )
 
     def _best_proposals(
@@ -231,7 +231,9 @@ class Matcher:
                     known.try_view(view, self._recent.since(known.samples.times[0]))
                 return
         sighting = self._sight(candidate, view, proposal)
-        if sighting.stretch.length_s < 0.3 or (sighting.over and not belief.is_airing(sighting)):
+        if sighting.stretch.length_s < 0.3 or (
+            sighting.over and not acceptance.is_airing(sighting)
+        ):
             return
         # Through hours of a frozen picture, each piece would start one more that proves nothing.
         idle = sighting.stretch.telling_s < 0.1 and not lookup.piece.opens_shot
@@ -240,10 +242,10 @@ class Matcher:
         self._refine_view(sighting)
         if sighting.view != view:  # seen more truly, it may reach further back
             sighting = self._sight(candidate, sighting.view, proposal._replace(line=sighting.line))
-        if not belief.is_refuted(sighting):
+        if not acceptance.is_refuted(sighting):
             sighting.found_by = lookup.evidence(candidate)
             self._running.append(sighting)
-            if belief.is_under_way(sighting):
+            if acceptance.is_under_way(sighting):
                 self._look_for_head(sighting)
 
     def _sight(self, candidate: Candidate, view: View, proposal: Proposal) -> Sighting:

@@ -5,9 +5,9 @@ from itertools import chain, takewhile
 
 import numpy as np
 
-from rerunwatch.core.analysis.pictures import Pictures
-from rerunwatch.core.analysis.samples import Samples
-from rerunwatch.core.analysis.views import View
+from rerunwatch.core.pictures.planes import Pictures
+from rerunwatch.core.pictures.samples import Samples
+from rerunwatch.core.pictures.views import View
 
 DENSE_S = 12.0
 SPARSE_S, SPARSE_STEP_S = 65.0, 0.55  # beyond DENSE_S fewer pictures stay: enough to cross a still

@@ -4,12 +4,12 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from rerunwatch.core.airing import PROGRAMME_S, Evidence
-from rerunwatch.core.analysis.pictures import Pictures, Span
-from rerunwatch.core.analysis.samples import Samples
-from rerunwatch.core.analysis.views import View
-from rerunwatch.core.matching.alignment import LOOK_BACK_S, Alignment, Proposal
-from rerunwatch.core.matching.gaps import idle_pictures
-from rerunwatch.core.matching.stretch import shares_of
+from rerunwatch.core.alignment.following import LOOK_BACK_S, Alignment, Proposal
+from rerunwatch.core.alignment.gaps import idle_pictures
+from rerunwatch.core.alignment.stretch import shares_of
+from rerunwatch.core.pictures.planes import Pictures, Span
+from rerunwatch.core.pictures.samples import Samples
+from rerunwatch.core.pictures.views import View
 from rerunwatch.core.references.library import Reference
 
 COMPLETE_SLACK_S = 0.5

@@ -3,10 +3,10 @@
 from collections import deque
 
 from rerunwatch.core.analysis.batch import Batch, Pace
-from rerunwatch.core.analysis.descriptors import describe_views, flatness
-from rerunwatch.core.analysis.pictures import Pictures
-from rerunwatch.core.matching.viewfinder import Viewfinder
-from rerunwatch.core.references.glimpses import Glimpse
+from rerunwatch.core.matching.view_search import ViewSearch
+from rerunwatch.core.pictures.descriptors import describe_views, flatness
+from rerunwatch.core.pictures.planes import Pictures
+from rerunwatch.core.references.key_frames import KeyFrameHit
 from rerunwatch.core.references.library import Library
 
 MAX_GAP_S = 2.1  # between key frames; a wider one would delay alerts
@@ -20,11 +20,11 @@ MARGIN_S = 0.8
 
 
 class Skimmer:
-    def __init__(self, library: Library, viewfinder: Viewfinder) -> None:
-        self._library, self._viewfinder = library, viewfinder
+    def __init__(self, library: Library, view_search: ViewSearch) -> None:
+        self._library, self._view_search = library, view_search
         self._last: list[Pictures] = []
         self._busy_s: float | None = None  # when something was last in sight
-        self._earlier: deque[tuple[float, list[Glimpse]]] = deque(maxlen=3)
+        self._earlier: deque[tuple[float, list[KeyFrameHit]]] = deque(maxlen=3)
 
     def after_analysis(self, batch: Batch, in_sight: bool) -> Pace:
         now_s = float(batch.pictures.times[-1])
@@ -37,14 +37,17 @@ class Skimmer:
 
     def after_glimpse(self, picture: Pictures) -> Pace:
         now_s, gap_s = float(picture.times[-1]), self._gap_s()
-        if not gap_s or (glimpses := self._library.glimpses()) is None:
+        if not gap_s or (key_frame_index := self._library.key_frame_index()) is None:
             return Pace(replay_s=now_s - MAX_GAP_S)
         # A window's edges stay where they are, so two pictures show them better than one.
-        views, self._last = self._viewfinder.views(Pictures.join([*self._last, picture])), [picture]
+        views, self._last = (
+            self._view_search.views(Pictures.join([*self._last, picture])),
+            [picture],
+        )
         seen = describe_views(picture, tuple(views))[:, 0]
         if flatness(seen[0]) > FLAT:  # it may lie in any reference, between parts too short to see
             return Pace(replay_s=now_s - 2 * MAX_GAP_S - MARGIN_S)
-        found = glimpses.query(seen)
+        found = key_frame_index.query(seen)
         found = [each for each in found if each.cosine > found[0].cosine - NEAR_BEST]
         since_s = now_s - self._earlier[-1][0] if self._earlier else MAX_GAP_S + QUIET_S
         # One look-alike in the middle of a reference is most often its scene at another moment.
@@ -61,7 +64,7 @@ class Skimmer:
         self._busy_s = now_s
         return Pace(replay_s=now_s - max(each.time for each in worthy) - MARGIN_S)
 
-    def _follows(self, glimpse: Glimpse, now_s: float) -> bool:
+    def _follows(self, glimpse: KeyFrameHit, now_s: float) -> bool:
         return any(
             earlier.signatures is glimpse.signatures
             and abs(glimpse.time - earlier.time - (now_s - then_s)) < SAME_LINE_S

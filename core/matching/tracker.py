@@ -5,9 +5,8 @@ from itertools import count
 from math import inf
 
 from rerunwatch.core.airing import Airing, Event
-from rerunwatch.core.matching import belief
-from rerunwatch.core.matching.recent import Recent
-from rerunwatch.core.matching.rivals import (
+from rerunwatch.core.matching import acceptance
+from rerunwatch.core.matching.overlaps import (
     OWN_S,
     encloses,
     holds,
@@ -17,6 +16,7 @@ from rerunwatch.core.matching.rivals import (
     strays,
     unexplained_s,
 )
+from rerunwatch.core.matching.recent import Recent
 from rerunwatch.core.matching.sighting import COMPLETE_SLACK_S, Sighting
 from rerunwatch.core.references.library import Reference
 from rerunwatch.core.spans import uncovered
@@ -101,7 +101,9 @@ class Tracker:
     def _start(self, running: list[Sighting], now_s: float) -> list[Event]:
         events = []
         ready = [
-            a for a in running if a.matching and not self.has_started(a) and belief.is_under_way(a)
+            a
+            for a in running
+            if a.matching and not self.has_started(a) and acceptance.is_under_way(a)
         ]
         ready.sort(key=lambda a: (a.from_head, *_merit(a)[1:]), reverse=True)
         for sighting in sorted(ready, key=_seniority):
@@ -133,9 +135,9 @@ class Tracker:
         return started
 
     def _settle(self, settled: list[Sighting], open_: list[Sighting], now_s: float) -> list[Event]:
-        believed = sorted(filter(belief.is_airing, settled), key=_merit, reverse=True)
+        believed = sorted(filter(acceptance.is_airing, settled), key=_merit, reverse=True)
         going_on = [other for other in open_ if other.stretch.evidence > 0]
-        longer = [*believed, *filter(belief.is_airing, going_on), *self._reported]
+        longer = [*believed, *filter(acceptance.is_airing, going_on), *self._reported]
         believed = [each for each in believed if not any(holds(other, each) for other in longer)]
         events = []
         winners = []
@@ -176,13 +178,13 @@ class Tracker:
         ):
             parts = uncovered(stretch.span, (twin.stretch.span for twin in twins))
             sighting.keep_only(*max(parts, key=lambda part: part[1] - part[0], default=(0, 0)))
-            if not belief.is_airing(sighting):
+            if not acceptance.is_airing(sighting):
                 return True
             stretch = sighting.stretch
         if not sighting.complete:
             longer = [other for other in going_on if other.stretch.length_s > stretch.length_s]
             left_s = unexplained_s(sighting, self._reported + longer)
-            return left_s < stretch.shown_s - OWN_S / 2 and left_s < belief.MIN_PARTIAL_S
+            return left_s < stretch.shown_s - OWN_S / 2 and left_s < acceptance.MIN_PARTIAL_S
         # A complete one inside a programme is an airing too, if it fits as well throughout.
         return any(
             (other in self._reported and other.complete and same_stretch(sighting, other))

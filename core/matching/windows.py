@@ -4,8 +4,8 @@ from functools import reduce
 
 import numpy as np
 
-from rerunwatch.core.analysis.pictures import HEIGHT, WIDTH, Bytes, Floats
-from rerunwatch.core.analysis.views import View
+from rerunwatch.core.pictures.planes import HEIGHT, WIDTH, Bytes, Floats
+from rerunwatch.core.pictures.views import View
 
 LINES = 5  # the strongest in each direction
 MIN_SHARE, MAX_SHARE = 0.24, 0.97  # of the picture's width or height

@@ -4,12 +4,12 @@ from collections import deque
 
 import numpy as np
 
-from rerunwatch.core.analysis import images
 from rerunwatch.core.analysis.batch import Batch
-from rerunwatch.core.analysis.descriptors import describe, flatness
-from rerunwatch.core.analysis.pictures import Bytes, Floats, Pictures, Times
-from rerunwatch.core.analysis.views import View
 from rerunwatch.core.errors import MediaError
+from rerunwatch.core.pictures import images
+from rerunwatch.core.pictures.descriptors import describe, flatness
+from rerunwatch.core.pictures.planes import Bytes, Floats, Pictures, Times
+from rerunwatch.core.pictures.views import View
 from rerunwatch.core.references import cards
 from rerunwatch.core.references.signatures import (
     PIECE,

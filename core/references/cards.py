@@ -6,8 +6,8 @@ from itertools import product
 
 import numpy as np
 
-from rerunwatch.core.analysis.pictures import HEIGHT, WIDTH, Floats, Mask
-from rerunwatch.core.analysis.views import CENTRE
+from rerunwatch.core.pictures.planes import HEIGHT, WIDTH, Floats, Mask
+from rerunwatch.core.pictures.views import CENTRE
 
 PATCH = 6  # pixels along the side of the squares that are compared
 TEXT_CONTRAST = 9.0  # luma levels of fine detail; lettering has more, and coding never removes it

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from math import inf
 
-from rerunwatch.core.references.glimpses import Glimpses
-from rerunwatch.core.references.index import Index
+from rerunwatch.core.index.pieces import Index
+from rerunwatch.core.references.key_frames import KeyFrameIndex
 from rerunwatch.core.references.signatures import Signatures
 
 MAX_SKIMMED_S = 10 * 3600  # skimming needs every track opened
@@ -26,7 +26,7 @@ class Library:
     def __init__(self) -> None:
         self.index: Index[Reference] = Index()
         self._references: dict[str, dict[int, Reference]] = {}
-        self._glimpses = Glimpses()
+        self._key_frame_index = KeyFrameIndex()
         self._unglimpsed: set[Signatures] = set()
 
     def __len__(self) -> int:
@@ -57,13 +57,13 @@ class Library:
     def can_be_skimmed(self) -> bool:
         return self.seconds <= MAX_SKIMMED_S
 
-    def glimpses(self) -> Glimpses | None:
+    def key_frame_index(self) -> KeyFrameIndex | None:
         """The index of single pictures, made once a feed is skimmed. None while it lacks any."""
         for signatures in list(self._unglimpsed):
-            if not self._glimpses.add(signatures):
+            if not self._key_frame_index.add(signatures):
                 return None
             self._unglimpsed.remove(signatures)
-        return self._glimpses
+        return self._key_frame_index
 
     @cached_property
     def seconds(self) -> float:
@@ -86,7 +86,7 @@ class Library:
         for number in [each for each in versions if version in (None, each)]:
             reference = versions.pop(number)
             self.index.remove(reference)
-            self._glimpses.remove(reference.signatures)
+            self._key_frame_index.remove(reference.signatures)
             self._unglimpsed.discard(reference.signatures)
         if versions:
             self._mark_replaced(name)

@@ -7,13 +7,13 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from rerunwatch.core.analysis import images, motion
-from rerunwatch.core.analysis.appearance import FEATURES
-from rerunwatch.core.analysis.descriptors import flatness
-from rerunwatch.core.analysis.pictures import Bytes, Floats, Mask, Span
 from rerunwatch.core.errors import FormatError
-from rerunwatch.core.references.descriptor_codec import CHUNK, decode_chunk, encode_chunk
-from rerunwatch.core.references.packing import deflate, inflate, pack, unpack
+from rerunwatch.core.formats.descriptors import CHUNK, decode_chunk, encode_chunk
+from rerunwatch.core.formats.packing import deflate, inflate, pack, unpack
+from rerunwatch.core.pictures import images, motion
+from rerunwatch.core.pictures.appearance import FEATURES
+from rerunwatch.core.pictures.descriptors import flatness
+from rerunwatch.core.pictures.planes import Bytes, Floats, Mask, Span
 
 HEAD = np.dtype(
     [

@@ -8,11 +8,11 @@ import av
 import numpy as np
 
 from rerunwatch.core.analysis.batch import Batch
-from rerunwatch.core.analysis.pictures import Pictures
 from rerunwatch.core.analysis.pieces import PieceCloser
-from rerunwatch.core.analysis.shrinking import Shrinker
-from rerunwatch.core.analysis.wavelet import small_planes
+from rerunwatch.core.decoding.shrinking import Shrinker
 from rerunwatch.core.errors import MediaError
+from rerunwatch.core.pictures.planes import Pictures
+from rerunwatch.core.pictures.wavelet import small_planes
 
 if TYPE_CHECKING:
     from PIL.Image import Image

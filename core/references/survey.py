@@ -6,11 +6,11 @@ from itertools import groupby, pairwise
 
 import numpy as np
 
-from rerunwatch.core.analysis import blank
 from rerunwatch.core.analysis.batch import Batch
-from rerunwatch.core.analysis.pictures import BLACK, HEIGHT, WIDTH, Floats
-from rerunwatch.core.analysis.views import WIDESCREEN, WINDOWBOX, View, own_view
-from rerunwatch.core.analysis.wavelet import small_planes
+from rerunwatch.core.pictures import blank
+from rerunwatch.core.pictures.planes import BLACK, HEIGHT, WIDTH, Floats
+from rerunwatch.core.pictures.views import WIDESCREEN, WINDOWBOX, View, own_view
+from rerunwatch.core.pictures.wavelet import small_planes
 
 # Shares of a picture that differ from the picture before.
 STILL_CHANGE = 0.005  # coding noise, or a time code

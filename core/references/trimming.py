@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from itertools import product
 from typing import NamedTuple
 
-from rerunwatch.core.references.soundtrack import Sound
+from rerunwatch.core.references.silences import Heard
 from rerunwatch.core.references.survey import Kind, Run
 
 MASTERING_CODECS = {"prores", "dnxhd", "jpeg2000", "v210"}
@@ -27,7 +27,7 @@ SLATE_S, MASTERED_SLATE_S = 4.9, 1.95  # outside a mastering format, a shorter o
 # possible one is taken if it gives one, and a likely one unless only the file with it has one.
 FAINT, POSSIBLE, LIKELY, CERTAIN = range(4)
 
-Listener = Callable[[float, float], Sound | None]
+Listener = Callable[[float, float], Heard | None]
 
 
 class Point(NamedTuple):
@@ -157,7 +157,7 @@ def _in_points(
             weight -= all(each.graphic for each in rest) and _length_s(rest) < SLATE_S
             weight = min(weight + _sound_weight(slates[-1], run, listen), LIKELY)
         else:
-            heard = listen(0, run.start_s) is Sound.PROGRAMME if pause_s >= MIN_PADDING_S else True
+            heard = listen(0, run.start_s) is Heard.PROGRAMME if pause_s >= MIN_PADDING_S else True
             weight = -1 if heard else POSSIBLE
         if weight >= FAINT:
             # A fade's outermost picture is black, but belongs to the programme.
@@ -185,9 +185,9 @@ def _slate_weight(slates: list[Run], pause_s: float, mastered: bool) -> int:
 def _sound_weight(slate: Run, after: Run, listen: Listener) -> int:
     """A spot's sound starts with its first picture. A slate has none, or a tone."""
     heard = listen(slate.start_s, after.start_s)
-    if heard is Sound.PROGRAMME:
+    if heard is Heard.PROGRAMME:
         return -1
-    return heard is not None and listen(after.start_s, after.end_s) is Sound.PROGRAMME
+    return heard is not None and listen(after.start_s, after.end_s) is Heard.PROGRAMME
 
 
 def _out_points(runs: list[Run], first: Point, listen: Listener) -> Iterator[Point]:
@@ -207,7 +207,7 @@ def _out_points(runs: list[Run], first: Point, listen: Listener) -> Iterator[Poi
             weight += led and pause_s >= MIN_PAUSE_S
         else:  # an end card looks like a slate, so only a pause and the length can tell
             weight = POSSIBLE if pause_s >= PAUSE_S else FAINT if led else -1
-        if FAINT <= weight <= POSSIBLE and listen(run.end_s, runs[-1].end_s) is Sound.PROGRAMME:
+        if FAINT <= weight <= POSSIBLE and listen(run.end_s, runs[-1].end_s) is Heard.PROGRAMME:
             weight -= 1
         if tail and weight >= FAINT:
             yield Point(run.end_s, weight, _name(tail))

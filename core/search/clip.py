@@ -6,12 +6,12 @@ from math import inf
 import numpy as np
 
 from rerunwatch.core.analysis.analyser import Analyser
-from rerunwatch.core.analysis.descriptors import describe
-from rerunwatch.core.analysis.pictures import Floats, Pictures, Times
 from rerunwatch.core.analysis.pieces import MIN_PIECE_S, Piece
-from rerunwatch.core.analysis.views import View
 from rerunwatch.core.errors import MediaError
-from rerunwatch.core.matching.viewfinder import Viewfinder, near
+from rerunwatch.core.matching.view_search import ViewSearch, near
+from rerunwatch.core.pictures.descriptors import describe
+from rerunwatch.core.pictures.planes import Floats, Pictures, Times
+from rerunwatch.core.pictures.views import View
 from rerunwatch.core.recordings import Path, batches
 from rerunwatch.core.shots.closer import Shot, ShotCloser
 from rerunwatch.core.sources.source import Source
@@ -35,7 +35,7 @@ class Clip:
 
 
 def read_clip(path: Path) -> Clip:
-    closer, viewfinder = ShotCloser(), Viewfinder()
+    closer, view_search = ShotCloser(), ViewSearch()
     runs: list[Pictures] = []
     pieces: list[Piece] = []
     shots: list[Shot] = []
@@ -53,25 +53,25 @@ def read_clip(path: Path) -> Clip:
             runs.append(batch.pictures[np.array(kept, np.intp)])
             pieces += [piece for piece in batch.pieces if piece.entropy]
             shots += closer.push(batch)
-            viewfinder.set_aspect(batch.aspect)
+            view_search.set_aspect(batch.aspect)
     shots += closer.flush()
     if duration_s < MIN_PIECE_S:
         raise MediaError(f"lasts {duration_s:.2f} s; a search needs {MIN_PIECE_S:g} s")
     if not pieces:
         raise MediaError("has nothing to search for: every picture is black, flat or colour bars")
     pictures = Pictures.join(runs)
-    views = _views(viewfinder, pictures, pieces)
+    views = _views(view_search, pictures, pieces)
     middles = np.array([(piece.start_s + piece.end_s) / 2 for piece in pieces])
     features = np.stack([piece.features(views) for piece in pieces], axis=1)
     return Clip(duration_s, pictures, shots, views, middles, features)
 
 
-def _views(viewfinder: Viewfinder, pictures: Pictures, pieces: list[Piece]) -> list[View]:
+def _views(view_search: ViewSearch, pictures: Pictures, pieces: list[Piece]) -> list[View]:
     """The views that the pieces suggest, those that most of them agree on first."""
-    votes = {viewfinder.own: len(pieces) + 1}
+    votes = {view_search.own: len(pieces) + 1}
     for piece in pieces:
         if len(shown := pictures.between(piece.start_s, piece.end_s)):
-            for view in viewfinder.views(shown):
+            for view in view_search.views(shown):
                 known = next((other for other in votes if near(view, other)), view)
                 votes[known] = votes.get(known, 0) + 1
     return sorted(votes, key=lambda view: -votes[view])[:MAX_VIEWS]

@@ -4,16 +4,16 @@ from math import isnan
 
 import numpy as np
 
-from rerunwatch.core.analysis import motion
-from rerunwatch.core.analysis.descriptors import flatness
-from rerunwatch.core.matching.alignment import SPEEDS
+from rerunwatch.core.alignment.comparison import compare, fit, targets
+from rerunwatch.core.alignment.following import SPEEDS
 from rerunwatch.core.matching.candidates import MAX_MOTION_DISTANCE, MOTION_WEIGHT
-from rerunwatch.core.matching.comparison import compare, fit, targets
-from rerunwatch.core.matching.viewfinder import is_standard, refined
+from rerunwatch.core.matching.view_search import is_standard, refined
+from rerunwatch.core.pictures import motion
+from rerunwatch.core.pictures.descriptors import flatness
 from rerunwatch.core.references.library import Reference
 from rerunwatch.core.search.clip import Clip
 from rerunwatch.core.search.motion import choose, roots
-from rerunwatch.core.search.shelves import Place
+from rerunwatch.core.search.portions import Place
 
 SWEEP_S = 3.0  # on either side of a place
 MAX_PLACES = 48  # aligned beyond `limit` while nothing convinces

@@ -6,8 +6,8 @@ import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
 from rerunwatch.core import recordings
-from rerunwatch.core.analysis import images
-from rerunwatch.core.analysis.pictures import Bytes
+from rerunwatch.core.pictures import images
+from rerunwatch.core.pictures.planes import Bytes
 from rerunwatch.core.search.ranking import Ranking, Result
 
 COLUMNS, MAX_ROWS = 5, 50

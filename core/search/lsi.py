@@ -5,14 +5,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rerunwatch.core.analysis.descriptors import unit
-from rerunwatch.core.analysis.pictures import Floats, Times
-from rerunwatch.core.analysis.views import View
-from rerunwatch.core.matching.comparison import Line
-from rerunwatch.core.references.index import lsi_basis
+from rerunwatch.core.alignment.comparison import Line
+from rerunwatch.core.index.pieces import lsi_basis
+from rerunwatch.core.pictures.descriptors import unit
+from rerunwatch.core.pictures.planes import Floats, Times
+from rerunwatch.core.pictures.views import View
 from rerunwatch.core.references.library import Reference
 from rerunwatch.core.search.clip import MAX_CLIP_S, Clip
-from rerunwatch.core.search.shelves import Place, Shelf, Shelves
+from rerunwatch.core.search.portions import Place, Portion, Portions
 
 SHELF_PIECES = 16384
 BASIS_PIECES = 65536  # a larger library's basis comes from an even sample
@@ -32,11 +32,11 @@ class LsiSearch:
         stride = sum(map(len, features)) // BASIS_PIECES + 1
         sample = np.concatenate([rows[::stride] for rows in features], dtype=np.float32)
         self._basis = lsi_basis(unit(sample))
-        self._shelves = Shelves(
+        self._portions = Portions(
             references, lambda each: len(each.signatures.pieces), SHELF_PIECES, self._open
         )
 
-    def _open(self, shelf: Shelf) -> _Table:
+    def _open(self, shelf: Portion) -> _Table:
         signatures = [reference.signatures for reference in shelf.references]
         features, starts, lengths = (
             np.concatenate([each.pieces[column] for each in signatures], dtype=np.float32)
@@ -51,7 +51,7 @@ class LsiSearch:
         queries = unit(clip.features[[clip.views.index(view) for view in views]] @ self._basis)
         flat = queries.reshape(-1, queries.shape[-1])
         found = []
-        for shelf, table in self._shelves:
+        for shelf, table in self._portions:
             # Each piece that is near one of the clip's says where the whole clip would lie.
             cosines = flat @ table.vectors.T
             rows = shelf.shortlist(-cosines.max(axis=0), limit)

@@ -6,32 +6,32 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rerunwatch.core.analysis import motion
-from rerunwatch.core.analysis.pictures import Floats
-from rerunwatch.core.matching.comparison import Line
+from rerunwatch.core.alignment.comparison import Line
+from rerunwatch.core.pictures import motion
+from rerunwatch.core.pictures.planes import Floats
 from rerunwatch.core.references.library import Reference
 from rerunwatch.core.search.clip import Clip
-from rerunwatch.core.search.shelves import Place, Shelf, Shelves
+from rerunwatch.core.search.portions import Place, Portion, Portions
 from rerunwatch.core.shots.closer import Shot
 
 SHELF_SHOTS = 2048  # 37 MB
 FARTHEST = -log(motion.MIN_OVERLAP)  # also the distance to a shot that is absent or has no vectors
 
 
-class Query(NamedTuple):
+class MotionQuery(NamedTuple):
     shots: list[Shot]  # the shot of the first stage, then any neighbour
     complete: bool
 
 
-def choose(shots: Sequence[Shot]) -> Query:
+def choose(shots: Sequence[Shot]) -> MotionQuery:
     """Figure 4. A clip without a complete shot falls back on the better of its incomplete ones."""
     complete = [n for n in range(1, len(shots) - 1) if _has_vectors(shots[n])]
     usable = complete or [n for n in range(len(shots)) if _has_vectors(shots[n])]
     if not usable:
-        return Query([], False)
+        return MotionQuery([], False)
     best = max(usable, key=lambda n: shots[n].motion_entropy)
     neighbours = [n for n in (best + 1, best - 1) if n in complete]
-    return Query([shots[n] for n in (best, *neighbours[:1])], bool(complete))
+    return MotionQuery([shots[n] for n in (best, *neighbours[:1])], bool(complete))
 
 
 def _has_vectors(shot: Shot) -> bool:
@@ -62,7 +62,7 @@ class MotionTable:
         return np.where(cells > 0, np.abs(filled @ logs) / np.maximum(cells, 1), FARTHEST)
 
 
-def _open(shelf: Shelf) -> MotionTable:
+def _open(shelf: Portion) -> MotionTable:
     shots = np.empty((motion.CELLS, shelf.firsts[-1], motion.BINS), np.float32).transpose(1, 0, 2)
     for reference, first in zip(shelf.references, shelf.firsts.tolist(), strict=False):
         for shot in range(reference.signatures.shot_count):
@@ -72,13 +72,13 @@ def _open(shelf: Shelf) -> MotionTable:
 
 class MotionSearch:
     def __init__(self, references: Sequence[Reference]) -> None:
-        self._shelves = Shelves(references, lambda r: r.signatures.shot_count, SHELF_SHOTS, _open)
+        self._portions = Portions(references, lambda r: r.signatures.shot_count, SHELF_SHOTS, _open)
 
-    def places(self, clip: Clip, query: Query, limit: int) -> list[Place]:
+    def places(self, clip: Clip, query: MotionQuery, limit: int) -> list[Place]:
         """The shots that the first stage keeps, the nearest pair first."""
         shot, *neighbours = query.shots
         found = []
-        for shelf, table in self._shelves:
+        for shelf, table in self._portions:
             distances = table.distances(roots(shot))
             rows = shelf.shortlist(distances, limit)
             distances, owners = distances[rows], shelf.owners(rows)

@@ -3,15 +3,15 @@
 from dataclasses import dataclass
 from functools import cached_property
 
-from rerunwatch.core.analysis.pictures import Span
 from rerunwatch.core.errors import MediaError
+from rerunwatch.core.pictures.planes import Span
 from rerunwatch.core.recordings import Path
 from rerunwatch.core.references.library import Library, Reference
 from rerunwatch.core.search import combined as combined_search
 from rerunwatch.core.search.clip import Clip, read_clip
 from rerunwatch.core.search.lsi import LsiSearch
 from rerunwatch.core.search.motion import MotionSearch, choose
-from rerunwatch.core.search.shelves import Place
+from rerunwatch.core.search.portions import Place
 
 METHODS = ("combined", "motion", "lsi")
 NO_COMPLETE_SHOT = (

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from rerunwatch.core.analysis import motion
-from rerunwatch.core.analysis.pictures import HEIGHT, WIDTH, Floats, Pictures
-from rerunwatch.core.analysis.views import cell_matrix
+from rerunwatch.core.pictures import motion
+from rerunwatch.core.pictures.planes import HEIGHT, WIDTH, Floats, Pictures
+from rerunwatch.core.pictures.views import cell_matrix
 
 # Pictures are matched at half the paper's size, where a macroblock is 8 pixels wide.
 _WIDTH, _HEIGHT, _BLOCK = motion.PAPER_WIDTH // 2, motion.PAPER_HEIGHT // 2, motion.BLOCK // 2

@@ -4,11 +4,11 @@ from collections import deque
 from dataclasses import dataclass
 from math import inf
 
-from rerunwatch.core.analysis import motion
 from rerunwatch.core.analysis.batch import Batch
-from rerunwatch.core.analysis.pictures import Floats, Pictures
 from rerunwatch.core.analysis.pieces import PIECE_S, Piece, appearance_entropy
-from rerunwatch.core.analysis.wavelet import small_planes
+from rerunwatch.core.pictures import motion
+from rerunwatch.core.pictures.planes import Floats, Pictures
+from rerunwatch.core.pictures.wavelet import small_planes
 from rerunwatch.core.shots import block_matching
 from rerunwatch.core.shots.transitions import Boundary, Transition, TransitionFinder
 

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from rerunwatch.core.analysis.descriptors import unit
-from rerunwatch.core.analysis.pictures import Floats, Indices
+from rerunwatch.core.pictures.descriptors import unit
+from rerunwatch.core.pictures.planes import Floats, Indices
 from rerunwatch.core.shots.looks import Looks
 
 HALF_LENGTHS_S = (0.08, 0.16, 0.24, 0.36, 0.52, 0.76, 1.08)

@@ -7,8 +7,8 @@ from typing import Self
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from rerunwatch.core.analysis import blank, wavelet
-from rerunwatch.core.analysis.pictures import Floats, Indices, Mask, Times
+from rerunwatch.core.pictures import blank, wavelet
+from rerunwatch.core.pictures.planes import Floats, Indices, Mask, Times
 
 FAINT = 1.5  # luma levels; below this, contrast is mostly noise
 _QUANTILES = 16

@@ -5,7 +5,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from rerunwatch.core.analysis.pictures import Floats, Indices, Mask, Span, Times
+from rerunwatch.core.pictures.planes import Floats, Indices, Mask, Span, Times
 from rerunwatch.core.shots.dissolves import find_dissolves
 from rerunwatch.core.shots.looks import Looks, around
 

@@ -17,7 +17,7 @@ class SourceEnded(MediaError):
 
 
 @dataclass(frozen=True)
-class Break:
+class Discontinuity:
     """The bytes that follow do not continue the ones before."""
 
     lost_s: float = 0.0  # how much is known to be missing
@@ -26,7 +26,7 @@ class Break:
 
 
 # A datetime is the date of the first picture in the bytes that follow it.
-Item = bytes | datetime | Break
+Item = bytes | datetime | Discontinuity
 
 
 class Watchdog:
@@ -73,7 +73,7 @@ class Chunks:
     def take(self) -> bytes | datetime | None:
         """The next item of this run, or None at its end."""
         item = self._waiting.popleft() if self._waiting else self._receive()
-        if isinstance(item, Break):
+        if isinstance(item, Discontinuity):
             self._waiting.appendleft(item)
             return None
         return item
@@ -88,12 +88,12 @@ class Chunks:
         self._waiting.extendleft(reversed(items))
         return head[:size]
 
-    def next_run(self) -> Break | None:
+    def next_run(self) -> Discontinuity | None:
         """Skip to the next run and return the break before it, or None if there is none."""
         while self.take() is not None:
             pass
         item = self._waiting.popleft() if self._waiting else None
-        return item if isinstance(item, Break) else None
+        return item if isinstance(item, Discontinuity) else None
 
     def _receive(self) -> Item | None:
         if self.failure or self.stalled:

@@ -6,7 +6,7 @@ from dataclasses import replace
 from itertools import islice
 
 from rerunwatch.core.errors import MediaError
-from rerunwatch.core.sources.multiplex import Multiplex
+from rerunwatch.core.sources.mpegts.multiplex import Multiplex
 from rerunwatch.core.sources.services import Service
 from rerunwatch.core.sources.source import Source
 from rerunwatch.core.sources.track import Track

@@ -18,8 +18,8 @@ from rerunwatch.core.errors import MediaError
 from rerunwatch.core.sources import containers
 from rerunwatch.core.sources.addresses import check_address, scheme_of
 from rerunwatch.core.sources.chunks import CHUNK_BYTES, ChunkFile, Chunks, SourceEnded, Watchdog
-from rerunwatch.core.sources.framing import SNIFF_BYTES, is_transport_stream
-from rerunwatch.core.sources.multiplex import Multiplex
+from rerunwatch.core.sources.mpegts.framing import SNIFF_BYTES, is_transport_stream
+from rerunwatch.core.sources.mpegts.multiplex import Multiplex
 from rerunwatch.core.sources.services import NO_VIDEO, AmbiguousService, Service
 from rerunwatch.core.sources.sessions import SESSIONS, open_session
 from rerunwatch.core.sources.timeline import Packet

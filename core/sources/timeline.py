@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any
 
 import av
 
-from rerunwatch.core.sources.chunks import Break
+from rerunwatch.core.sources.chunks import Discontinuity
 
 if TYPE_CHECKING:  # it is generic only in PyAV's stubs
     Packet = av.Packet[Any]
@@ -43,7 +43,7 @@ class Timeline:
         self._recent: deque[int] = deque(maxlen=2 * _REORDER)
         self._before: deque[Packet] = deque(maxlen=3)
         self._held: deque[Packet] = deque()
-        self._break: Break | None = None
+        self._break: Discontinuity | None = None
 
     def begin(
         self, time_base: Fraction, rate: Fraction | None, *, longest_gap_s: float, bits: int = 0
@@ -57,7 +57,7 @@ class Timeline:
         if self._recent:  # later pictures go after these, never between them
             self._recent = deque([round(max(self._recent) * scale)], self._recent.maxlen)
             self._last_frame = round(self._frame * scale)
-            self._break = self._break or Break()
+            self._break = self._break or Discontinuity()
         self._offset, self._dts = round(self._offset * scale), round(self._dts * scale)
         self._second, self._longest_gap_s = second, longest_gap_s
         self._wrap = 1 << bits if bits else 0
@@ -67,11 +67,13 @@ class Timeline:
         self._stated = None
         self._before.clear()
 
-    def interrupt(self, gap: Break) -> None:
+    def interrupt(self, gap: Discontinuity) -> None:
         """Note what the transport knows about the break before the next stream."""
         if self._recent:
-            earlier = self._break or Break()
-            self._break = Break(earlier.lost_s + gap.lost_s, earlier.new_clock or gap.new_clock)
+            earlier = self._break or Discontinuity()
+            self._break = Discontinuity(
+                earlier.lost_s + gap.lost_s, earlier.new_clock or gap.new_clock
+            )
 
     def place(self, packet: Packet) -> Iterable[Packet]:
         """Take the next packet in decoding order, and return those that are now placed."""
@@ -183,7 +185,7 @@ class Timeline:
             return pts
         return self._join(packet, pts, ahead, top + self._frame)
 
-    def _resume(self, packet: Packet, ahead: list[int], gap: Break) -> int:
+    def _resume(self, packet: Packet, ahead: list[int], gap: Discontinuity) -> int:
         """Place the first packet of a new stream."""
         top = max(self._recent)
         following = top + self._last_frame + round(gap.lost_s * self._second)

@@ -37,7 +37,7 @@ def open_transport(url: str, timeout_s: float, cleanup: ExitStack) -> Transport:
             return _open_udp(url, timeout_s, cleanup)
         if scheme in WEB:
             # Loaded late: httpx and TLS would slow down every command on files.
-            from rerunwatch.core.sources.http import open_http
+            from rerunwatch.core.sources.http.opening import open_http
 
             return open_http(url, timeout_s, cleanup)
         if scheme == "file":

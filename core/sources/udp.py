@@ -19,7 +19,7 @@ from queue import Empty, SimpleQueue
 from urllib.parse import parse_qsl, urlsplit
 
 from rerunwatch.core.errors import MediaError
-from rerunwatch.core.sources.framing import PACKET
+from rerunwatch.core.sources.mpegts.framing import PACKET
 from rerunwatch.core.sources.rtp import ssrc_of, without_rtp
 from rerunwatch.core.sources.senders import Datagram, one_at_a_time
 

@@ -15,7 +15,7 @@ from rerunwatch.daemon.airings.identity import (
     share_timeline,
     slip_s,
 )
-from rerunwatch.daemon.records import AiringRecord, Gap, outer_gaps
+from rerunwatch.daemon.records import AiringRecord, GapRecord, outer_gaps
 
 _COMPLETE_SLACK_S = 0.5  # as the matcher allows
 _SAME_LENGTH_S = 1.5  # the ends of a partial airing are no surer than this
@@ -61,7 +61,7 @@ def is_better(new: AiringRecord, old: AiringRecord, knows: Knows) -> bool:
 def join(old: AiringRecord, new: AiringRecord) -> AiringRecord:
     """Two incomplete reports of one showing. What neither saw is missing."""
     gaps = tuple(
-        Gap(first_s, last_s, one.blind and other.blind)
+        GapRecord(first_s, last_s, one.blind and other.blind)
         for one in _gaps(old)
         for other in _gaps(new)
         if (first_s := max(one.reference_start_s, other.reference_start_s))
@@ -109,7 +109,7 @@ def join(old: AiringRecord, new: AiringRecord) -> AiringRecord:
 def cut_off(airing: AiringRecord, *, head: bool, inside: bool, tail: bool) -> AiringRecord:
     """The airing, given that the feed was not watched before it, within it or after it."""
 
-    def is_blind(gap: Gap) -> bool:
+    def is_blind(gap: GapRecord) -> bool:
         if gap.reference_end_s <= airing.reference_start_s:
             return head
         return tail if gap.reference_start_s >= (airing.reference_end_s or 0) else inside
@@ -143,7 +143,9 @@ def _as_part(rest: AiringRecord, part: AiringRecord, place: tuple[float, float])
         for edge_s in (rest.reference_start_s, rest.reference_end_s or 0)
     )
     inner = [
-        Gap(round(gap.reference_start_s + by_s, 3), round(gap.reference_end_s + by_s, 3), gap.blind)
+        GapRecord(
+            round(gap.reference_start_s + by_s, 3), round(gap.reference_end_s + by_s, 3), gap.blind
+        )
         for gap in rest.gaps
         if rest.reference_start_s < gap.reference_start_s < (rest.reference_end_s or 0)
     ]
@@ -155,7 +157,7 @@ def _as_part(rest: AiringRecord, part: AiringRecord, place: tuple[float, float])
         reference_start_s=first_s,
         reference_end_s=last_s,
         reference_duration_s=whole_s,
-        gaps=(Gap(-inf, first_s, head), *inner, Gap(last_s, inf, tail)),
+        gaps=(GapRecord(-inf, first_s, head), *inner, GapRecord(last_s, inf, tail)),
         complete=False,
     )
 
@@ -175,16 +177,16 @@ def _overrules(one: AiringRecord, other: AiringRecord) -> bool:
     return one.reference == other.reference and watched and other.found_later > one.found_later
 
 
-def _gaps(airing: AiringRecord) -> tuple[Gap, ...]:
+def _gaps(airing: AiringRecord) -> tuple[GapRecord, ...]:
     if airing.gaps or airing.complete:
         return airing.gaps
     # Format 1 did not record them.
     seen = airing.reference_start_s, airing.reference_end_s or 0
     spans = outer_gaps(seen, duration_s(airing), duration_s(airing)) or [seen]
-    return tuple(Gap(*span, airing.interrupted) for span in spans)
+    return tuple(GapRecord(*span, airing.interrupted) for span in spans)
 
 
-def _stalls(old: AiringRecord, new: AiringRecord) -> tuple[Gap, ...]:
+def _stalls(old: AiringRecord, new: AiringRecord) -> tuple[GapRecord, ...]:
     """Gaps of no length: the picture stopped, and then went on from where it was."""
     for part in old, new:
         if known := tuple(gap for gap in part.gaps if gap.reference_start_s == gap.reference_end_s):
@@ -192,15 +194,15 @@ def _stalls(old: AiringRecord, new: AiringRecord) -> tuple[Gap, ...]:
     first, second = sorted((old, new), key=lambda part: part.start_s)
     watched = share_timeline(old, new) and not (old.interrupted or new.interrupted)
     if watched and slip_s(first, second) > _SAME_LENGTH_S:
-        return (Gap(second.reference_start_s, second.reference_start_s),)
+        return (GapRecord(second.reference_start_s, second.reference_start_s),)
     return ()
 
 
-def _is_interrupted(gaps: tuple[Gap, ...]) -> bool:
+def _is_interrupted(gaps: tuple[GapRecord, ...]) -> bool:
     return _total_s(tuple(gap for gap in gaps if gap.blind)) > _SAME_PLACE_S
 
 
-def _total_s(gaps: tuple[Gap, ...], first_s: float = 0, last_s: float = inf) -> float:
+def _total_s(gaps: tuple[GapRecord, ...], first_s: float = 0, last_s: float = inf) -> float:
     return sum(
         max(min(gap.reference_end_s, last_s) - max(gap.reference_start_s, first_s), 0)
         for gap in gaps

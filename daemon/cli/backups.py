@@ -16,8 +16,8 @@ from rerunwatch.daemon.cli.options import (
 )
 from rerunwatch.daemon.cli.output import local
 from rerunwatch.daemon.errors import UserError
-from rerunwatch.daemon.names import clean_text
-from rerunwatch.daemon.times import now, parse_time
+from rerunwatch.daemon.text import clean_text
+from rerunwatch.daemon.times.moments import now, parse_time
 
 _library_option = click.option("--library", is_flag=True, help="The references alone.")
 
@@ -32,10 +32,10 @@ def _listed(counts: Mapping[str, int], otherwise: str) -> str:
 @store_options
 def export(file: Path, library: bool, **flags: Any) -> None:
     """Save the library and the whole log in one file."""
-    from rerunwatch.daemon.reports import backup
+    from rerunwatch.daemon.backup import transfer
 
     with opened_store(flags) as store:
-        counts = backup.export(store, file, library_only=library)
+        counts = transfer.export(store, file, library_only=library)
     print(f"Exported {_listed(counts, 'an empty store')}")
 
 
@@ -46,7 +46,7 @@ def export(file: Path, library: bool, **flags: Any) -> None:
 @store_options
 def import_archive(file: Path, library: bool, replace: bool, **flags: Any) -> None:
     """Add what an exported file holds and the store lacks."""
-    from rerunwatch.daemon.reports.backup import Import
+    from rerunwatch.daemon.backup.transfer import Import
 
     if file.exists() and not file.is_file():
         raise UserError(f"{file}: is not a regular file")
@@ -69,7 +69,7 @@ def import_archive(file: Path, library: bool, replace: bool, **flags: Any) -> No
 @store_options
 def prune(before: str, dry_run: bool, **flags: Any) -> None:
     """Delete old airings for good."""
-    from rerunwatch.daemon.reports import retention
+    from rerunwatch.daemon.store import retention
     from rerunwatch.daemon.store.airings import Airings
 
     with opened_log(flags) as (store, days):

@@ -18,8 +18,8 @@ from rerunwatch.daemon.cli.options import (
 )
 from rerunwatch.daemon.cli.output import Format, local, print_csv, print_rows
 from rerunwatch.daemon.cli.reports import print_summary, watched_line
-from rerunwatch.daemon.spellings import ORDERS
-from rerunwatch.daemon.times import parse_length
+from rerunwatch.daemon.times.moments import parse_length
+from rerunwatch.daemon.times.spellings import ORDERS
 
 if TYPE_CHECKING:
     from rerunwatch.daemon.reports.reconcile import Finding

@@ -9,10 +9,10 @@ import click
 
 from rerunwatch.daemon.cli import backups, bookings, history, library, live, recordings, reports
 from rerunwatch.daemon.cli.output import complain
+from rerunwatch.daemon.config.logs import log_crash, start_logging
 from rerunwatch.daemon.errors import UserError
-from rerunwatch.daemon.logs import log_crash, start_logging
-from rerunwatch.daemon.memory import keep_freed_memory
-from rerunwatch.daemon.names import redact
+from rerunwatch.daemon.text import redact
+from rerunwatch.daemon.worker.memory import keep_freed_memory
 
 
 @click.group(

@@ -17,8 +17,8 @@ from rerunwatch.daemon.cli.options import (
 )
 from rerunwatch.daemon.cli.output import local, position, print_rows
 from rerunwatch.daemon.errors import UserError
-from rerunwatch.daemon.names import clean_name, clean_tags, clean_text
-from rerunwatch.daemon.times import parse_period, parse_time
+from rerunwatch.daemon.text import clean_name, clean_tags, clean_text
+from rerunwatch.daemon.times.moments import parse_period, parse_time
 
 if TYPE_CHECKING:
     from rerunwatch.daemon.records import RerunRecord
@@ -67,7 +67,7 @@ def reruns(
 def repeats(feed: str | None, thumbnails: Path | None, json: bool, **flags: Any) -> None:
     """List what repeats and has no name yet, the most often aired first."""
     with importing():
-        from rerunwatch.daemon.repeats import find_items
+        from rerunwatch.daemon.history.repeats import find_items
 
     with opened_store(flags) as store:
         items = [i for i in find_items(store) if not feed or clean_text(feed) in i.record.feeds]
@@ -113,8 +113,8 @@ def name_item(
     """Make a reference of an item of `repeats`, or of a stretch of a feed's history."""
     with importing():
         from rerunwatch.core.history.repeats import Showing
-        from rerunwatch.daemon.looking_back import look_back_for_new
-        from rerunwatch.daemon.repeats import find_items, name_stretch
+        from rerunwatch.daemon.history.looking_back import look_back_for_new
+        from rerunwatch.daemon.history.repeats import find_items, name_stretch
 
     if (len(words), sum(map(bool, (feed, start, end)))) not in ((2, 0), (1, 3)):
         raise UserError("give an item and the new id, or --feed, --start, --end and the new id")

@@ -11,10 +11,10 @@ import click
 from rerunwatch.daemon.cli.options import PATH, json_option, opened_store, store_options
 from rerunwatch.daemon.cli.output import complain, local, position, print_rows, progress_bar
 from rerunwatch.daemon.errors import UserError
-from rerunwatch.daemon.names import clean_name, clean_tags, clean_text
+from rerunwatch.daemon.text import clean_name, clean_tags, clean_text
 
 if TYPE_CHECKING:
-    from rerunwatch.daemon.records import Reference
+    from rerunwatch.daemon.records import ReferenceRecord
     from rerunwatch.daemon.store.references import References
 
 
@@ -43,9 +43,9 @@ def add(
     import msgspec
 
     from rerunwatch.core.references.stills import is_still
-    from rerunwatch.daemon import indexing
-    from rerunwatch.daemon.looking_back import look_back_for_new
-    from rerunwatch.daemon.preparing import prepared_ahead
+    from rerunwatch.daemon.history.looking_back import look_back_for_new
+    from rerunwatch.daemon.library import indexing
+    from rerunwatch.daemon.library.preparing import prepared_ahead
     from rerunwatch.daemon.store.airings import Airings
     from rerunwatch.daemon.store.references import References
 
@@ -102,7 +102,7 @@ def add(
 
 
 def _expand(paths: Sequence[Path], with_images: bool) -> tuple[list[Path], list[str]]:
-    from rerunwatch.daemon.indexing import clashes, media_in, without_length
+    from rerunwatch.daemon.library.indexing import clashes, media_in, without_length
 
     files: dict[Path, Path] = {}
     problems = []
@@ -156,7 +156,7 @@ def list_references(every: bool, json: bool, **flags: Any) -> None:
         print(f"Replaced or absent, and shown by --all: {hidden}", file=sys.stderr)
 
 
-def _state(reference: "Reference") -> str:
+def _state(reference: "ReferenceRecord") -> str:
     if reference.replaced:
         return f"replaced {local(reference.replaced)[:16]}"
     return f"absent since {local(reference.absent)[:16]}" if reference.absent else "current"

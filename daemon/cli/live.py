@@ -7,16 +7,16 @@ import click
 
 from rerunwatch.daemon.cli.options import importing, json_option, store_options
 from rerunwatch.daemon.cli.output import print_rows
+from rerunwatch.daemon.config.logs import start_logging
 from rerunwatch.daemon.errors import UserError
-from rerunwatch.daemon.logs import start_logging
-from rerunwatch.daemon.names import public_url
+from rerunwatch.daemon.text import public_url
 
 
 @click.command()
 def demo() -> None:
     """Air made-up spots on a local stream, and catch them."""
     with importing():
-        from rerunwatch.daemon.demo import run_demo
+        from rerunwatch.daemon.app.demo import run_demo
 
     run_demo()
 
@@ -40,8 +40,8 @@ def watch(feeds: tuple[str, ...], **flags: Any) -> None:
     #service=NAME to choose from a multiplex.
     """
     with importing():
-        from rerunwatch.daemon.settings import load_settings
-        from rerunwatch.daemon.watch import daemon
+        from rerunwatch.daemon.app import daemon
+        from rerunwatch.daemon.config.settings import load_settings
 
     start_logging(stamped=True)
     if not daemon.watch(lambda: load_settings(feeds=list(feeds) or None, **flags)):

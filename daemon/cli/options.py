@@ -10,8 +10,8 @@ import click
 
 from rerunwatch.daemon.cli import plain_interrupt
 from rerunwatch.daemon.errors import UserError
-from rerunwatch.daemon.names import is_url, public_url
-from rerunwatch.daemon.times import Days, use_zone
+from rerunwatch.daemon.text import is_url, public_url
+from rerunwatch.daemon.times.moments import Days, use_zone
 
 if TYPE_CHECKING:
     from rerunwatch.daemon.store.connection import Store
@@ -80,7 +80,7 @@ def importing() -> Iterator[None]:
 def opened_log(flags: dict[str, Any]) -> Iterator[tuple["Store", Days]]:
     """From here on, local time is the settings' zone: read the times that users typed inside."""
     with importing():
-        from rerunwatch.daemon.settings import load_settings
+        from rerunwatch.daemon.config.settings import load_settings
         from rerunwatch.daemon.store.connection import open_store
 
     settings = load_settings(**flags)

@@ -10,7 +10,7 @@ from functools import lru_cache
 from typing import NamedTuple, Self, TypeVar
 
 from rerunwatch.daemon.errors import UserError
-from rerunwatch.daemon.names import clean_text, redact
+from rerunwatch.daemon.text import clean_text, redact
 
 Row = TypeVar("Row")
 # Where a spreadsheet would see a formula start, even one that splits at the other delimiter.

@@ -15,8 +15,8 @@ from rerunwatch.daemon.cli.options import PATH, importing, json_option, opened_s
 from rerunwatch.daemon.cli.output import complain, position, print_rows, progress_bar
 from rerunwatch.daemon.cli.reports import AIRING_COLUMNS
 from rerunwatch.daemon.errors import UserError
-from rerunwatch.daemon.names import clean_name, public_url
-from rerunwatch.daemon.times import parse_time
+from rerunwatch.daemon.text import clean_name, public_url
+from rerunwatch.daemon.times.moments import parse_time
 
 if TYPE_CHECKING:
     from rerunwatch.daemon.records import AiringRecord, RerunRecord
@@ -63,10 +63,10 @@ def scan(
         raise UserError("scan takes one file, unless --reruns is given")
     (file,) = files
     with importing():
-        from rerunwatch.daemon.airings.scanning import Scan
-        from rerunwatch.daemon.catalogue import load_catalogue
-        from rerunwatch.daemon.feed_list import default_name
-        from rerunwatch.daemon.settings import load_settings
+        from rerunwatch.daemon.config.feed_list import default_name
+        from rerunwatch.daemon.config.settings import load_settings
+        from rerunwatch.daemon.library.catalogue import load_catalogue
+        from rerunwatch.daemon.scanning.recordings import Scan
         from rerunwatch.daemon.store.references import References
 
     if keep and not (feed and start):
@@ -97,9 +97,9 @@ def scan(
 
 def _scan_reruns(files: Sequence[str], json: bool, flags: dict[str, Any]) -> None:
     with importing():
-        from rerunwatch.daemon.airings.scanning import RerunScan
-        from rerunwatch.daemon.feed_list import default_name
-        from rerunwatch.daemon.settings import load_settings
+        from rerunwatch.daemon.config.feed_list import default_name
+        from rerunwatch.daemon.config.settings import load_settings
+        from rerunwatch.daemon.scanning.recordings import RerunScan
 
     feeds = [clean_name(default_name(file), "the feed's name") for file in files]
     for feed, count in Counter(feeds).items():
@@ -139,7 +139,7 @@ def search(
     """Rank the references by their likeness to a clip."""
     with importing():
         from rerunwatch.core.search.ranking import search as rank
-        from rerunwatch.daemon.catalogue import load_catalogue
+        from rerunwatch.daemon.library.catalogue import load_catalogue
         from rerunwatch.daemon.store.references import References
 
     with opened_store(flags) as store:  # a large library is fetched as it is needed

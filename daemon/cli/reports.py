@@ -20,8 +20,8 @@ from rerunwatch.daemon.cli.options import (
 )
 from rerunwatch.daemon.cli.output import Format, local, percent, position, print_csv, print_rows
 from rerunwatch.daemon.errors import UserError
-from rerunwatch.daemon.names import clean_text
-from rerunwatch.daemon.times import Days, parse_period
+from rerunwatch.daemon.text import clean_text
+from rerunwatch.daemon.times.moments import Days, parse_period
 
 if TYPE_CHECKING:
     from rerunwatch.daemon.records import AiringRecord

@@ -7,9 +7,9 @@ from typing import NamedTuple
 import av
 
 from rerunwatch.core.analysis.analyser import Analyser
-from rerunwatch.core.analysis.copying import PacketCopy
+from rerunwatch.core.decoding.copying import PacketCopy
 from rerunwatch.core.errors import MediaError
-from rerunwatch.daemon.proof.shelf import make_folder, spare_bytes
+from rerunwatch.daemon.proof.folder import make_folder, spare_bytes
 
 _FAILURES = (OSError, ValueError, av.FFmpegError, MediaError)
 

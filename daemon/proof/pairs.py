@@ -8,11 +8,11 @@ import numpy as np
 from msgspec import Struct
 
 from rerunwatch.core.airing import Airing
-from rerunwatch.core.analysis.images import to_rgb, to_webp
-from rerunwatch.core.analysis.pictures import Pictures
-from rerunwatch.core.analysis.views import own_view
+from rerunwatch.core.pictures.images import to_rgb, to_webp
+from rerunwatch.core.pictures.planes import Pictures
+from rerunwatch.core.pictures.views import own_view
 from rerunwatch.core.references.signatures import Signatures
-from rerunwatch.daemon.records import Reference
+from rerunwatch.daemon.records import ReferenceRecord
 from rerunwatch.daemon.store.references import References, signatures_key
 
 FORMAT = 1
@@ -56,7 +56,7 @@ def _of_the_same_shot(signatures: Signatures, time: float) -> bytes | None:
     return reference_webp(signatures, time) if times else None
 
 
-def fetch_thumbnails(references: References, reference: Reference) -> Signatures | None:
+def fetch_thumbnails(references: References, reference: ReferenceRecord) -> Signatures | None:
     """Straight from Redis, so that neither the matching thread nor its cache is troubled."""
     key = signatures_key(reference)
     parts = {name: references.part(key, name) for name in ("outline", "thumbnails", "card")}

@@ -8,8 +8,8 @@ import numpy as np
 
 from rerunwatch.core.airing import Airing
 from rerunwatch.core.analysis.batch import Batch
-from rerunwatch.core.analysis.pictures import Pictures
 from rerunwatch.core.matching.recent import DENSE_S
+from rerunwatch.core.pictures.planes import Pictures
 
 _NEAR_S = 1.0  # an end that is still being settled moves less than this
 _SAMPLES = 32  # through an airing, however long

@@ -18,7 +18,7 @@ from rerunwatch.daemon.reports.watched import known_feeds, watched_feeds, watche
 from rerunwatch.daemon.store.airings import Airings
 from rerunwatch.daemon.store.connection import Store
 from rerunwatch.daemon.store.references import References
-from rerunwatch.daemon.times import DAY, Days, now, utc
+from rerunwatch.daemon.times.moments import DAY, Days, now, utc
 
 Verdict = Literal[
     "aired", "partial", "wrong version", "wrong time", "missed", "not watched", "not booked"

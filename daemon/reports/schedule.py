@@ -10,11 +10,18 @@ from functools import cache
 from itertools import islice
 from pathlib import Path
 
+from rerunwatch.daemon.config.feed_list import read_text
 from rerunwatch.daemon.errors import UserError
-from rerunwatch.daemon.feed_list import read_text
-from rerunwatch.daemon.names import clean_text
-from rerunwatch.daemon.spellings import ORDERS, Clock, date_readings, read_clock, split_date, tidy
-from rerunwatch.daemon.times import DAY, Days, moment_on
+from rerunwatch.daemon.text import clean_text
+from rerunwatch.daemon.times.moments import DAY, Days, moment_on
+from rerunwatch.daemon.times.spellings import (
+    ORDERS,
+    Clock,
+    date_readings,
+    read_clock,
+    split_date,
+    tidy,
+)
 
 # Each column's headings, the best first, without their spaces and punctuation.
 _HEADINGS = {

@@ -6,13 +6,13 @@ from difflib import get_close_matches
 from heapq import merge
 
 from rerunwatch.daemon.errors import UserError
-from rerunwatch.daemon.names import clean_text
 from rerunwatch.daemon.records import AiringRecord
 from rerunwatch.daemon.reports.watched import known_feeds, watched_feeds, watched_share
 from rerunwatch.daemon.store.airings import Airings
 from rerunwatch.daemon.store.connection import Store
 from rerunwatch.daemon.store.references import References
-from rerunwatch.daemon.times import now, utc
+from rerunwatch.daemon.text import clean_text
+from rerunwatch.daemon.times.moments import now, utc
 
 
 def folded(text: str) -> str:

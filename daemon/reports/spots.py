@@ -4,12 +4,12 @@ from collections.abc import Iterable
 from functools import cache
 from typing import TYPE_CHECKING
 
-from rerunwatch.daemon.records import AiringRecord, Reference
+from rerunwatch.daemon.records import AiringRecord, ReferenceRecord
 from rerunwatch.daemon.reports.selection import tag_parts
 from rerunwatch.daemon.store.references import References
 
 if TYPE_CHECKING:
-    from rerunwatch.core.analysis.pictures import Floats
+    from rerunwatch.core.pictures.planes import Floats
 
 _FAMILY_TAGS = ("advertiser", "brand", "campaign")
 _LONGEST_SPOT_S = 600
@@ -31,7 +31,9 @@ class Spots:
         self.pictures = cache(self._pictures)
         self.are_versions = cache(self._are_versions)
         # A reference that was removed is known by its airings.
-        self._described: dict[str, AiringRecord | Reference] = {a.reference: a for a in airings}
+        self._described: dict[str, AiringRecord | ReferenceRecord] = {
+            a.reference: a for a in airings
+        }
         self._described |= self._records
         self._names: list[dict[str, set[str]]] = [{}, {}, {}]
         ids, tags, titles = self._names
@@ -50,7 +52,7 @@ class Spots:
 
     def length_s(self, id: str) -> float:
         described = self._described[id]
-        if isinstance(described, Reference):
+        if isinstance(described, ReferenceRecord):
             return described.duration_s
         return described.reference_duration_s or described.reference_end_s or 0
 
@@ -67,7 +69,7 @@ class Spots:
         return {tag for tag in map(tag_parts, self._described[id].tags) if tag[0] in _FAMILY_TAGS}
 
     def _pictures(self, id: str) -> "Floats | None":
-        from rerunwatch.core.analysis.descriptors import flatness
+        from rerunwatch.core.pictures.descriptors import flatness
         from rerunwatch.core.references.signatures import Signatures
 
         reference = self.library.get(id)

@@ -9,7 +9,7 @@ from typing import Any
 
 from rerunwatch.daemon.records import AiringRecord
 from rerunwatch.daemon.reports.selection import Selection
-from rerunwatch.daemon.times import DAY, Days
+from rerunwatch.daemon.times.moments import DAY, Days
 
 _MAX_EMPTY_DAYS = 3660
 

@@ -12,7 +12,6 @@ from itertools import accumulate, pairwise
 from operator import xor
 
 from rerunwatch.daemon.records import Checkpoint
-from rerunwatch.daemon.spans import Span, Spans, span
 from rerunwatch.daemon.store.airings import Airings
 from rerunwatch.daemon.store.connection import Store
 from rerunwatch.daemon.store.coverage import (
@@ -24,7 +23,8 @@ from rerunwatch.daemon.store.coverage import (
 )
 from rerunwatch.daemon.store.libraries import EMPTY, Libraries
 from rerunwatch.daemon.store.references import References
-from rerunwatch.daemon.times import now
+from rerunwatch.daemon.times.moments import now
+from rerunwatch.daemon.times.spans import Span, Spans, span
 
 _ANYTHING = 1  # the bit of every library that is not empty
 

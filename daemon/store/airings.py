@@ -9,10 +9,10 @@ from typing import Any
 
 import msgspec
 
-from rerunwatch.daemon.records import AiringRecord, Reference
+from rerunwatch.daemon.records import AiringRecord, ReferenceRecord
 from rerunwatch.daemon.store.connection import PREFIX, Store
 from rerunwatch.daemon.store.indexes import PAGE, pages, score_range
-from rerunwatch.daemon.times import utc
+from rerunwatch.daemon.times.moments import utc
 
 _RECORDS = PREFIX + "airings"
 _BY_TIME = PREFIX + "airings:by-time"
@@ -157,7 +157,7 @@ class Airings:
     def count_before(self, moment: datetime) -> int:
         return int(self._redis.zcount(_BY_TIME, "-inf", f"({moment.timestamp()!r}"))
 
-    def relabel(self, reference: Reference) -> None:
+    def relabel(self, reference: ReferenceRecord) -> None:
         """Give a reference's title and tags to the airings of all its versions."""
         index, title, tags = _BY_REFERENCE + reference.id, reference.title, reference.tags
 

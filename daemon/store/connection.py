@@ -12,11 +12,11 @@ from redis.backoff import NoBackoff
 from redis.retry import Retry
 from redis.sentinel import MasterNotFoundError
 
+from rerunwatch.daemon.config.settings import Settings, secret
 from rerunwatch.daemon.errors import UserError
-from rerunwatch.daemon.names import public_url, token
 from rerunwatch.daemon.servers.private import PrivateRedis
-from rerunwatch.daemon.settings import Settings, secret
 from rerunwatch.daemon.store import sentinel
+from rerunwatch.daemon.text import public_url, token
 
 FORMAT = 2
 PREFIX = "rerunwatch:"

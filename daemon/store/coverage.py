@@ -9,12 +9,12 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
-from rerunwatch.daemon.names import short_hash
 from rerunwatch.daemon.records import BlindSpell, Checkpoint
-from rerunwatch.daemon.spans import Span, Spans, span
 from rerunwatch.daemon.store.connection import PREFIX, Store
 from rerunwatch.daemon.store.libraries import EMPTY, Libraries, whole_library, write_library
-from rerunwatch.daemon.times import utc
+from rerunwatch.daemon.text import short_hash
+from rerunwatch.daemon.times.moments import utc
+from rerunwatch.daemon.times.spans import Span, Spans, span
 
 LEASE = PREFIX + "lease:"
 _CHECKPOINTS = PREFIX + "feeds"

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import msgspec
 import redis
 
-from rerunwatch.core.references.packing import deflate
+from rerunwatch.core.formats.packing import deflate
 from rerunwatch.daemon.records import RerunRecord, StoredRerun
 from rerunwatch.daemon.store.connection import PREFIX, Store
 from rerunwatch.daemon.store.indexes import pages, score_range
@@ -75,21 +75,21 @@ return {1, 0, 0}
 """
 
 
-class Entry(NamedTuple):
+class HistoryEntry(NamedTuple):
     number: int  # its place in the log
     key: str
     outline: bytes  # deflated
 
 
 @dataclass(frozen=True)
-class Page:
-    entries: list[Entry]
+class HistoryPage:
+    entries: list[HistoryEntry]
     cursor: str  # to read on from
     more: bool
     oldest: float  # whatever is numbered below this has expired
 
 
-class Extent(NamedTuple):
+class HistoryExtent(NamedTuple):
     bytes: int
     age_s: float
 
@@ -143,28 +143,28 @@ class HistoryStore:
                 wanted_bytes = min(wanted_bytes, (1 - _FREE_SHARE) * limit - others)
         return max(int(wanted_bytes), 0)
 
-    def trim(self, budget_bytes: int, retention_s: float) -> Extent:
+    def trim(self, budget_bytes: int, retention_s: float) -> HistoryExtent:
         """Delete the oldest entries, a few at a time, until the rest are within both."""
         more, keys = True, (_LOG, _BYTES, _RERUNS, _ITEMS, _RERUNS_BY_TIME)
         while more:
             more, size, age_s = self._redis.eval(
                 _TRIM, len(keys), *keys, budget_bytes, retention_s, PAGE
             )
-        return Extent(size, max(age_s, 0))
+        return HistoryExtent(size, max(age_s, 0))
 
-    def read(self, cursor: str = "-") -> Page:
+    def read(self, cursor: str = "-") -> HistoryPage:
         with self._redis.pipeline() as transaction:
             transaction.xrange(_LOG, count=1)
             transaction.xrange(_LOG, cursor, count=PAGE)
             first, found = transaction.execute()
         entries = [
-            Entry(_number(id), fields[b"key"].decode(), fields[b"outline"])
+            HistoryEntry(_number(id), fields[b"key"].decode(), fields[b"outline"])
             for id, fields in found
             if b"outline" in fields
         ]
         cursor = f"({found[-1][0].decode()}" if found else cursor
         oldest = _number(first[0][0]) if first else float("inf")
-        return Page(entries, cursor, len(found) == PAGE, oldest)
+        return HistoryPage(entries, cursor, len(found) == PAGE, oldest)
 
     def part(self, key: str, name: str) -> bytes:
         return read_part(self._redis, [key], name)[0]

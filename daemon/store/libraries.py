@@ -5,8 +5,8 @@ from typing import Any
 
 import msgspec
 
-from rerunwatch.daemon.names import short_hash
 from rerunwatch.daemon.store.connection import PREFIX, Store
+from rerunwatch.daemon.text import short_hash
 
 _LIBRARIES = PREFIX + "libraries"
 

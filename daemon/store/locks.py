@@ -18,7 +18,7 @@ _FEED, _SEAT = PREFIX + "lock:feed:", PREFIX + "lock:seat:"
 
 
 @dataclass(frozen=True)
-class Survey:
+class LockStatus:
     """The locks as one daemon finds them."""
 
     daemons: int  # that have its list of feeds, itself included
@@ -38,7 +38,7 @@ class Locks:
         self._redis, self._daemon = store.redis, daemon
         self._seat: Any = None
 
-    def renew(self, group: str, feeds: Sequence[str]) -> Survey:
+    def renew(self, group: str, feeds: Sequence[str]) -> LockStatus:
         """Keep every lock, and a seat among the daemons of this group."""
         feeds = list(dict.fromkeys([*self.held, *feeds]))
         seats = [f"{_SEAT}{group}:{number}" for number in range(MAX_DAEMONS)]
@@ -53,7 +53,7 @@ class Locks:
         seated = dict(zip(seats, tokens, strict=False))
         self._sit(seated)
         peers = [token for token in seated.values() if self._is_anothers(token)]
-        survey = Survey(
+        survey = LockStatus(
             len(peers) + 1, sum(str(p) < self._seniority for p in peers), {}, set(), set()
         )
         for feed, token, holder in zip(feeds, tokens[len(seats) :], holders, strict=False):

@@ -7,12 +7,12 @@ from typing import Any, NamedTuple, TypeVar
 import msgspec
 from msgspec.structs import replace
 
-from rerunwatch.daemon.names import token
-from rerunwatch.daemon.records import Reference
+from rerunwatch.daemon.records import ReferenceRecord
 from rerunwatch.daemon.store.connection import META, PREFIX, Store
 from rerunwatch.daemon.store.parts import Parts as Parts
 from rerunwatch.daemon.store.parts import join, read_part, split
-from rerunwatch.daemon.times import now
+from rerunwatch.daemon.text import token
+from rerunwatch.daemon.times.moments import now
 
 MAX_REPLACED = 10  # for each id: a spot that changes daily must not crowd look-ups with itself
 
@@ -22,16 +22,16 @@ _REPLACED = PREFIX + "references:replaced"  # a list for each id, oldest first
 _VERSIONS = PREFIX + "versions"  # outlives removal, so that no version number is used twice
 _UNSEARCHED = PREFIX + "unsearched"  # the references that the history has yet to be searched for
 _FETCHED_AT_ONCE = 50
-_decode = msgspec.json.Decoder(Reference).decode
-_decode_list = msgspec.json.Decoder(list[Reference]).decode
+_decode = msgspec.json.Decoder(ReferenceRecord).decode
+_decode_list = msgspec.json.Decoder(list[ReferenceRecord]).decode
 Result = TypeVar("Result")
 
 
-def signatures_key(reference: Reference) -> str:
+def signatures_key(reference: ReferenceRecord) -> str:
     return f"{PREFIX}signatures:{reference.version}:{reference.id}"
 
 
-def has_signatures(reference: Reference) -> bool:
+def has_signatures(reference: ReferenceRecord) -> bool:
     """False for one that has been absent for so long that only its description is left."""
     return not reference.absent or bool(reference.sha256)
 
@@ -39,8 +39,8 @@ def has_signatures(reference: Reference) -> bool:
 class _Versions(NamedTuple):
     """All that is kept under one id."""
 
-    latest: Reference | None  # current, or absent
-    replaced: list[Reference]
+    latest: ReferenceRecord | None  # current, or absent
+    replaced: list[ReferenceRecord]
 
     @property
     def keys(self) -> set[str]:
@@ -56,31 +56,31 @@ class References:
         """The store's identity, and a token that changes whenever the library does."""
         return tuple(self._redis.hmget(META, "identity", "library"))
 
-    def get(self, id: str) -> Reference | None:
+    def get(self, id: str) -> ReferenceRecord | None:
         record = self._redis.hget(_RECORDS, id)
         return _decode(record) if record else None
 
-    def latest(self, id: str) -> Reference | None:
+    def latest(self, id: str) -> ReferenceRecord | None:
         """The same, even while its file is absent."""
         return self._versions([id])[id].latest
 
-    def version(self, id: str, version: int) -> Reference | None:
+    def version(self, id: str, version: int) -> ReferenceRecord | None:
         latest, replaced = self._versions([id])[id]
         kept = [latest, *replaced] if latest else []
         return next((each for each in kept if each.version == version), None)
 
-    def all(self) -> dict[str, Reference]:
+    def all(self) -> dict[str, ReferenceRecord]:
         """The current versions."""
         return _by_id(self._redis.hvals(_RECORDS))
 
-    def absent(self) -> dict[str, Reference]:
+    def absent(self) -> dict[str, ReferenceRecord]:
         """Those whose files have left a watched folder. They are not looked for."""
         return _by_id(self._redis.hvals(_ABSENT))
 
-    def replaced(self) -> list[Reference]:
+    def replaced(self) -> list[ReferenceRecord]:
         return [each for each in self.every_version() if each.replaced]
 
-    def every_version(self, *, absent: bool = True) -> list[Reference]:
+    def every_version(self, *, absent: bool = True) -> list[ReferenceRecord]:
         """By id and version. Without `absent`, these are the ones that are looked for."""
         with self._redis.pipeline() as transaction:
             transaction.hvals(_RECORDS).hvals(_ABSENT).hgetall(_REPLACED)
@@ -90,7 +90,9 @@ class References:
             kept += [*_decode_list(replaced.get(id.encode(), b"[]")), latest]
         return kept
 
-    def signatures(self, references: Sequence[Reference]) -> Iterator[tuple[Reference, Parts]]:
+    def signatures(
+        self, references: Sequence[ReferenceRecord]
+    ) -> Iterator[tuple[ReferenceRecord, Parts]]:
         """The parts of each reference; none for one that was removed meanwhile."""
         for first in range(0, len(references), _FETCHED_AT_ONCE):
             group = references[first : first + _FETCHED_AT_ONCE]
@@ -99,7 +101,9 @@ class References:
                     pipeline.hgetall(signatures_key(reference))
                 yield from zip(group, map(join, pipeline.execute()), strict=True)
 
-    def outlines(self, references: Sequence[Reference]) -> Iterator[tuple[Reference, Parts]]:
+    def outlines(
+        self, references: Sequence[ReferenceRecord]
+    ) -> Iterator[tuple[ReferenceRecord, Parts]]:
         """The same, with only the part that the index needs."""
         found = read_part(self._redis, [signatures_key(each) for each in references], "outline")
         for reference, outline in zip(references, found, strict=True):
@@ -140,8 +144,8 @@ class References:
             self._redis.transaction(write, _VERSIONS)
 
     def put(
-        self, reference: Reference, parts: Parts | None, *, remade: bool = False
-    ) -> Reference | None:
+        self, reference: ReferenceRecord, parts: Parts | None, *, remade: bool = False
+    ) -> ReferenceRecord | None:
         """Store a reference atomically. Its version is set here.
 
         Without parts only its description changes, and None is returned if the stored version is
@@ -149,7 +153,7 @@ class References:
         """
         id = reference.id
 
-        def change(transaction: Any, kept: dict[str, _Versions]) -> Reference | None:
+        def change(transaction: Any, kept: dict[str, _Versions]) -> ReferenceRecord | None:
             old, replaced = kept[id]
             if old and old.content == reference.content and not remade:
                 new = replace(reference, version=old.version, added=old.added)
@@ -168,7 +172,7 @@ class References:
 
         return self._change([id], change)
 
-    def put_replaced(self, reference: Reference, parts: Parts) -> bool:
+    def put_replaced(self, reference: ReferenceRecord, parts: Parts) -> bool:
         """Add an older version from a backup, unless its number or its file is here already."""
         id = reference.id
 
@@ -188,7 +192,7 @@ class References:
 
         return self._change([id], change)
 
-    def set_absent(self, references: Sequence[Reference]) -> list[str]:
+    def set_absent(self, references: Sequence[ReferenceRecord]) -> list[str]:
         """Stop looking for these, and keep all that is known. Returns those still as given."""
 
         def change(_: Any, kept: dict[str, _Versions]) -> list[str]:
@@ -209,7 +213,7 @@ class References:
 
         return self._change(ids, change)
 
-    def remove_replaced(self, versions: Sequence[Reference]) -> None:
+    def remove_replaced(self, versions: Sequence[ReferenceRecord]) -> None:
         unwanted = {(each.id, each.version) for each in versions}
 
         def change(_: Any, kept: dict[str, _Versions]) -> None:
@@ -219,7 +223,7 @@ class References:
 
         self._change([each.id for each in versions], change)
 
-    def expire(self, before: datetime) -> list[Reference]:
+    def expire(self, before: datetime) -> list[ReferenceRecord]:
         """Remove the versions that were replaced earlier, and return them.
 
         References that have been absent since then lose their signatures, and keep their titles.
@@ -289,5 +293,5 @@ def _write(transaction: Any, id: str, before: _Versions, after: _Versions) -> No
     transaction.hset(META, "library", token())
 
 
-def _by_id(records: Sequence[bytes]) -> dict[str, Reference]:
+def _by_id(records: Sequence[bytes]) -> dict[str, ReferenceRecord]:
     return {each.id: each for each in sorted(map(_decode, records), key=lambda each: each.id)}

@@ -7,11 +7,11 @@ from unittest.mock import patch
 
 import numpy as np
 
-from rerunwatch.core.analysis import appearance
 from rerunwatch.core.analysis.analyser import Analyser
-from rerunwatch.core.analysis.descriptors import unit
-from rerunwatch.core.matching import belief, candidates
+from rerunwatch.core.matching import acceptance, candidates
 from rerunwatch.core.matching.matcher import Matcher
+from rerunwatch.core.pictures import appearance
+from rerunwatch.core.pictures.descriptors import unit
 from rerunwatch.core.recordings import batches
 from rerunwatch.core.references.library import Library
 from rerunwatch.core.references.signatures import quantise_features
@@ -28,7 +28,7 @@ PARTS = {
     "The neighbour": (NOTHING, [(candidates, "NEIGHBOUR_WEIGHT", 0)]),
     "The test of change": (
         NOTHING,
-        [(belief, "is_proven", lambda *_: True), (belief, "is_refuted", lambda _: False)],
+        [(acceptance, "is_proven", lambda *_: True), (acceptance, "is_refuted", lambda _: False)],
     ),
 }
 

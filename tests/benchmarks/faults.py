@@ -25,7 +25,7 @@ from math import inf
 from pathlib import Path
 
 from rerunwatch.core.synthetic import encode
-from rerunwatch.daemon.times import utc
+from rerunwatch.daemon.times.moments import utc
 from tests.benchmarks.world import FakeClock, HlsBroadcast
 from tests.daemon.product import Product, timestamp
 from tests.daemon.senders import HttpBroadcast, UdpBroadcast, channel, pictures

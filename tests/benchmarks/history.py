@@ -15,14 +15,14 @@ from statistics import median
 from msgspec.structs import replace
 
 from rerunwatch.core.analysis.analyser import Analyser
-from rerunwatch.core.history.archive import History
+from rerunwatch.core.history.history import History
 from rerunwatch.core.history.reruns import RerunFinder
 from rerunwatch.core.recordings import batches
 from rerunwatch.core.sources.source import Source
 from rerunwatch.core.synthetic import encode
-from rerunwatch.daemon import indexing
-from rerunwatch.daemon.mirror import load_history
-from rerunwatch.daemon.settings import Settings
+from rerunwatch.daemon.config.settings import Settings
+from rerunwatch.daemon.history.loader import load_history
+from rerunwatch.daemon.library import indexing
 from rerunwatch.daemon.store.connection import open_store
 from rerunwatch.daemon.store.history import HistoryStore
 from rerunwatch.daemon.store.references import References

@@ -11,18 +11,18 @@ import time
 import msgspec
 import numpy as np
 
-from rerunwatch.core.analysis.descriptors import TERMS, unit
-from rerunwatch.core.analysis.samples import Samples
+from rerunwatch.core.formats.descriptors import CHUNK, encode_chunk
+from rerunwatch.core.formats.packing import pack, unpack
 from rerunwatch.core.history.segments import REPEATED, Segment
-from rerunwatch.core.references.descriptor_codec import CHUNK, encode_chunk
-from rerunwatch.core.references.packing import pack, unpack
+from rerunwatch.core.pictures.descriptors import TERMS, unit
+from rerunwatch.core.pictures.samples import Samples
 from rerunwatch.core.references.signatures import Signatures, quantise_features
-from rerunwatch.daemon.mirror import load_history
-from rerunwatch.daemon.names import token
+from rerunwatch.daemon.history.loader import load_history
 from rerunwatch.daemon.store.connection import META, PREFIX
 from rerunwatch.daemon.store.history import HistoryStore, segment_key
 from rerunwatch.daemon.store.parts import split
 from rerunwatch.daemon.store.references import References, signatures_key
+from rerunwatch.daemon.text import token
 
 WEEK_S, SEGMENT_S = 7 * 86400, 30
 

@@ -10,10 +10,10 @@ import tempfile
 import time
 from pathlib import Path
 
-from rerunwatch.daemon.settings import Settings
+from rerunwatch.daemon.config.settings import Settings
 from rerunwatch.daemon.store.airings import write_airings
 from rerunwatch.daemon.store.connection import open_store
-from rerunwatch.daemon.times import utc
+from rerunwatch.daemon.times.moments import utc
 from tests.daemon.logs import at, stock, watch
 from tests.daemon.product import Product
 from tests.daemon.test_store import airing

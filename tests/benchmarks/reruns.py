@@ -14,9 +14,9 @@ from pathlib import Path
 
 import numpy as np
 
-from rerunwatch.core.history.archive import History
+from rerunwatch.core.history.history import History
 from rerunwatch.core.history.lookback import look_back
-from rerunwatch.core.history.repeats import Link, Showing, find_repeats
+from rerunwatch.core.history.repeats import RerunLink, Showing, find_repeats
 from rerunwatch.core.history.reruns import RerunFinder
 from rerunwatch.core.matching.matcher import Matcher
 from rerunwatch.core.recordings import make_signatures
@@ -85,7 +85,7 @@ def score_reruns(truth, reruns, faults):
 
 def score_repeats(truth, reruns, epochs, siblings, faults):
     links = [
-        Link(
+        RerunLink(
             f"{name} {r.serial}",
             Showing(name, epochs[name] + r.start_s, epochs[name] + r.end_s),
             Showing(

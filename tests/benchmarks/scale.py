@@ -21,10 +21,10 @@ from rerunwatch.core.history.reruns import RerunFinder
 from rerunwatch.core.matching.matcher import Matcher
 from rerunwatch.core.recordings import scan
 from rerunwatch.core.spans import overlap_s
-from rerunwatch.daemon.catalogue import load_catalogue
 from rerunwatch.daemon.cli.options import importing
-from rerunwatch.daemon.mirror import load_history
-from rerunwatch.daemon.settings import Settings
+from rerunwatch.daemon.config.settings import Settings
+from rerunwatch.daemon.history.loader import load_history
+from rerunwatch.daemon.library.catalogue import load_catalogue
 from rerunwatch.daemon.store.connection import open_store
 from rerunwatch.daemon.store.history import HistoryStore
 from rerunwatch.daemon.store.references import References

@@ -17,8 +17,8 @@ import av
 import numpy as np
 
 from rerunwatch.core.errors import MediaError
+from rerunwatch.core.formats.descriptors import decode_chunk
 from rerunwatch.core.recordings import make_signatures
-from rerunwatch.core.references.descriptor_codec import decode_chunk
 from rerunwatch.core.references.library import Library
 from rerunwatch.core.search.clip import read_clip
 from rerunwatch.core.search.motion import choose

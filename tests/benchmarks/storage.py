@@ -12,10 +12,10 @@ import time
 from itertools import islice
 from pathlib import Path
 
-from rerunwatch.daemon.settings import Settings
+from rerunwatch.daemon.config.settings import Settings
 from rerunwatch.daemon.store.airings import Airings
 from rerunwatch.daemon.store.connection import open_store
-from rerunwatch.daemon.times import utc
+from rerunwatch.daemon.times.moments import utc
 from tests.daemon.product import Product
 from tests.daemon.servers import Redis
 

@@ -7,8 +7,8 @@ from functools import cache
 import av
 import numpy as np
 
+from rerunwatch.core.sources.mpegts.tables import write_section
 from rerunwatch.core.sources.source import Source
-from rerunwatch.core.sources.tables import write_section
 from rerunwatch.core.synthetic import footage
 
 SECOND, FRAME, WRAP = 90_000, 3600, 1 << 33

@@ -9,10 +9,10 @@ from hypothesis import strategies as st
 
 from rerunwatch.core.analysis.analyser import Analyser
 from rerunwatch.core.errors import MediaError
-from rerunwatch.core.history.archive import History
+from rerunwatch.core.history.history import History
 from rerunwatch.core.history.lookback import look_back
 from rerunwatch.core.history.naming import signatures_of
-from rerunwatch.core.history.repeats import Link, Showing, find_repeats
+from rerunwatch.core.history.repeats import RerunLink, Showing, find_repeats
 from rerunwatch.core.history.reruns import RerunFinder
 from rerunwatch.core.history.segments import Segment
 from rerunwatch.core.matching.matcher import Matcher
@@ -204,7 +204,7 @@ def test_a_stretch_of_history_becomes_a_reference(studio):
 
 def link(start_s, length_s, source_s, on_cuts=(True, True)):
     spans = (Showing("one", time, time + length_s) for time in (start_s, source_s))
-    return Link(str(start_s), *spans, on_cuts)
+    return RerunLink(str(start_s), *spans, on_cuts)
 
 
 def items(*links):

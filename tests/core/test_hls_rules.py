@@ -10,8 +10,8 @@ import pytest
 from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
 
 from rerunwatch.core.errors import MediaError
-from rerunwatch.core.sources import hls, playlists
-from rerunwatch.core.sources.sequence import Sequence
+from rerunwatch.core.sources.http import hls, playlists
+from rerunwatch.core.sources.http.sequence import Sequence
 from tests.core import streams
 from tests.core.streams import shown
 from tests.core.test_hls import NOON, changing, dated, play, playlist, segments

@@ -3,9 +3,9 @@
 import numpy as np
 import pytest
 
-from rerunwatch.core.analysis.appearance import FEATURES
-from rerunwatch.core.analysis.descriptors import unit
-from rerunwatch.core.references.index import MAX_SCANNED, Index
+from rerunwatch.core.index.pieces import MAX_SCANNED, Index
+from rerunwatch.core.pictures.appearance import FEATURES
+from rerunwatch.core.pictures.descriptors import unit
 from rerunwatch.core.references.signatures import quantise_features
 
 ROWS = 50

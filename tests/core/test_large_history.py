@@ -5,16 +5,16 @@ from itertools import chain
 import numpy as np
 import pytest
 
-from rerunwatch.core.analysis.appearance import FEATURES
-from rerunwatch.core.analysis.descriptors import TERMS, unit
-from rerunwatch.core.analysis.samples import Samples
-from rerunwatch.core.history.archive import History
+from rerunwatch.core.history.history import History
 from rerunwatch.core.history.lookback import look_back
 from rerunwatch.core.history.reels import Mark
 from rerunwatch.core.history.segments import REPEATED, SEARCHABLE, Segment
 from rerunwatch.core.history.unsealed import MAX_ROWS
+from rerunwatch.core.index.pieces import MAX_SCANNED
+from rerunwatch.core.pictures.appearance import FEATURES
+from rerunwatch.core.pictures.descriptors import TERMS, unit
+from rerunwatch.core.pictures.samples import Samples
 from rerunwatch.core.recordings import RerunScanner
-from rerunwatch.core.references.index import MAX_SCANNED
 from rerunwatch.core.references.signatures import quantise_features
 from tests.core.studio import Studio, clip
 

@@ -6,7 +6,7 @@ import av
 import pytest
 
 from rerunwatch.core.airing import PROGRAMME_S
-from rerunwatch.core.history.archive import History
+from rerunwatch.core.history.history import History
 from rerunwatch.core.history.lookback import look_back
 from rerunwatch.core.recordings import RerunScanner, scan
 from tests.core import studio as made

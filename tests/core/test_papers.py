@@ -8,14 +8,14 @@ import numpy as np
 import pytest
 import pywt
 
-from rerunwatch.core.analysis import appearance, motion
 from rerunwatch.core.analysis.analyser import Analyser
-from rerunwatch.core.analysis.views import FULL, cosine_matrix
-from rerunwatch.core.analysis.wavelet import approximation_matrix, distances
+from rerunwatch.core.index.pieces import lsi_basis
 from rerunwatch.core.matching.candidates import Lookup
 from rerunwatch.core.matching.matcher import Matcher
+from rerunwatch.core.pictures import appearance, motion
+from rerunwatch.core.pictures.views import FULL, cosine_matrix
+from rerunwatch.core.pictures.wavelet import approximation_matrix, distances
 from rerunwatch.core.recordings import batches
-from rerunwatch.core.references.index import lsi_basis
 from rerunwatch.core.sources.source import Source
 from tests.core.studio import Studio, bars, black, card, clip, hold
 

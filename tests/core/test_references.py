@@ -9,10 +9,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from PIL import Image, ImageDraw
 
-from rerunwatch.core.analysis.descriptors import TERMS, unit
 from rerunwatch.core.errors import FormatError, MediaError
+from rerunwatch.core.formats.descriptors import CHUNK, decode_chunk, encode_chunk
+from rerunwatch.core.pictures.descriptors import TERMS, unit
 from rerunwatch.core.recordings import make_signatures
-from rerunwatch.core.references.descriptor_codec import CHUNK, decode_chunk, encode_chunk
 from rerunwatch.core.references.signatures import Signatures
 from tests.core.studio import (
     FPS,

@@ -4,12 +4,12 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from rerunwatch.core.analysis import motion
 from rerunwatch.core.errors import MediaError
+from rerunwatch.core.pictures import motion
 from rerunwatch.core.recordings import make_signatures
 from rerunwatch.core.references.library import Library
 from rerunwatch.core.search import clip as clips
-from rerunwatch.core.search import contact_sheet, shelves
+from rerunwatch.core.search import contact_sheet, portions
 from rerunwatch.core.search import lsi as lsi_search
 from rerunwatch.core.search import motion as motion_search
 from rerunwatch.core.search.ranking import METHODS, NO_COMPLETE_SHOT, Searcher, search
@@ -133,7 +133,7 @@ def test_shelves_do_not_change_the_ranking(library, clip_of, monkeypatch, method
     whole = Searcher(library).rank(clip, method, 2).results
     monkeypatch.setattr(motion_search, "SHELF_SHOTS", 6)
     monkeypatch.setattr(lsi_search, "SHELF_PIECES", 12)
-    monkeypatch.setattr(shelves, "KEPT_OPEN", 1)
+    monkeypatch.setattr(portions, "KEPT_OPEN", 1)
     searcher = Searcher(library)
     for _ in range(2):
         results = searcher.rank(clip, method, 2).results

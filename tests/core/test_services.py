@@ -9,10 +9,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from rerunwatch.core.errors import MediaError
-from rerunwatch.core.sources import tables
+from rerunwatch.core.sources.mpegts import tables
+from rerunwatch.core.sources.mpegts.tables import H264, MPEG2
 from rerunwatch.core.sources.probe import probe
 from rerunwatch.core.sources.source import AmbiguousService, Service, Source
-from rerunwatch.core.sources.tables import H264, MPEG2
 from tests.core import streams
 from tests.core.streams import clip, multiplex, read, saved, scramble, shown
 

@@ -6,8 +6,8 @@ from itertools import pairwise
 import numpy as np
 import pytest
 
-from rerunwatch.core.analysis import motion
-from rerunwatch.core.analysis.pictures import HEIGHT, SMALL_HEIGHT, SMALL_WIDTH, WIDTH, Pictures
+from rerunwatch.core.pictures import motion
+from rerunwatch.core.pictures.planes import HEIGHT, SMALL_HEIGHT, SMALL_WIDTH, WIDTH, Pictures
 from rerunwatch.core.recordings import find_shots
 from rerunwatch.core.shots import block_matching
 from rerunwatch.core.shots.transitions import MARGIN_S, STRIDE_S, TransitionFinder

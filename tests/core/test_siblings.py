@@ -4,7 +4,7 @@ from itertools import chain
 
 import pytest
 
-from rerunwatch.core.history.archive import History
+from rerunwatch.core.history.history import History
 from rerunwatch.core.history.lookback import look_back
 from rerunwatch.core.matching.matcher import Matcher
 from rerunwatch.core.recordings import RerunScanner, make_signatures, scan

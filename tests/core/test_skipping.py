@@ -7,8 +7,8 @@ from av.video.frame import PictureType
 
 from rerunwatch.core.analysis.analyser import Analyser
 from rerunwatch.core.analysis.batch import Pace
-from rerunwatch.core.analysis.samples import Samples
-from rerunwatch.core.analysis.views import FULL
+from rerunwatch.core.pictures.samples import Samples
+from rerunwatch.core.pictures.views import FULL
 from rerunwatch.core.recordings import batches
 from rerunwatch.core.sources.source import Source
 from tests.core.studio import FPS, clip

@@ -11,9 +11,9 @@ import pytest
 
 from rerunwatch.core.recordings import make_signatures, scan
 from rerunwatch.core.references.library import Library
+from rerunwatch.core.sources.mpegts.tables import H264, MPEG2
 from rerunwatch.core.sources.probe import probe
 from rerunwatch.core.sources.source import Source
-from rerunwatch.core.sources.tables import H264, MPEG2
 from rerunwatch.core.synthetic import footage
 from tests.core import streams
 from tests.core.senders import serve

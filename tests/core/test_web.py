@@ -17,8 +17,8 @@ from hypothesis import strategies as st
 
 from rerunwatch.core.errors import MediaError
 from rerunwatch.core.sources import addresses
+from rerunwatch.core.sources.http.client import Web
 from rerunwatch.core.sources.source import Source
-from rerunwatch.core.sources.web import Web
 from tests.core.senders import drain, free_port, serve, wait_until
 from tests.core.streams import clip, saved
 from tests.core.test_hls import playlist, segments
@@ -210,7 +210,8 @@ def test_a_failed_opening_leaves_no_thread():
 
 def test_reading_a_file_loads_nothing_for_http(tmp_path):
     script = (
-        "import sys, rerunwatch.daemon.settings; from rerunwatch.core.sources.source import Source;"
+        "import sys, rerunwatch.daemon.config.settings;"
+        "from rerunwatch.core.sources.source import Source;"
         "Source(sys.argv[1]); print({'httpx', 'cryptography'} & set(sys.modules))"
     )
     command = [sys.executable, "-c", script, saved(tmp_path, clip())]

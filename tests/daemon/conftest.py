@@ -1,8 +1,8 @@
 import pytest
 
 from rerunwatch.core.synthetic import encode
-from rerunwatch.daemon import indexing
-from rerunwatch.daemon.settings import Settings
+from rerunwatch.daemon.config.settings import Settings
+from rerunwatch.daemon.library import indexing
 from rerunwatch.daemon.store.connection import open_store
 from rerunwatch.daemon.store.references import References
 from tests.daemon.commands import commands, in_utc  # noqa: F401

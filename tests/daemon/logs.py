@@ -7,7 +7,7 @@ from rerunwatch.daemon.records import AiringRecord, BlindSpell, Checkpoint
 from rerunwatch.daemon.store.airings import write_airing
 from rerunwatch.daemon.store.coverage import write_checkpoint, write_spell
 from rerunwatch.daemon.store.references import References
-from rerunwatch.daemon.times import utc
+from rerunwatch.daemon.times.moments import utc
 from tests.daemon.product import timestamp
 from tests.daemon.test_store import airing, reference
 

@@ -11,11 +11,11 @@ from rerunwatch.daemon.airings.combining import cut_off
 from rerunwatch.daemon.airings.identity import FOREIGN_SLIP_S
 from rerunwatch.daemon.airings.merging import Route
 from rerunwatch.daemon.airings.writing import import_airings, store_airings
-from rerunwatch.daemon.looking_back import store_past
-from rerunwatch.daemon.records import Checkpoint, Gap
+from rerunwatch.daemon.history.looking_back import store_past
+from rerunwatch.daemon.journal.transactions import Journal
+from rerunwatch.daemon.records import Checkpoint, GapRecord
 from rerunwatch.daemon.store.airings import Airings
-from rerunwatch.daemon.store.journal import Journal
-from rerunwatch.daemon.times import utc
+from rerunwatch.daemon.times.moments import utc
 from tests.daemon.test_store import airing, reference
 
 
@@ -23,7 +23,7 @@ def report(start, part=None, spot="spot", whole=10, timeline=None, blind=True, *
     """Of a spot that began at `start`, on a timeline of its own."""
     first, last = part or (0, whole)
     id = f"{spot} {start} {first} {last} {timeline}"
-    gaps = tuple(Gap(*span) for span in ((0, first), (last, whole)) if span[0] < span[1])
+    gaps = tuple(GapRecord(*span) for span in ((0, first), (last, whole)) if span[0] < span[1])
     record = airing(id, start + first, (first, last), reference=spot, timeline=timeline or id)
     shares = {"coverage": (last - first) / whole, "complete": not gaps, "gaps": gaps}
     record = replace(record, reference_duration_s=whole, **shares | fields)
@@ -98,10 +98,10 @@ def test_what_neither_part_saw_is_missing_and_is_blamed_on_whoever_hid_it(store)
     scanned(store, report(400, (0, 4)))
     scanned(store, lifted)
     assert [(a.coverage, a.interrupted, a.gaps) for a in Airings(store).find()] == [
-        (0.8, True, (Gap(4, 6, True),)),
-        (0.6, False, (Gap(3, 7, False),)),
-        (1, False, (Gap(5, 5, False),)),
-        (0.7, False, (Gap(7, 10, False),)),
+        (0.8, True, (GapRecord(4, 6, True),)),
+        (0.6, False, (GapRecord(3, 7, False),)),
+        (1, False, (GapRecord(5, 5, False),)),
+        (0.7, False, (GapRecord(7, 10, False),)),
     ]
 
 

@@ -8,14 +8,14 @@ import numpy as np
 import pytest
 from msgspec.structs import replace
 
-from rerunwatch.core.analysis.images import to_webp
-from rerunwatch.core.references.packing import pack
+from rerunwatch.core.formats.packing import pack
+from rerunwatch.core.pictures.images import to_webp
 from rerunwatch.daemon.errors import UserError
 from rerunwatch.daemon.records import RerunRecord, StoredRerun
 from rerunwatch.daemon.store.coverage import write_scan
 from rerunwatch.daemon.store.history import HistoryStore, write_rerun
 from rerunwatch.daemon.store.references import References
-from rerunwatch.daemon.times import utc
+from rerunwatch.daemon.times.moments import utc
 from tests.daemon.logs import air, at, contents, stock, watch
 
 DAYS = ("airings", "--by", "feed,day", "--since", "2024-03-01", "--until", "2024-03-09")

@@ -6,9 +6,9 @@ import itertools
 import pytest
 
 from rerunwatch.core.sources.addresses import headers_of, without_headers
+from rerunwatch.daemon.config.feed_list import FeedSettings, resolve_feeds
+from rerunwatch.daemon.config.settings import load_settings
 from rerunwatch.daemon.errors import UserError
-from rerunwatch.daemon.feed_list import FeedSettings, resolve_feeds
-from rerunwatch.daemon.settings import load_settings
 from tests.core.senders import free_port, serve
 from tests.daemon.test_settings import AS_SAVED
 

@@ -8,7 +8,7 @@ import pytest
 
 from rerunwatch.core.recordings import scan
 from rerunwatch.core.synthetic import encode, footage
-from rerunwatch.daemon.catalogue import load_catalogue
+from rerunwatch.daemon.library.catalogue import load_catalogue
 from rerunwatch.daemon.servers.private import free_port
 from rerunwatch.daemon.store.references import References
 from tests.daemon.product import processes_in, timestamp

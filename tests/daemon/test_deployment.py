@@ -16,8 +16,8 @@ from pathlib import Path
 
 import pytest
 
+from rerunwatch.daemon.config.settings import load_settings
 from rerunwatch.daemon.servers.private import free_port
-from rerunwatch.daemon.settings import load_settings
 from tests.daemon.product import processes
 from tests.daemon.servers import Mosquitto, Redis, Subscriber, accepts, wait_for
 

@@ -12,8 +12,8 @@ from pathlib import Path
 import pytest
 import redis
 
-from rerunwatch.daemon.names import public_url, redact
 from rerunwatch.daemon.store.outages import is_away
+from rerunwatch.daemon.text import public_url, redact
 from tests.daemon.product import processes_in
 from tests.daemon.senders import channel
 from tests.daemon.servers import Subscriber, wait_for
@@ -63,7 +63,7 @@ def test_a_write_that_is_refused_later_ends_the_daemon(product, store, udp):
 def test_sigterm_ends_a_daemon_whose_loop_hangs():
     script = """
 import asyncio, signal, threading
-from rerunwatch.daemon.watch import signals
+from rerunwatch.daemon.app import signals
 signals.STOP_DEADLINE_S = 1
 async def hang():
     signals.handle_signals(print, print)

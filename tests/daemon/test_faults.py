@@ -18,7 +18,7 @@ import pytest
 
 from rerunwatch.core.synthetic import encode
 from rerunwatch.daemon.servers.private import free_port
-from rerunwatch.daemon.times import utc
+from rerunwatch.daemon.times.moments import utc
 from tests.daemon.product import processes, processes_in, timestamp
 from tests.daemon.senders import FPS, SPOTS, channel, pictures
 from tests.daemon.servers import Subscriber, wait_for

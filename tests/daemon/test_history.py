@@ -6,8 +6,8 @@ import shutil
 import pytest
 
 from rerunwatch.core.synthetic import encode
+from rerunwatch.daemon.journal.transactions import Journal
 from rerunwatch.daemon.store.history import HistoryStore, segment_bytes
-from rerunwatch.daemon.store.journal import Journal
 from tests.daemon.product import Product, timestamp
 from tests.daemon.senders import channel, pictures
 from tests.daemon.servers import wait_for

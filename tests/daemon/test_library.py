@@ -13,7 +13,7 @@ from PIL import Image
 from rerunwatch.core.synthetic import encode, footage
 from rerunwatch.daemon.errors import UserError
 from rerunwatch.daemon.store.references import MAX_REPLACED, References
-from rerunwatch.daemon.times import now
+from rerunwatch.daemon.times.moments import now
 from tests.core.test_references import slate
 from tests.daemon.senders import channel, pictures
 from tests.daemon.servers import wait_for

@@ -8,14 +8,14 @@ import time
 
 import pytest
 
-from rerunwatch.daemon.notify import Notifier
+from rerunwatch.daemon.monitoring.systemd import Notifier
 from tests.daemon.servers import wait_for
 
 # Runs the command with a signal that blocks the matching thread, as a deadlock there would.
 JAMMABLE = """
 import signal, threading
 from rerunwatch.daemon.cli import main
-from rerunwatch.daemon.watch.matching import Matching
+from rerunwatch.daemon.library.matching import Matching
 
 async def run(self, run=Matching.run):
     signal.signal(signal.SIGUSR1, lambda *_: self._thread.submit(threading.Event().wait))

@@ -11,10 +11,10 @@ from urllib.parse import urlencode
 
 import pytest
 
+from rerunwatch.daemon.config.settings import Settings
 from rerunwatch.daemon.errors import UserError
-from rerunwatch.daemon.page.access import Access
-from rerunwatch.daemon.settings import Settings
 from rerunwatch.daemon.store.airings import write_airing
+from rerunwatch.daemon.web.access import Access
 from tests.daemon import logs
 from tests.daemon.senders import channel
 from tests.daemon.servers import wait_for
@@ -127,7 +127,7 @@ def test_the_wheel_has_the_page(tmp_path):
         [sys.executable, "-m", "pip", "wheel", "--no-deps", "."], cwd=tmp_path, check=True
     )
     names = zipfile.ZipFile(next(tmp_path.glob("*.whl"))).namelist()
-    wanted = {f"rerunwatch/{f.relative_to(ROOT)}" for f in ROOT.glob("daemon/page/static/*")}
+    wanted = {f"rerunwatch/{f.relative_to(ROOT)}" for f in ROOT.glob("daemon/web/static/*")}
     assert wanted and wanted <= set(names)
 
 

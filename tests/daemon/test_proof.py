@@ -12,12 +12,12 @@ import pytest
 from PIL import Image
 
 from rerunwatch.core.analysis.analyser import Analyser
-from rerunwatch.core.analysis.pictures import Pictures
+from rerunwatch.core.pictures.planes import Pictures
 from rerunwatch.core.sources.source import Source
 from rerunwatch.core.synthetic import encode, footage
-from rerunwatch.daemon.proof import shelf
+from rerunwatch.daemon.proof import folder as proof_folder
 from rerunwatch.daemon.proof.clips import ClipOrder, Clipper
-from rerunwatch.daemon.proof.shelf import Shelf
+from rerunwatch.daemon.proof.folder import ProofFolder
 from rerunwatch.daemon.proof.stills import Stills
 from tests.daemon.senders import channel, pictures
 from tests.daemon.servers import wait_for
@@ -44,7 +44,7 @@ def test_an_airing_keeps_its_pictures_and_if_asked_its_packets(product, tmp_path
     airings = {airing["feed"]: airing["id"] for airing in product.json("airings")}
     folder, spot = tmp_path / "data/proof", list(pictures("cola"))
     for id in airings["feed"], airings["copy"]:
-        pairs = json.loads(Shelf(folder / "pictures", ".json").path(id).read_text())["pairs"]
+        pairs = json.loads(ProofFolder(folder / "pictures", ".json").path(id).read_text())["pairs"]
         assert [p["reference_s"] for p in pairs[::2]] == pytest.approx([0, 7.96], abs=0.6)
         assert pairs[1]["reference_s"] == pytest.approx(4, abs=2)
         for pair in pairs:
@@ -54,7 +54,7 @@ def test_an_airing_keeps_its_pictures_and_if_asked_its_packets(product, tmp_path
             assert min(distance(pair["reference"], each) for each in near) < 8
 
     [clip] = (folder / "clips").iterdir()
-    assert clip == Shelf(folder / "clips", ".ts").path(airings["feed"])
+    assert clip == ProofFolder(folder / "clips", ".ts").path(airings["feed"])
     sent, saved = packets(feed), packets(clip)
     first = sent.index(saved[0])
     assert saved == sent[first : first + len(saved)]
@@ -117,7 +117,7 @@ def test_the_pictures_held_are_few_however_long_an_airing_lasts(airs):
 
 
 def test_the_oldest_give_way_to_age_the_cap_and_a_full_disk(tmp_path, monkeypatch):
-    kept = Shelf(tmp_path, ".ts")
+    kept = ProofFolder(tmp_path, ".ts")
     others = [tmp_path / "holiday.ts", kept.draft()]
     for age, path in enumerate([*others, *(kept.path(id) for id in "abcdef")]):
         path.write_bytes(bytes(65536))
@@ -130,7 +130,7 @@ def test_the_oldest_give_way_to_age_the_cap_and_a_full_disk(tmp_path, monkeypatc
     assert left() == "abcde"
     kept.trim(5 * 65536, 1e6)
     assert left() == "abc"
-    monkeypatch.setattr(shelf, "spare_bytes", lambda _: -30000)
+    monkeypatch.setattr(proof_folder, "spare_bytes", lambda _: -30000)
     kept.trim(1e9, 1e6)
     assert left() == "ab"
     assert all(path.exists() for path in others)
@@ -150,7 +150,9 @@ def test_an_airing_that_a_fault_splits_has_proof_of_both_parts(product, subscrib
     daemon.stop()
     [airing] = product.json("airings")
     folder = tmp_path / "data/proof"
-    pairs = json.loads(Shelf(folder / "pictures", ".json").path(airing["id"]).read_text())["pairs"]
+    pairs = json.loads(ProofFolder(folder / "pictures", ".json").path(airing["id"]).read_text())[
+        "pairs"
+    ]
     assert [pair["reference_s"] for pair in pairs[::2]] == pytest.approx([0, 30], abs=1)
     [clip] = (folder / "clips").iterdir()
     assert len(packets(clip)) > 28 * 25

@@ -14,13 +14,13 @@ from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
-from rerunwatch.daemon.broker import Broker
+from rerunwatch.daemon.config.settings import Settings
 from rerunwatch.daemon.errors import UserError
+from rerunwatch.daemon.journal.outbox import Outbox
+from rerunwatch.daemon.monitoring.metrics import Metrics
+from rerunwatch.daemon.mqtt.broker import Broker
+from rerunwatch.daemon.mqtt.publisher import Publisher
 from rerunwatch.daemon.servers.private import LOOPBACK, PrivateMosquitto
-from rerunwatch.daemon.settings import Settings
-from rerunwatch.daemon.watch.metrics import Metrics
-from rerunwatch.daemon.watch.outbox import Outbox
-from rerunwatch.daemon.watch.publisher import Publisher
 from tests.daemon.product import processes_in
 from tests.daemon.servers import Mosquitto, Subscriber, wait_for
 

@@ -6,13 +6,13 @@ from hypothesis import strategies as st
 from msgspec.structs import replace
 
 from rerunwatch.core.synthetic import encode
-from rerunwatch.daemon import indexing
 from rerunwatch.daemon.errors import UserError
+from rerunwatch.daemon.library import indexing
 from rerunwatch.daemon.reports.pairing import pair
 from rerunwatch.daemon.reports.schedule import read_schedule
 from rerunwatch.daemon.store.coverage import write_scan
 from rerunwatch.daemon.store.references import References
-from rerunwatch.daemon.times import Days, utc
+from rerunwatch.daemon.times.moments import Days, utc
 from tests.daemon.logs import air, at, stock, watch
 from tests.daemon.senders import pictures
 

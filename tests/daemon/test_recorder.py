@@ -4,10 +4,10 @@ import asyncio
 
 import msgspec
 
+from rerunwatch.daemon.journal import outbox, recorder
+from rerunwatch.daemon.journal.transactions import Journal
+from rerunwatch.daemon.monitoring.metrics import Metrics
 from rerunwatch.daemon.store.airings import Airings
-from rerunwatch.daemon.store.journal import Journal
-from rerunwatch.daemon.watch import outbox, recorder
-from rerunwatch.daemon.watch.metrics import Metrics
 from tests.daemon.test_store import airing
 
 

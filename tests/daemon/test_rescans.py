@@ -5,7 +5,7 @@ from itertools import chain
 import pytest
 
 from rerunwatch.core.synthetic import encode
-from rerunwatch.daemon.times import utc
+from rerunwatch.daemon.times.moments import utc
 from tests.daemon.senders import FPS, pictures
 
 SMALL, ZERO = (160, 90), 1_700_000_000

@@ -11,13 +11,12 @@ from msgspec import inspect
 from msgspec.structs import replace
 from PIL import Image
 
-from rerunwatch.core.analysis.images import to_webp
+from rerunwatch.core.pictures.images import to_webp
 from rerunwatch.core.synthetic import encode, footage
-from rerunwatch.daemon import indexing
 from rerunwatch.daemon.errors import UserError
-from rerunwatch.daemon.names import MAX_NAME_LENGTH, clean_text
+from rerunwatch.daemon.history.reruns import undated_epoch
+from rerunwatch.daemon.library import indexing
 from rerunwatch.daemon.records import AiringRecord, BlindSpell, Checkpoint, RerunRecord, StoredRerun
-from rerunwatch.daemon.reruns import undated_epoch
 from rerunwatch.daemon.store.airings import write_airing, write_moves
 from rerunwatch.daemon.store.coverage import (
     Coverage,
@@ -30,7 +29,8 @@ from rerunwatch.daemon.store.coverage import (
 from rerunwatch.daemon.store.history import HistoryStore, write_rerun
 from rerunwatch.daemon.store.libraries import whole_library, write_library
 from rerunwatch.daemon.store.references import References, signatures_key
-from rerunwatch.daemon.times import now, utc
+from rerunwatch.daemon.text import MAX_NAME_LENGTH, clean_text
+from rerunwatch.daemon.times.moments import now, utc
 from tests.daemon.test_store import airing
 from tests.daemon.test_upgrade import COMMANDS
 

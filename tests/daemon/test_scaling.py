@@ -8,13 +8,13 @@ from collections import Counter
 import pytest
 import redis
 
-from rerunwatch.daemon.cache import Cache, StoredParts
+from rerunwatch.daemon.config.settings import Settings
 from rerunwatch.daemon.errors import UserError
+from rerunwatch.daemon.journal.transactions import Journal, TakenOver
 from rerunwatch.daemon.records import Checkpoint
-from rerunwatch.daemon.settings import Settings
+from rerunwatch.daemon.store.cache import Cache, StoredParts
 from rerunwatch.daemon.store.connection import open_store
 from rerunwatch.daemon.store.coverage import Coverage
-from rerunwatch.daemon.store.journal import Journal, TakenOver
 from rerunwatch.daemon.store.locks import Locks
 from rerunwatch.daemon.store.parts import read_part, split
 from tests.daemon.product import Product, timestamp

@@ -9,10 +9,10 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from rerunwatch.daemon.config.settings import Settings
 from rerunwatch.daemon.errors import UserError
 from rerunwatch.daemon.servers import programs
 from rerunwatch.daemon.servers.private import PrivateMosquitto, free_port
-from rerunwatch.daemon.settings import Settings
 from rerunwatch.daemon.store.connection import open_store
 from tests.daemon.product import processes_in
 from tests.daemon.servers import Subscriber, accepts, wait_for

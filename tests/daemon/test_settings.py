@@ -7,11 +7,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from rerunwatch.daemon.config.feed_list import MAX_FEEDS, FeedSettings, parse_feed, resolve_feeds
+from rerunwatch.daemon.config.settings import load_settings
 from rerunwatch.daemon.errors import UserError
-from rerunwatch.daemon.feed_list import MAX_FEEDS, FeedSettings, parse_feed, resolve_feeds
-from rerunwatch.daemon.names import clean_text, public_url, redact, topic_level
-from rerunwatch.daemon.settings import load_settings
-from rerunwatch.daemon.times import now, parse_time
+from rerunwatch.daemon.text import clean_text, public_url, redact, topic_level
+from rerunwatch.daemon.times.moments import now, parse_time
 
 TOML = """\
 references = "spots"

@@ -4,13 +4,14 @@ from types import SimpleNamespace
 
 import pytest
 
+from rerunwatch.daemon.feeds import blind_spells, coverage
+from rerunwatch.daemon.library.matching import Held
+from rerunwatch.daemon.monitoring.metrics import Metrics
 from rerunwatch.daemon.records import Checkpoint
 from rerunwatch.daemon.store.coverage import Coverage, write_coverage
-from rerunwatch.daemon.times import utc
-from rerunwatch.daemon.watch import blindness, coverage, steps
-from rerunwatch.daemon.watch.arrivals import Arrivals
-from rerunwatch.daemon.watch.matching import Held
-from rerunwatch.daemon.watch.metrics import Metrics
+from rerunwatch.daemon.times.moments import utc
+from rerunwatch.daemon.worker import steps
+from rerunwatch.daemon.worker.arrivals import Arrivals
 
 ZERO = 1_800_000_000
 
@@ -82,7 +83,7 @@ class Machine:
 def machine(store, monkeypatch):
     machine = Machine(store)
     monkeypatch.setattr(steps, "time", machine)
-    for module in (coverage, blindness):
+    for module in (coverage, blind_spells):
         monkeypatch.setattr(module, "now", lambda: utc(machine.time()))
     return machine
 

@@ -6,17 +6,19 @@ from msgspec.structs import replace
 
 from rerunwatch.core.airing import Evidence
 from rerunwatch.daemon.errors import UserError
-from rerunwatch.daemon.records import AiringRecord, BlindSpell, Checkpoint, Reference
+from rerunwatch.daemon.journal.transactions import Journal, Message
+from rerunwatch.daemon.records import AiringRecord, BlindSpell, Checkpoint, ReferenceRecord
 from rerunwatch.daemon.store.airings import Airings, write_airings
 from rerunwatch.daemon.store.coverage import Coverage, write_scan
-from rerunwatch.daemon.store.journal import Journal, Message
 from rerunwatch.daemon.store.references import References
-from rerunwatch.daemon.times import utc
+from rerunwatch.daemon.times.moments import utc
 
 
 def reference(id="spot", sha256="a"):
     fields = {"tags": (), "duration_s": 30, "shots": 9, "in_s": None, "out_s": None, "stamp": ""}
-    return Reference(id=id, version=0, title=id, added=utc(0), file="", sha256=sha256, **fields)
+    return ReferenceRecord(
+        id=id, version=0, title=id, added=utc(0), file="", sha256=sha256, **fields
+    )
 
 
 def airing(id, start, part=(0, 10), **fields):

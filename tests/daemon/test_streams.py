@@ -6,7 +6,7 @@ from itertools import chain
 
 import pytest
 
-from rerunwatch.core.sources.tables import H264, MPEG2
+from rerunwatch.core.sources.mpegts.tables import H264, MPEG2
 from tests.benchmarks import corruptions
 from tests.core.streams import SECOND, WRAP, multiplex, mux, scramble, shift
 from tests.daemon.senders import FPS, channel, pictures, split

@@ -6,12 +6,12 @@ import random
 import pytest
 
 from rerunwatch.daemon.records import BlindSpell
-from rerunwatch.daemon.reports.retention import prune
 from rerunwatch.daemon.reports.watched import watched_feeds
 from rerunwatch.daemon.store.coverage import Coverage, LibraryChange, write_coverage, write_scan
 from rerunwatch.daemon.store.libraries import Libraries, library_name
 from rerunwatch.daemon.store.references import References
-from rerunwatch.daemon.times import utc
+from rerunwatch.daemon.store.retention import prune
+from rerunwatch.daemon.times.moments import utc
 from tests.daemon.logs import air, at, contents, stock, watch
 
 

@@ -1,0 +1,1 @@
+"""From compressed packets to pictures, decoding as little as will do."""

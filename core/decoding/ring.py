@@ -1,0 +1,91 @@
+"""The last seconds of compressed packets, kept to be decoded in full where it matters."""
+
+from collections import deque
+from dataclasses import dataclass, field
+from typing import cast
+
+import av
+
+from rerunwatch.core.decoding.decoder import Decoder, Effort
+from rerunwatch.core.decoding.geometry import Display
+from rerunwatch.core.pictures.planes import Pictures
+from rerunwatch.core.sources.timeline import Packet
+
+RING_S = 12.0
+MAX_BYTES = 64 * 2**20
+RECOVERY_GROUPS = 2  # that intra refresh may take to give a whole picture
+_SELF_DESCRIBING = {"mpeg1video", "mpeg2video", "h264", "hevc"}
+
+
+@dataclass(slots=True)
+class _Group:
+    """A key frame and the packets up to the next one."""
+
+    start_s: float
+    packets: list[Packet] = field(default_factory=list)
+    size: int = 0
+
+
+class PacketRing:
+    """Holds whole groups of pictures that reach at least RING_S back, within MAX_BYTES."""
+
+    def __init__(self, context: av.VideoCodecContext, tick_s: float, display: Display) -> None:
+        self._context, self._tick_s, self._display = context, tick_s, display
+        self._groups: deque[_Group] = deque()
+
+    def push(self, packet: Packet, time: float) -> None:
+        groups = self._groups
+        if packet.is_keyframe:
+            groups.append(_Group(time))
+            size = sum(group.size for group in groups)
+            while len(groups) > 1 and (groups[1].start_s < time - RING_S or size > MAX_BYTES):
+                size -= groups.popleft().size
+        if groups:
+            group = groups[-1]
+            group.packets.append(packet)
+            group.size += packet.size
+            if group.size > MAX_BYTES:
+                groups.clear()
+
+    def since(self, start_s: float, lead_in: int = 0) -> list[tuple[float, Packet]]:
+        """The packets, with their times, from the last key frame before a time or the oldest.
+
+        `lead_in` adds that many groups before them.
+        """
+        earlier = sum(group.start_s <= start_s for group in self._groups) - lead_in
+        groups = list(self._groups)[max(earlier - 1, 0) :]
+        return [((packet.pts or 0) * self._tick_s, packet) for g in groups for packet in g.packets]
+
+    def decode(self, start_s: float, end_s: float, origin_s: float) -> Pictures:
+        """Every picture of a stretch that the ring still holds, in seconds from `origin_s`."""
+        first, last = origin_s + start_s, origin_s + end_s
+        for lead_in in (0, RECOVERY_GROUPS):
+            packets = self.since(first, lead_in)
+            decoder = self._decode(packets, first, last)
+            due = min((time for time, _ in packets if first <= time <= last), default=None)
+            if due is None or (decoder.times and decoder.times[0] <= due):
+                break
+        return decoder.take_pictures(origin_s).between(start_s, end_s)
+
+    def _decode(self, packets: list[tuple[float, Packet]], first: float, last: float) -> Decoder:
+        decoder = Decoder(self._new_context(), self._tick_s, Effort.REVIEW, self._display)
+        decoder.keep_from(first)
+        while packets and packets[-1][0] > last:
+            packets.pop()
+        for time, packet in packets:
+            decoder.context.skip_frame = "DEFAULT" if first <= time <= last else "NONREF"
+            decoder.decode(packet)
+        decoder.decode(None)
+        return decoder
+
+    def _new_context(self) -> av.VideoCodecContext:
+        model = self._context
+        context = cast(av.VideoCodecContext, av.CodecContext.create(model.codec, "r"))
+        context.extradata, context.width, context.height = (
+            model.extradata,
+            model.width,
+            model.height,
+        )
+        if model.name not in _SELF_DESCRIBING and model.pix_fmt:
+            context.pix_fmt, context.codec_tag = model.pix_fmt, model.codec_tag
+        return context

@@ -1,0 +1,1 @@
+"""How signatures and history are packed into bytes."""

@@ -1,0 +1,125 @@
+"""What all feeds have shown, and the indexes of it."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from rerunwatch.core.history.reels import Mark, Reel
+from rerunwatch.core.history.segments import REPEATED, SEARCHABLE, Segment
+from rerunwatch.core.history.unsealed import Overflow, Unsealed
+from rerunwatch.core.index.pieces import Features, Index
+from rerunwatch.core.pictures.planes import Floats
+from rerunwatch.core.references.signatures import Table
+
+MIN_COSINE = 0.72
+
+
+class Moment(NamedTuple):
+    """A piece of history that resembles a query."""
+
+    cosine: float
+    query: int
+    reel: Reel
+    start_s: float
+
+
+class History:
+    """First showings are indexed apart from repeats, so that a thousand copies cost nothing."""
+
+    def __init__(self) -> None:
+        self._reels: dict[str, Reel] = {}
+        self._open: dict[str, Reel] = {}
+        self._firsts: Index[Segment | Overflow] = Index()
+        self._repeats: Index[Segment | Overflow] = Index()
+        self._unsealed = Unsealed()
+        self._overflows: list[Overflow] = []
+
+    def __iter__(self) -> Iterator[Reel]:
+        return iter(self._reels.values())
+
+    @property
+    def pieces(self) -> int:
+        """Of the segments."""
+        unsealed = sum(len(overflow.marks) for overflow in self._overflows)
+        return len(self._firsts) + len(self._repeats) - unsealed
+
+    def open_reel(self, feed: str, name: str) -> Reel:
+        """Start a reel. Its name must be new among all feeds and all time."""
+        reel = self._reels[name] = self._open[name] = Reel(feed, name)
+        return reel
+
+    def close_reel(self, reel: Reel) -> None:
+        del self._open[reel.name]
+        self._drop_sealed()
+        self._forget_if_empty(reel)
+
+    def add_marks(self, reel: Reel, marks: list[Mark]) -> None:
+        """Add the newest pieces of an open reel."""
+        reel.open_marks += marks
+        for mark in marks:
+            if mark.flags & SEARCHABLE and (overflow := self._unsealed.add(reel, mark)):
+                self._drop_sealed()
+                self._overflows.append(overflow)
+                features = np.array([each.features for _, each in overflow.marks])
+                self._index(
+                    overflow, features, np.array([each.flags for _, each in overflow.marks])
+                )
+
+    def add(self, segment: Segment) -> None:
+        if (reel := self._reels.get(segment.reel)) is None:
+            reel = self._reels[segment.reel] = Reel(segment.feed, segment.reel)
+        reel.insert(segment)
+        self._index(segment, segment.pieces["features"], segment.pieces["flags"])
+
+    def remove(self, segment: Segment) -> None:
+        self._firsts.remove(segment)
+        self._repeats.remove(segment)
+        (reel := self._reels[segment.reel]).drop(segment)
+        self._forget_if_empty(reel)
+
+    def settle(self) -> None:
+        """Apply changes to the indexes now, and not at the next query."""
+        self._firsts.settle()
+        self._repeats.settle()
+
+    def firsts(self, features: Floats, count: int | None) -> list[Moment]:
+        """The best `count` first showings, or all, and the newest pieces. The best come first."""
+        found = self._query(self._firsts, features, count) + [
+            Moment(cosine, query, reel, mark.start_s)
+            for cosine, query, reel, mark in self._unsealed.query(features, MIN_COSINE)
+            if not mark.sealed
+        ]
+        return sorted(found, key=lambda moment: -moment.cosine)
+
+    def repeats(self, features: Floats, count: int | None) -> list[Moment]:
+        return self._query(self._repeats, features, count)
+
+    def _index(self, owner: Segment | Overflow, features: Features, flags: Table) -> None:
+        flags = flags & (SEARCHABLE | REPEATED)
+        self._firsts.add(owner, features, (flags == SEARCHABLE).nonzero()[0])
+        self._repeats.add(owner, features, (flags == SEARCHABLE | REPEATED).nonzero()[0])
+
+    def _drop_sealed(self) -> None:
+        for overflow in [each for each in self._overflows if each.sealed]:
+            self._overflows.remove(overflow)
+            self._firsts.remove(overflow)
+            self._repeats.remove(overflow)
+
+    def _query(
+        self, index: Index[Segment | Overflow], features: Floats, count: int | None
+    ) -> list[Moment]:
+        found = []
+        for cosine, query, at, row in index.query(features, count, MIN_COSINE):
+            if isinstance(at, Segment):
+                start_s = at.start_s + float(at.pieces["start_s"][row])
+                found.append(Moment(cosine, query, self._reels[at.reel], start_s))
+            else:
+                reel, mark = at.marks[row]
+                if not mark.sealed:
+                    found.append(Moment(cosine, query, reel, mark.start_s))
+        return found
+
+    def _forget_if_empty(self, reel: Reel) -> None:
+        if not reel.segments and reel.name not in self._open:
+            del self._reels[reel.name]

@@ -1,0 +1,1 @@
+"""Finding the stored pieces that are nearest to a new one."""

@@ -1,0 +1,76 @@
+"""When a match is the very same pictures, and not the same scene at another moment."""
+
+from rerunwatch.core.alignment.following import SPEEDS, Alignment
+from rerunwatch.core.matching.sighting import Sighting
+
+# Seconds and evidence that raise `start`. Midway through a reference, chance is wider.
+FROM_HEAD, MIDWAY = (1.0, 1.0), (2.5, 2.0)
+MIN_RATE = 0.25  # evidence for each second that could give any
+FRAGMENT_S, FRAGMENT_RATE = 4.5, 0.9
+MIN_PARTIAL_S, MIN_PARTIAL_SHARE = 3.0, 0.6
+STILL_RESIDUAL = 0.08
+MAX_HELD_S = 5.0
+
+
+def is_proven(alignment: Alignment, evidence: float, rate: float = MIN_RATE) -> bool:
+    stretch = alignment.stretch
+    # A free choice of speed makes a chance fit likelier.
+    usual = any(abs(alignment.line.speed - speed) < 0.012 for speed in SPEEDS)
+    return stretch.evidence >= max(evidence, rate * stretch.telling_s) * (1 if usual else 3)
+
+
+def fragment_rate(alignment: Alignment) -> float:
+    """Scenes that nearly repeat, such as laps of a track, do so only briefly."""
+    return FRAGMENT_RATE if alignment.stretch.shown_s < FRAGMENT_S else MIN_RATE
+
+
+def is_refuted(alignment: Alignment) -> bool:
+    """The pictures look alike, but move otherwise."""
+    return alignment.stretch.evidence < -0.15 * alignment.stretch.telling_s - 0.1
+
+
+def is_under_way(sighting: Sighting) -> bool:
+    """Enough to raise `start`."""
+    length_s, evidence = FROM_HEAD if sighting.from_head else MIDWAY
+    return (
+        not sighting.signatures.still
+        and sighting.stretch.shown_s >= length_s
+        and is_proven(
+            sighting, evidence, MIN_RATE if sighting.from_head else fragment_rate(sighting)
+        )
+    )
+
+
+def held_s(sighting: Sighting) -> float:
+    """How long a playout may hold a still's last picture before that is a frozen feed."""
+    return min(max(sighting.signatures.duration_s / 2, 1.0), MAX_HELD_S)
+
+
+def may_be_still(sighting: Sighting) -> bool:
+    """Where little moves, the proof is that the pictures come and go when they should."""
+    stretch = sighting.stretch
+    if not (sighting.complete or sighting.signatures.still) or stretch.residual > STILL_RESIDUAL:
+        return False
+    moves = stretch.telling_s > 0.6 * stretch.length_s
+    if moves or stretch.evidence < 0.1 * stretch.telling_s - 0.03 * stretch.length_s:
+        return False
+    entered_s = sighting.leaves_at(backward=True)
+    return entered_s is not None and entered_s < 0.5
+
+
+def is_airing(sighting: Sighting) -> bool:
+    """The verdict on a sighting that is over."""
+    stretch = sighting.stretch
+    shortest_s = min(MIN_PARTIAL_S, MIN_PARTIAL_SHARE * sighting.signatures.duration_s)
+    if stretch.shown_s < shortest_s and not sighting.complete:
+        return False
+    _, evidence = FROM_HEAD if sighting.from_head else MIDWAY
+    rate = MIN_RATE if sighting.complete else fragment_rate(sighting)
+    if not sighting.signatures.still and is_proven(
+        sighting, min(evidence, stretch.shown_s / 2), rate
+    ):
+        return True
+    if not may_be_still(sighting):
+        return False
+    left_s = sighting.leaves_at(backward=False)
+    return left_s is not None and left_s <= held_s(sighting)

@@ -1,0 +1,128 @@
+"""Deciding between sightings that explain the same pictures."""
+
+from collections.abc import Iterable
+
+import numpy as np
+
+from rerunwatch.core.matching.acceptance import MIN_PARTIAL_S
+from rerunwatch.core.matching.recent import Recent
+from rerunwatch.core.matching.sighting import Sighting
+from rerunwatch.core.matching.view_search import is_standard
+from rerunwatch.core.pictures.images import framed_luma
+from rerunwatch.core.references import cards
+from rerunwatch.core.spans import overlap_s, uncovered
+
+OWN_S = 1.0  # what a sighting must explain alone to be an airing beside another
+SAME_END_S = 0.75
+ASTRAY_S = 0.5
+CLEARLY_CLOSER = 0.25
+
+
+def shared_s(one: Sighting, other: Sighting) -> float:
+    return overlap_s(one.stretch.span, other.stretch.span)
+
+
+def unexplained_s(sighting: Sighting, others: Iterable[Sighting]) -> float:
+    """How much of what a sighting shows none of the others reaches."""
+    reached = [span for other in others for span in other.stretch.shown]
+    parts = [part for span in sighting.stretch.shown for part in uncovered(span, reached)]
+    return sum(end_s - start_s for start_s, end_s in parts)
+
+
+def same_stretch(one: Sighting, other: Sighting) -> bool:
+    a, b = one.stretch, other.stretch
+    return abs(a.start_s - b.start_s) < SAME_END_S and abs(a.end_s - b.end_s) < SAME_END_S
+
+
+def encloses(longer: Sighting, sighting: Sighting) -> bool:
+    """Whether a sighting lies inside that of a longer spot, of which it may be a straight lift."""
+    return (
+        not longer.is_programme
+        and longer.signatures.duration_s >= sighting.signatures.duration_s + SAME_END_S
+        and unexplained_s(sighting, [longer]) < min(OWN_S, sighting.stretch.shown_s / 2)
+    )
+
+
+def holds(longer: Sighting, sighting: Sighting) -> bool:
+    """Whether the feed also showed what only the longer spot has, so that it is what aired.
+
+    A moment of black or of a held picture beside a cut-down does not show that.
+    """
+    if not encloses(longer, sighting):
+        return False
+    own_s = unexplained_s(longer, [sighting])
+    moving_s = longer.stretch.telling_s - sighting.stretch.telling_s
+    telling = longer.complete or moving_s >= OWN_S / 2
+    return own_s >= (SAME_END_S if telling else MIN_PARTIAL_S)
+
+
+def is_outrun(sighting: Sighting, others: Iterable[Sighting]) -> bool:
+    """Whether it broke off where another, such as a sibling, has gone on: its ends are moot."""
+    own = sighting.stretch
+    return (sighting.over and not sighting.complete) and any(
+        other.matching
+        and not other.over
+        and other.stretch.evidence > own.evidence / 2
+        and other.stretch.start_s < own.start_s + SAME_END_S / 2
+        and other.stretch.end_s > own.end_s + SAME_END_S
+        for other in others
+    )
+
+
+def check_card(sighting: Sighting, recent: Recent) -> None:
+    """Take the end card off a sighting if the feed showed other lettering on it."""
+    signatures, stretch = sighting.signatures, sighting.stretch
+    exact = is_standard(sighting.view) and stretch.residual < 0.04
+    if not exact or not (bold := signatures.lettering()).any():
+        return
+    time = sighting.line.to_feed(signatures.card_s)
+    pictures = recent.since(time - cards.BEFORE_S, min(time + cards.AFTER_S, stretch.end_s))
+    if len(pictures) < 2 or time > stretch.end_s:
+        return
+    chosen = dict.fromkeys([len(pictures) - 1, len(pictures) // 2, 0])
+    seen = [framed_luma(pictures[index : index + 1], sighting.view) for index in chosen]
+    if cards.lettering_differs(signatures.card(), bold, seen):
+        card = round(signatures.card_s / signatures.step_s)
+        first = max(card - round(60 / signatures.step_s), 0)
+        known = signatures.descriptors(first, min(card + 1, signatures.count))
+        moving = (known @ known[-1] < 0.98).nonzero()[0]
+        since_s = (first + (moving[-1] + 1 if len(moving) else 0)) * signatures.step_s
+        end_s = sighting.line.to_feed(min(float(since_s), signatures.card_s - 0.5))
+        sighting.keep_only(stretch.start_s, end_s)
+
+
+def strays(sighting: Sighting, other: Sighting) -> bool:
+    """Whether for a while it fits far worse than the other does, and than it does elsewhere."""
+    mine, theirs = sighting.comparison(), other.comparison()
+    times, other_times = sighting.samples.times.round(4), other.samples.times.round(4)
+    times, here, there = np.intersect1d(times, other_times, return_indices=True)
+    within = mine.inside[here] & theirs.inside[there]
+    if np.count_nonzero(within) < 4:
+        return False
+    here, there = here[within], there[within]
+    residuals = mine.residuals[here]
+    usual = np.maximum(theirs.residuals[there], np.sort(residuals)[(len(residuals) - 1) // 4])
+    astray = (residuals > 4 * usual + 0.002) & (
+        mine.evidence[here] < theirs.evidence[there] / 2 + 0.05
+    )
+    return bool(np.minimum(np.diff(times[within]), 0.4) @ (astray[1:] & astray[:-1]) > ASTRAY_S)
+
+
+def preference(one: Sighting, other: Sighting, recent: Recent) -> int:
+    """For two that explain one stretch: 1 if the first is right, -1 the second, 0 if unknown."""
+    if verdict := strays(other, one) - strays(one, other):
+        return verdict
+    end_s = one.stretch.end_s
+    card_times = [each.line.to_feed(each.signatures.card_s) for each in (one, other)]
+    if one.reference is other.reference or not abs(card_times[0] - card_times[1]) < 1:
+        return 0
+    pictures = recent.since(card_times[0] - 0.5, min(card_times[0] + 0.3, end_s))
+    if not len(pictures) or max(card_times) > end_s:
+        return 0
+    nearest = pictures.nearest(card_times[0])
+    known = one.signatures.card(), other.signatures.card()
+    # The feed may well be nearer to a replaced version than to a poorer copy of the same spot.
+    if (one.reference.replaced or other.reference.replaced) and not cards.edited(*known):
+        return 0
+    closer = cards.closer(*known, framed_luma(nearest, one.view))
+    return 0 if abs(closer) < CLEARLY_CLOSER else 1 if closer > 0 else -1

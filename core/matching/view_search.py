@@ -1,0 +1,99 @@
+"""The views worth trying on a feed at the moment."""
+
+from collections import deque
+from functools import lru_cache
+from operator import sub
+
+import numpy as np
+
+from rerunwatch.core.matching.windows import find_windows
+from rerunwatch.core.pictures.descriptors import describe_views
+from rerunwatch.core.pictures.planes import BLACK, HEIGHT, WIDTH, Floats, Pictures
+from rerunwatch.core.pictures.views import (
+    CENTRE_CUT,
+    FULL,
+    LETTERBOX,
+    LETTERBOX_14_9,
+    SHAPES,
+    WIDESCREEN,
+    WINDOWBOX,
+    View,
+    fitted,
+    own_view,
+)
+
+_STANDARD = {FULL, CENTRE_CUT, LETTERBOX, LETTERBOX_14_9, WINDOWBOX}
+_DARK = BLACK + 14
+_SAME_WINDOW = 0.012  # of the picture: about what its edges can be found to
+_SAME_FIT = 0.035  # of the picture: what blanking and overscan change, and matching allows
+
+
+def is_standard(view: View) -> bool:
+    """Whether the view is exact, as one that was found from edges is not."""
+    return view in _STANDARD or view.mirrored() in _STANDARD
+
+
+def _dark(bar: np.ndarray) -> bool:
+    return bool(np.count_nonzero(bar < _DARK) > 0.7 * bar.size)  # a logo may sit in it
+
+
+@lru_cache(maxsize=64)
+def _between_bars(aspect: float) -> list[tuple[tuple[slice, slice, slice], View]]:
+    """The further views that a picture of this shape offers, each with the pixels of one bar."""
+    found, known = [], [own_view(aspect), *_STANDARD]
+    # Of shapes that share a view, the one with the thinnest bars stands for all.
+    for shape in sorted(SHAPES, key=lambda shape: abs(shape - aspect)):
+        box, view = fitted(shape, aspect)
+        rows, columns = int(HEIGHT * (1 - box.height) / 2), int(WIDTH * (1 - box.width) / 2)
+        if (rows or columns) and not any(near(view, other, _SAME_FIT) for other in known):
+            known.append(view)
+            found.append(((slice(None), slice(rows or None), slice(columns or None)), view))
+    return found
+
+
+class ViewSearch:
+    """Standard views whatever the stream's flags say, windows in sight, and recent successes."""
+
+    def __init__(self) -> None:
+        self.own, self._aspect = FULL, WIDESCREEN
+        self._proven: deque[View] = deque(maxlen=2)
+
+    def set_aspect(self, aspect: float) -> None:
+        self.own, self._aspect = own_view(aspect), aspect
+
+    def views(self, pictures: Pictures) -> list[View]:
+        luma = pictures.luma[:: max(len(pictures) - 1, 1)]
+        views = [self.own, self.own.mirrored(), FULL, CENTRE_CUT, *self._proven]
+        if _dark(luma[:, : HEIGHT // 16]):
+            views.append(LETTERBOX_14_9)
+            if _dark(luma[:, HEIGHT // 16 : HEIGHT // 9]):
+                views += [LETTERBOX, WINDOWBOX] if _dark(luma[:, :, : WIDTH // 9]) else [LETTERBOX]
+        # A 5:4 or 3:2 picture may really be so, and not standard definition without its flag.
+        if self.own == CENTRE_CUT:
+            true = View(width=WIDESCREEN / self._aspect)
+            views += [] if near(true, self.own, _SAME_FIT) else [true]
+        views += [view for bar, view in _between_bars(self._aspect) if _dark(luma[bar])]
+        for window in find_windows(luma):
+            if not any(near(window, view) for view in views):
+                views.append(window)
+        return list(dict.fromkeys(views))
+
+    def remember(self, view: View) -> None:
+        """A window that has carried an airing may carry the next, even with its edges dark."""
+        if not is_standard(view) and not any(near(view, known) for known in self._proven):
+            self._proven.append(view)
+
+
+def near(view: View, other: View, within: float = _SAME_WINDOW) -> bool:
+    return bool(max(map(abs, map(sub, view, other))) < within)
+
+
+def refined(view: View, pictures: Pictures, targets: Floats) -> View:
+    """One Gauss-Newton step towards the view in which the pictures match their targets."""
+    nudge = 0.01 * abs(view.width)
+    nudged = [View(*(np.array(view) + row).tolist()) for row in nudge * np.eye(4)]
+    here, *moved = describe_views(pictures, (view, *nudged)).reshape(5, -1)
+    slopes = np.array(moved) - here
+    normal = slopes @ slopes.T + 1e-4 * len(pictures) * np.eye(4)
+    step = np.clip(np.linalg.solve(normal, slopes @ (targets.ravel() - here)), -4, 4)
+    return View(*(np.array(view) + nudge * step).tolist())

@@ -1,0 +1,1 @@
+"""Small pictures, and what is measured of them."""

@@ -1,0 +1,101 @@
+"""The small description of one picture that alignment compares."""
+
+from functools import lru_cache
+
+import numpy as np
+
+from rerunwatch.core.pictures.planes import (
+    BLACK,
+    HEIGHT,
+    NEUTRAL,
+    SMALL_HEIGHT,
+    SMALL_WIDTH,
+    WIDTH,
+    Bytes,
+    Floats,
+    Pictures,
+)
+from rerunwatch.core.pictures.views import CENTRE, View, cosine_matrix
+
+TERMS = 64  # 47 of luma, 8 of each chroma plane, and flatness
+_LUMA_SIDE, _CHROMA_SIDE = 7, 3
+_FLAT = 1.5  # the contrast, in weighted luma levels, at which a picture is half flat
+
+Views = tuple[View, ...]
+
+
+def _frequency_weights(side: int) -> Floats:
+    """Pictures have most of their energy in the lowest terms, which tell the least apart."""
+    rows, columns = np.indices((side, side), np.float32)
+    weights: Floats = np.sqrt(np.hypot(rows, columns)).ravel()
+    return weights
+
+
+_WEIGHTS = np.concatenate(
+    [_frequency_weights(_LUMA_SIDE)[1:-1], *[_frequency_weights(_CHROMA_SIDE)[1:]] * 2, [0]],
+    dtype=np.float32,
+)
+
+
+class _Transform:
+    """The DCT of one kind of plane, in each of several views."""
+
+    def __init__(self, views: Views, height: int, width: int, side: int, zero: int) -> None:
+        rows = np.array([cosine_matrix(v.y, v.height * CENTRE, height, side) for v in views])
+        columns = np.array([cosine_matrix(v.x, v.width * CENTRE, width, side) for v in views])
+        self._used = ..., _used(rows), _used(columns)  # about half of the pixels
+        rows, columns = rows[:, None, :, self._used[1]], columns[:, None, :, self._used[2]].mT
+        self._rows, self._columns = np.ascontiguousarray(rows), np.ascontiguousarray(columns)
+        self._zero = zero * rows.sum(axis=3, keepdims=True) * columns.sum(axis=2, keepdims=True)
+
+    def __call__(self, planes: Bytes) -> Floats:
+        """From (planes, height, width) to (views, planes, terms)."""
+        pixels = planes[self._used].astype(np.float32)
+        terms: Floats = self._rows @ pixels @ self._columns - self._zero
+        return terms.reshape(*terms.shape[:2], terms.shape[2] ** 2)
+
+
+def _used(matrices: Floats) -> slice:
+    places = np.flatnonzero(matrices[:, 0].any(axis=0)).tolist() or [0]
+    return slice(places[0], places[-1] + 1)
+
+
+@lru_cache(maxsize=128)
+def _transforms(views: Views) -> tuple[_Transform, _Transform]:
+    return (
+        _Transform(views, HEIGHT, WIDTH, _LUMA_SIDE, BLACK),
+        _Transform(views, SMALL_HEIGHT, SMALL_WIDTH, _CHROMA_SIDE, NEUTRAL),
+    )
+
+
+def describe(pictures: Pictures, view: View) -> Floats:
+    """A unit vector for each picture. Brightness and contrast do not change it.
+
+    The last term is near 1 for a flat picture, so that black agrees with black and nothing else.
+    """
+    if view not in pictures.described:
+        (pictures.described[view],) = describe_views(pictures, (view,))
+    return pictures.described[view]
+
+
+def describe_views(pictures: Pictures, views: Views) -> Floats:
+    """The same as (views, pictures, TERMS), at little more than the cost of one view."""
+    luma, chroma = _transforms(views)
+    terms = np.zeros((len(views), len(pictures), TERMS), np.float32)
+    terms[..., :47] = luma(pictures.luma)[..., 1:-1]
+    planes = pictures.chroma.reshape(-1, SMALL_HEIGHT, SMALL_WIDTH)
+    terms[..., 47:-1] = chroma(planes)[..., 1:].reshape(*terms.shape[:2], 16)
+    terms *= _WEIGHTS
+    terms[..., -1] = _FLAT
+    return unit(terms)
+
+
+def unit(vectors: Floats, floor: float = 1e-6) -> Floats:
+    """Scaled to unit length, or less where the length is near `floor`."""
+    scaled: Floats = vectors / np.sqrt(np.vecdot(vectors, vectors) + floor**2)[..., None]
+    return scaled
+
+
+def flatness(descriptors: Floats) -> Floats:
+    """1 for a picture of one colour, near 0 for any with visible detail."""
+    return descriptors[..., -1] ** 2

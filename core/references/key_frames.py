@@ -1,0 +1,53 @@
+"""An index of single pictures, for a feed that is being skimmed."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from rerunwatch.core.index.pieces import Index
+from rerunwatch.core.pictures.descriptors import flatness
+from rerunwatch.core.pictures.planes import Floats, Times
+from rerunwatch.core.references.signatures import Signatures
+
+SPACING = 0.35  # the distance that the descriptors travel from one indexed picture to the next
+MAX_SPACING_S = 0.5
+MIN_COSINE = 0.84
+HITS = 48
+
+
+class KeyFrameHit(NamedTuple):
+    """A reference's picture that a key frame resembles."""
+
+    cosine: float
+    query: int
+    signatures: Signatures
+    time: float
+
+
+class KeyFrameIndex:
+    """A piece's mean says little of one picture in fast motion, so skimming has its own index."""
+
+    def __init__(self) -> None:
+        self._index: Index[Signatures] = Index()
+        self._times: dict[Signatures, Times] = {}
+
+    def add(self, signatures: Signatures) -> bool:
+        """False if the track cannot be had at the moment."""
+        if not (track := signatures.descriptors(0, signatures.count)).any():
+            return False
+        steps = np.sqrt(np.maximum(2 - 2 * np.vecdot(track[1:], track[:-1]), 0)) / SPACING
+        travelled = np.maximum(steps, signatures.step_s / MAX_SPACING_S).cumsum().astype(np.intp)
+        chosen = (np.diff(travelled, prepend=[-1, 0]) > 0) & (flatness(track) < 0.6)
+        self._times[signatures] = chosen.nonzero()[0] * signatures.step_s
+        self._index.add(signatures, np.rint(track[chosen] * 127).astype(np.int8))
+        return True
+
+    def remove(self, signatures: Signatures) -> None:
+        self._index.remove(signatures)
+        self._times.pop(signatures, None)
+
+    def query(self, descriptors: Floats) -> list[KeyFrameHit]:
+        return [
+            KeyFrameHit(cosine, query, signatures, float(self._times[signatures][row]))
+            for cosine, query, signatures, row in self._index.query(descriptors, HITS, MIN_COSINE)
+        ]

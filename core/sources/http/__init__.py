@@ -1,0 +1,1 @@
+"""Sources on the web: plain HTTP streams and HLS."""

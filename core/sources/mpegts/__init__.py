@@ -1,0 +1,1 @@
+"""The packets and tables of a transport stream."""

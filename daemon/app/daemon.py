@@ -1,0 +1,307 @@
+"""Starts, reloads and stops the parts of a running daemon."""
+
+import asyncio
+import contextlib
+import logging
+import signal
+from collections.abc import Callable, Coroutine
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from rerunwatch.daemon.app.pruning import prune_hourly
+from rerunwatch.daemon.app.reloading import Reloader
+from rerunwatch.daemon.app.signals import handle_signals, start_deadline
+from rerunwatch.daemon.app.startup import (
+    allow_many_files,
+    checked_feeds,
+    claim_name,
+    warn_if_unsafe,
+)
+from rerunwatch.daemon.config.feed_list import FeedSettings
+from rerunwatch.daemon.config.settings import Settings
+from rerunwatch.daemon.errors import UserError
+from rerunwatch.daemon.feeds.context import Context
+from rerunwatch.daemon.feeds.running import RunningFeeds
+from rerunwatch.daemon.feeds.sharing import Sharing
+from rerunwatch.daemon.history.backfill import Backfill
+from rerunwatch.daemon.history.writer import HistoryWriter
+from rerunwatch.daemon.journal.recorder import Recorder
+from rerunwatch.daemon.library.folder import FolderIndexer
+from rerunwatch.daemon.library.matching import Matching
+from rerunwatch.daemon.monitoring.metrics import Metrics
+from rerunwatch.daemon.monitoring.systemd import Notifier
+from rerunwatch.daemon.mqtt.broker import Broker
+from rerunwatch.daemon.mqtt.home_assistant import discovery
+from rerunwatch.daemon.mqtt.publisher import Publisher
+from rerunwatch.daemon.proof.writer import ProofWriter
+from rerunwatch.daemon.servers.private import LOOPBACK, MOSQUITTO_SAVE_S, PrivateMosquitto
+from rerunwatch.daemon.servers.restarting import keep_running
+from rerunwatch.daemon.servers.shared import SharedServer
+from rerunwatch.daemon.store.connection import Store, open_store
+from rerunwatch.daemon.store.history import HistoryStore
+from rerunwatch.daemon.store.outages import suppress_outage
+from rerunwatch.daemon.store.references import References
+from rerunwatch.daemon.web.access import NO_PASSWORD
+from rerunwatch.daemon.web.routes import Page
+from rerunwatch.daemon.web.server import serve_http
+from rerunwatch.daemon.worker.process import READER, preload
+
+log = logging.getLogger(__name__)
+
+_DRAIN_S = 5.0
+# For the sources to finish the batch in hand. After a failure they may wait for the failed part.
+_STOP_S, _STOP_FAILED_S = 15.0, 3.0
+_THREADS = 16  # each task that talks to Redis may be waiting for it
+
+
+def watch(load: Callable[[], Settings]) -> bool:
+    """Run until told to stop, or until every source has ended. Returns whether all went well."""
+    signal.signal(signal.SIGHUP, signal.SIG_IGN)  # until the daemon is ready to reload
+    allow_many_files()
+    systemd = Notifier()
+    with contextlib.ExitStack() as stack:
+        daemon = open_daemon(load, stack)
+
+        async def run() -> bool:
+            handle_signals(daemon.stop, daemon.reload)
+            stopping = asyncio.create_task(daemon.stopping.wait())
+            stopping.add_done_callback(lambda _: start_deadline())
+            return await daemon.run(systemd)
+
+        return asyncio.run(run())
+
+
+def open_daemon(load: Callable[[], Settings], stack: contextlib.ExitStack) -> "Daemon":
+    """Check the settings and reach the servers, which stay up until the stack closes."""
+    settings = load()
+    logging.getLogger("rerunwatch").setLevel(settings.log_level.upper())
+    feeds = checked_feeds(settings, ())
+    if any(feed.url.lower().startswith(("http:", "https:")) for feed in feeds):
+        preload(READER, "rerunwatch.core.sources.http.opening")
+    broker = Broker.from_settings(settings) if settings.mqtt_url else None
+    store = stack.enter_context(open_store(settings))
+    mosquitto = PrivateMosquitto(settings.data_folder, settings.private_mqtt_port)
+    return Daemon(load, settings, feeds, store, broker or stack.enter_context(mosquitto))
+
+
+class Daemon:
+    def __init__(
+        self,
+        load: Callable[[], Settings],
+        settings: Settings,
+        feeds: list[FeedSettings],
+        store: Store,
+        broker: Broker | PrivateMosquitto,
+    ) -> None:
+        self._store, self._broker = store, broker
+        name, self._journal = claim_name(store, settings.name)
+        metrics = Metrics()
+        recorder = Recorder(store, self._journal, metrics, lambda t: self._running.store_lost(t))
+        matching = Matching(store, metrics, settings.cache_mb * 1e6)
+        history_writer = HistoryWriter(
+            HistoryStore(store), lambda: self._context.settings, matching, recorder, metrics
+        )
+        if settings.home_assistant:
+            recorder.discovery = lambda feed: discovery(settings.home_assistant_prefix, feed, name)
+        proof = ProofWriter(References(store), settings)
+        self._context: Context = Context(
+            name, settings, recorder, matching, history_writer, metrics, proof, self._fail
+        )
+        self._running: RunningFeeds = RunningFeeds(self._context, store, on_finished=self.stop)
+        self._sharing = Sharing(self._context, store, self._running)
+        self._reloader = Reloader(load, feeds, self._context, self._running, self._follow_settings)
+        self._page = Page(self._context, store, self._running, self._problems)
+        self.url = ""  # of its HTTP port, once that is open
+        client_id = f"rerunwatch-{name}-{store.identity()[:8]}"
+        self._publisher = Publisher(self.broker, recorder.outbox, metrics, name, client_id)
+        self._folder: tuple[Path | None, asyncio.Task[None]] | None = None
+        self._tasks: set[asyncio.Task[None]] = set()
+        self._steering: list[asyncio.Task[None]] = []  # those that may start a source
+        self._failure: BaseException | None = None
+        self.stopping = asyncio.Event()
+        self._loaded = asyncio.Event()  # unlike `started`, this waits for no folder of videos
+        self.started = asyncio.Event()
+
+    def broker(self) -> Broker:
+        if isinstance(self._broker, Broker):
+            return self._broker
+        return Broker(LOOPBACK, self._broker.port, unsaved_s=MOSQUITTO_SAVE_S + 2)
+
+    def stop(self) -> None:
+        self.stopping.set()
+
+    def reload(self) -> None:
+        self._reloader.asked.set()
+
+    async def run(self, systemd: Notifier | None = None) -> bool:
+        context = self._context
+        asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(_THREADS))
+        try:
+            http = serve_http(context.settings.http, context.metrics, self._problems, self._page)
+            async with http as self.url:
+                self._spawn(context.recorder.run())
+                self._spawn(keep_running(self._private_servers()))
+                self._spawn(self._sharing.keep_locks())
+                publishing = self._spawn(self._publisher.run())
+                self._steering.append(self._spawn(self._start()))
+                if systemd:
+                    self._spawn(self._report_to(systemd))
+                await self.stopping.wait()
+                await self._stop_sources()
+                await context.recorder.write()
+                self._publisher.finish()
+                await asyncio.wait([publishing], timeout=_DRAIN_S)
+        except Exception as error:  # raised below, unless it only follows from an earlier one
+            self._fail(error)
+        finally:
+            for task in self._tasks:
+                task.cancel()
+            await asyncio.gather(*self._tasks, return_exceptions=True)
+            await asyncio.wait([self._spawn(self._leave_store())])
+            await context.proof.close()
+        unstored = context.recorder.unstored
+        reason = "the daemon failed" if self._failure else "Redis is away"
+        for record in unstored:
+            log.error("Not stored, as %s: %s", reason, msgspec.json.encode(record).decode())
+        if self._failure:
+            raise self._failure
+        return not unstored and not self._running.failed
+
+    async def _stop_sources(self) -> None:
+        for task in self._steering:
+            task.cancel()
+        await asyncio.wait(self._steering)
+        self._context.indexed.set()
+        try:
+            await asyncio.wait_for(
+                self._running.stop(), _STOP_FAILED_S if self._failure else _STOP_S
+            )
+        except TimeoutError:
+            if not self._failure:
+                log.warning("Some feeds did not stop in time: the next start closes their records")
+
+    async def _leave_store(self) -> None:
+        if self._context.recorder.up:  # one that hangs has been waited for once already
+            await self._context.recorder.write()
+            with suppress_outage():
+                try:
+                    await self._context.history_writer.close()
+                finally:
+                    await asyncio.to_thread(self._journal.release)
+                    await self._sharing.leave()
+
+    def _fail(self, cause: BaseException) -> None:
+        self._failure = self._failure or cause
+        self.stop()
+
+    def _spawn(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
+        """A part that fails stops the whole, rather than leave a daemon that only seems well."""
+
+        def done(task: asyncio.Task[None]) -> None:
+            self._tasks.discard(task)
+            if not task.cancelled() and (error := task.exception()):
+                self._fail(error)
+
+        task = asyncio.create_task(work)
+        self._tasks.add(task)
+        task.add_done_callback(done)
+        return task
+
+    async def _start(self) -> None:
+        matching = self._context.matching
+        await self._greet_broker()
+        log.info("Metrics: %s/metrics", self.url, extra={"public": True})
+        if self._page.access.closed:
+            log.warning("Only metrics and health are served: %s", NO_PASSWORD)
+        else:
+            log.info("Status page: %s/", self.url, extra={"public": True})
+        await asyncio.to_thread(warn_if_unsafe, self._store)
+        await matching.load()
+        self._spawn(matching.run())
+        await self._sharing.recover(self._reloader.feeds)
+        self._need_history()
+        self._spawn(self._context.history_writer.run())
+        self._spawn(Backfill(self._context, self._store).run())
+        self._spawn(self._context.proof.run())
+        self._spawn(prune_hourly(self._context, self._store))
+        self._loaded.set()
+        has_references = len(matching.catalogue.library) > 0
+        await self._follow_settings()
+        parts = self._sharing.run(), self._reloader.run(), self._reloader.follow_list()
+        self._steering += map(self._spawn, parts)
+        if not has_references:
+            await self._context.indexed.wait()
+        self.started.set()
+        await self._context.indexed.wait()
+        await self._sharing.share()
+
+    async def _follow_settings(self) -> None:
+        self._need_history()
+        self._follow_folder()
+        await self._sharing.follow(self._reloader.feeds)
+
+    def _need_history(self) -> None:
+        keeps_history = self._context.settings.keeps_history
+        self._context.history_writer.needed |= any(map(keeps_history, self._reloader.feeds))
+
+    async def _report_to(self, systemd: Notifier) -> None:
+        # The watchdog waits on the matching thread, and on no feed or server: those may be away.
+        self._spawn(systemd.keep_alive(lambda: self._context.matching.do(lambda: None)))
+        await self._loaded.wait()
+        systemd.send("READY=1")
+        await self.stopping.wait()
+        systemd.send("STOPPING=1")
+
+    async def _greet_broker(self) -> None:
+        """A broker that has never answered is a mistake; one that has is waited for."""
+        await self._publisher.tried.wait()
+        broker = self.broker()
+        if self._publisher.connected:
+            await asyncio.to_thread(self._journal.remember_broker, broker.address)
+        else:
+            problem = f"cannot reach the MQTT broker at {broker.address}: {self._publisher.failure}"
+            if not await asyncio.to_thread(self._journal.knows_broker, broker.address):
+                raise UserError(problem)
+            log.error("Messages wait: %s", problem)
+        log.info("Alerts: mosquitto_sub -h %s -p %d -v -t 'rerunwatch/#'", broker.host, broker.port)
+
+    def _follow_folder(self) -> None:
+        wanted = self._context.settings.references
+        if self._folder and self._folder[0] == wanted:
+            return
+        if self._folder:
+            self._folder[1].cancel()
+        self._folder = wanted, self._spawn(self._index(wanted))
+
+    async def _index(self, folder: Path | None) -> None:
+        indexer = FolderIndexer(folder, References(self._store)) if folder else None
+        await asyncio.gather(self._await_indexing(indexer), *([indexer.run()] if indexer else []))
+
+    async def _await_indexing(self, indexer: FolderIndexer | None) -> None:
+        matching = self._context.matching
+        if indexer:
+            await indexer.caught_up.wait()
+            with suppress_outage():
+                await matching.sync()
+            log.info("%s is indexed", indexer.folder)
+        if not len(matching.catalogue.library):
+            log.warning("The library is empty: add references with `rerunwatch add`")
+        self._context.indexed.set()
+
+    def _private_servers(self) -> list[SharedServer]:
+        return [s for s in (self._store.private, self._broker) if isinstance(s, SharedServer)]
+
+    def _problems(self) -> list[str]:
+        checks = {
+            "starting": self.started.is_set(),
+            "stopping": not self.stopping.is_set(),
+            "Redis takes no writes": self._context.recorder.up,
+            "Redis lost every reference": not self._context.matching.emptied,
+            "the MQTT broker is away": self._publisher.connected,
+        }
+        if self._store.private and (full := self._store.private.disk_problem()):
+            checks[full] = self._context.recorder.up
+        return [problem for problem, well in checks.items() if not well]

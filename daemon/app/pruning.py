@@ -1,0 +1,29 @@
+"""Expires replaced versions, and airings if the user has set a retention."""
+
+import asyncio
+import logging
+from datetime import timedelta
+
+from rerunwatch.daemon.feeds.context import Context
+from rerunwatch.daemon.store.connection import Store
+from rerunwatch.daemon.store.outages import suppress_outage
+from rerunwatch.daemon.store.references import References
+from rerunwatch.daemon.store.retention import prune
+from rerunwatch.daemon.times.moments import now
+
+log = logging.getLogger(__name__)
+
+_EVERY_S = 3600
+
+
+async def prune_hourly(context: Context, store: Store) -> None:
+    while True:
+        if days := context.settings.airings_days:
+            with suppress_outage():
+                if count := await asyncio.to_thread(prune, store, now() - timedelta(days=days)):
+                    log.info("Deleted the airings older than %g days: %d", days, count)
+        with suppress_outage():
+            before = now() - timedelta(days=context.settings.replaced_days)
+            for each in await asyncio.to_thread(References(store).expire, before):
+                log.info("Reference %s: the replaced version %d has expired", each.id, each.version)
+        await asyncio.sleep(_EVERY_S)

@@ -1,0 +1,207 @@
+"""From the store to an archive's entries, and back."""
+
+from collections import Counter
+from collections.abc import Iterator
+from functools import cached_property
+from itertools import groupby, islice
+from pathlib import Path
+from typing import IO, Any
+
+from msgspec.structs import astuple, replace
+
+from rerunwatch.daemon.airings.writing import import_airings
+from rerunwatch.daemon.backup.entries import (
+    AiringEntry,
+    Entry,
+    FeedEntry,
+    LibraryEntry,
+    MovedEntry,
+    ReferenceEntry,
+    RepeatsEntry,
+    RerunEntry,
+    SpellEntry,
+    VersionsEntry,
+    is_archive,
+    read_archive,
+    write_archive,
+)
+from rerunwatch.daemon.backup.validation import vet
+from rerunwatch.daemon.backup.watched import FeedCoverage, WatchedImport, export_watched
+from rerunwatch.daemon.errors import UserError
+from rerunwatch.daemon.store.airings import Airings, write_moves
+from rerunwatch.daemon.store.connection import Store
+from rerunwatch.daemon.store.coverage import Coverage, write_spell
+from rerunwatch.daemon.store.history import HistoryStore, write_rerun
+from rerunwatch.daemon.store.references import References, has_signatures
+from rerunwatch.daemon.times.moments import now
+
+_BATCH = 1000
+_NOUNS: dict[type, str] = {
+    ReferenceEntry: "references",
+    AiringEntry: "airings",
+    SpellEntry: "blind spells",
+    RerunEntry: "reruns",
+}
+
+
+def export(store: Store, path: Path, *, library_only: bool) -> dict[str, int]:
+    """Returns how many of each kind of record were written."""
+    if path.exists() and (not path.is_file() or path.stat().st_size):
+        if not path.is_file():
+            raise UserError(f"{path}: is not a regular file")
+        with path.open("rb") as file:
+            if not is_archive(file):
+                raise UserError(f"{path}: exists, and is not an earlier export")
+    counts: Counter[str | None] = Counter()
+
+    def entries() -> Iterator[Entry]:
+        for part in (_library(store, library_only), () if library_only else _log(store)):
+            for entry in part:
+                _require_restorable(entry)
+                counts[_noun(entry)] += 1
+                yield entry
+
+    write_archive(path, entries())
+    return {noun: count for noun, count in counts.items() if noun}
+
+
+def _noun(entry: Entry) -> str | None:
+    is_replaced = isinstance(entry, ReferenceEntry) and entry.record.replaced
+    return "replaced versions" if is_replaced else _NOUNS.get(type(entry))
+
+
+def _require_restorable(entry: Entry) -> None:
+    """Damage must show now, while the store is still there, and not when the backup is needed."""
+    try:
+        vet(entry)
+    except UserError as error:
+        id = getattr(getattr(entry, "record", None), "id", None)
+        raise UserError(f"{repr(id) if id else 'a record'} in the store {error}") from None
+
+
+def _library(store: Store, leaving: bool) -> Iterator[Entry]:
+    references = References(store)
+    # The current versions first, as a replaced one is restored only beside its own.
+    versions = sorted(references.every_version(absent=not leaving), key=lambda r: bool(r.replaced))
+    for reference, parts in references.signatures(versions):
+        if not parts and has_signatures(reference):
+            lost = references.version(reference.id, reference.version) == reference
+            cause = "has lost its signatures: remove it" if lost else "changed meanwhile: try again"
+            raise UserError(f"version {reference.version} of {reference.id!r} {cause}")
+        # A watched folder of the same name elsewhere would remove it for lack of its video.
+        yield ReferenceEntry(replace(reference, folder=None) if leaving else reference, dict(parts))
+    if not leaving:
+        yield VersionsEntry(references.last_versions())
+
+
+def _log(store: Store) -> Iterator[Entry]:
+    """What was watched is read first and written last: it never covers an airing left out."""
+    coverage, airings = Coverage(store), Airings(store)
+    watched = export_watched(store)
+    yield from (AiringEntry(moment, airing) for moment, airing in airings.filed())
+    moved = iter(airings.all_moved().items())
+    while ids := dict(islice(moved, _BATCH)):
+        yield MovedEntry(ids)
+    for feed in watched.feeds:
+        yield from map(SpellEntry, coverage.closed_spells(feed.feed))
+    yield from _reruns(HistoryStore(store))
+    yield from map(LibraryEntry, watched.libraries)
+    yield from (FeedEntry(*astuple(feed)) for feed in watched.feeds)
+
+
+def _reruns(history: HistoryStore) -> Iterator[Entry]:
+    pictured = set()  # the reruns of one source share a thumbnail
+    for stored in history.reruns():
+        place = stored.place
+        yield RerunEntry(stored, None if place in pictured else history.thumbnail(place))
+        pictured.add(place)
+    yield RepeatsEntry(history.items())
+
+
+class Import:
+    """Adds what the store lacks. Nothing is written until the whole archive has been checked."""
+
+    def __init__(self, store: Store, *, library_only: bool, replacing: bool) -> None:
+        self.added: Counter[str] = Counter()
+        self.kept: list[str] = []  # the references that differ from the archive's
+        self._agreed: set[str] = set()  # and those that are the same in both, by now
+        self._store, self._library_only, self._replacing = store, library_only, replacing
+        self._references = References(store)
+        self._history = HistoryStore(store)
+
+    @cached_property
+    def _rerun_ids(self) -> set[str]:
+        return {stored.rerun.id for stored in self._history.reruns()}
+
+    def run(self, file: IO[bytes]) -> None:
+        for entry in read_archive(file):
+            vet(entry)
+        watched = WatchedImport(self._store)
+        for kind, group in groupby(read_archive(file), type):
+            entries: Iterator[Any] = group
+            if kind is ReferenceEntry:
+                for entry in entries:
+                    self._add_reference(entry)
+            elif kind is AiringEntry and not self._library_only:
+                filed = ((entry.filed, entry.record) for entry in entries)
+                self.added["airings"] += import_airings(self._store, filed)
+            elif not self._library_only:
+                while batch := list(islice(entries, _BATCH)):
+                    self._add_to_log(batch, watched)
+
+    def _add_reference(self, entry: ReferenceEntry) -> None:
+        new = replace(entry.record, folder=None) if self._library_only else entry.record
+        if new.replaced:
+            if new.id in self._agreed:
+                self.added["replaced versions"] += self._references.put_replaced(new, entry.parts)
+            return
+        old = self._references.latest(new.id)
+        if new.absent and (self._library_only or (old and not old.absent)):
+            return
+        same = old and (old.content, old.title, old.tags) == (new.content, new.title, new.tags)
+        if old and not (same or self._replacing):
+            self.kept.append(new.id)
+            return
+        self._agreed.add(new.id)
+        if old and same and bool(old.absent) == bool(new.absent):
+            return
+        if not (old and old.content == new.content):
+            self._references.skip_versions({new.id: new.version - 1})
+        # What it replaces here is outdated from now on, whenever it was added elsewhere.
+        stored = self._references.put(replace(new, added=now()) if old else new, entry.parts)
+        if stored and old:
+            Airings(self._store).relabel(stored)
+        self.added["references"] += 1
+
+    def _add_to_log(self, batch: list[Any], watched: WatchedImport) -> None:
+        match batch[0]:
+            case VersionsEntry(last):
+                self._references.skip_versions(last)
+            case MovedEntry():
+                for entry in batch:
+                    self._add_moves(entry.ids)
+            case SpellEntry():
+                with self._store.redis.pipeline() as transaction:
+                    for entry in batch:
+                        write_spell(transaction, entry.record)
+                    self.added["blind spells"] += sum(transaction.execute())
+            case RerunEntry():
+                new = [entry for entry in batch if entry.record.rerun.id not in self._rerun_ids]
+                with self._store.redis.pipeline() as transaction:
+                    for entry in new:
+                        write_rerun(transaction, entry.record, entry.thumbnail)
+                    transaction.execute()
+                self.added["reruns"] += len(new)
+            case RepeatsEntry(items):
+                if items and not self._history.items():
+                    self._history.remember_items(items)
+            case LibraryEntry():
+                watched.add_libraries(entry.record for entry in batch)
+            case FeedEntry():
+                watched.add_feeds(FeedCoverage(*astuple(entry)) for entry in batch)
+
+    def _add_moves(self, ids: dict[str, str]) -> None:
+        """An id that this log knows keeps its meaning."""
+        log = Airings(self._store)
+        known = {*log.moved(list(ids)), *(airing.id for airing in log.get(list(ids)))}
+        write_moves(self._store.redis, {old: new for old, new in ids.items() if old not in known})

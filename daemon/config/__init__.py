@@ -1,0 +1,1 @@
+"""What the user has set: settings, feeds and logging."""

@@ -1,0 +1,1 @@
+"""The feeds that a daemon watches, and what it knows of each."""

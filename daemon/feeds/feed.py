@@ -1,0 +1,212 @@
+"""One feed inside the daemon: its matcher, its state and its checkpoint."""
+
+import logging
+import time
+from collections.abc import Sequence
+
+from rerunwatch.core.airing import Airing, Event
+from rerunwatch.core.analysis.batch import Batch, Pace
+from rerunwatch.core.matching.matcher import Matcher
+from rerunwatch.daemon.config.feed_list import FeedSettings
+from rerunwatch.daemon.feeds.context import Context
+from rerunwatch.daemon.feeds.coverage import LiveCoverage
+from rerunwatch.daemon.feeds.ledger import Ledger
+from rerunwatch.daemon.feeds.reruns import Reruns
+from rerunwatch.daemon.library.matching import Held
+from rerunwatch.daemon.records import AiringRecord, Cause, Checkpoint, FeedState, OnAir, State
+from rerunwatch.daemon.text import token
+from rerunwatch.daemon.times.moments import now
+from rerunwatch.daemon.worker.messages import Reply, Report
+
+log = logging.getLogger(__name__)
+
+
+class Feed:
+    """Only its source's task calls `take` and `lose`, one after the other."""
+
+    def __init__(
+        self,
+        settings: FeedSettings,
+        context: Context,
+        checkpoint: Checkpoint | None,
+        stored: Sequence[AiringRecord],
+    ) -> None:
+        self.settings, self.name = settings, settings.name
+        self.heard_at = time.monotonic()  # when a picture last came
+        self._context = context
+        self._matcher: Matcher | None = None
+        self._recording: str | None = None
+        self._state: State = "down"
+        self._still: tuple[State, float] = ("up", 0.0)
+        self._state_since = now()
+        self._detail = ""
+        self._hurried = False
+        self._newest: tuple[float, float] | None = None  # a feed second, and when it was read
+        context.metrics.add_feed(self.name)
+        self._ledger = Ledger(self.name, context, stored)
+        self.collector = self._ledger.collector
+        self.coverage = LiveCoverage(self.name, context, checkpoint)
+        self._reruns = Reruns(self.name, context, checkpoint.rerun if checkpoint else None)
+        if checkpoint:
+            self._ledger.abandon(checkpoint.on_air)
+        self._publish()
+
+    @property
+    def watched(self) -> bool:
+        return self._matcher is not None
+
+    @property
+    def airs_something(self) -> bool:
+        return bool(self._ledger.started)
+
+    @property
+    def was_live(self) -> bool:
+        return self.coverage.first_watched is not None
+
+    def connect(self) -> float:
+        """A new connection begins. Returns the feed time to give to its first picture."""
+        self.coverage.connect()
+        self.heard_at = time.monotonic()
+        return round(self._newest[0] + self.heard_at - self._newest[1], 3) if self._newest else 0.0
+
+    async def take(self, report: Report) -> Reply:
+        batch, matching, coverage = report.batch, self._context.matching, self.coverage
+        self._count(report)
+        self._recording = report.recording
+        if report.recording:
+            self.undated()
+        self._newest = (batch.newest_s, time.monotonic())
+        for tie in report.ties:
+            coverage.timeline.add(tie)
+        if len(batch.pictures):
+            self.heard_at = time.monotonic()
+        if matching.emptied:
+            await self.lose("store_lost", "Redis lost every reference")
+            return Reply()
+        if self._matcher is None:
+            if not len(batch.pictures):
+                return Reply()
+            self._follow_clock(at_once=True)
+            self._see(batch)
+        matcher, settings = self._matcher, self._context.settings
+        assert matcher
+        for hole in report.holes:
+            coverage.note_hole(hole)
+            self._ledger.note_break(hole.to_s)
+        coverage.note_pictures(batch.pictures.times.tolist(), batch.picture_s)
+        self._follow_clock()
+        keeps_history = settings.keeps_history(self.settings)
+        if remembered := keeps_history and not batch.skimmed:
+            await self._reruns.prepare(batch, coverage.timeline, report.recording)
+
+        def match() -> tuple[list[Event], list[Airing], int, Held]:
+            before = matching.catalogue.misses
+            events = matcher.push(batch)
+            if remembered:
+                self._reruns.push(batch, matcher.explained)
+            return events, list(matcher.on_air), matching.catalogue.misses - before, matching.held
+
+        events, on_air, misses, held = await matching.do(match)
+        coverage.note_library(held)
+        coverage.note_misses(batch.newest_s, misses)
+        self.collector.see(batch, settings.saves_clips(self.settings), report.clip_problem)
+        self._ledger.update(events, on_air, coverage.is_cut_off)
+        clips = self.collector.settle(batch.newest_s, on_air)
+        if len(batch.pictures):
+            coverage.saw(float(batch.pictures.times[-1]))
+            self._set_state(self._picture_state(batch))
+        if remembered:
+            await self._reruns.report()
+        self._publish()
+        pace = matcher.pace if settings.skim else Pace()
+        return Reply(list(matcher.wanted), pace.for_history() if keeps_history else pace, clips)
+
+    async def lose(self, cause: Cause | None, detail: str = "") -> None:
+        """The feed is no longer watched. Without a cause, a recording has reached its end."""
+        if matcher := self._matcher:
+            self._matcher = None
+            events = await self._context.matching.do(matcher.flush)
+            self.coverage.finish(self._newest[0] if self._newest else 0)
+            self._ledger.update(events, [], lambda a: bool(cause) or self.coverage.is_cut_off(a))
+            self._ledger.abandon(self._ledger.on_air)
+            self._publish()
+            await self._reruns.close()
+        self._follow_clock(at_once=True)
+        if cause:
+            self.coverage.lose(cause, detail)
+        if cause and detail and detail != self._detail:
+            log.warning("%s: %s", self.name, detail)
+        self._detail = detail
+        self._set_state("down")
+        self._context.metrics.lag.labels(self.name).set(0)
+        self._publish()
+
+    def undated(self) -> None:
+        """This is a recording, which has no place on the clock and so no blind spells."""
+        self.coverage.watched_until = None
+
+    def _see(self, batch: Batch) -> None:
+        self._matcher = self._context.matching.new_matcher()
+        self._ledger.begin(self.coverage.timeline, self._recording or token())
+        self.coverage.resume(float(batch.pictures.times[0]))
+        self._still, self._detail = ("up", 0.0), ""
+
+    def _follow_clock(self, *, at_once: bool = False) -> None:
+        if step := self.coverage.follow_clock(at_once=at_once):
+            self._ledger.redate(step.since_s, step.by_s)
+
+    def _picture_state(self, batch: Batch) -> State:
+        kind: State = "black" if batch.black else "frozen" if batch.frozen else "up"
+        if kind != self._still[0]:
+            self._still = (kind, float(batch.pictures.times[0]))
+        settings = self._context.settings
+        needed_s = settings.black_s if kind == "black" else settings.frozen_s
+        if kind == "up" or batch.pictures.times[-1] - self._still[1] >= needed_s:
+            return kind
+        return "up" if self._state == "down" else self._state
+
+    def _set_state(self, state: State) -> None:
+        if state != self._state:
+            self._state, self._state_since = state, now()
+            self._context.metrics.set_state(self.name, state)
+            log.info("%s: is %s", self.name, state)
+
+    def _count(self, report: Report) -> None:
+        metrics, batch = self._context.metrics, report.batch
+        metrics.pictures.labels(self.name).inc(len(batch.pictures))
+        metrics.shots.labels(self.name).inc(batch.shots)
+        metrics.decode_errors.labels(self.name).inc(batch.decode_errors)
+        metrics.lag.labels(self.name).set(report.lag_s)
+        metrics.hurried.labels(self.name).inc(report.hurried)
+        if report.hurried and not self._hurried:
+            log.warning("%s: is %.0f s behind, so ends are less exact", self.name, report.lag_s)
+        self._hurried = report.hurried
+        if len(batch.pictures):
+            metrics.last_picture.labels(self.name).set_to_current_time()
+
+    def _publish(self) -> None:
+        recorder, daemon = self._context.recorder, self._context.daemon
+        spell = self.coverage.blind_spells.spell
+        recorder.checkpoint(
+            Checkpoint(
+                feed=self.name,
+                daemon=daemon,
+                watched_until=self.coverage.settled_until,
+                first_watched=self.coverage.first_watched,
+                on_air=self._ledger.on_air,
+                blind=spell,
+                rerun=self._reruns.on_air,
+                source=self.settings.fingerprint,
+            )
+        )
+        started = self._ledger.started.values()
+        self.state = FeedState(
+            feed=self.name,
+            state=self._state,
+            since=self._state_since,
+            cause=spell.cause if spell else None,
+            detail=self._detail,
+            on_air=tuple(OnAir(a.id, a.reference, a.title, a.start) for a in started),
+            daemon=daemon,
+        )
+        recorder.retain(self.state)

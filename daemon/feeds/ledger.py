@@ -1,0 +1,213 @@
+"""One feed's airings: from the matcher's events to records with lasting ids."""
+
+import logging
+from collections import deque
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from datetime import timedelta
+from math import inf
+
+from msgspec.structs import replace
+
+from rerunwatch.core.airing import Airing, Event
+from rerunwatch.daemon.airings.combining import cut_off
+from rerunwatch.daemon.airings.identity import share_timeline, slip_s
+from rerunwatch.daemon.airings.merging import Entries, Route
+from rerunwatch.daemon.feeds.context import Context
+from rerunwatch.daemon.history.reruns import reel_name
+from rerunwatch.daemon.proof.collector import ProofCollector
+from rerunwatch.daemon.records import AiringRecord, describe
+from rerunwatch.daemon.text import short_hash
+from rerunwatch.daemon.worker.clock import FeedDates
+
+log = logging.getLogger(__name__)
+
+RECENT = 20  # a source that is opened again replays a few segments at most
+_REMEMBERED = 1000  # hours of airings, for a clock that is found to have been wrong
+_SHARED_S = 0.5  # airings that follow each other may overlap by a few pictures
+_LONGEST_REPLAY_S = 120.0  # of a relay's buffer
+_SETTLED_S, _SETTLED_BATCHES = 0.1, 3  # a date that moves less for this long is final
+
+
+@dataclass
+class _Held:
+    """It has ended, but may be a replay: a buffer's dates are too late until it has all come."""
+
+    airing: Airing
+    interrupted: bool
+    date: float = inf
+    steady_batches: int = 0
+
+
+class Ledger:
+    """After a fault, a showing that is seen again, or seen to go on, keeps its one record.
+
+    It merges in memory as the log will, so that its messages are right while Redis is away.
+    """
+
+    def __init__(self, feed: str, context: Context, stored: Sequence[AiringRecord]) -> None:
+        self.started: dict[int, AiringRecord] = {}  # by the matcher's serial
+        self.on_air: tuple[AiringRecord, ...] = ()  # as they would be stored after a kill
+        self._standing: dict[int, Airing] = {}
+        self._held: list[_Held] = []
+        self._feed, self._context = feed, context
+        self.collector = ProofCollector(feed, context.proof)
+        self._entries = Entries(stored)
+        self._closed: dict[str, None] = {}  # the ids of its own, the oldest first
+        self._breaks: deque[float] = deque(maxlen=RECENT)
+        self._timeline, self._salt = FeedDates(), ""
+
+    def begin(self, timeline: FeedDates, salt: str) -> None:
+        """A new matcher starts. Ids depend on the salt: read twice, a file gives the same ones."""
+        self._timeline, self._salt = timeline, salt
+        self._breaks.clear()
+
+    def note_break(self, feed_s: float) -> None:
+        """The timestamps broke off before here, so what follows may be what was seen already."""
+        self._breaks.append(feed_s)
+
+    def redate(self, since_s: float, by_s: float) -> None:
+        """Move the dates of the airings that the machine's clock dated from this feed second on."""
+        step = timedelta(milliseconds=round(1000 * by_s))
+        for old in [self._entries.by_id[id] for id in self._closed]:
+            if old.clock == "arrival" and old.start and old.end and old.start_s >= since_s:
+                record = replace(old, start=old.start + step, end=old.end + step)
+                self._entries.put(record)
+                self._context.recorder.announce("airing", "end", record)
+
+    def update(
+        self, events: list[Event], on_air: list[Airing], is_cut_off: Callable[[Airing], bool]
+    ) -> None:
+        for event in events:
+            last = self._standing.get(event.airing.serial)
+            # Too little to count on its own, but a fault hid the rest, and no rival explains it.
+            if event.type == "withdrawn" and last and is_cut_off(last):
+                rivals = [*on_air, *(other.airing for other in events if other.type == "end")]
+                if not any(_overlap(last, rival) for rival in rivals):
+                    event = Event("end", last)
+            self._note(event, is_cut_off(event.airing))
+        self._held = [held for held in self._held if not self._release(held)]
+        self._standing = {airing.serial: airing for airing in on_air}
+        self.on_air = (
+            *(self._as_closed(held.airing, held.interrupted) for held in self._held),
+            *(self._as_closed(airing, True) for airing in on_air),
+        )
+
+    def abandon(self, checkpointed: Iterable[AiringRecord]) -> None:
+        """The matcher is gone: close what it had on air as it last stood."""
+        records = {record.id: record for record in checkpointed}
+        for start in self.started.values():
+            if start.id not in records:
+                self._withdraw(start)
+        self.started, self._standing, self._held, self.on_air = {}, {}, [], ()
+        self.collector.close()
+        for record in records.values():
+            self._close(record)
+
+    def _note(self, event: Event, interrupted: bool) -> None:
+        airing, metrics = event.airing, self._context.metrics
+        if event.type == "start":
+            record = self._describe(airing)
+            for twin in self._entries.twins(record, Route())[:1]:
+                if twin.complete and twin.start and not twin.found_later:
+                    return  # the source is sending it again
+                record = replace(record, id=twin.id)
+            self.started[airing.serial] = record
+            metrics.alert_delay.observe(max(0, airing.detected_s - airing.start_s))
+            self._context.recorder.announce("airing", "start", record)
+            log.info("%s: %s is on air", self._feed, record.title)
+            return
+        if event.type == "withdrawn":
+            if start := self.started.pop(airing.serial, None):
+                self._withdraw(start)
+            return
+        closed = self._as_closed(airing, interrupted)
+        if not closed.start or closed != self._entries.by_id.get(closed.id):
+            reference = self._context.matching.catalogue.record(airing.reference, airing.version)
+            self.collector.aired(closed, airing, reference if self._context.recorder.up else None)
+        if self._may_be_replay(closed):
+            self._held.append(_Held(airing, interrupted))
+        else:
+            self._end(airing.serial, closed)
+
+    def _may_be_replay(self, record: AiringRecord) -> bool:
+        is_new = record.clock == "arrival" and record.id not in self._entries.by_id
+        return is_new and any(
+            not share_timeline(entry, record) and 0 < slip_s(entry, record) < _LONGEST_REPLAY_S
+            for entry in self._entries.by_id.values()
+        )
+
+    def _release(self, held: _Held) -> bool:
+        """End it if its date has settled, or has shown it to be a replay."""
+        date = self._timeline.timestamp(held.airing.start_s)
+        held.steady_batches = held.steady_batches + 1 if date > held.date - _SETTLED_S else 0
+        held.date, closed = date, self._as_closed(held.airing, held.interrupted)
+        if held.steady_batches < _SETTLED_BATCHES and self._may_be_replay(closed):
+            return False
+        self._end(held.airing.serial, closed)
+        return True
+
+    def _end(self, serial: int, closed: AiringRecord) -> None:
+        start = self.started.pop(serial, None)
+        if start and closed.id != start.id:
+            self._withdraw(start)
+        if (start and closed.id == start.id) or closed != self._entries.by_id.get(closed.id):
+            self._close(closed)
+
+    def _as_closed(self, airing: Airing, interrupted: bool) -> AiringRecord:
+        record = self._describe(airing)
+        if interrupted:
+            record = cut_off(record, head=True, inside=True, tail=True)
+        start = self.started.get(airing.serial)
+        if start and start.id not in self._entries.by_id:
+            record = replace(record, id=start.id)
+        return self._entries.outcome(record, self._entries.twins(record, Route()), Route())
+
+    def _close(self, record: AiringRecord) -> None:
+        recorder, metrics = self._context.recorder, self._context.metrics
+        twins = self._entries.twins(record, Route())
+        [record] = self._entries.merge([record], Route(published=True))
+        self._entries.moved.clear()  # the log remembers them
+        for twin in twins:
+            self._closed.pop(twin.id, None)
+            if twin.id not in self._entries.by_id:
+                recorder.announce("airing", "withdrawn", twin)
+        recorder.announce("airing", "end", record)
+        self._closed[record.id] = None
+        if len(self._closed) > _REMEMBERED:
+            self._entries.drop(oldest := next(iter(self._closed)))
+            del self._closed[oldest]
+        metrics.last_airing.labels(self._feed).set_to_current_time()
+        if not twins:
+            metrics.airings.labels(self._feed).inc()
+            metrics.partial.labels(self._feed).inc(not record.complete)
+        verdict = "in full" if record.complete else f"in part ({record.coverage:.0%})"
+        log.info("%s: %s aired %s", self._feed, record.title, verdict)
+
+    def _withdraw(self, start: AiringRecord) -> None:
+        if stored := self._entries.by_id.get(start.id):  # only its continuation was a mistake
+            self._context.recorder.announce("airing", "end", stored)
+        else:
+            self._context.recorder.announce("airing", "withdrawn", start)
+            self._context.metrics.withdrawn.labels(self._feed).inc()
+            log.info("%s: %s was not on air after all", self._feed, start.title)
+
+    def _describe(self, airing: Airing) -> AiringRecord:
+        clock = self._timeline.clock
+        timeline = reel_name(clock, short_hash(self._feed, self._salt))  # as the history calls it
+        middle_s = (airing.start_s + (airing.end_s or airing.detected_s)) / 2
+        if clock and (breaks := [each for each in self._breaks if each <= middle_s]):
+            timeline = short_hash(timeline, breaks[-1])
+        return describe(
+            airing,
+            feed=self._feed,
+            timeline=timeline,
+            reference=self._context.matching.catalogue.record(airing.reference, airing.version),
+            clock=clock,
+            timestamp=self._timeline.timestamp,
+        )
+
+
+def _overlap(one: Airing, other: Airing) -> bool:
+    shared_s = min(one.end_s or inf, other.end_s or inf) - max(one.start_s, other.start_s)
+    return shared_s > _SHARED_S

@@ -1,0 +1,1 @@
+"""Storing what feeds showed, and searching it for repeats and past airings."""

@@ -1,0 +1,90 @@
+"""The history's search structure, built from the stored segments and following their changes."""
+
+import heapq
+import logging
+from collections.abc import Callable
+
+from rerunwatch.core.errors import FormatError
+from rerunwatch.core.formats.packing import inflate
+from rerunwatch.core.history.history import History
+from rerunwatch.core.history.segments import Segment
+from rerunwatch.daemon.store.cache import Cache, StoredParts
+from rerunwatch.daemon.store.history import (
+    PAGE,
+    HistoryEntry,
+    HistoryPage,
+    HistoryStore,
+    segment_key,
+)
+
+log = logging.getLogger(__name__)
+
+_PARTS = ("track",)  # the outline is opened at once, and not kept
+_COMMAND_CACHE_BYTES = 64e6
+
+
+def key_of(segment: Segment) -> str:
+    return segment_key(segment.reel, segment.start_s)
+
+
+class HistoryLoader:
+    """Holds each segment's outline, and leaves its track in Redis. It never asks for a page."""
+
+    def __init__(self, cache: Cache) -> None:
+        self.history, self.cache = History(), cache
+        self._segments: dict[str, Segment] = {}
+        self._stored: list[tuple[int, str]] = []  # a heap of numbers and keys
+
+    def __len__(self) -> int:
+        return len(self._segments)
+
+    def sealed(self, segment: Segment) -> None:
+        """One of this daemon's own, which is in the history already, but not yet in Redis."""
+        self._segments[key_of(segment)] = segment
+
+    def stored(self, segment: Segment, number: int) -> None:
+        if self._segments.get(key := key_of(segment)) is segment:
+            track = segment.parts["track"]
+            self.cache.keep(self._leave_in_redis(segment, key, number), "track", track)
+
+    def drop(self, key: str) -> None:
+        if segment := self._segments.pop(key, None):
+            self.history.remove(segment)
+            if isinstance(segment.parts, StoredParts):
+                self.cache.forget(segment.parts)
+
+    def apply(self, page: HistoryPage, wanted: Callable[[Segment], bool] | None = None) -> bool:
+        """Take in a page, and let some of what has expired go. Returns whether more has."""
+        for entry in page.entries:
+            if entry.key not in self._segments:
+                self._add(entry, wanted)
+        for _ in range(PAGE):
+            if not self._stored or self._stored[0][0] >= page.oldest:
+                return False
+            self.drop(heapq.heappop(self._stored)[1])
+        return True
+
+    def _add(self, entry: HistoryEntry, wanted: Callable[[Segment], bool] | None) -> None:
+        try:
+            segment = Segment({"outline": inflate(entry.outline)})
+        except FormatError as error:
+            log.error("Half a minute of the history is left out: %s", error)
+            return
+        if wanted is None or wanted(segment):
+            self._segments[entry.key] = segment
+            self._leave_in_redis(segment, entry.key, entry.number)
+            self.history.add(segment)
+
+    def _leave_in_redis(self, segment: Segment, key: str, number: int) -> StoredParts:
+        parts = segment.parts = StoredParts(self.cache, key, _PARTS)
+        heapq.heappush(self._stored, (number, key))
+        return parts
+
+
+def load_history(store: HistoryStore, wanted: Callable[[Segment], bool] | None = None) -> History:
+    """For a command: all that is stored now, or the wanted segments of it."""
+    mirror, cursor, more = HistoryLoader(Cache(store.part, _COMMAND_CACHE_BYTES)), "-", True
+    while more:
+        mirror.apply(page := store.read(cursor), wanted)
+        cursor, more = page.cursor, page.more
+    return mirror.history

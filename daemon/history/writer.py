@@ -1,0 +1,136 @@
+"""Stores a daemon's segments, expires old ones, and follows those of other daemons."""
+
+import asyncio
+import gc
+import logging
+from collections import deque
+from collections.abc import Callable, Iterable
+from functools import partial
+from itertools import islice
+
+from rerunwatch.core.history.segments import Segment
+from rerunwatch.daemon.config.settings import Settings
+from rerunwatch.daemon.history.loader import HistoryLoader, key_of
+from rerunwatch.daemon.journal.recorder import Recorder
+from rerunwatch.daemon.library.matching import Matching
+from rerunwatch.daemon.monitoring.metrics import Metrics
+from rerunwatch.daemon.store.cache import Cache
+from rerunwatch.daemon.store.history import PAGE, HistoryPage, HistoryStore, segment_bytes
+from rerunwatch.daemon.store.outages import suppress_outage
+
+log = logging.getLogger(__name__)
+
+MAX_UNSTORED = 5_000  # segments: 40 feed-hours, and about 60 MB
+_CACHE_BYTES = 64e6
+_POLL_S = 1.0
+_DAY_S = 86400
+
+
+class HistoryWriter:
+    """Nothing here can hold an airing up: history that Redis will not take is dropped."""
+
+    def __init__(
+        self,
+        store: HistoryStore,
+        settings: Callable[[], Settings],
+        matching: Matching,
+        recorder: Recorder,
+        metrics: Metrics,
+    ) -> None:
+        self.mirror = HistoryLoader(Cache(matching.fetcher, _CACHE_BYTES))
+        self.needed = False  # a daemon none of whose feeds keep history only expires it
+        self.recordings: set[str] = set()  # the feeds whose recordings are being read
+        self.loaded = asyncio.Event()
+        self._store, self._settings, self._matching = store, settings, matching
+        self._recorder, self._metrics = recorder, metrics
+        self._unstored: deque[Segment] = deque()
+        self._cursor = "-"
+        metrics.cache.labels("history").set_function(lambda: self.mirror.cache.bytes)
+        metrics.history_pieces.set_function(lambda: self.mirror.history.pieces)
+        metrics.history_loaded.set_function(self.loaded.is_set)
+
+    def keep(self, segments: Iterable[Segment]) -> None:
+        """On the matching thread: these have just been sealed."""
+        for segment in segments:
+            self.mirror.sealed(segment)
+            if len(self._unstored) < MAX_UNSTORED:
+                self._unstored.append(segment)
+            else:
+                self._drop([segment])
+
+    async def forget(self, feed: str) -> None:
+        """Another daemon has taken the feed over, and may have recorded the same pictures."""
+        await self._matching.do(lambda: self._drop([s for s in self._unstored if s.feed == feed]))
+
+    async def run(self) -> None:
+        while True:
+            more = False
+            with suppress_outage():
+                more = await self._write()
+                if self.needed:
+                    more |= await self._follow()
+            if not more:
+                await asyncio.sleep(_POLL_S)
+
+    async def close(self) -> None:
+        with suppress_outage():
+            while await self._write():
+                pass
+            if self.needed:
+                await asyncio.to_thread(self._store.withdraw_offer)
+
+    async def _write(self) -> bool:
+        """Make room first, so that history is never what fills Redis. Returns whether more wait."""
+        settings, store, metrics = self._settings(), self._store, self._metrics
+        budget = await asyncio.to_thread(store.budget, settings.history_mb * 1e6)
+        segments = []
+        if self._unstored and self._recorder.may_publish():
+            segments = await self._matching.do(lambda: list(islice(self._unstored, PAGE)))
+        fitting, size = deque(segments), sum(segment_bytes(each.parts) for each in segments)
+        while size > budget:
+            size -= segment_bytes(fitting.popleft().parts)
+        kept = await asyncio.to_thread(store.trim, budget - size, settings.history_days * _DAY_S)
+        metrics.history_bytes.set(kept.bytes + size)
+        metrics.history_budget.set(budget)
+        metrics.history_retention.set(kept.age_s)
+        if not segments:
+            return False
+        numbers = await asyncio.to_thread(store.add, {key_of(s): s.parts for s in fitting})
+
+        def note() -> None:
+            for segment, number in zip(fitting, numbers, strict=True):
+                self.mirror.stored(segment, number)
+            self._dequeue(fitting)
+            self._drop(segments[: len(segments) - len(fitting)])
+
+        await self._matching.do(note)
+        return len(segments) == PAGE
+
+    async def _follow(self) -> bool:
+        await asyncio.to_thread(self._store.offer_to_search)
+        page = await asyncio.to_thread(self._store.read, self._cursor)
+        expiring = await self._matching.do(partial(self._apply, page))
+        self._cursor = page.cursor
+        if not page.more and not self.loaded.is_set():
+            self.loaded.set()
+            log.debug("The history is loaded: %d segments", len(self.mirror))
+        return page.more or expiring
+
+    def _apply(self, page: HistoryPage) -> bool:
+        expiring = self.mirror.apply(page)
+        self.mirror.history.settle()
+        if page.more:
+            # A week of segments is no garbage, and searching it would halt matching for a second.
+            gc.collect()
+            gc.freeze()
+        return expiring
+
+    def _dequeue(self, segments: Iterable[Segment]) -> None:
+        done = set(segments)
+        self._unstored = deque(each for each in self._unstored if each not in done)
+
+    def _drop(self, segments: list[Segment]) -> None:
+        self._dequeue(segments)
+        for segment in segments:
+            self.mirror.drop(key_of(segment))
+            self._metrics.history_dropped.inc(segment.end_s - segment.start_s)

@@ -1,0 +1,1 @@
+"""A running daemon's writes, which are stored before they are published."""

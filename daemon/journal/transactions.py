@@ -1,0 +1,140 @@
+"""One daemon's writes: records, checkpoints and outbox, in one transaction that can be repeated."""
+
+import time
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import msgspec
+
+from rerunwatch.daemon.airings.merging import Route
+from rerunwatch.daemon.airings.writing import plan
+from rerunwatch.daemon.records import AiringRecord, Checkpoint, StoredRerun
+from rerunwatch.daemon.store.connection import META, PREFIX, Store
+from rerunwatch.daemon.store.coverage import LEASE, CoverageRecord, write_checkpoint, write_coverage
+from rerunwatch.daemon.store.history import write_rerun
+from rerunwatch.daemon.store.locks import HOLDERS
+from rerunwatch.daemon.text import token
+
+LEASE_S = 2.5
+_BROKERS = PREFIX + "brokers"
+
+Record = AiringRecord | CoverageRecord | tuple[StoredRerun, bytes | None]  # a rerun has a thumbnail
+
+
+class TakenOver(Exception):
+    def __init__(self, feeds: set[str]) -> None:
+        self.feeds = feeds
+
+
+class Message(msgspec.Struct, frozen=True):
+    number: int
+    topic: str
+    payload: msgspec.Raw
+
+
+@dataclass(frozen=True)
+class Loss:
+    """Redis no longer holds everything that it acknowledged."""
+
+    kept_until: float | None  # when the last write that it still has was made
+
+
+class Journal:
+    def __init__(self, store: Store, daemon: str) -> None:
+        self._store = store
+        self._redis = store.redis
+        self._lease = LEASE + daemon
+        self._outbox = f"{PREFIX}outbox:{daemon}"
+        self._mark = f"{PREFIX}mark:{daemon}"
+        self._run = token()
+        self._acknowledged = 0
+        self._identity = store.identity()
+
+    def claim(self) -> bool:
+        """Take the daemon's name, waiting out the lease of one that was killed."""
+        deadline = time.monotonic() + LEASE_S + 0.5
+        while not self._redis.set(self._lease, self._run, nx=True, px=int(LEASE_S * 1000)):
+            if time.monotonic() > deadline:
+                return False
+            time.sleep(0.05)
+        return True
+
+    def release(self) -> None:
+        self._redis.delete(self._lease)
+
+    def bequest(self, count: int) -> list[Message]:
+        """The oldest waiting messages, unless their daemon is running."""
+        return [] if self._redis.exists(self._lease) else self.waiting(0, count)
+
+    def hand_over(self, delivered: int) -> None:
+        """Drop the messages up to this number, which another daemon's outbox has now."""
+        self._redis.zremrangebyscore(self._outbox, "-inf", delivered)
+
+    def write(
+        self,
+        records: Sequence[Record],
+        messages: Sequence[Message],
+        checkpoints: Sequence[Checkpoint],
+        delivered: int,
+        held: Mapping[str, str] | None = None,
+    ) -> Loss | None:
+        """Write all or nothing, and drop the messages numbered up to `delivered`.
+
+        `held` has the token of each feed's lock. Raises TakenOver if another has had one since.
+        """
+        identity = self._store.identity()  # also refuses a replacement in another format
+        count = self._acknowledged + 1
+        airings = [record for record in records if isinstance(record, AiringRecord)]
+
+        def queue(transaction: Any) -> None:
+            if held:
+                holders = zip(held.items(), transaction.hmget(HOLDERS, list(held)), strict=True)
+                if lost := {f for (f, own), last in holders if last not in (None, own.encode())}:
+                    raise TakenOver(lost)
+            changes = plan(self._store, transaction, airings, Route(published=True))
+            transaction.multi()
+            transaction.hget(META, "identity")
+            transaction.hmget(self._mark, "run", "count", "time")
+            changes.queue(transaction)
+            for record in records:
+                if isinstance(record, CoverageRecord):
+                    write_coverage(transaction, record)
+                elif isinstance(record, tuple):
+                    write_rerun(transaction, *record)
+            for message in messages:
+                transaction.zadd(self._outbox, {msgspec.json.encode(message): message.number})
+            transaction.zremrangebyscore(self._outbox, "-inf", delivered)
+            for checkpoint in checkpoints:
+                write_checkpoint(transaction, checkpoint)
+            mark = {"run": self._run, "count": count, "time": time.time()}
+            transaction.hset(self._mark, mapping=mark)
+            transaction.set(self._lease, self._run, px=int(LEASE_S * 1000))
+
+        replies = self._redis.transaction(queue, *([HOLDERS] if held else []))
+        found_identity, (run, kept, kept_until), *_ = replies
+        same_store = found_identity == self._identity.encode()
+        same_run = same_store and run == self._run.encode()
+        intact = same_store and (int(kept) if same_run else 0) >= self._acknowledged
+        self._identity = identity if found_identity else self._store.identity()
+        self._acknowledged = count
+        return None if intact else Loss(float(kept_until) if same_run else None)
+
+    def waiting(self, after: int, count: int) -> list[Message]:
+        """The oldest messages in the outbox that are numbered above `after`."""
+        members = self._redis.zrangebyscore(self._outbox, f"({after}", "+inf", start=0, num=count)
+        return [msgspec.json.decode(member, type=Message) for member in members]
+
+    def outbox_range(self) -> tuple[int, int]:
+        """The numbers before the first waiting message and of the last."""
+        ends = [self._redis.zrange(self._outbox, end, end, withscores=True) for end in (0, -1)]
+        if all(ends):
+            return int(ends[0][0][1]) - 1, int(ends[1][0][1])
+        start = time.time_ns() // 1000  # above any number in a backup that may be restored
+        return start, start
+
+    def knows_broker(self, address: str) -> bool:
+        return bool(self._redis.sismember(_BROKERS, address))
+
+    def remember_broker(self, address: str) -> None:
+        self._redis.sadd(_BROKERS, address)

@@ -1,0 +1,1 @@
+"""Adding references, and keeping them ready to be matched."""

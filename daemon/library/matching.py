@@ -1,0 +1,124 @@
+"""The one thread that touches the library and the history, and the task that follows the first."""
+
+import asyncio
+import gc
+import logging
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from typing import NamedTuple, TypeVar
+
+import msgspec
+
+from rerunwatch.core.matching.matcher import Matcher
+from rerunwatch.daemon.library.catalogue import Catalogue, Change
+from rerunwatch.daemon.monitoring.metrics import Metrics
+from rerunwatch.daemon.store.cache import Cache
+from rerunwatch.daemon.store.connection import Store
+from rerunwatch.daemon.store.fetching import Fetcher
+from rerunwatch.daemon.store.libraries import EMPTY, Libraries, library_name
+from rerunwatch.daemon.store.outages import suppress_outage
+from rerunwatch.daemon.store.references import References
+
+log = logging.getLogger(__name__)
+
+_POLL_S = 0.4
+Result = TypeVar("Result")
+
+
+class Held(NamedTuple):
+    """The references that are being looked for."""
+
+    name: str = EMPTY
+    ids: frozenset[str] = frozenset()
+    changed: frozenset[str] = frozenset()  # those that have just come or gone
+
+
+class Matching:
+    """Work is done in the order asked, and a feed asks for one batch at a time, so none starves."""
+
+    def __init__(self, store: Store, metrics: Metrics, cache_bytes: float) -> None:
+        references, self._libraries = References(store), Libraries(store)
+        self.held = Held()  # only the matching thread changes it, along with the library
+        self.fetcher = Fetcher(references.part)
+        self.catalogue = Catalogue(references, Cache(self.fetcher, cache_bytes), cache_bytes)
+        self.emptied = False  # a flushed Redis took every reference, so nothing can be found
+        self.arrived: dict[str, int] = {}  # since the start, with their versions; for the taking
+        self._metrics = metrics
+        self._loading = False
+        self._thread = ThreadPoolExecutor(1, "matching")
+        self._identity: bytes | None = None
+        self._syncing = asyncio.Lock()
+        metrics.cache.labels("references").set_function(lambda: self.catalogue.cache.bytes)
+
+    def new_matcher(self) -> Matcher:
+        return Matcher(self.catalogue.library, on_lookup=self._metrics.lookup.time, skim=True)
+
+    async def do(self, work: Callable[[], Result]) -> Result:
+        return await asyncio.get_running_loop().run_in_executor(self._thread, work)
+
+    async def load(self) -> None:
+        """The first `sync`. Searching a large library for garbage would halt matching each time."""
+        gc.disable()
+        self._loading = True
+        try:
+            await self.sync()
+        finally:
+            self._loading = False
+            gc.freeze()
+            gc.enable()
+        self.arrived.clear()
+
+    async def run(self) -> None:
+        while True:
+            await asyncio.sleep(_POLL_S)
+            try:
+                with suppress_outage():  # matching goes on from memory
+                    await self.sync()
+            except msgspec.DecodeError as error:
+                log.error("Redis holds a damaged reference record: %s", error)
+                await asyncio.sleep(60)
+
+    async def sync(self) -> None:
+        async with self._syncing:
+            library = self.catalogue.library
+            had_references, changed = len(library) > 0, False
+            pending = self.catalogue.changes()
+            while (changes := await asyncio.to_thread(next, pending, None)) is not None:
+                for problem in await self.do(partial(self._apply, changes)):
+                    log.error("%s", problem)
+                self.arrived |= _new_versions(changes)
+                changed = True
+            self.fetcher.reachable = True
+            identity = self.catalogue.store_identity
+            replaced = identity != self._identity
+            self.emptied = len(library) == 0 and (self.emptied or (replaced and had_references))
+            self._identity = identity
+            if changed:
+                await self.do(self._settle)
+            # Each time, in case Redis has lost it.
+            await asyncio.to_thread(self._libraries.put, self.held.name, self.held.ids)
+
+    def _apply(self, changes: list[Change]) -> list[str]:
+        problems = self.catalogue.apply(changes)
+        if changes and not self._loading:  # no feed is open yet
+            self._note_held()
+        return problems
+
+    def _note_held(self) -> None:
+        ids = frozenset(id for id in self.catalogue.described if id in self.catalogue)
+        if ids != self.held.ids:
+            self.held = Held(library_name(ids), ids, ids ^ self.held.ids)
+
+    def _settle(self) -> None:
+        self._note_held()
+        library = self.catalogue.library
+        library.index.settle()
+        self._metrics.references.set(len(library))
+        self._metrics.pieces.set(library.pieces)
+        self._metrics.seconds.set(library.seconds)
+
+
+def _new_versions(changes: list[Change]) -> dict[str, int]:
+    added = (change[0] for change in changes if not isinstance(change, str) and change[1])
+    return {each.id: each.version for each in added if not each.replaced}

@@ -1,0 +1,1 @@
+"""How the daemon tells Prometheus and systemd about itself."""

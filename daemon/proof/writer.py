@@ -1,0 +1,125 @@
+"""Writes and trims the proof on a thread of its own, so that a slow disk delays no alert."""
+
+import asyncio
+import contextlib
+import logging
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from pathlib import Path
+
+import msgspec
+
+from rerunwatch.core.airing import Airing
+from rerunwatch.core.errors import FormatError
+from rerunwatch.core.pictures.planes import Pictures
+from rerunwatch.daemon.config.settings import Settings
+from rerunwatch.daemon.proof import pairs
+from rerunwatch.daemon.proof.folder import ProofFolder, make_folder, spare_bytes
+from rerunwatch.daemon.records import ReferenceRecord
+from rerunwatch.daemon.store.outages import suppress_outage
+from rerunwatch.daemon.store.references import References
+
+log = logging.getLogger(__name__)
+
+_MAX_WAITING = 100
+_TRIM_EVERY_S, _DRAIN_S = 600.0, 5.0
+_DAY_S = 86400
+
+
+class ProofWriter:
+    def __init__(self, references: References, settings: Settings) -> None:
+        self.settings = settings  # replaced on a reload
+        folder = settings.proof_dir or settings.data_folder / "proof"
+        self.pictures = ProofFolder(folder / "pictures", ".json")
+        self.clips = ProofFolder(folder / "clips", ".ts")
+        self._references = references
+        self._thread = ThreadPoolExecutor(1, "proof")
+        self._waiting: set[asyncio.Future[None]] = set()
+        self._problems: dict[str, str] = {}
+
+    async def run(self) -> None:
+        while True:
+            self._submit("trim the proof", partial(self._trim, always=True))
+            await asyncio.sleep(_TRIM_EVERY_S)
+
+    async def close(self) -> None:
+        if self._waiting:
+            await asyncio.wait(self._waiting, timeout=_DRAIN_S)
+        self._thread.shutdown(wait=False, cancel_futures=True)
+
+    def read(self, airing: str) -> list[pairs.Pair]:
+        with contextlib.suppress(OSError, msgspec.DecodeError):
+            proof = msgspec.json.decode(self.pictures.path(airing).read_bytes(), type=pairs.Proof)
+            return proof.pairs if proof.format == pairs.FORMAT else []
+        return []
+
+    def keep_pictures(
+        self,
+        id: str,
+        airing: Airing,
+        pictures: list[Pictures],
+        aspect: float,
+        reference: ReferenceRecord | None,
+        continued: bool,
+    ) -> None:
+        def write() -> None:
+            signatures = None
+            with suppress_outage(), contextlib.suppress(FormatError):
+                if reference:
+                    signatures = pairs.fetch_thumbnails(self._references, reference)
+            made = pairs.make_pairs(airing, pictures, aspect, signatures)
+            if continued and (earlier := self.read(id)):
+                made = pairs.joined(earlier, made)
+            make_folder(self.pictures.folder)
+            if spare_bytes(self.pictures.folder) < 0:
+                self._trim(always=False)
+            if spare_bytes(self.pictures.folder) < 0:
+                raise OSError(0, "the disk is nearly full")
+            draft = self.pictures.draft()
+            draft.write_bytes(msgspec.json.encode(pairs.Proof(pairs.FORMAT, id, made)))
+            self.pictures.put(draft, id)
+            self._trim(always=False)
+
+        self._submit("keep an airing's pictures", write)
+
+    def keep_clip(self, draft: Path, id: str | None, continued: bool) -> None:
+        """Without an id, there was no airing after all."""
+
+        def move() -> None:
+            with contextlib.suppress(FileNotFoundError):  # the worker has said why
+                if id and draft.stat().st_size:
+                    self.clips.put(draft, id, append=continued)
+                    self._trim(always=False)
+                else:
+                    draft.unlink()
+
+        self._submit("keep a clip", move)
+
+    def _trim(self, always: bool) -> None:
+        settings = self.settings
+        for shelf, megabytes, days in (  # on a disk that fills, the clips go first
+            (self.clips, settings.clips_mb, settings.clips_days),
+            (self.pictures, settings.proof_mb, settings.proof_days),
+        ):
+            if always or (shelf.folder.exists() and shelf.is_full()):
+                shelf.trim(megabytes * 1e6, days * _DAY_S)
+
+    def _submit(self, what: str, work: Callable[[], None]) -> None:
+        def done(future: asyncio.Future[None]) -> None:
+            self._waiting.discard(future)
+            if error := None if future.cancelled() else future.exception():
+                self._complain(what, getattr(error, "strerror", None) or repr(error))
+            else:
+                self._problems.pop(what, None)
+
+        if len(self._waiting) >= _MAX_WAITING:
+            self._complain(what, "the disk is too slow")
+        else:
+            self._waiting.add(future := asyncio.wrap_future(self._thread.submit(work)))
+            future.add_done_callback(done)
+
+    def _complain(self, what: str, cause: str) -> None:
+        if self._problems.get(what) != cause:
+            self._problems[what] = cause
+            log.warning("Cannot %s in %s: %s", what, self.pictures.folder.parent, cause)

@@ -1,0 +1,1 @@
+"""Finding, dating and storing what aired in recordings."""

@@ -1,0 +1,1 @@
+"""The HTTP port: the page, its JSON, metrics and health."""

@@ -1,0 +1,1 @@
+"""The child processes that read, date and decode a source."""

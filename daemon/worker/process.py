@@ -1,0 +1,106 @@
+"""Child processes for whatever decodes, so that a crash or a hang costs only that one job."""
+
+import asyncio
+import contextlib
+import multiprocessing
+import os
+import pickle
+import re
+import signal
+import socket
+import tempfile
+from collections.abc import AsyncIterator, Callable
+from concurrent.futures import ThreadPoolExecutor
+from multiprocessing import resource_tracker, util
+from pathlib import Path
+from typing import Any
+
+from rerunwatch.daemon.worker.link import LENGTH, WorkerError, frame, work
+
+READER = "rerunwatch.daemon.worker.reader"
+_SILENT_S = 6.0
+_MAX_TEMP_PATH = 70  # the fork server's socket lies 32 characters below, and has room for 103
+
+_processes = multiprocessing.get_context("forkserver")
+_running: set[int | None] = set()
+
+
+def _prepare_fork_server() -> None:
+    usual = tempfile.gettempdir()
+    if len(os.fsencode(usual)) > _MAX_TEMP_PATH:
+        tempfile.tempdir = "/tmp"
+        with contextlib.suppress(OSError):  # the first start says what is wrong
+            util.get_temp_dir()  # which is remembered
+        tempfile.tempdir = usual
+    # The fork server inherits this thread's mask. Ctrl-C in its imports would print a traceback.
+    with contextlib.suppress(OSError):
+        resource_tracker.ensure_running()  # first, as that unblocks the signal
+    signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+
+
+# The first start waits for the fork server's imports.
+_starter = ThreadPoolExecutor(1, "starting", _prepare_fork_server)
+
+
+def preload(*modules: str) -> None:
+    """Before the first worker starts: load the modules of their job once, to be shared."""
+    # Each worker runs the launcher script again, which imports the command line's package.
+    _processes.set_forkserver_preload([*modules, "rerunwatch.daemon.cli"])
+
+
+preload(READER)
+
+
+def workers_memory() -> int:
+    """Bytes, with each shared page split among those that share it. 0 but on Linux."""
+    total = 0
+    for pid in tuple(_running):
+        with contextlib.suppress(OSError):  # it has just ended
+            sizes = Path(f"/proc/{pid}/smaps_rollup").read_text()
+            total += 1024 * sum(map(int, re.findall(r"^Pss: +(\d+) kB", sizes, re.MULTILINE)))
+    return total
+
+
+class Worker:
+    """The daemon's end."""
+
+    def __init__(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        self._reader, self._writer = reader, writer
+
+    async def receive(self) -> Any:
+        """The next message, the last being the job's result; or None twice a second."""
+        try:
+            async with asyncio.timeout(_SILENT_S):
+                (length,) = LENGTH.unpack(await self._reader.readexactly(LENGTH.size))
+                message = pickle.loads(await self._reader.readexactly(length))
+        except TimeoutError:
+            message = False
+        except (asyncio.IncompleteReadError, OSError):
+            raise WorkerError("the decoder crashed") from None
+        if message is False:
+            raise WorkerError("the decoder hung")
+        if isinstance(message, WorkerError):
+            raise message
+        return None if message is True else message
+
+    def answer(self, message: object) -> None:
+        self._writer.write(frame(message))
+
+
+@contextlib.asynccontextmanager
+async def start_worker(job: Callable[..., object], *arguments: object) -> AsyncIterator[Worker]:
+    """Run `job(link, *arguments)` in a new process, which is killed when the block ends."""
+    with contextlib.ExitStack() as stack:
+        try:
+            ours, theirs = map(stack.enter_context, socket.socketpair())
+            process = _processes.Process(target=work, args=(theirs, job, *arguments), daemon=True)
+            await asyncio.get_running_loop().run_in_executor(_starter, process.start)
+        except (OSError, EOFError) as error:
+            raise WorkerError(f"no decoder could be started: {error}") from error
+        stack.callback(process.kill)
+        _running.add(process.pid)
+        stack.callback(_running.discard, process.pid)
+        theirs.close()
+        reader, writer = await asyncio.open_connection(sock=ours, limit=1 << 20)
+        stack.callback(writer.transport.abort)
+        yield Worker(reader, writer)
