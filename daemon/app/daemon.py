@@ -6,6 +6,7 @@ import logging
 import signal
 from collections.abc import Callable, Coroutine
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -23,9 +24,10 @@ from rerunwatch.daemon.app.startup import (
 from rerunwatch.daemon.config.feed_list import FeedSettings
 from rerunwatch.daemon.config.settings import Settings
 from rerunwatch.daemon.errors import UserError
-from rerunwatch.daemon.feeds.context import Context
+from rerunwatch.daemon.feeds.feed import Feed
 from rerunwatch.daemon.feeds.running import RunningFeeds
 from rerunwatch.daemon.feeds.sharing import Sharing
+from rerunwatch.daemon.feeds.supervisor import Supervisor
 from rerunwatch.daemon.history.backfill import Backfill
 from rerunwatch.daemon.history.writer import HistoryWriter
 from rerunwatch.daemon.journal.recorder import Recorder
@@ -98,22 +100,32 @@ class Daemon:
     ) -> None:
         self._store, self._broker = store, broker
         name, self._journal = claim_name(store, settings.name)
-        metrics = Metrics()
+        metrics = self._metrics = Metrics()
         recorder = Recorder(store, self._journal, metrics, lambda t: self._running.store_lost(t))
-        matching = Matching(store, metrics, settings.cache_mb * 1e6)
-        history_writer = HistoryWriter(
-            HistoryStore(store), lambda: self._context.settings, matching, recorder, metrics
-        )
         if settings.home_assistant:
             recorder.discovery = lambda feed: discovery(settings.home_assistant_prefix, feed, name)
-        proof = ProofWriter(References(store), settings)
-        self._context: Context = Context(
-            name, settings, recorder, matching, history_writer, metrics, proof, self._fail
+        matching = Matching(store, metrics, settings.cache_mb * 1e6)
+        history = HistoryWriter(HistoryStore(store), self._settings, matching, recorder, metrics)
+        proof = self._proof = ProofWriter(References(store), settings)
+        self._recorder, self._matching, self._history_writer = recorder, matching, history
+        # The watched folder's first indexing is over, or the daemon stops. Recordings wait for it.
+        indexed = self._indexed = asyncio.Event()
+        open_feed = partial(
+            Feed,
+            settings=self._settings,
+            recorder=recorder,
+            matching=matching,
+            history_writer=history,
+            proof=proof,
+            metrics=metrics,
         )
-        self._running: RunningFeeds = RunningFeeds(self._context, store, on_finished=self.stop)
-        self._sharing = Sharing(self._context, store, self._running)
-        self._reloader = Reloader(load, feeds, self._context, self._running, self._follow_settings)
-        self._page = Page(self._context, store, self._running, self._problems)
+        supervise = partial(Supervisor, settings=self._settings, metrics=metrics, indexed=indexed)
+        running = RunningFeeds(store, recorder, metrics, open_feed, supervise, self.stop)
+        self._running: RunningFeeds = running
+        self._sharing = Sharing(store, running, recorder, history, metrics, indexed)
+        self._backfill = Backfill(store, recorder, matching, history, metrics)
+        self._reloader = Reloader(load, settings, feeds, running, self._follow_settings)
+        self._page = Page(name, settings, store, matching.catalogue, proof, running, self._problems)
         self.url = ""  # of its HTTP port, once that is open
         client_id = f"rerunwatch-{name}-{store.identity()[:8]}"
         self._publisher = Publisher(self.broker, recorder.outbox, metrics, name, client_id)
@@ -130,19 +142,19 @@ class Daemon:
             return self._broker
         return Broker(LOOPBACK, self._broker.port, unsaved_s=MOSQUITTO_SAVE_S + 2)
 
-    def stop(self) -> None:
+    def stop(self, failure: BaseException | None = None) -> None:
+        self._failure = self._failure or failure
         self.stopping.set()
 
     def reload(self) -> None:
         self._reloader.asked.set()
 
     async def run(self, systemd: Notifier | None = None) -> bool:
-        context = self._context
         asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(_THREADS))
         try:
-            http = serve_http(context.settings.http, context.metrics, self._problems, self._page)
+            http = serve_http(self._settings().http, self._metrics, self._problems, self._page)
             async with http as self.url:
-                self._spawn(context.recorder.run())
+                self._spawn(self._recorder.run())
                 self._spawn(keep_running(self._private_servers()))
                 self._spawn(self._sharing.keep_locks())
                 publishing = self._spawn(self._publisher.run())
@@ -151,18 +163,18 @@ class Daemon:
                     self._spawn(self._report_to(systemd))
                 await self.stopping.wait()
                 await self._stop_sources()
-                await context.recorder.write()
+                await self._recorder.write()
                 self._publisher.finish()
                 await asyncio.wait([publishing], timeout=_DRAIN_S)
         except Exception as error:  # raised below, unless it only follows from an earlier one
-            self._fail(error)
+            self.stop(error)
         finally:
             for task in self._tasks:
                 task.cancel()
             await asyncio.gather(*self._tasks, return_exceptions=True)
             await asyncio.wait([self._spawn(self._leave_store())])
-            await context.proof.close()
-        unstored = context.recorder.unstored
+            await self._proof.close()
+        unstored = self._recorder.unstored
         reason = "the daemon failed" if self._failure else "Redis is away"
         for record in unstored:
             log.error("Not stored, as %s: %s", reason, msgspec.json.encode(record).decode())
@@ -174,7 +186,7 @@ class Daemon:
         for task in self._steering:
             task.cancel()
         await asyncio.wait(self._steering)
-        self._context.indexed.set()
+        self._indexed.set()
         try:
             await asyncio.wait_for(
                 self._running.stop(), _STOP_FAILED_S if self._failure else _STOP_S
@@ -184,18 +196,17 @@ class Daemon:
                 log.warning("Some feeds did not stop in time: the next start closes their records")
 
     async def _leave_store(self) -> None:
-        if self._context.recorder.up:  # one that hangs has been waited for once already
-            await self._context.recorder.write()
+        if self._recorder.up:  # one that hangs has been waited for once already
+            await self._recorder.write()
             with suppress_outage():
                 try:
-                    await self._context.history_writer.close()
+                    await self._history_writer.close()
                 finally:
                     await asyncio.to_thread(self._journal.release)
                     await self._sharing.leave()
 
-    def _fail(self, cause: BaseException) -> None:
-        self._failure = self._failure or cause
-        self.stop()
+    def _settings(self) -> Settings:
+        return self._reloader.settings
 
     def _spawn(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
         """A part that fails stops the whole, rather than leave a daemon that only seems well."""
@@ -203,7 +214,7 @@ class Daemon:
         def done(task: asyncio.Task[None]) -> None:
             self._tasks.discard(task)
             if not task.cancelled() and (error := task.exception()):
-                self._fail(error)
+                self.stop(error)
 
         task = asyncio.create_task(work)
         self._tasks.add(task)
@@ -211,7 +222,7 @@ class Daemon:
         return task
 
     async def _start(self) -> None:
-        matching = self._context.matching
+        matching = self._matching
         await self._greet_broker()
         log.info("Metrics: %s/metrics", self.url, extra={"public": True})
         if self._page.access.closed:
@@ -223,33 +234,34 @@ class Daemon:
         self._spawn(matching.run())
         await self._sharing.recover(self._reloader.feeds)
         self._need_history()
-        self._spawn(self._context.history_writer.run())
-        self._spawn(Backfill(self._context, self._store).run())
-        self._spawn(self._context.proof.run())
-        self._spawn(prune_hourly(self._context, self._store))
+        self._spawn(self._history_writer.run())
+        self._spawn(self._backfill.run())
+        self._spawn(self._proof.run())
+        self._spawn(prune_hourly(self._settings, self._store))
         self._loaded.set()
         has_references = len(matching.catalogue.library) > 0
         await self._follow_settings()
         parts = self._sharing.run(), self._reloader.run(), self._reloader.follow_list()
         self._steering += map(self._spawn, parts)
         if not has_references:
-            await self._context.indexed.wait()
+            await self._indexed.wait()
         self.started.set()
-        await self._context.indexed.wait()
+        await self._indexed.wait()
         await self._sharing.share()
 
     async def _follow_settings(self) -> None:
+        self._proof.settings = self._settings()
         self._need_history()
         self._follow_folder()
         await self._sharing.follow(self._reloader.feeds)
 
     def _need_history(self) -> None:
-        keeps_history = self._context.settings.keeps_history
-        self._context.history_writer.needed |= any(map(keeps_history, self._reloader.feeds))
+        keeps_history = self._settings().keeps_history
+        self._history_writer.needed |= any(map(keeps_history, self._reloader.feeds))
 
     async def _report_to(self, systemd: Notifier) -> None:
         # The watchdog waits on the matching thread, and on no feed or server: those may be away.
-        self._spawn(systemd.keep_alive(lambda: self._context.matching.do(lambda: None)))
+        self._spawn(systemd.keep_alive(lambda: self._matching.do(lambda: None)))
         await self._loaded.wait()
         systemd.send("READY=1")
         await self.stopping.wait()
@@ -269,7 +281,7 @@ class Daemon:
         log.info("Alerts: mosquitto_sub -h %s -p %d -v -t 'rerunwatch/#'", broker.host, broker.port)
 
     def _follow_folder(self) -> None:
-        wanted = self._context.settings.references
+        wanted = self._settings().references
         if self._folder and self._folder[0] == wanted:
             return
         if self._folder:
@@ -281,7 +293,7 @@ class Daemon:
         await asyncio.gather(self._await_indexing(indexer), *([indexer.run()] if indexer else []))
 
     async def _await_indexing(self, indexer: FolderIndexer | None) -> None:
-        matching = self._context.matching
+        matching = self._matching
         if indexer:
             await indexer.caught_up.wait()
             with suppress_outage():
@@ -289,7 +301,7 @@ class Daemon:
             log.info("%s is indexed", indexer.folder)
         if not len(matching.catalogue.library):
             log.warning("The library is empty: add references with `rerunwatch add`")
-        self._context.indexed.set()
+        self._indexed.set()
 
     def _private_servers(self) -> list[SharedServer]:
         return [s for s in (self._store.private, self._broker) if isinstance(s, SharedServer)]
@@ -298,10 +310,10 @@ class Daemon:
         checks = {
             "starting": self.started.is_set(),
             "stopping": not self.stopping.is_set(),
-            "Redis takes no writes": self._context.recorder.up,
-            "Redis lost every reference": not self._context.matching.emptied,
+            "Redis takes no writes": self._recorder.up,
+            "Redis lost every reference": not self._matching.emptied,
             "the MQTT broker is away": self._publisher.connected,
         }
         if self._store.private and (full := self._store.private.disk_problem()):
-            checks[full] = self._context.recorder.up
+            checks[full] = self._recorder.up
         return [problem for problem, well in checks.items() if not well]

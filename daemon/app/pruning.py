@@ -2,9 +2,10 @@
 
 import asyncio
 import logging
+from collections.abc import Callable
 from datetime import timedelta
 
-from rerunwatch.daemon.feeds.context import Context
+from rerunwatch.daemon.config.settings import Settings
 from rerunwatch.daemon.store.connection import Store
 from rerunwatch.daemon.store.outages import suppress_outage
 from rerunwatch.daemon.store.references import References
@@ -16,14 +17,14 @@ log = logging.getLogger(__name__)
 _EVERY_S = 3600
 
 
-async def prune_hourly(context: Context, store: Store) -> None:
+async def prune_hourly(settings: Callable[[], Settings], store: Store) -> None:
     while True:
-        if days := context.settings.airings_days:
+        if days := settings().airings_days:
             with suppress_outage():
                 if count := await asyncio.to_thread(prune, store, now() - timedelta(days=days)):
                     log.info("Deleted the airings older than %g days: %d", days, count)
         with suppress_outage():
-            before = now() - timedelta(days=context.settings.replaced_days)
+            before = now() - timedelta(days=settings().replaced_days)
             for each in await asyncio.to_thread(References(store).expire, before):
                 log.info("Reference %s: the replaced version %d has expired", each.id, each.version)
         await asyncio.sleep(_EVERY_S)

@@ -13,7 +13,6 @@ from rerunwatch.daemon.app.startup import checked_feeds
 from rerunwatch.daemon.config.feed_list import FeedSettings, resolve_feeds
 from rerunwatch.daemon.config.settings import Settings
 from rerunwatch.daemon.errors import UserError
-from rerunwatch.daemon.feeds.context import Context
 from rerunwatch.daemon.feeds.running import RunningFeeds
 
 log = logging.getLogger(__name__)
@@ -32,24 +31,20 @@ class Reloader:
     def __init__(
         self,
         load: Callable[[], Settings],
+        settings: Settings,
         feeds: list[FeedSettings],
-        context: Context,
         running: RunningFeeds,
         on_change: Callable[[], Awaitable[None]],
     ) -> None:
         self.feeds = self._listed = feeds  # those in use may have older tickets than those listed
         self.asked = asyncio.Event()
-        self._load, self._context, self._running, self._on_change = (
-            load,
-            context,
-            running,
-            on_change,
-        )
+        self.settings = settings
+        self._load, self._running, self._on_change = load, running, on_change
         self._list_problem = ""
 
     async def run(self) -> None:
         while True:
-            settings = self._context.settings
+            settings = self.settings
             refresh_s = settings.channels_refresh_s if settings.has_remote_list else None
             try:
                 await asyncio.wait_for(self.asked.wait(), refresh_s)
@@ -78,7 +73,7 @@ class Reloader:
         return [kept.get(feed.without_tickets, feed) for feed in self._listed]
 
     async def _read_list(self) -> None:
-        settings = self._context.settings
+        settings = self.settings
         try:
             self._listed = await _aside(lambda: resolve_feeds(settings.feeds, settings.channels))
         except UserError as error:
@@ -91,14 +86,14 @@ class Reloader:
             self._list_problem = ""
 
     async def _reload(self) -> None:
-        old = self._context.settings
+        old = self.settings
         try:
             new = await _aside(self._load)
             self._listed = await _aside(lambda: checked_feeds(new, self.feeds, old.references))
         except UserError as error:
             log.error("The old settings stay: %s", error)
             return
-        self._context.settings = self._context.proof.settings = msgspec.structs.replace(
+        self.settings = msgspec.structs.replace(
             old, **{key: getattr(new, key) for key in _RELOADED}
         )
         self.feeds = self._wanted()

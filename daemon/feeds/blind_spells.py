@@ -7,7 +7,8 @@ from datetime import datetime, timedelta
 
 from msgspec.structs import replace
 
-from rerunwatch.daemon.feeds.context import Context
+from rerunwatch.daemon.journal.recorder import Recorder
+from rerunwatch.daemon.monitoring.metrics import Metrics
 from rerunwatch.daemon.records import BlindSpell, Cause
 from rerunwatch.daemon.store.coverage import Retraction
 from rerunwatch.daemon.text import short_hash
@@ -22,9 +23,11 @@ _REMEMBERED = 200  # closed spells, to date again should the clock be stepped
 class BlindSpells:
     """Where a method takes `feed_s`, that is the feed second at which a spell ends."""
 
-    def __init__(self, feed: str, context: Context, inherited: BlindSpell | None) -> None:
+    def __init__(
+        self, feed: str, recorder: Recorder, metrics: Metrics, inherited: BlindSpell | None
+    ) -> None:
         self.spell = inherited
-        self._feed, self._context = feed, context
+        self._feed, self._recorder, self._metrics = feed, recorder, metrics
         self._closed: deque[tuple[float, BlindSpell]] = deque(maxlen=_REMEMBERED)
         self._floor = inherited.start if inherited else None  # an earlier daemon watched till then
 
@@ -66,7 +69,7 @@ class BlindSpells:
 
     def redate(self, step: ClockStep) -> None:
         """Move the open spell and those since the step, and add the time that it skipped."""
-        by, recorder = timedelta(seconds=step.by_s), self._context.recorder
+        by = timedelta(seconds=step.by_s)
         floor = self._floor if step.by_s > 0 else None
         if self.spell:
             self.restart(self.spell.start + by)
@@ -79,8 +82,8 @@ class BlindSpells:
                 moved = replace(spell, start=start, end=max(start, spell.end + by))
                 self._closed[number] = feed_s, moved
                 vacated.append(spell.start)
-                recorder.keep(self._feed, Retraction(spell))
-                recorder.announce("blind", "end", moved)
+                self._recorder.keep(self._feed, Retraction(spell))
+                self._recorder.announce("blind", "end", moved)
         if step.skipped:
             start = min([step.skipped[0], *vacated])
             start, end = max(start, floor or start), step.skipped[1]
@@ -90,14 +93,14 @@ class BlindSpells:
     def _announced(self, start: datetime, cause: Cause, detail: str) -> BlindSpell:
         id = short_hash(self._feed, start.timestamp(), cause)
         spell = BlindSpell(id=id, feed=self._feed, start=start, cause=cause, detail=detail)
-        self._context.recorder.announce("blind", "start", spell)
-        self._context.metrics.blind_spells.labels(self._feed, cause).inc()
+        self._recorder.announce("blind", "start", spell)
+        self._metrics.blind_spells.labels(self._feed, cause).inc()
         return spell
 
     def _close(self, spell: BlindSpell, end: datetime, feed_s: float) -> None:
         end = max(end, spell.start)
         self._closed.append((feed_s, closed := replace(spell, end=end)))
-        self._context.recorder.announce("blind", "end", closed)
+        self._recorder.announce("blind", "end", closed)
         length_s = (end - spell.start).total_seconds()
-        self._context.metrics.blind_seconds.labels(self._feed).inc(length_s)
+        self._metrics.blind_seconds.labels(self._feed).inc(length_s)
         log.info("%s: was not watched for %.1f s (%s)", self._feed, length_s, spell.cause)

@@ -11,8 +11,9 @@ from msgspec.structs import replace
 
 from rerunwatch.core.airing import Airing
 from rerunwatch.daemon.feeds.blind_spells import BlindSpells
-from rerunwatch.daemon.feeds.context import Context
+from rerunwatch.daemon.journal.recorder import Recorder
 from rerunwatch.daemon.library.matching import Held
+from rerunwatch.daemon.monitoring.metrics import Metrics
 from rerunwatch.daemon.records import Cause, Checkpoint
 from rerunwatch.daemon.store.coverage import LibraryChange, Retraction, spell_after
 from rerunwatch.daemon.times.moments import now, utc
@@ -39,8 +40,10 @@ class _Change(NamedTuple):
 
 
 class LiveCoverage:
-    def __init__(self, feed: str, context: Context, checkpoint: Checkpoint | None) -> None:
-        self._feed, self._context, self._clock = feed, context, WallClock()
+    def __init__(
+        self, feed: str, recorder: Recorder, metrics: Metrics, checkpoint: Checkpoint | None
+    ) -> None:
+        self._feed, self._recorder, self._clock = feed, recorder, WallClock()
         self.timeline = FeedDates(self._clock)
         self.first_watched = checkpoint.first_watched if checkpoint else None
         self.watched_until: datetime | None = now()  # None for a recording
@@ -51,7 +54,8 @@ class LiveCoverage:
         self._is_dated = False  # by its source, and not by the machine's clock
         self._holes: deque[tuple[float, float]] = deque(maxlen=_REMEMBERED)
         self._changes: deque[_Change] = deque(maxlen=_REMEMBERED)
-        self.blind_spells = BlindSpells(feed, context, checkpoint.blind if checkpoint else None)
+        left = checkpoint.blind if checkpoint else None
+        self.blind_spells = BlindSpells(feed, recorder, metrics, left)
         if checkpoint and not checkpoint.blind and (spell := spell_after(checkpoint)):
             self.blind_spells.inherit(spell)
 
@@ -106,7 +110,7 @@ class LiveCoverage:
         detail = "records of this period may be missing from Redis"
         self.blind_spells.passed(since, now(), "store_lost", detail)
         for change in self._changes:
-            self._context.recorder.keep(self._feed, change.record)
+            self._recorder.keep(self._feed, change.record)
 
     def note_hole(self, hole: Hole) -> None:
         self._holes.append((hole.from_s, hole.to_s))
@@ -121,17 +125,16 @@ class LiveCoverage:
             self.blind_spells.passed(start, end, hole.cause, feed_s=hole.to_s)
             self._accounted_until = end
 
-    def note_misses(self, feed_s: float, misses: int) -> None:
+    def note_misses(self, feed_s: float, misses: int, reachable: bool) -> None:
         """Without a part that Redis did not give, a reference may have aired unnoticed."""
         spell, moment = self.blind_spells.spell, self._moment(feed_s) or now()
         if misses:
-            self._context.metrics.misses.labels("references").inc()
             if not spell:
                 detail = "references that are not in memory cannot be fetched from Redis"
                 log.error("%s: %s", self._feed, detail)
                 start = max(moment - 2 * _UNSETTLED, self._accounted_until)
                 self.blind_spells.begin(start, "store_away", detail)
-        elif spell and self._context.matching.fetcher.reachable:
+        elif spell and reachable:
             self._accounted_until = moment
             self.blind_spells.end(moment, feed_s)
 
@@ -144,8 +147,8 @@ class LiveCoverage:
                 _Change(self._last_s, held.changed if last else frozenset(), record)
             )
             if not last:
-                self._context.recorder.keep(self._feed, Retraction(record, and_later=True))
-            self._context.recorder.keep(self._feed, record)
+                self._recorder.keep(self._feed, Retraction(record, and_later=True))
+            self._recorder.keep(self._feed, record)
 
     def is_cut_off(self, airing: Airing) -> bool:
         """Whether a part of it may have aired unseen."""
@@ -184,8 +187,8 @@ class LiveCoverage:
             if change.feed_s >= step.since_s:
                 moved = replace(change.record, since=change.record.since + by)
                 self._changes[number] = change._replace(record=moved)
-                self._context.recorder.keep(self._feed, Retraction(change.record))
-                self._context.recorder.keep(self._feed, moved)
+                self._recorder.keep(self._feed, Retraction(change.record))
+                self._recorder.keep(self._feed, moved)
 
     def _moment(self, feed_s: float) -> datetime | None:
         return utc(self.timeline.timestamp(feed_s)) if self.timeline.clock else None

@@ -2,17 +2,22 @@
 
 import logging
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from rerunwatch.core.airing import Airing, Event
 from rerunwatch.core.analysis.batch import Batch, Pace
 from rerunwatch.core.matching.matcher import Matcher
 from rerunwatch.daemon.config.feed_list import FeedSettings
-from rerunwatch.daemon.feeds.context import Context
+from rerunwatch.daemon.config.settings import Settings
 from rerunwatch.daemon.feeds.coverage import LiveCoverage
 from rerunwatch.daemon.feeds.ledger import Ledger
 from rerunwatch.daemon.feeds.reruns import Reruns
-from rerunwatch.daemon.library.matching import Held
+from rerunwatch.daemon.history.writer import HistoryWriter
+from rerunwatch.daemon.journal.recorder import Recorder
+from rerunwatch.daemon.library.matching import Held, Matching
+from rerunwatch.daemon.monitoring.metrics import Metrics
+from rerunwatch.daemon.proof.collector import ProofCollector
+from rerunwatch.daemon.proof.writer import ProofWriter
 from rerunwatch.daemon.records import AiringRecord, Cause, Checkpoint, FeedState, OnAir, State
 from rerunwatch.daemon.text import token
 from rerunwatch.daemon.times.moments import now
@@ -26,14 +31,21 @@ class Feed:
 
     def __init__(
         self,
-        settings: FeedSettings,
-        context: Context,
+        own: FeedSettings,
         checkpoint: Checkpoint | None,
         stored: Sequence[AiringRecord],
+        *,
+        settings: Callable[[], Settings],
+        recorder: Recorder,
+        matching: Matching,
+        history_writer: HistoryWriter,
+        proof: ProofWriter,
+        metrics: Metrics,
     ) -> None:
-        self.settings, self.name = settings, settings.name
+        self.settings, self.name = own, own.name
         self.heard_at = time.monotonic()  # when a picture last came
-        self._context = context
+        self._settings, self._recorder = settings, recorder
+        self._matching, self._metrics = matching, metrics
         self._matcher: Matcher | None = None
         self._recording: str | None = None
         self._state: State = "down"
@@ -42,11 +54,16 @@ class Feed:
         self._detail = ""
         self._hurried = False
         self._newest: tuple[float, float] | None = None  # a feed second, and when it was read
-        context.metrics.add_feed(self.name)
-        self._ledger = Ledger(self.name, context, stored)
-        self.collector = self._ledger.collector
-        self.coverage = LiveCoverage(self.name, context, checkpoint)
-        self._reruns = Reruns(self.name, context, checkpoint.rerun if checkpoint else None)
+        metrics.add_feed(self.name)
+        self.collector = ProofCollector(self.name, proof)
+        self._ledger = Ledger(
+            self.name, stored, recorder, matching.catalogue, self.collector, metrics
+        )
+        self.coverage = LiveCoverage(self.name, recorder, metrics, checkpoint)
+        left = checkpoint.rerun if checkpoint else None
+        self._reruns = Reruns(
+            self.name, left, settings, recorder, matching, history_writer, metrics
+        )
         if checkpoint:
             self._ledger.abandon(checkpoint.on_air)
         self._publish()
@@ -70,7 +87,7 @@ class Feed:
         return round(self._newest[0] + self.heard_at - self._newest[1], 3) if self._newest else 0.0
 
     async def take(self, report: Report) -> Reply:
-        batch, matching, coverage = report.batch, self._context.matching, self.coverage
+        batch, matching, coverage = report.batch, self._matching, self.coverage
         self._count(report)
         self._recording = report.recording
         if report.recording:
@@ -88,7 +105,7 @@ class Feed:
                 return Reply()
             self._follow_clock(at_once=True)
             self._see(batch)
-        matcher, settings = self._matcher, self._context.settings
+        matcher, settings = self._matcher, self._settings()
         assert matcher
         for hole in report.holes:
             coverage.note_hole(hole)
@@ -108,7 +125,8 @@ class Feed:
 
         events, on_air, misses, held = await matching.do(match)
         coverage.note_library(held)
-        coverage.note_misses(batch.newest_s, misses)
+        self._metrics.misses.labels("references").inc(misses > 0)
+        coverage.note_misses(batch.newest_s, misses, matching.fetcher.reachable)
         self.collector.see(batch, settings.saves_clips(self.settings), report.clip_problem)
         self._ledger.update(events, on_air, coverage.is_cut_off)
         clips = self.collector.settle(batch.newest_s, on_air)
@@ -125,7 +143,7 @@ class Feed:
         """The feed is no longer watched. Without a cause, a recording has reached its end."""
         if matcher := self._matcher:
             self._matcher = None
-            events = await self._context.matching.do(matcher.flush)
+            events = await self._matching.do(matcher.flush)
             self.coverage.finish(self._newest[0] if self._newest else 0)
             self._ledger.update(events, [], lambda a: bool(cause) or self.coverage.is_cut_off(a))
             self._ledger.abandon(self._ledger.on_air)
@@ -138,7 +156,7 @@ class Feed:
             log.warning("%s: %s", self.name, detail)
         self._detail = detail
         self._set_state("down")
-        self._context.metrics.lag.labels(self.name).set(0)
+        self._metrics.lag.labels(self.name).set(0)
         self._publish()
 
     def undated(self) -> None:
@@ -146,7 +164,7 @@ class Feed:
         self.coverage.watched_until = None
 
     def _see(self, batch: Batch) -> None:
-        self._matcher = self._context.matching.new_matcher()
+        self._matcher = self._matching.new_matcher()
         self._ledger.begin(self.coverage.timeline, self._recording or token())
         self.coverage.resume(float(batch.pictures.times[0]))
         self._still, self._detail = ("up", 0.0), ""
@@ -159,7 +177,7 @@ class Feed:
         kind: State = "black" if batch.black else "frozen" if batch.frozen else "up"
         if kind != self._still[0]:
             self._still = (kind, float(batch.pictures.times[0]))
-        settings = self._context.settings
+        settings = self._settings()
         needed_s = settings.black_s if kind == "black" else settings.frozen_s
         if kind == "up" or batch.pictures.times[-1] - self._still[1] >= needed_s:
             return kind
@@ -168,11 +186,11 @@ class Feed:
     def _set_state(self, state: State) -> None:
         if state != self._state:
             self._state, self._state_since = state, now()
-            self._context.metrics.set_state(self.name, state)
+            self._metrics.set_state(self.name, state)
             log.info("%s: is %s", self.name, state)
 
     def _count(self, report: Report) -> None:
-        metrics, batch = self._context.metrics, report.batch
+        metrics, batch = self._metrics, report.batch
         metrics.pictures.labels(self.name).inc(len(batch.pictures))
         metrics.shots.labels(self.name).inc(batch.shots)
         metrics.decode_errors.labels(self.name).inc(batch.decode_errors)
@@ -185,7 +203,7 @@ class Feed:
             metrics.last_picture.labels(self.name).set_to_current_time()
 
     def _publish(self) -> None:
-        recorder, daemon = self._context.recorder, self._context.daemon
+        recorder, daemon = self._recorder, self._recorder.daemon
         spell = self.coverage.blind_spells.spell
         recorder.checkpoint(
             Checkpoint(

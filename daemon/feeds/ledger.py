@@ -13,8 +13,10 @@ from rerunwatch.core.airing import Airing, Event
 from rerunwatch.daemon.airings.combining import cut_off
 from rerunwatch.daemon.airings.identity import share_timeline, slip_s
 from rerunwatch.daemon.airings.merging import Entries, Route
-from rerunwatch.daemon.feeds.context import Context
 from rerunwatch.daemon.history.reruns import reel_name
+from rerunwatch.daemon.journal.recorder import Recorder
+from rerunwatch.daemon.library.catalogue import Catalogue
+from rerunwatch.daemon.monitoring.metrics import Metrics
 from rerunwatch.daemon.proof.collector import ProofCollector
 from rerunwatch.daemon.records import AiringRecord, describe
 from rerunwatch.daemon.text import short_hash
@@ -45,13 +47,21 @@ class Ledger:
     It merges in memory as the log will, so that its messages are right while Redis is away.
     """
 
-    def __init__(self, feed: str, context: Context, stored: Sequence[AiringRecord]) -> None:
+    def __init__(
+        self,
+        feed: str,
+        stored: Sequence[AiringRecord],
+        recorder: Recorder,
+        catalogue: Catalogue,
+        collector: ProofCollector,
+        metrics: Metrics,
+    ) -> None:
         self.started: dict[int, AiringRecord] = {}  # by the matcher's serial
         self.on_air: tuple[AiringRecord, ...] = ()  # as they would be stored after a kill
         self._standing: dict[int, Airing] = {}
         self._held: list[_Held] = []
-        self._feed, self._context = feed, context
-        self.collector = ProofCollector(feed, context.proof)
+        self._feed, self._recorder, self._catalogue = feed, recorder, catalogue
+        self._collector, self._metrics = collector, metrics
         self._entries = Entries(stored)
         self._closed: dict[str, None] = {}  # the ids of its own, the oldest first
         self._breaks: deque[float] = deque(maxlen=RECENT)
@@ -73,7 +83,7 @@ class Ledger:
             if old.clock == "arrival" and old.start and old.end and old.start_s >= since_s:
                 record = replace(old, start=old.start + step, end=old.end + step)
                 self._entries.put(record)
-                self._context.recorder.announce("airing", "end", record)
+                self._recorder.announce("airing", "end", record)
 
     def update(
         self, events: list[Event], on_air: list[Airing], is_cut_off: Callable[[Airing], bool]
@@ -100,12 +110,12 @@ class Ledger:
             if start.id not in records:
                 self._withdraw(start)
         self.started, self._standing, self._held, self.on_air = {}, {}, [], ()
-        self.collector.close()
+        self._collector.close()
         for record in records.values():
             self._close(record)
 
     def _note(self, event: Event, interrupted: bool) -> None:
-        airing, metrics = event.airing, self._context.metrics
+        airing, metrics = event.airing, self._metrics
         if event.type == "start":
             record = self._describe(airing)
             for twin in self._entries.twins(record, Route())[:1]:
@@ -114,7 +124,7 @@ class Ledger:
                 record = replace(record, id=twin.id)
             self.started[airing.serial] = record
             metrics.alert_delay.observe(max(0, airing.detected_s - airing.start_s))
-            self._context.recorder.announce("airing", "start", record)
+            self._recorder.announce("airing", "start", record)
             log.info("%s: %s is on air", self._feed, record.title)
             return
         if event.type == "withdrawn":
@@ -123,8 +133,8 @@ class Ledger:
             return
         closed = self._as_closed(airing, interrupted)
         if not closed.start or closed != self._entries.by_id.get(closed.id):
-            reference = self._context.matching.catalogue.record(airing.reference, airing.version)
-            self.collector.aired(closed, airing, reference if self._context.recorder.up else None)
+            reference = self._catalogue.record(airing.reference, airing.version)
+            self._collector.aired(closed, airing, reference if self._recorder.up else None)
         if self._may_be_replay(closed):
             self._held.append(_Held(airing, interrupted))
         else:
@@ -164,7 +174,7 @@ class Ledger:
         return self._entries.outcome(record, self._entries.twins(record, Route()), Route())
 
     def _close(self, record: AiringRecord) -> None:
-        recorder, metrics = self._context.recorder, self._context.metrics
+        recorder, metrics = self._recorder, self._metrics
         twins = self._entries.twins(record, Route())
         [record] = self._entries.merge([record], Route(published=True))
         self._entries.moved.clear()  # the log remembers them
@@ -186,10 +196,10 @@ class Ledger:
 
     def _withdraw(self, start: AiringRecord) -> None:
         if stored := self._entries.by_id.get(start.id):  # only its continuation was a mistake
-            self._context.recorder.announce("airing", "end", stored)
+            self._recorder.announce("airing", "end", stored)
         else:
-            self._context.recorder.announce("airing", "withdrawn", start)
-            self._context.metrics.withdrawn.labels(self._feed).inc()
+            self._recorder.announce("airing", "withdrawn", start)
+            self._metrics.withdrawn.labels(self._feed).inc()
             log.info("%s: %s was not on air after all", self._feed, start.title)
 
     def _describe(self, airing: Airing) -> AiringRecord:
@@ -202,7 +212,7 @@ class Ledger:
             airing,
             feed=self._feed,
             timeline=timeline,
-            reference=self._context.matching.catalogue.record(airing.reference, airing.version),
+            reference=self._catalogue.record(airing.reference, airing.version),
             clock=clock,
             timestamp=self._timeline.timestamp,
         )

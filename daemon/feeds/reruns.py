@@ -9,8 +9,12 @@ from rerunwatch.core.analysis.batch import Batch
 from rerunwatch.core.errors import FormatError
 from rerunwatch.core.history.reruns import Rerun, RerunEvent, RerunFinder
 from rerunwatch.core.pictures.planes import Span
-from rerunwatch.daemon.feeds.context import Context
+from rerunwatch.daemon.config.settings import Settings
 from rerunwatch.daemon.history.reruns import describe_rerun, reel_name, undated_epoch
+from rerunwatch.daemon.history.writer import HistoryWriter
+from rerunwatch.daemon.journal.recorder import Recorder
+from rerunwatch.daemon.library.matching import Matching
+from rerunwatch.daemon.monitoring.metrics import Metrics
 from rerunwatch.daemon.records import ClockName, StoredRerun
 from rerunwatch.daemon.text import short_hash, token
 from rerunwatch.daemon.worker.clock import FeedDates
@@ -35,9 +39,19 @@ class _Reel:
 class Reruns:
     """A damaged part of the history costs reruns, and never an airing."""
 
-    def __init__(self, feed: str, context: Context, left: StoredRerun | None) -> None:
+    def __init__(
+        self,
+        feed: str,
+        left: StoredRerun | None,
+        settings: Callable[[], Settings],
+        recorder: Recorder,
+        matching: Matching,
+        history_writer: HistoryWriter,
+        metrics: Metrics,
+    ) -> None:
         self.on_air = left  # as it would be stored after a kill
-        self._feed, self._context = feed, context
+        self._feed, self._settings, self._recorder = feed, settings, recorder
+        self._matching, self._history_writer, self._metrics = matching, history_writer, metrics
         self._reel: _Reel | None = None
         self._known_recording: str | None = None
         self._abandon()
@@ -65,36 +79,36 @@ class Reruns:
     async def close(self) -> None:
         if reel := self._reel:
             self._reel = None
-            await self._context.matching.do(lambda: self._step(reel, reel.finder.flush))
+            await self._matching.do(lambda: self._step(reel, reel.finder.flush))
             self._report(reel)
-            self._context.history_writer.recordings.discard(self._feed)
+            self._history_writer.recordings.discard(self._feed)
         self._abandon()
 
     async def _open(self, first_s: float, clock: ClockName | None, recording: str | None) -> None:
         if recording and recording == self._known_recording:
             return
-        context, history = self._context, self._context.history_writer.mirror.history
+        history = self._history_writer.mirror.history
         name = reel_name(clock, short_hash(self._feed, recording) if recording else token())
 
         def open_reel() -> RerunFinder | None:
             if recording and any(reel.name == name for reel in history):
                 return None
-            return RerunFinder(history, self._feed, name, context.settings.min_rerun_s)
+            return RerunFinder(history, self._feed, name, self._settings().min_rerun_s)
 
         # A recording can wait, and would otherwise be a rerun of its last reading.
-        while recording and not context.history_writer.loaded.is_set():
-            if not context.recorder.up:
+        while recording and not self._history_writer.loaded.is_set():
+            if not self._recorder.up:
                 return
             await asyncio.sleep(0.05)
-        if finder := await context.matching.do(open_reel):
+        if finder := await self._matching.do(open_reel):
             self._reel = _Reel(name, finder, clock, first_s, undated_epoch())
-            context.history_writer.recordings |= {self._feed} if recording else set()
+            self._history_writer.recordings |= {self._feed} if recording else set()
         else:
             self._known_recording = recording
             log.info("%s: this recording is in the history already", self._feed)
 
     def _step(self, reel: _Reel, step: Callable[[], list[RerunEvent]]) -> None:
-        history_writer = self._context.history_writer
+        history_writer = self._history_writer
         before = history_writer.mirror.cache.unreached
         try:
             reel.events = step()
@@ -103,7 +117,7 @@ class Reruns:
             log.error("%s: looking for reruns failed: %s", self._feed, error)
             reel.events = None
         if unreached := history_writer.mirror.cache.unreached - before:
-            self._context.metrics.misses.labels("history").inc(unreached)
+            self._metrics.misses.labels("history").inc(unreached)
 
     def _report(self, reel: _Reel) -> bool:
         """False if the last step failed."""
@@ -138,9 +152,9 @@ class Reruns:
 
     def _announce(self, type: str, stored: StoredRerun, thumbnail: bytes | None) -> None:
         rerun = stored.rerun
-        self._context.recorder.announce("rerun", type, rerun, (stored, thumbnail))
+        self._recorder.announce("rerun", type, rerun, (stored, thumbnail))
         if type == "end":
-            self._context.metrics.reruns.labels(self._feed).inc()
+            self._metrics.reruns.labels(self._feed).inc()
             log.info(
                 "%s: showed %.0f s of %s again", self._feed, rerun.duration_s, rerun.source_feed
             )

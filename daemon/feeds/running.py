@@ -5,10 +5,11 @@ import logging
 from collections.abc import Callable, Collection, Iterable, Sequence
 
 from rerunwatch.daemon.config.feed_list import FeedSettings, is_file
-from rerunwatch.daemon.feeds.context import Context
 from rerunwatch.daemon.feeds.feed import Feed
 from rerunwatch.daemon.feeds.ledger import RECENT
 from rerunwatch.daemon.feeds.supervisor import Supervisor
+from rerunwatch.daemon.journal.recorder import Recorder
+from rerunwatch.daemon.monitoring.metrics import Metrics
 from rerunwatch.daemon.records import AiringRecord, Cause, Checkpoint
 from rerunwatch.daemon.store.airings import Airings
 from rerunwatch.daemon.store.connection import Store
@@ -25,9 +26,18 @@ Past = tuple[Checkpoint | None, list[AiringRecord]]
 
 
 class RunningFeeds:
-    def __init__(self, context: Context, store: Store, on_finished: Callable[[], None]) -> None:
+    def __init__(
+        self,
+        store: Store,
+        recorder: Recorder,
+        metrics: Metrics,
+        open_feed: Callable[[FeedSettings, Checkpoint | None, list[AiringRecord]], Feed],
+        supervise: Callable[[str, list[Feed]], Supervisor],
+        on_finished: Callable[[BaseException | None], None],
+    ) -> None:
         self.failed = False
-        self._context, self._on_finished = context, on_finished
+        self._recorder, self._metrics = recorder, metrics
+        self._open_feed, self._supervise, self._on_finished = open_feed, supervise, on_finished
         self._airings, self._coverage = Airings(store), Coverage(store)
         self._wanted: list[Group] = []
         self._feeds: dict[str, Feed] = {}
@@ -72,15 +82,15 @@ class RunningFeeds:
 
     async def open(self, feeds: Sequence[FeedSettings], token: str | None) -> None:
         """Take over from whichever daemon had these feeds last. `token` is that of their locks."""
-        recorder = self._context.recorder
+        recorder = self._recorder
         for settings in feeds:
             if settings.name not in self._feeds:
                 left, stored = await asyncio.to_thread(self._past, settings)
-                if left and left.daemon != self._context.daemon:
+                if left and left.daemon != self._recorder.daemon:
                     await recorder.adopt(left.daemon)
                 # A feed that was only just removed may not have its last checkpoint in Redis yet.
                 left = recorder.last_checkpoint(settings.name) or left
-                self._feeds[settings.name] = Feed(settings, self._context, left, stored)
+                self._feeds[settings.name] = self._open_feed(settings, left, stored)
             recorder.hold(settings.name, token)
 
     async def start(self, group: Group, token: str | None) -> None:
@@ -89,7 +99,7 @@ class RunningFeeds:
         for settings in group:
             self._feeds[settings.name].settings = settings
             log.info("%s: watching %s", settings.name, public_url(url))
-        supervisor = Supervisor(url, [self._feeds[feed.name] for feed in group], self._context)
+        supervisor = self._supervise(url, [self._feeds[feed.name] for feed in group])
         task = asyncio.create_task(supervisor.run())
         self._sources[group[0].source] = supervisor, task
         task.add_done_callback(lambda _: self._source_ended(supervisor, task))
@@ -103,13 +113,13 @@ class RunningFeeds:
         await self._stop(names)
         await self.close([name for name in names if name in self._feeds], "handed_over")
         for name in names:
-            self._context.recorder.unretain(name)
+            self._recorder.unretain(name)
 
     async def close(self, names: Iterable[str], cause: Cause) -> None:
         for name in names:
             await self._feeds[name].lose(cause)
             del self._feeds[name]
-            self._context.metrics.remove_feed(name)
+            self._metrics.remove_feed(name)
 
     async def stop(self) -> None:
         await self._stop(self._feeds)
@@ -144,9 +154,7 @@ class RunningFeeds:
 
     def _source_ended(self, supervisor: Supervisor, task: asyncio.Task[None]) -> None:
         crash = None if task.cancelled() else task.exception()
-        if crash:
-            self._context.fail(crash)
         self.failed = self.failed or supervisor.failed or crash is not None
         done = [other for _, other in self._sources.values() if other.done()]
         if crash or (len(done) == len(self._wanted) and not supervisor.stopped):
-            self._on_finished()
+            self._on_finished(crash)

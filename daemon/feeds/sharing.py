@@ -9,8 +9,10 @@ from typing import TypeVar
 
 from rerunwatch.daemon.config.feed_list import FeedSettings, is_file
 from rerunwatch.daemon.errors import UserError
-from rerunwatch.daemon.feeds.context import Context
 from rerunwatch.daemon.feeds.running import Group, RunningFeeds
+from rerunwatch.daemon.history.writer import HistoryWriter
+from rerunwatch.daemon.journal.recorder import Recorder
+from rerunwatch.daemon.monitoring.metrics import Metrics
 from rerunwatch.daemon.store.connection import Store
 from rerunwatch.daemon.store.coverage import Coverage
 from rerunwatch.daemon.store.locks import LOCK_S, Locks, LockStatus
@@ -28,9 +30,18 @@ Result = TypeVar("Result")
 class Sharing:
     """Each daemon takes its share, and the older ones the remainder. A file needs no lock."""
 
-    def __init__(self, context: Context, store: Store, running: RunningFeeds) -> None:
-        self._context, self._running, self._coverage = context, running, Coverage(store)
-        self._locks = Locks(store, context.daemon)
+    def __init__(
+        self,
+        store: Store,
+        running: RunningFeeds,
+        recorder: Recorder,
+        history_writer: HistoryWriter,
+        metrics: Metrics,
+        indexed: asyncio.Event,
+    ) -> None:
+        self._running, self._recorder, self._history_writer = running, recorder, history_writer
+        self._metrics, self._indexed = metrics, indexed
+        self._locks, self._coverage = Locks(store, recorder.daemon), Coverage(store)
         self._files: list[Group] = []
         self._live: list[Group] = []
         self._watchers: dict[str, str] = {}
@@ -43,7 +54,7 @@ class Sharing:
         checkpoints = await asyncio.to_thread(self._coverage.checkpoints)
         for feed in wanted:
             left = checkpoints.get(feed.name)
-            if not left or left.daemon == self._context.daemon or left.source == feed.fingerprint:
+            if not left or left.daemon == self._recorder.daemon or left.source == feed.fingerprint:
                 continue
             if await asyncio.to_thread(self._coverage.is_held, left):
                 raise UserError(
@@ -52,7 +63,7 @@ class Sharing:
         for name in checkpoints.keys() - {feed.name for feed in wanted}:
             left = checkpoints[name]
             unclosed = left.on_air or left.rerun or (left.watched_until and not left.blind)
-            if left.daemon == self._context.daemon and unclosed and await self._lock([name]):
+            if left.daemon == self._recorder.daemon and unclosed and await self._lock([name]):
                 await self._running.open([FeedSettings("", name)], self._locks.token)
                 await self._running.close([name], "feed_removed")
 
@@ -93,13 +104,13 @@ class Sharing:
 
     async def _round(self) -> bool:
         """Returns whether there is more to do at once."""
-        running, recorder = self._running, self._context.recorder
+        running, recorder = self._running, self._recorder
         survey = await self._renew()
         if lost := set(recorder.disowned):
             log.error("Another daemon has taken over %s", ", ".join(sorted(lost)))
             await running.let_go(lost)
             for feed in lost:
-                await self._context.history_writer.forget(feed)
+                await self._history_writer.forget(feed)
                 await self._with_locks(self._locks.held.pop, feed, None)
                 recorder.forget(feed)
         for group in self._files:
@@ -130,13 +141,13 @@ class Sharing:
         names = sorted(feed.name for group in self._live for feed in group)
         began = time.monotonic()
         survey = await self._with_locks(self._locks.renew, short_hash(names, length=12), names)
-        self._context.recorder.disown(survey.lost)
+        self._recorder.disown(survey.lost)
         if time.monotonic() - self._renewed_at > LOCK_S - 2 * ROUND_S and self._locks.seen_others:
             self._calm_at = time.monotonic() + _GRACE_S
         self._renewed_at = began
         # With nobody to take over, a lock that cannot be renewed is as good as held.
         alone = survey.daemons == 1 and not survey.watchers and began >= self._calm_at
-        self._context.recorder.sure_until = float("inf") if alone else began + LOCK_S
+        self._recorder.sure_until = float("inf") if alone else began + LOCK_S
         return survey
 
     async def _with_locks(self, call: Callable[..., Result], *arguments: object) -> Result:
@@ -148,7 +159,7 @@ class Sharing:
 
     def _is_due(self, group: Group) -> bool:
         """A live feed cannot wait for the folder to be indexed. A file or pipe can."""
-        return is_url(group[0].url) or self._context.indexed.is_set()
+        return is_url(group[0].url) or self._indexed.is_set()
 
     def _is_free(self, group: Group, survey: LockStatus) -> bool:
         calm = time.monotonic() >= self._calm_at
@@ -163,7 +174,7 @@ class Sharing:
 
     async def _release_closed(self) -> None:
         """A feed's next daemon needs its last checkpoint, so that is stored first."""
-        recorder = self._context.recorder
+        recorder = self._recorder
         if closed := [feed for feed in self._locks.held if feed not in self._running]:
             await recorder.write()
             if recorder.up:
@@ -177,5 +188,5 @@ class Sharing:
                 log.info("%s: standing by, as the daemon %s has it", feed, daemon)
         self._watchers = survey.watchers
         waiting = [feed for group in self._live for feed in group if feed.name not in self._running]
-        self._context.metrics.standby.set(len(waiting))
-        self._context.metrics.daemons.set(survey.daemons)
+        self._metrics.standby.set(len(waiting))
+        self._metrics.daemons.set(survey.daemons)

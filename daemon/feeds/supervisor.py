@@ -4,13 +4,14 @@ import asyncio
 import contextlib
 import os
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from multiprocessing.connection import Connection
 from pathlib import Path
 
 from rerunwatch.daemon.config.feed_list import STANDARD_INPUT, is_file
-from rerunwatch.daemon.feeds.context import Context
+from rerunwatch.daemon.config.settings import Settings
 from rerunwatch.daemon.feeds.feed import Feed
+from rerunwatch.daemon.monitoring.metrics import Metrics
 from rerunwatch.daemon.records import Cause
 from rerunwatch.daemon.text import is_url, public_url, redact
 from rerunwatch.daemon.worker.link import WorkerError
@@ -23,10 +24,18 @@ _SILENCE_MARGIN_S = 3.0  # lets the source's own time-out, which knows the cause
 
 
 class Supervisor:
-    def __init__(self, url: str, feeds: Sequence[Feed], context: Context) -> None:
+    def __init__(
+        self,
+        url: str,
+        feeds: Sequence[Feed],
+        *,
+        settings: Callable[[], Settings],
+        metrics: Metrics,
+        indexed: asyncio.Event,
+    ) -> None:
         self.url, self.feeds = url, feeds
         self.failed = False
-        self._context = context
+        self._settings, self._metrics, self._indexed = settings, metrics, indexed
         self._stopping = asyncio.Event()
         self._was_watched = False
         self._pipe: Connection | None = None
@@ -65,7 +74,7 @@ class Supervisor:
                 if self.stopped:
                     return
                 for feed in self.feeds:
-                    self._context.metrics.reconnects.labels(feed.name).inc()
+                    self._metrics.reconnects.labels(feed.name).inc()
 
     async def _attempt(self) -> bool:
         """Read the source until that fails. Returns whether to try again."""
@@ -92,7 +101,7 @@ class Supervisor:
         return again
 
     async def _read(self) -> Ended | None:
-        settings = self._context.settings
+        settings = self._settings()
         order = Order(
             self.url,
             [str(f.settings.service) for f in self.feeds if f.settings.service is not None],
@@ -114,7 +123,7 @@ class Supervisor:
                     self._problems = by_feed
                 case Report() as report:
                     if report.recording:  # unlike a live feed, it can wait for the references
-                        await self._context.indexed.wait()
+                        await self._indexed.wait()
                     worker.answer(await self.feeds[report.feed].take(report))
             await self._notice_silence()
         return None
@@ -125,7 +134,7 @@ class Supervisor:
 
     async def _notice_silence(self) -> None:
         """Packets may come that give no picture, and one service can stop while others go on."""
-        patience_s = 2 * self._context.settings.timeout_s + _SILENCE_MARGIN_S
+        patience_s = 2 * self._settings().timeout_s + _SILENCE_MARGIN_S
         for feed, problem in zip(self.feeds, self._problems, strict=True):
             silent_s = time.monotonic() - feed.heard_at
             if not self._is_file and silent_s > (_SILENCE_MARGIN_S if problem else patience_s):

@@ -53,7 +53,7 @@ class Recorder:
     def __init__(
         self, store: Store, journal: Journal, metrics: Metrics, on_loss: Callable[[float], None]
     ) -> None:
-        self.up = True
+        self.daemon, self.up = journal.daemon, True
         self.sure_until = math.inf  # on the monotonic clock: no other daemon has its feeds before
         self.disowned: set[str] = set()
         self.discovery: Callable[[str], dict[str, bytes]] = lambda _: {}  # retained for each feed

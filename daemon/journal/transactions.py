@@ -42,8 +42,7 @@ class Loss:
 
 class Journal:
     def __init__(self, store: Store, daemon: str) -> None:
-        self._store = store
-        self._redis = store.redis
+        self.daemon, self._store, self._redis = daemon, store, store.redis
         self._lease = LEASE + daemon
         self._outbox = f"{PREFIX}outbox:{daemon}"
         self._mark = f"{PREFIX}mark:{daemon}"

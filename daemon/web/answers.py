@@ -8,9 +8,10 @@ from typing import Any
 
 import msgspec
 
-from rerunwatch.daemon.feeds.context import Context
 from rerunwatch.daemon.feeds.feed import Feed
+from rerunwatch.daemon.library.catalogue import Catalogue
 from rerunwatch.daemon.proof import pairs
+from rerunwatch.daemon.proof.writer import ProofWriter
 from rerunwatch.daemon.records import Checkpoint, FeedState, OnAir
 from rerunwatch.daemon.reports.watched import watched_feeds, watched_share
 from rerunwatch.daemon.store.airings import Airings
@@ -30,8 +31,14 @@ _PUBLIC = ("id", "version", "title", "tags", "duration_s", "shots", "added")
 
 
 class Answers:
-    def __init__(self, context: Context, store: Store, feed: Callable[[str], Feed | None]) -> None:
-        self._context, self._store, self._feed = context, store, feed
+    def __init__(
+        self,
+        store: Store,
+        catalogue: Catalogue,
+        proof: ProofWriter,
+        feed: Callable[[str], Feed | None],
+    ) -> None:
+        self._store, self._catalogue, self._proof, self._feed = store, catalogue, proof, feed
         self._airings, self._coverage = Airings(store), Coverage(store)
         self._history, self._references = HistoryStore(store), References(store)
 
@@ -83,15 +90,14 @@ class Answers:
         return query.newest_first(found)
 
     def airing(self, query: Query) -> Json | None:
-        keeper = self._context.proof
         for airing in self._airings.get([query.id]):
-            has_clip = keeper.clips.path(airing.id).exists()
-            return {"airing": airing, "proof": keeper.read(airing.id), "clip": has_clip}
+            has_clip = self._proof.clips.path(airing.id).exists()
+            return {"airing": airing, "proof": self._proof.read(airing.id), "clip": has_clip}
         return None
 
     def airing_picture(self, query: Query) -> bytes | None:
         ids = [airing.id for airing in self._airings.get([query.id])]  # it may have been merged
-        proof = self._context.proof.read(ids[0] if ids else query.id)
+        proof = self._proof.read(ids[0] if ids else query.id)
         return proof[1].aired if proof else None
 
     def reruns(self, query: Query) -> Json:
@@ -104,7 +110,7 @@ class Answers:
         return query.newest_first((spell.start.timestamp(), spell) for spell in spells)
 
     def references(self, query: Query) -> Json:
-        catalogue, text = self._context.matching.catalogue, query.search.casefold()
+        catalogue, text = self._catalogue, query.search.casefold()
         ids = (
             id
             for id, each in catalogue.described.copy().items()

@@ -11,9 +11,11 @@ from aiohttp import web
 from aiohttp.typedefs import Handler
 
 from rerunwatch.core.errors import FormatError
+from rerunwatch.daemon.config.settings import Settings
 from rerunwatch.daemon.errors import UserError
-from rerunwatch.daemon.feeds.context import Context
 from rerunwatch.daemon.feeds.running import RunningFeeds
+from rerunwatch.daemon.library.catalogue import Catalogue
+from rerunwatch.daemon.proof.writer import ProofWriter
 from rerunwatch.daemon.store.connection import Store
 from rerunwatch.daemon.times.moments import now
 from rerunwatch.daemon.web.access import Access
@@ -42,15 +44,19 @@ Answer = Callable[[Query], Awaitable[object]]
 class Page:
     def __init__(
         self,
-        context: Context,
+        daemon: str,
+        settings: Settings,
         store: Store,
+        catalogue: Catalogue,
+        proof: ProofWriter,
         running: RunningFeeds,
         problems: Callable[[], list[str]],
     ) -> None:
-        self.access = Access(context.settings)
-        self._context, self._problems = context, problems
-        self._answers = Answers(context, store, running.feed)
-        self._repeats = Repeats(context.settings)
+        self.access = Access(settings)
+        self._daemon, self._problems = daemon, problems
+        self._catalogue, self._proof = catalogue, proof
+        self._answers = Answers(store, catalogue, proof, running.feed)
+        self._repeats = Repeats(settings)
         # Its own threads: however busy the page is, the recorder finds one free.
         self._threads = ThreadPoolExecutor(2, "page")
         self._waiting = 0
@@ -114,8 +120,8 @@ class Page:
         return lambda query: asyncio.wrap_future(self._threads.submit(work, query))
 
     async def _status(self, _: Query) -> object:
-        references = len(self._context.matching.catalogue.library)
-        daemon, problems = self._context.daemon, self._problems()
+        references = len(self._catalogue.library)
+        daemon, problems = self._daemon, self._problems()
         return {"daemon": daemon, "now": now(), "problems": problems, "references": references}
 
     async def _list_repeats(self, query: Query) -> object:
@@ -124,7 +130,7 @@ class Page:
         return query.by_name((f"{rank:08}", item) for rank, item in enumerate(wanted))
 
     def _clip(self, query: Query) -> web.FileResponse | None:
-        path = self._context.proof.clips.path(query.id)
+        path = self._proof.clips.path(query.id)
         headers = _HEADERS | {"Content-Type": "video/mp2t", "Content-Disposition": "attachment"}
         return web.FileResponse(path, headers=headers) if path.exists() else None
 

@@ -1,7 +1,5 @@
 """A live feed's account of time, when the machine is paused or its clock is stepped."""
 
-from types import SimpleNamespace
-
 import pytest
 
 from rerunwatch.daemon.feeds import blind_spells, coverage
@@ -37,8 +35,7 @@ class Machine:
             self.keep(spell.feed, spell)
 
     def start(self, checkpoint=None):
-        context = SimpleNamespace(recorder=self, metrics=Metrics())
-        self.feed = coverage.LiveCoverage("one", context, checkpoint)
+        self.feed = coverage.LiveCoverage("one", self, Metrics(), checkpoint)
         self._arrivals = None
         return self
 
