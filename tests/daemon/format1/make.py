@@ -15,7 +15,6 @@ from pathlib import Path
 import msgspec
 
 from rerunwatch.core.synthetic import encode
-from rerunwatch.daemon.names import short_hash
 from tests.daemon.product import Product
 from tests.daemon.senders import HttpBroadcast, pictures
 from tests.daemon.servers import Redis, wait_for
@@ -30,6 +29,8 @@ def video(target, *schedule):
 
 
 def use(product, folder):
+    from rerunwatch.daemon.names import short_hash  # only that release has this module
+
     cola = video(folder / "cola.mp4", "cola")
     product.run("add", cola, "--title", "Fizz Cola", "--tag", "advertiser=Fizz")
     product.run("add", video(folder / "bank.mp4", "bank"))
