@@ -1,5 +1,6 @@
 """One daemon's writes: records, checkpoints and outbox, in one transaction that can be repeated."""
 
+import threading
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -56,7 +57,7 @@ class Journal:
         while not self._redis.set(self._lease, self._run, nx=True, px=int(LEASE_S * 1000)):
             if time.monotonic() > deadline:
                 return False
-            time.sleep(0.05)
+            threading.Event().wait(0.05)  # time.sleep fails under libfaketime
         return True
 
     def release(self) -> None:

@@ -63,7 +63,7 @@ class Link:
     def _beat(self) -> None:
         while True:
             self.send(time.monotonic() < self._deadline)
-            time.sleep(_HEARTBEAT_S)
+            threading.Event().wait(_HEARTBEAT_S)  # time.sleep fails under libfaketime
 
 
 def work(connection: socket.socket, job: Callable[..., object], *arguments: object) -> None:

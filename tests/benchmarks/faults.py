@@ -68,7 +68,7 @@ class Rig:
             "http": stack.enter_context(HttpBroadcast()),
             "hls": stack.enter_context(HlsBroadcast(folder / "hls")),
         }
-        self.daemon = None
+        self.daemon, self.daemons = None, []
         self.repairs = {}  # what is broken, and when it is put right
         stack.callback(lambda: self.daemon and self.daemon.kill())
 
@@ -76,7 +76,8 @@ class Rig:
         self.repair("redis")  # a daemon does not start without it
         feeds = (f"{name}={source.url}" for name, source in self.sources.items())
         options = "--name", "bench", "--references", self.spots
-        self.daemon = self.product.watch(*feeds, *options, indexed=self.daemon is None)
+        self.daemon = self.product.watch(*feeds, *options, indexed=False)
+        self.daemons.append(self.daemon)
 
     def now(self):
         return time.time() + self.leapt_s
@@ -265,6 +266,7 @@ def main():
         for seed in SEEDS:
             encode(pictures((seed, SPOT_S)), rig.spots / f"{seed}.mp4", "h264")
         rig.start_daemon()
+        wait_for(lambda: " is indexed" in rig.daemon.log, 600)
         for source in rig.sources.values():
             wait_for(source.has_listener)
             source.play(stream)
@@ -284,6 +286,7 @@ def main():
         rig.run_until(time.time() + NOTICED_S)
         wait_for(lambda: rig.daemon.metric("outbox_messages") == 0)
         tally = sum((judge(rig, feed, truth) for feed in rig.sources), reconcile(rig, truth))
+        tally += Counter("FAULT: traceback" for each in rig.daemons if "Traceback" in each.log)
     for name, number in (*sorted(struck.items()), *sorted(tally.items())):
         print(f"{number:4}  {name}")
     sys.exit(any(verdict.startswith("FAULT") for verdict in tally))

@@ -4,6 +4,7 @@ FFmpeg's own HLS reader hides dates and discontinuities and takes a frozen playl
 """
 
 import re
+import threading
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
@@ -118,7 +119,7 @@ class _Follower:
         target_s, began = self._playlist.target_s, time.monotonic()
         has_failed = False
         while (waited_s := time.monotonic() - began) < self._frozen_s:
-            time.sleep(target_s / 2)
+            threading.Event().wait(target_s / 2)  # time.sleep fails under libfaketime
             failure = None
             try:
                 if (steps := self._reload(self._playlist.url, may_restart=True)) is not None:
