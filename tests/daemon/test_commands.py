@@ -184,6 +184,8 @@ def test_commands_import_only_what_they_need(product, recording, arguments, unwa
 def test_the_demo_catches_its_spots_and_cleans_up(fresh, tmp_path, tmp_path_factory, monkeypatch):
     scratch = tmp_path_factory.mktemp("t")  # short, as the fork server's socket lies in it
     monkeypatch.setenv("TMPDIR", str(scratch))
+    fresh.settings["http"] = address = f"127.0.0.1:{free_port()}"
     printed = fresh.run("demo").stdout
+    assert f"http://{address}/" in printed
     assert (printed.count(" complete "), printed.count(" partial ")) == (2, 1)
     assert list(scratch.iterdir()) == processes_in(scratch) == processes_in(tmp_path) == []

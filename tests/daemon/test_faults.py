@@ -294,7 +294,8 @@ def test_a_full_disk_loses_nothing(fresh, small_disk, spots, udp, three_spots, t
         fill = ["dd", "if=/dev/zero", f"of={disk}/filler", "bs=4k"]
         assert b"No space" in subprocess.run(fresh.launcher + fill, capture_output=True).stderr
         wait_for(lambda: daemon.metric("redis_up") == 0 and udp.has_listener())
-        fresh.refusal("add", tmp_path / "late.ts")
+        assert "is full" in fresh.refusal("add", tmp_path / "late.ts")
+        assert "is full" in daemon.get("/-/ready")[1]
         udp.play(three_spots, speed=8)
         wait_for(lambda: ends(subscriber) == list(SPOTS))
     subprocess.run([*fresh.launcher, "rm", disk / "filler"], check=True)
