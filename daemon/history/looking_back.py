@@ -26,6 +26,7 @@ from rerunwatch.daemon.store.airings import Airings
 from rerunwatch.daemon.store.connection import Store
 from rerunwatch.daemon.store.coverage import Coverage
 from rerunwatch.daemon.store.history import HistoryStore
+from rerunwatch.daemon.store.libraries import version_id
 from rerunwatch.daemon.store.references import References
 
 log = logging.getLogger(__name__)
@@ -77,9 +78,10 @@ def history_spans(history: History) -> dict[str, list[Span]]:
     return spans
 
 
-def findable(catalogue: Catalogue, ids: Collection[str]) -> list[str]:
-    """The history is too coarse to prove a still."""
-    return [id for id in ids if id in catalogue and not catalogue.library[id].signatures.still]
+def findable(catalogue: Catalogue, ids: Collection[str]) -> set[str]:
+    """With their current versions. The history is too coarse to prove a still."""
+    moving = [id for id in ids if id in catalogue and not catalogue.library[id].signatures.still]
+    return {*moving, *(version_id(id, catalogue.described[id].version) for id in moving)}
 
 
 def store_past(

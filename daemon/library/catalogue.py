@@ -13,6 +13,7 @@ from rerunwatch.core.references.signatures import Signatures
 from rerunwatch.daemon.errors import UserError
 from rerunwatch.daemon.records import ReferenceRecord
 from rerunwatch.daemon.store.cache import Cache, StoredParts
+from rerunwatch.daemon.store.libraries import version_id
 from rerunwatch.daemon.store.parts import Parts
 from rerunwatch.daemon.store.references import References, signatures_key
 
@@ -81,6 +82,11 @@ class Catalogue:
     def record(self, id: str, version: int) -> ReferenceRecord:
         """Of any version that has been loaded. `described` has the current ones."""
         return self._records[id, version]
+
+    def sought(self) -> frozenset[str]:
+        """The references and versions that are looked for, as a stored library lists them."""
+        held = [each for key, each in self._held.items() if key in self._parts]
+        return frozenset(name for r in held for name in (r.id, version_id(r.id, r.version)))
 
     @property
     def store_identity(self) -> bytes | None:

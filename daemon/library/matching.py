@@ -106,7 +106,7 @@ class Matching:
         return problems
 
     def _note_held(self) -> None:
-        ids = frozenset(id for id in self.catalogue.described if id in self.catalogue)
+        ids = self.catalogue.sought()
         if ids != self.held.ids:
             self.held = Held(library_name(ids), ids, ids ^ self.held.ids)
 

@@ -17,6 +17,7 @@ from rerunwatch.daemon.reports.spots import Spots
 from rerunwatch.daemon.reports.watched import known_feeds, watched_feeds, watched_share
 from rerunwatch.daemon.store.airings import Airings
 from rerunwatch.daemon.store.connection import Store
+from rerunwatch.daemon.store.libraries import version_id
 from rerunwatch.daemon.store.references import References
 from rerunwatch.daemon.times.moments import DAY, Days, now, utc
 
@@ -77,7 +78,9 @@ class Reconciliation:
         )
         # Read before the airings, so that whatever counts as watched has its airings in the log.
         ids = {*References(store).last_versions(), *Airings(store).references()}
-        self._watched = watched_feeds(store, feeds, ids, period[0], settled=True)
+        versions = {version_id(r.id, r.version) for r in References(store).every_version()}
+        self._askable = ids | versions
+        self._watched = watched_feeds(store, feeds, self._askable, period[0], settled=True)
         self._airings = {
             airing.id: airing
             for feed in feeds
@@ -198,6 +201,9 @@ class Reconciliation:
         blind_s = end - start - watched.seconds(start, end, self._sought(slot.references))
         if blind_s > harmless_s:
             return f"the spot was not being looked for in {blind_s:.0f} s of its time"
+        due = {self._spots.version_due(id, start) for id in self._sought(slot.references)}
+        if (blind_s := end - start - watched.seconds(start, end, due & self._askable)) > harmless_s:
+            return f"its new version was not being looked for in {blind_s:.0f} s of its time"
         return ""
 
     def _is_cut_off(self, airing: AiringRecord) -> bool:

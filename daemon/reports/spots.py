@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 from rerunwatch.daemon.records import AiringRecord, ReferenceRecord
 from rerunwatch.daemon.reports.selection import tag_parts
+from rerunwatch.daemon.store.libraries import version_id
 from rerunwatch.daemon.store.references import References
 
 if TYPE_CHECKING:
@@ -16,6 +17,7 @@ _LONGEST_SPOT_S = 600
 _SAME_PICTURE = 0.95  # a cosine between descriptors
 _SHARED = 0.5  # of the pictures of either
 _COMPARED_STEP_S = 0.1
+_LATE_COPY_S = 4 * 86_400  # new copy may air for a long weekend before anyone adds it
 
 
 def _code(text: str) -> str:
@@ -28,6 +30,9 @@ class Spots:
         self._references = references
         self.library = references.all()
         self._records = references.absent() | self.library
+        self._versions: dict[str, list[ReferenceRecord]] = {}
+        for each in references.every_version():
+            self._versions.setdefault(each.id, []).append(each)
         self.pictures = cache(self._pictures)
         self.are_versions = cache(self._are_versions)
         # A reference that was removed is known by its airings.
@@ -49,6 +54,12 @@ class Spots:
         if spot in self._described:
             return frozenset([spot])
         return frozenset(next(filter(None, (n.get(_code(spot)) for n in self._names)), ()))
+
+    def version_due(self, id: str, moment: float) -> str:
+        """The `version_id` of the newest copy that may have been on air then."""
+        kept = self._versions.get(id, [])
+        due = [each for each in kept if each.added.timestamp() < moment + _LATE_COPY_S] or kept
+        return version_id(id, due[-1].version) if due else id
 
     def length_s(self, id: str) -> float:
         described = self._described[id]

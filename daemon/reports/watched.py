@@ -21,7 +21,7 @@ from rerunwatch.daemon.store.coverage import (
     LibraryChange,
     Search,
 )
-from rerunwatch.daemon.store.libraries import EMPTY, Libraries
+from rerunwatch.daemon.store.libraries import EMPTY, Libraries, version_id
 from rerunwatch.daemon.store.references import References
 from rerunwatch.daemon.times.moments import now
 from rerunwatch.daemon.times.spans import Span, Spans, span
@@ -57,7 +57,12 @@ def _surely_held(
 ) -> Iterator[tuple[str, Span]]:
     """When references were in the library, going by their records and their airings."""
     library, log = References(store).all() if references else {}, Airings(store)
+    kept = References(store).every_version() if references else []
+    later = {version_id(each.id, each.version): each for each in kept if each.version > 1}
     for id in references:
+        if id in later:
+            yield id, (later[id].added.timestamp(), math.inf)
+            continue
         current = library.get(id)
         known = [current.added.timestamp(), math.inf] if current else []
         if not current or current.version > 1:  # `added` is the latest version's

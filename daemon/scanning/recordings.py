@@ -76,7 +76,7 @@ class Scan:
             more = store_airings(store, joins, route)
             counts = counts[0] + more[0], counts[1] + more[1]
         with store.redis.pipeline() as transaction:  # last, so that it covers no unstored airing
-            write_scan(transaction, self._feed, spans, catalogue.described)
+            write_scan(transaction, self._feed, spans, catalogue.sought())
             transaction.execute()
         return counts
 

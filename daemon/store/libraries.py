@@ -1,4 +1,7 @@
-"""The sets of references that were looked for. Each is stored once, under a hash of its ids."""
+"""The sets of references that were looked for. Each is stored once, under a hash of its ids.
+
+A reference's first version goes by its id. Each later one is listed too, by its `version_id`.
+"""
 
 from collections.abc import Collection, Iterable, Mapping
 from typing import Any
@@ -18,6 +21,10 @@ class LibraryRecord(msgspec.Struct, frozen=True, omit_defaults=True):
     added: tuple[str, ...] = ()
     removed: tuple[str, ...] = ()
     base: str = ""
+
+
+def version_id(id: str, version: int) -> str:
+    return id if version <= 1 else f"{id}\t{version}"  # no id has a tab
 
 
 def library_name(ids: Collection[str]) -> str:

@@ -55,6 +55,24 @@ def test_a_spot_across_the_join_of_two_recordings_is_one_complete_airing(
     assert (start, end) == pytest.approx((8, 18), abs=0.15)
 
 
+def test_a_recording_counts_for_a_new_version_once_it_is_scanned_again(
+    commands, add, scan, tmp_path
+):
+    def verdicts():
+        found = commands.json("reconcile", schedule, "--tolerance", "1s")
+        return [finding["verdict"] for finding in found]
+
+    rows = (f"one,spot,{utc(ZERO + start_s).isoformat()}" for start_s in (2, 10))
+    (schedule := tmp_path / "schedule.csv").write_text("\n".join(["feed,spot,start", *rows]))
+    add("spot", frames((50, 5)))
+    scan(feed := frames((1, 2), (51, 5), (2, 11)))
+    assert verdicts() == ["missed", "missed"]
+    add("spot", frames((51, 5)))
+    assert verdicts() == ["not watched", "not watched"]
+    scan(feed)
+    assert verdicts() == ["aired", "missed"]
+
+
 def test_a_spot_that_was_lifted_at_the_join_is_not_made_whole(commands, add, scan):
     add("spot", frames((50, 10)))
     feed = frames((1, 4), (50, 8), (2, 8))

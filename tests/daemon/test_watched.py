@@ -8,7 +8,7 @@ import pytest
 from rerunwatch.daemon.records import BlindSpell
 from rerunwatch.daemon.reports.watched import watched_feeds
 from rerunwatch.daemon.store.coverage import Coverage, LibraryChange, write_coverage, write_scan
-from rerunwatch.daemon.store.libraries import Libraries, library_name
+from rerunwatch.daemon.store.libraries import Libraries, library_name, version_id
 from rerunwatch.daemon.store.references import References
 from rerunwatch.daemon.store.retention import prune
 from rerunwatch.daemon.times.moments import utc
@@ -44,6 +44,16 @@ def test_a_stored_scan_counts_for_the_library_that_it_had(verdicts, store, comma
         assert f"Watched: {share}% " in commands.run("airings", "--day=2024-03-02", only).stdout
     scan(store, "02 00:00", "03 00:00", "cola", "bank")
     assert verdicts(("bank", "02 12:00")) == ["missed"]
+
+
+def test_new_copy_may_have_aired_shortly_before_it_was_added(verdicts, store):
+    watch(store, "one", "01 00:00", "20 00:00")
+    hold(store, "01 00:00", "cola")
+    stock(store, "cola", added="10 00:00", sha256="new")
+    hold(store, "10 00:00", "cola", new := version_id("cola", 2))
+    Coverage(store).looked_back(["cola", new], {"one": [(at("09 00:00"), at("10 00:00"))]})
+    found = verdicts(*(("cola", f"{day:02} 12:00") for day in (2, 8, 9, 11)))
+    assert found == ["missed", "not watched", "missed", "missed"]
 
 
 def test_a_scan_for_other_spots_does_not_fill_a_blind_spell(verdicts, store):
