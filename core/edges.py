@@ -9,10 +9,10 @@ import numpy as np
 from rerunwatch.core.airing import Airing
 from rerunwatch.core.analysis.batch import Batch
 from rerunwatch.core.analysis.pieces import PIECE_S, PieceCloser
-from rerunwatch.core.matching.matcher import Matcher
 from rerunwatch.core.pictures import images
 from rerunwatch.core.pictures.planes import SMALL_HEIGHT, SMALL_WIDTH, WIDTH, Bytes, Pictures
 from rerunwatch.core.pictures.wavelet import small_planes
+from rerunwatch.core.pipeline import FeedPipeline
 from rerunwatch.core.references.library import Library
 
 EDGE_S = 5.0  # a longer part of an airing is recognised on its own
@@ -72,26 +72,13 @@ def across(tail: Edge, head: Edge, gap_s: float, library: Library) -> list[Airin
     """What aired on both sides of a join. The first recording ends at second EDGE_S."""
     after = head.pictures(EDGE_S + gap_s).between(EDGE_S, inf)
     pictures = Pictures.join([tail.pictures(EDGE_S), after])
-    matcher, closer, events = Matcher(library), PieceCloser(), []
+    pipeline, closer, events = FeedPipeline(library), PieceCloser(), []
     for start_s in np.arange(0, pictures.times[-1] + _STEP_S, PIECE_S).tolist():
         if len(run := pictures.between(start_s, start_s + PIECE_S)):
             pieces = closer.push(run.times, small_planes(run), [])
             if run.times[-1] == pictures.times[-1]:
                 pieces += closer.close(float(run.times[-1]) + _STEP_S)
-            events += matcher.push(
-                Batch(
-                    pictures=run,
-                    pieces=pieces,
-                    reviewed=Pictures.blank(0),
-                    skimmed=False,
-                    aspect=head.aspect,
-                    picture_s=_STEP_S,
-                    newest_s=float(run.times[-1]),
-                    shots=0,
-                    decode_errors=0,
-                    black=False,
-                    frozen=False,
-                )
-            )
-    ended = (event.airing for event in (*events, *matcher.flush()) if event.type == "end")
+            batch = Batch(run, head.aspect, _STEP_S, float(run.times[-1]), pieces)
+            events += pipeline.push(batch).airings
+    ended = (event.airing for event in (*events, *pipeline.flush().airings) if event.type == "end")
     return [each for each in ended if each.start_s < EDGE_S < (each.end_s or 0)]

@@ -11,9 +11,9 @@ from rerunwatch.core.analysis.batch import Batch
 from rerunwatch.core.errors import MediaError
 from rerunwatch.core.history.history import History
 from rerunwatch.core.history.reruns import MIN_RERUN_S, Rerun, RerunFinder
-from rerunwatch.core.matching.matcher import Matcher
 from rerunwatch.core.pictures.planes import Span
 from rerunwatch.core.pictures.views import View
+from rerunwatch.core.pipeline import FeedPipeline, Outcome
 from rerunwatch.core.references import stills
 from rerunwatch.core.references.builder import ReferenceBuilder
 from rerunwatch.core.references.library import Library
@@ -52,6 +52,21 @@ def batches(
         raise MediaError("has no picture that can be decoded")
 
 
+def read(
+    path: Path,
+    pipeline: FeedPipeline,
+    progress: Progress | None = None,
+    service: str | None = None,
+    edge_s: float = 0.0,
+) -> Iterator[tuple[Batch, Outcome]]:
+    """Drive a pipeline with a file, as a worker does with a feed. The caller flushes it."""
+    analyser = Analyser()
+    with Source(path, services=[service] if service else []) as source:
+        for batch in batches(source, analyser, progress, edge_s):
+            yield batch, (outcome := pipeline.push(batch))
+            analyser.apply(outcome.feedback)
+
+
 def scan(
     path: Path,
     library: Library,
@@ -63,15 +78,12 @@ def scan(
     edge_s: float = 0.0,
 ) -> Iterator[Event]:
     """The events that watching this recording as a live feed would raise."""
-    analyser, matcher = Analyser(), Matcher(library, skim=skim)
-    with Source(path, services=[service] if service else []) as source:
-        for batch in batches(source, analyser, progress, edge_s):
-            if on_batch:
-                on_batch(batch)
-            yield from matcher.push(batch)
-            analyser.review(matcher.wanted)
-            analyser.set_pace(matcher.pace)
-    yield from matcher.flush()
+    pipeline = FeedPipeline(library, skim=skim)
+    for batch, outcome in read(path, pipeline, progress, service, edge_s):
+        if on_batch:
+            on_batch(batch)
+        yield from outcome.airings
+    yield from pipeline.flush().airings
 
 
 class RerunScanner:
@@ -86,14 +98,14 @@ class RerunScanner:
         self._recordings += 1
         self.epoch_s = self._end_s + 1
         finder = RerunFinder(self._history, feed, str(self._recordings), self._min_s)
+        pipeline = FeedPipeline(Library(), finder)
+        pipeline.epoch_s = self.epoch_s
         try:
-            with Source(path) as source:
-                for batch in batches(source, Analyser(), progress):
-                    self._end_s = self.epoch_s + batch.newest_s
-                    events = finder.push(batch, self.epoch_s, [])
-                    yield from (event.rerun for event in events if event.type == "end")
+            for batch, outcome in read(path, pipeline, progress):
+                self._end_s = self.epoch_s + batch.newest_s
+                yield from (event.rerun for event in outcome.reruns if event.type == "end")
         finally:
-            events = finder.flush()
+            events = pipeline.flush().reruns
         yield from (event.rerun for event in events if event.type == "end")
 
 

@@ -6,7 +6,7 @@ from math import inf
 
 import numpy as np
 
-from rerunwatch.core.analysis.batch import Batch, Pace
+from rerunwatch.core.analysis.batch import Batch, Feedback
 from rerunwatch.core.analysis.pieces import PIECE_S, Piece, PieceCloser
 from rerunwatch.core.decoding.intake import Intake
 from rerunwatch.core.pictures import blank
@@ -77,10 +77,12 @@ class Analyser:
         if self._intake is not None and self._origin_s is not None:
             self._reviewed += [self._intake.ring.decode(*span, self._origin_s) for span in spans]
 
-    def set_pace(self, pace: Pace) -> None:
-        """Skim, or stop skimming, as the matcher asks after each batch."""
+    def apply(self, feedback: Feedback) -> None:
+        """Do as the pipeline asks after each batch."""
         if (intake := self._intake) is None or self._origin_s is None:
             return
+        self.review(feedback.review)
+        pace = feedback.pace
         intake.relax(pace.relaxed)
         if not pace.skim_s:
             intake.replay(self._origin_s + pace.replay_s)

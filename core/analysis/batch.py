@@ -1,10 +1,10 @@
-"""What passes between the analyser and the matcher."""
+"""What passes between the analyser and the pipeline."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from rerunwatch.core.analysis.pieces import Piece
-from rerunwatch.core.pictures.planes import Pictures
+from rerunwatch.core.pictures.planes import Pictures, Span
 
 
 class Pace(NamedTuple):
@@ -14,9 +14,13 @@ class Pace(NamedTuple):
     replay_s: float = 0.0  # where that takes up again, if the feed was being skimmed
     relaxed: bool = False  # an airing is well in hand, so fewer pictures will do
 
-    def for_history(self) -> "Pace":
-        """History needs every shot, but no more of a known video than its matcher does."""
-        return self._replace(skim_s=0)
+
+@dataclass(frozen=True, slots=True)
+class Feedback:
+    """What the analyser is to decode next."""
+
+    review: list[Span] = field(default_factory=list)  # every picture of these stretches
+    pace: Pace = field(default_factory=Pace)
 
 
 @dataclass(frozen=True, slots=True)
@@ -24,13 +28,13 @@ class Batch:
     """A second or so of one feed."""
 
     pictures: Pictures
-    pieces: list[Piece]  # closed by these pictures
-    reviewed: Pictures  # earlier pictures that the matcher asked for
-    skimmed: bool  # its pictures are lone key frames, which may come again with their pieces
     aspect: float  # the display aspect that the stream states
     picture_s: float  # how long the stream shows one picture
     newest_s: float  # the newest packet read
-    shots: int  # closed by these pictures
-    decode_errors: int
-    black: bool
-    frozen: bool
+    pieces: list[Piece] = field(default_factory=list)  # closed by these pictures
+    reviewed: Pictures = field(default_factory=lambda: Pictures.blank(0))  # that feedback asked for
+    skimmed: bool = False  # its pictures are lone key frames, which may come again with pieces
+    shots: int = 0  # closed by these pictures
+    decode_errors: int = 0
+    black: bool = False
+    frozen: bool = False

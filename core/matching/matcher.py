@@ -31,9 +31,7 @@ Timer = Callable[[], AbstractContextManager[object]]
 class Matcher:
     """Looks up each piece, follows the sightings that come of it, and reports airings."""
 
-    def __init__(
-        self, library: Library, on_lookup: Timer | None = None, skim: bool = False
-    ) -> None:
+    def __init__(self, library: Library, on_lookup: Timer | None = None, skim: bool = True) -> None:
         self.wanted: list[Span] = []  # stretches to decode in full before the next batch
         self.pace = Pace()  # for the analyser too, if the feed may be skimmed
         self._library, self._on_lookup = library, on_lookup or nullcontext

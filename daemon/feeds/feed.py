@@ -1,12 +1,12 @@
-"""One feed inside the daemon: its matcher, its state and its checkpoint."""
+"""One feed inside the daemon: its pipeline, its state and its checkpoint."""
 
 import logging
 import time
 from collections.abc import Callable, Sequence
 
-from rerunwatch.core.airing import Airing, Event
-from rerunwatch.core.analysis.batch import Batch, Pace
-from rerunwatch.core.matching.matcher import Matcher
+from rerunwatch.core.airing import Airing
+from rerunwatch.core.analysis.batch import Batch
+from rerunwatch.core.pipeline import FeedPipeline, Outcome
 from rerunwatch.daemon.config.feed_list import FeedSettings
 from rerunwatch.daemon.config.settings import Settings
 from rerunwatch.daemon.feeds.coverage import LiveCoverage
@@ -46,7 +46,7 @@ class Feed:
         self.heard_at = time.monotonic()  # when a picture last came
         self._settings, self._recorder = settings, recorder
         self._matching, self._metrics = matching, metrics
-        self._matcher: Matcher | None = None
+        self._pipeline: FeedPipeline | None = None
         self._recording: str | None = None
         self._state: State = "down"
         self._still: tuple[State, float] = ("up", 0.0)
@@ -70,7 +70,7 @@ class Feed:
 
     @property
     def watched(self) -> bool:
-        return self._matcher is not None
+        return self._pipeline is not None
 
     @property
     def airs_something(self) -> bool:
@@ -100,55 +100,53 @@ class Feed:
         if matching.emptied:
             await self.lose("store_lost", "Redis lost every reference")
             return Reply()
-        if self._matcher is None:
+        if self._pipeline is None:
             if not len(batch.pictures):
                 return Reply()
             self._follow_clock(at_once=True)
             self._see(batch)
-        matcher, settings = self._matcher, self._settings()
-        assert matcher
+        pipeline, settings = self._pipeline, self._settings()
+        assert pipeline
         for hole in report.holes:
             coverage.note_hole(hole)
             self._ledger.note_break(hole.to_s)
         coverage.note_pictures(batch.pictures.times.tolist(), batch.picture_s)
         self._follow_clock()
-        keeps_history = settings.keeps_history(self.settings)
-        if remembered := keeps_history and not batch.skimmed:
-            await self._reruns.prepare(batch, coverage.timeline, report.recording)
+        pipeline.skim, pipeline.keeps_history = settings.skim, settings.keeps_history(self.settings)
+        if pipeline.keeps_history and not batch.skimmed:
+            await self._reruns.prepare(pipeline, batch, coverage.timeline, report.recording)
 
-        def match() -> tuple[list[Event], list[Airing], int, Held]:
+        def match() -> tuple[Outcome, list[Airing], int, Held]:
             before = matching.catalogue.misses
-            events = matcher.push(batch)
-            if remembered:
-                self._reruns.push(batch, matcher.explained)
-            return events, list(matcher.on_air), matching.catalogue.misses - before, matching.held
+            outcome = self._reruns.step(lambda: pipeline.push(batch))
+            return outcome, pipeline.on_air, matching.catalogue.misses - before, matching.held
 
-        events, on_air, misses, held = await matching.do(match)
+        outcome, on_air, misses, held = await matching.do(match)
         coverage.note_library(held)
         self._metrics.misses.labels("references").inc(misses > 0)
         coverage.note_misses(batch.newest_s, misses, matching.fetcher.reachable)
         self.collector.see(batch, settings.saves_clips(self.settings), report.clip_problem)
-        self._ledger.update(events, on_air, coverage.is_cut_off)
+        self._ledger.update(outcome.airings, on_air, coverage.is_cut_off)
         clips = self.collector.settle(batch.newest_s, on_air)
         if len(batch.pictures):
             coverage.saw(float(batch.pictures.times[-1]))
             self._set_state(self._picture_state(batch))
-        if remembered:
-            await self._reruns.report()
+        await self._reruns.report(pipeline, outcome)
         self._publish()
-        pace = matcher.pace if settings.skim else Pace()
-        return Reply(list(matcher.wanted), pace.for_history() if keeps_history else pace, clips)
+        return Reply(outcome.feedback, clips)
 
     async def lose(self, cause: Cause | None, detail: str = "") -> None:
         """The feed is no longer watched. Without a cause, a recording has reached its end."""
-        if matcher := self._matcher:
-            self._matcher = None
-            events = await self._matching.do(matcher.flush)
+        if pipeline := self._pipeline:
+            self._pipeline = None
+            outcome = await self._matching.do(lambda: self._reruns.step(pipeline.flush))
+            events = outcome.airings
             self.coverage.finish(self._newest[0] if self._newest else 0)
             self._ledger.update(events, [], lambda a: bool(cause) or self.coverage.is_cut_off(a))
             self._ledger.abandon(self._ledger.on_air)
+            await self._reruns.report(pipeline, outcome)
             self._publish()
-            await self._reruns.close()
+            await self._reruns.close(pipeline)
         self._follow_clock(at_once=True)
         if cause:
             self.coverage.lose(cause, detail)
@@ -164,7 +162,8 @@ class Feed:
         self.coverage.watched_until = None
 
     def _see(self, batch: Batch) -> None:
-        self._matcher = self._matching.new_matcher()
+        library = self._matching.catalogue.library
+        self._pipeline = FeedPipeline(library, on_lookup=self._metrics.lookup.time)
         self._ledger.begin(self.coverage.timeline, self._recording or token())
         self.coverage.resume(float(batch.pictures.times[0]))
         self._still, self._detail = ("up", 0.0), ""

@@ -6,9 +6,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from rerunwatch.core.analysis.batch import Batch
-from rerunwatch.core.errors import FormatError
-from rerunwatch.core.history.reruns import Rerun, RerunEvent, RerunFinder
-from rerunwatch.core.pictures.planes import Span
+from rerunwatch.core.history.reruns import Rerun, RerunFinder
+from rerunwatch.core.pipeline import FeedPipeline, Outcome
 from rerunwatch.daemon.config.settings import Settings
 from rerunwatch.daemon.history.reruns import describe_rerun, reel_name, undated_epoch
 from rerunwatch.daemon.history.writer import HistoryWriter
@@ -28,12 +27,9 @@ _REPLAY_S, _OPENING_S = 30.0, 3.0
 @dataclass
 class _Reel:
     name: str
-    finder: RerunFinder
     clock: ClockName | None
     first_s: float
-    epoch_s: float
     replay: int | None = None  # the serial of a rerun that is not reported
-    events: list[RerunEvent] | None = None  # of its last step, unless that failed
 
 
 class Reruns:
@@ -56,37 +52,49 @@ class Reruns:
         self._known_recording: str | None = None
         self._abandon()
 
-    async def prepare(self, batch: Batch, timeline: FeedDates, recording: str | None) -> None:
-        """For each batch: this, `push` on the matching thread, and then `report`."""
+    async def prepare(
+        self, pipeline: FeedPipeline, batch: Batch, timeline: FeedDates, recording: str | None
+    ) -> None:
+        """For each batch: this, `step` on the matching thread, and then `report`."""
         reel, clock = self._reel, timeline.clock
         epoch_s = timeline.timestamp(batch.newest_s) - batch.newest_s if clock else None
-        if reel and epoch_s is not None and _has_leapt(reel, clock, epoch_s):
-            await self.close()
+        if reel and epoch_s is not None and _has_leapt(reel, clock, epoch_s - pipeline.epoch_s):
+            await self.close(pipeline)
             recording = None  # its first reel has the name that it is known by
         if not self._reel and len(batch.pictures):
-            await self._open(float(batch.pictures.times[0]), clock, recording)
-        if self._reel and epoch_s is not None:
-            self._reel.epoch_s = epoch_s
+            pipeline.reruns = await self._open(float(batch.pictures.times[0]), clock, recording)
+            pipeline.epoch_s = undated_epoch()
+        if epoch_s is not None:
+            pipeline.epoch_s = epoch_s
 
-    def push(self, batch: Batch, explained: list[Span]) -> None:
+    def step(self, step: Callable[[], Outcome]) -> Outcome:
+        """Take a step of the pipeline, and keep the history that it seals."""
+        cache = self._history_writer.mirror.cache
+        before, outcome = cache.unreached, step()
+        self._history_writer.keep(outcome.sealed)
+        if cache.unreached > before:
+            self._metrics.misses.labels("history").inc(cache.unreached - before)
+        return outcome
+
+    async def report(self, pipeline: FeedPipeline, outcome: Outcome) -> None:
         if reel := self._reel:
-            self._step(reel, lambda: reel.finder.push(batch, reel.epoch_s, explained))
+            self._report(reel, pipeline, outcome)
+            if outcome.damage:
+                await self.close(pipeline)
 
-    async def report(self) -> None:
-        if self._reel and not self._report(self._reel):
-            await self.close()
-
-    async def close(self) -> None:
+    async def close(self, pipeline: FeedPipeline) -> None:
         if reel := self._reel:
             self._reel = None
-            await self._matching.do(lambda: self._step(reel, reel.finder.flush))
-            self._report(reel)
+            outcome = await self._matching.do(lambda: self.step(pipeline.close_reel))
+            self._report(reel, pipeline, outcome)
             self._history_writer.recordings.discard(self._feed)
         self._abandon()
 
-    async def _open(self, first_s: float, clock: ClockName | None, recording: str | None) -> None:
+    async def _open(
+        self, first_s: float, clock: ClockName | None, recording: str | None
+    ) -> RerunFinder | None:
         if recording and recording == self._known_recording:
-            return
+            return None
         history = self._history_writer.mirror.history
         name = reel_name(clock, short_hash(self._feed, recording) if recording else token())
 
@@ -98,40 +106,34 @@ class Reruns:
         # A recording can wait, and would otherwise be a rerun of its last reading.
         while recording and not self._history_writer.loaded.is_set():
             if not self._recorder.up:
-                return
+                return None
             await asyncio.sleep(0.05)
         if finder := await self._matching.do(open_reel):
-            self._reel = _Reel(name, finder, clock, first_s, undated_epoch())
+            self._reel = _Reel(name, clock, first_s)
             self._history_writer.recordings |= {self._feed} if recording else set()
         else:
             self._known_recording = recording
             log.info("%s: this recording is in the history already", self._feed)
+        return finder
 
-    def _step(self, reel: _Reel, step: Callable[[], list[RerunEvent]]) -> None:
-        history_writer = self._history_writer
-        before = history_writer.mirror.cache.unreached
-        try:
-            reel.events = step()
-            history_writer.keep(reel.finder.sealed)
-        except FormatError as error:
-            log.error("%s: looking for reruns failed: %s", self._feed, error)
-            reel.events = None
-        if unreached := history_writer.mirror.cache.unreached - before:
-            self._metrics.misses.labels("history").inc(unreached)
+    def _report(self, reel: _Reel, pipeline: FeedPipeline, outcome: Outcome) -> None:
+        if outcome.damage:
+            log.error("%s: looking for reruns failed: %s", self._feed, outcome.damage)
+            return
 
-    def _report(self, reel: _Reel) -> bool:
-        """False if the last step failed."""
-        if reel.events is None:
-            return False
-        for event in reel.events:
+        def describe(rerun: Rerun) -> StoredRerun:
+            id, epoch_s = short_hash(reel.name, rerun.serial), pipeline.epoch_s
+            return describe_rerun(rerun, id=id, feed=self._feed, epoch_s=epoch_s, clock=reel.clock)
+
+        for event in outcome.reruns:
             if event.type == "start" and self._is_replay(reel, event.rerun):
                 reel.replay = event.rerun.serial
             if event.rerun.serial != reel.replay:
-                self._announce(event.type, self._describe(reel, event.rerun), event.rerun.thumbnail)
-        current = reel.finder.on_air
-        reported = current and current.serial != reel.replay
-        self.on_air = self._describe(reel, current) if current and reported else None
-        return True
+                self._announce(event.type, describe(event.rerun), event.rerun.thumbnail)
+            self.on_air = None
+        current = pipeline.reruns and pipeline.reruns.on_air
+        if current and current.serial != reel.replay:
+            self.on_air = describe(current)
 
     def _is_replay(self, reel: _Reel, rerun: Rerun) -> bool:
         """A source that is opened again may start with what it sent last time."""
@@ -139,10 +141,6 @@ class Reruns:
         same_reel = reel.first_s - 1 <= rerun.source_start_s < rerun.start_s - 1
         just_seen = rerun.source_feed == self._feed and abs(rerun.delay_s) < _REPLAY_S
         return bool(reel.clock) and at_opening and just_seen and not same_reel
-
-    def _describe(self, reel: _Reel, rerun: Rerun) -> StoredRerun:
-        id = short_hash(reel.name, rerun.serial)
-        return describe_rerun(rerun, id=id, feed=self._feed, epoch_s=reel.epoch_s, clock=reel.clock)
 
     def _abandon(self) -> None:
         """The finder is gone: close what it had on air as it last stood."""
@@ -160,7 +158,6 @@ class Reruns:
             )
 
 
-def _has_leapt(reel: _Reel, clock: ClockName | None, epoch_s: float) -> bool:
+def _has_leapt(reel: _Reel, clock: ClockName | None, leap_s: float) -> bool:
     # An arrival clock that moves earlier has only learnt better, for the past as well.
-    leap_s = epoch_s - reel.epoch_s
     return clock != reel.clock or (leap_s if clock == "arrival" else abs(leap_s)) > _LEAP_S

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from rerunwatch.core.analysis.batch import Batch, Pace
+from rerunwatch.core.analysis.batch import Batch, Feedback
 from rerunwatch.daemon.proof.clips import ClipOrder
 from rerunwatch.daemon.records import Cause
 from rerunwatch.daemon.worker.clock import Tie
@@ -53,8 +53,7 @@ class Problems:
 class Reply:
     """The worker decodes nothing more until it has this."""
 
-    review: list[tuple[float, float]] = field(default_factory=list)
-    pace: Pace = field(default_factory=Pace)
+    feedback: Feedback = field(default_factory=Feedback)
     clips: list[ClipOrder] = field(default_factory=list)
 
 

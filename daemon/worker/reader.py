@@ -3,6 +3,7 @@
 import math
 import os
 import time
+from dataclasses import replace
 from multiprocessing.connection import Connection
 
 from rerunwatch.core.analysis.analyser import Analyser
@@ -125,7 +126,7 @@ class _FeedReader:
         )
         reply: Reply = self._link.ask(report)
         self._clipper.follow(reply.clips)
-        if reply.review and not arrivals.hurried:
-            self._link.allow(HUNG_S + sum(end - start for start, end in reply.review))
-            self.analyser.review(reply.review)
-        self.analyser.set_pace(reply.pace)
+        feedback = replace(reply.feedback, review=[]) if arrivals.hurried else reply.feedback
+        if feedback.review:
+            self._link.allow(HUNG_S + sum(end - start for start, end in feedback.review))
+        self.analyser.apply(feedback)

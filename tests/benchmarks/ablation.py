@@ -9,9 +9,9 @@ import numpy as np
 
 from rerunwatch.core.analysis.analyser import Analyser
 from rerunwatch.core.matching import acceptance, candidates
-from rerunwatch.core.matching.matcher import Matcher
 from rerunwatch.core.pictures import appearance
 from rerunwatch.core.pictures.descriptors import unit
+from rerunwatch.core.pipeline import FeedPipeline
 from rerunwatch.core.recordings import batches
 from rerunwatch.core.references.library import Library
 from rerunwatch.core.references.signatures import quantise_features
@@ -74,10 +74,11 @@ def match(feed, recorded, library, left_out, replaced):
             *replaced,
         ]:
             stack.enter_context(patch.object(*target))
-        matcher = Matcher(library)
+        pipeline = FeedPipeline(library)
         for piece in (piece for batch in recorded for piece in batch.pieces):
             piece._features.clear()
-        events = [event for batch in recorded for event in matcher.push(batch)] + matcher.flush()
+        events = [event for batch in recorded for event in pipeline.push(batch).airings]
+        events += pipeline.flush().airings
     return [asdict(event.airing) for event in events if event.type == "end"], firsts
 
 

@@ -18,7 +18,6 @@ from pathlib import Path
 
 import numpy as np
 
-from rerunwatch.core.matching.matcher import Matcher
 from rerunwatch.core.recordings import scan
 from tests.benchmarks import ablation, search
 from tests.benchmarks.reruns import library_of
@@ -36,11 +35,9 @@ def upper_bound(events):
 
 
 def with_history(path, library, on_batch):
-    matcher = Matcher(library, skim=True)
-    for batch, events in watched(path, matcher):
+    for batch, outcome in watched(path, library):
         on_batch(batch)
-        yield from events
-    yield from matcher.flush()
+        yield from outcome.airings
 
 
 class Alerts:

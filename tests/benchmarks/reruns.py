@@ -18,11 +18,10 @@ from rerunwatch.core.history.history import History
 from rerunwatch.core.history.lookback import look_back
 from rerunwatch.core.history.repeats import RerunLink, Showing, find_repeats
 from rerunwatch.core.history.reruns import RerunFinder
-from rerunwatch.core.matching.matcher import Matcher
-from rerunwatch.core.recordings import make_signatures
+from rerunwatch.core.pipeline import FeedPipeline
+from rerunwatch.core.recordings import make_signatures, read
 from rerunwatch.core.references.library import Library
 from rerunwatch.core.spans import overlap_s
-from tests.core.watching import watched
 
 STEP_S = 0.04
 
@@ -155,7 +154,9 @@ def record(suite, feeds, known):
     history, reruns, epochs, end_s = History(), {}, {}, 0.0
     for name in feeds:
         finder, events, epochs[name] = RerunFinder(history, name, name), [], end_s + 1
-        for batch, _ in watched(suite / "feeds" / f"{name}.ts", Matcher(known, skim=True)):
+        pipeline = FeedPipeline(known)
+        pipeline.keeps_history = True  # its own finder would leave out what `known` explains
+        for batch, _ in read(suite / "feeds" / f"{name}.ts", pipeline):
             events += finder.push(batch, epochs[name], [])
             end_s = epochs[name] + batch.newest_s
         reruns[name] = [event.rerun for event in events + finder.flush() if event.type == "end"]

@@ -17,8 +17,6 @@ from pathlib import Path
 
 import numpy as np
 
-from rerunwatch.core.history.reruns import RerunFinder
-from rerunwatch.core.matching.matcher import Matcher
 from rerunwatch.core.recordings import scan
 from rerunwatch.core.spans import overlap_s
 from rerunwatch.daemon.cli.options import importing
@@ -76,17 +74,15 @@ def match(store, suite, truth):
     paths = {name: suite / "feeds" / f"{name}.ts" for name in truth}
     history.firsts, epoch_s = past()(history.firsts), time.time()
     for number, (name, path) in enumerate(paths.items()):
-        matcher, finder = Matcher(library, references, skim=True), RerunFinder(history, name, name)
-        for batch, raised in watched(path, matcher):
-            events[name] += raised
-            reruns += finder.push(batch, epoch_s + 3600 * number, matcher.explained)
-        events[name] += matcher.flush()
-        reruns += finder.flush()
+        own_epoch_s = epoch_s + 3600 * number
+        for _, outcome in watched(path, library, history, name, own_epoch_s, on_lookup=references):
+            events[name] += outcome.airings
+            reruns += outcome.reruns
     print(f"  {score(truth, events)}; {sum(event.type == 'end' for event in reruns)} reruns")
     if library.can_be_skimmed:
         print("  skimming:", score(truth, {name: scan(paths[name], library) for name in paths}))
     print(f"  look-up among references: {references}\n  look-up in the history: {past}")
-    del library, matcher, history, finder
+    del library, history
     gc.unfreeze()
     gc.collect()
 

@@ -15,7 +15,7 @@ from rerunwatch.core.history.naming import signatures_of
 from rerunwatch.core.history.repeats import RerunLink, Showing, find_repeats
 from rerunwatch.core.history.reruns import RerunFinder
 from rerunwatch.core.history.segments import Segment
-from rerunwatch.core.matching.matcher import Matcher
+from rerunwatch.core.pipeline import FeedPipeline
 from rerunwatch.core.recordings import RerunScanner, batches
 from rerunwatch.core.sources.source import Source
 from tests.core import studio as made
@@ -74,10 +74,8 @@ def test_history_keeps_less_of_a_known_video_and_still_finds_it(studio):
     studio.add("spot", spot := clip(1, 16))
     path, history, found = studio.file(chain(clip(900, 3), spot, clip(901, 3))), History(), []
     for epoch_s, feed in ((0, "one"), (100, "two")):
-        finder, matcher = RerunFinder(history, feed, feed), Matcher(studio.library, skim=True)
-        for batch, _ in watched(path, matcher):
-            found += finder.push(batch, epoch_s, matcher.explained)
-        found += finder.flush()
+        for _, outcome in watched(path, studio.library, history, feed, epoch_s):
+            found += outcome.reruns
     assert [(e.rerun.start_s, e.rerun.end_s) for e in found if e.type == "end"] == []
     every = np.concatenate([b.pictures.times for b in batches_of(studio, clip(900, 3), spot)])
     for reel in history:
@@ -124,11 +122,10 @@ def test_a_simulcast_is_one_event(studio, delay_s):
 def test_what_a_reference_explains_is_no_rerun(studio):
     studio.add("known", known := clip(1, 6))
     both = known + clip(2, 6)
-    matcher, finder, events = Matcher(studio.library), RerunFinder(History(), "one", "1"), []
+    pipeline, events = FeedPipeline(studio.library, RerunFinder(History(), "one", "1")), []
     for batch in batches_of(studio, both, clip(900, 5), both, clip(901, 5), known, clip(902, 3)):
-        matcher.push(batch)
-        events += finder.push(batch, 0, matcher.explained)
-    (found,) = [event.rerun for event in events + finder.flush() if event.type == "end"]
+        events += pipeline.push(batch).reruns
+    (found,) = [event.rerun for event in events + pipeline.flush().reruns if event.type == "end"]
     assert (found.start_s, found.end_s) == pytest.approx((23, 29), abs=NEAR)
 
 

@@ -11,10 +11,10 @@ import pywt
 from rerunwatch.core.analysis.analyser import Analyser
 from rerunwatch.core.index.pieces import lsi_basis
 from rerunwatch.core.matching.candidates import Lookup
-from rerunwatch.core.matching.matcher import Matcher
 from rerunwatch.core.pictures import appearance, motion
 from rerunwatch.core.pictures.views import FULL, cosine_matrix
 from rerunwatch.core.pictures.wavelet import approximation_matrix, distances
+from rerunwatch.core.pipeline import FeedPipeline
 from rerunwatch.core.recordings import batches
 from rerunwatch.core.sources.source import Source
 from tests.core.studio import Studio, bars, black, card, clip, hold
@@ -143,9 +143,9 @@ def test_only_a_shot_with_entropy_is_looked_up(studio, pictures, looked_up):
         yield lookups.append(1)
 
     studio.add("spot", clip(1, 2))
-    matcher = Matcher(studio.library, count)
+    pipeline = FeedPipeline(studio.library, on_lookup=count)
     for batch in batches_of(studio.file(pictures)):
-        matcher.push(batch)
+        pipeline.push(batch)
     assert bool(lookups) == looked_up
 
 

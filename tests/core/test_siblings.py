@@ -6,7 +6,6 @@ import pytest
 
 from rerunwatch.core.history.history import History
 from rerunwatch.core.history.lookback import look_back
-from rerunwatch.core.matching.matcher import Matcher
 from rerunwatch.core.recordings import RerunScanner, make_signatures, scan
 from tests.core.studio import Studio, airing, card, clip, hold, lettered, part, summary
 from tests.core.watching import watched
@@ -52,8 +51,8 @@ def test_the_end_of_a_sibling_that_did_not_air_is_not_decoded_again(studio, aire
     for ending in (2, 3):
         studio.add(str(ending), clip(1, 6) + clip(ending, 4))
     path = studio.file(clip(900, 3) + clip(1, 6) + clip(aired, 4) + clip(901, 3))
-    seen = list(watched(path, Matcher(studio.library)))
-    ends = [event.airing for _, events in seen for event in events if event.type == "end"]
+    seen = list(watched(path, studio.library, skim=False))
+    ends = [event.airing for _, each in seen for event in each.airings if event.type == "end"]
     assert summary(ends) == [airing(str(aired), 3, 13)]
     assert not any(len(batch.reviewed.between(8, 10)) for batch, _ in seen)
 

@@ -1,0 +1,81 @@
+"""What one feed's batches go through, whether it is watched live or read from a file."""
+
+from dataclasses import dataclass, field
+
+from rerunwatch.core.airing import Airing, Event
+from rerunwatch.core.analysis.batch import Batch, Feedback, Pace
+from rerunwatch.core.errors import FormatError
+from rerunwatch.core.history.reruns import RerunEvent, RerunFinder
+from rerunwatch.core.history.segments import Segment
+from rerunwatch.core.matching.matcher import Matcher, Timer
+from rerunwatch.core.references.library import Library
+
+
+@dataclass(slots=True)
+class Outcome:
+    """What one batch led to."""
+
+    airings: list[Event] = field(default_factory=list)
+    feedback: Feedback = field(default_factory=Feedback)
+    reruns: list[RerunEvent] = field(default_factory=list)
+    sealed: list[Segment] = field(default_factory=list)  # new history, to be stored
+    damage: FormatError | None = None  # in the history: it costs reruns, and never an airing
+
+
+class FeedPipeline:
+    """Batches in; airings, reruns and feedback for the analyser out.
+
+    Its public attributes may be changed between batches.
+    """
+
+    def __init__(
+        self,
+        library: Library,
+        reruns: RerunFinder | None = None,
+        *,
+        skim: bool = True,
+        on_lookup: Timer | None = None,
+    ) -> None:
+        self.skim, self.reruns = skim, reruns
+        self.keeps_history = reruns is not None
+        self.epoch_s = 0.0  # the feed's zero on the clock that all feeds share
+        self._matcher = Matcher(library, on_lookup)
+
+    @property
+    def on_air(self) -> list[Airing]:
+        """The airings that have started, as they would be closed now."""
+        return self._matcher.on_air
+
+    def push(self, batch: Batch) -> Outcome:
+        matcher = self._matcher
+        outcome = Outcome(matcher.push(batch))
+        pace = matcher.pace if self.skim else Pace()
+        if self.keeps_history:  # it needs every shot, but no more of a known video than matching
+            pace = pace._replace(skim_s=0)
+            if self.reruns and not batch.skimmed:
+                self._find_reruns(self.reruns, batch, outcome)
+        outcome.feedback = Feedback(list(matcher.wanted), pace)
+        return outcome
+
+    def close_reel(self) -> Outcome:
+        """End the feed's reel of history, and the rerun that is on air. Airings go on."""
+        outcome, finder, self.reruns = Outcome(), self.reruns, None
+        if finder:
+            self._find_reruns(finder, None, outcome)
+        return outcome
+
+    def flush(self) -> Outcome:
+        """Close whatever is open: no more batches will come."""
+        outcome = self.close_reel()
+        outcome.airings = self._matcher.flush()
+        return outcome
+
+    def _find_reruns(self, finder: RerunFinder, batch: Batch | None, outcome: Outcome) -> None:
+        try:
+            explained = self._matcher.explained
+            outcome.reruns = (
+                finder.push(batch, self.epoch_s, explained) if batch else finder.flush()
+            )
+            outcome.sealed = finder.sealed
+        except FormatError as error:
+            outcome.damage = error
