@@ -1,4 +1,8 @@
-"""The finer comparison: a feed's pictures against a reference's, one by one."""
+"""The finer comparison: a feed's pictures against a reference's, one by one.
+
+A *residual* is the squared distance between two descriptors: 0 for the same picture, about 2 for
+unrelated ones. *Evidence* is a log ratio that favours this very moment of a scene over another.
+"""
 
 from typing import NamedTuple, Protocol, cast
 
@@ -10,17 +14,45 @@ from rerunwatch.core.pictures.descriptors import flatness, unit
 from rerunwatch.core.pictures.planes import Floats, Indices, Mask, Times
 from rerunwatch.core.pictures.samples import Samples
 
-UNLIKE = 0.4  # the residual past which pictures earn nothing in a fit
-MISMATCH_COST = 0.3  # pins a still picture between the cuts around it
 NOISE, WORST_NOISE = 0.0002, 0.0012  # the residual that coding leaves between equal pictures
-SAME_SHARE, OTHER_SHARE = 0.02, 0.5  # of a movement, left unexplained at the same or another moment
-FAINT_NOISE = 0.5
-GUESS_SHARE = 0.15
-_ON_TIME_FIRST = np.array([1, 2, 2], np.float32)
-QUICK_S, SLOW_S = 0.44, 1.4  # the times over which changes are taken, and rival offsets tried
-SLIGHT = 0.01
-_SWEPT_AT_ONCE = 96
+
+# Fitting a line. A picture's gain is the log of UNLIKE over its residual.
+UNLIKE = 0.4  # the residual past which pictures earn nothing
+MISMATCH_COST = 0.3  # the most gain that one loses; it pins a still picture between its cuts
+FLAT_DISCOUNT = 0.9  # the share of its gain that a flat picture loses, as it fits any other
 SPEED_COST = 2.0, 0.1  # what another speed must gain over the normal one: in all, and a picture
+TIED_GAIN = 1.0, 0.03  # offsets this near the best do as well: in all, and a picture
+_SWEPT_AT_ONCE = 96  # pictures
+
+# Taking out a chain's bias.
+BIAS_SAMPLES = 48  # pictures; more would cost time and tell no more
+SAME_SHOT = 0.93  # the cosine from which two pictures share a bias
+TOO_FEW = 3  # pictures, from which a bias cannot be told from a wrong offset
+
+# How a picture looks. The scores of looks and of change add up to between -1 and 1.
+LOOKS_ALIKE = 0.45  # the residual at which looks score 0: a little past UNLIKE, to bear damage
+LOOKS_SLOPE = 0.3  # the residual that costs one point
+BEST_LOOKS = 0.25  # the whole scene looks alike, so looks alone earn little
+FAINT_NOISE = 0.5  # the residual that noise gives a picture, for each unit of its flatness
+GUESS_SHARE = 0.15  # of a sparse track's movement, by which a guessed picture may be off
+MAX_ALLOWANCE = 0.4  # the most residual that those two excuse
+FAINT = 0.02, 0.1  # flatness that both pictures, and one, have in a fade or a very dark shot
+FAINT_LOOKS = 0.1  # the least score there, where descriptors are mostly noise
+_ON_TIME_FIRST = np.array([1, 2, 2], np.float32)  # a neighbour must halve the residual to count
+
+# How a picture has changed.
+QUICK_S, SLOW_S = 0.44, 1.4  # the times over which changes are taken, and other offsets tried
+SLIGHT = 0.01  # a residual over QUICK_S that is too near the noise, so that SLOW_S is tried
+CHANCE_ALIKE, SURELY_ALIKE = 0.5, 0.75  # shares of two changes in common, which score 0 and 1
+WORST_CHANGE = -1.5  # a score low enough to outweigh the best looks
+OWN_CHANGE_SHARE, DOUBT_TIMES = 0.3, 4  # of the feed's change and of doubt, taken for noise
+EXACT_COST, EXACT = 0.1, 0.01  # the most that change costs a match: this, and 1 for each EXACT
+
+# Evidence.
+SAME_SHARE, OTHER_SHARE = 0.02, 0.5  # of a movement, left unexplained at the same or another moment
+MAX_FOR, MAX_AGAINST = 2.5, 1.0  # from one picture, so that no moment decides alone
+CONCLUSIVE = 1.0  # evidence that gives a picture the full score
+MOSTLY_LIT = 0.5  # one less the flatness, for a picture from which a slow change is taken
 
 
 class DescriptorTrack(Protocol):
@@ -91,7 +123,9 @@ def fit(
         totals = totals + _sweep(track, seen[some], steps[:, some], places, unlike)
     which, place = divmod(int(totals.argmax()), len(places))
     best, speed = float(totals[which, place]), speeds[which]
-    slack = int(np.count_nonzero(totals[which] > best - 1 - 0.03 * len(times))) - 1
+    slack = (
+        int(np.count_nonzero(totals[which] > best - TIED_GAIN[0] - TIED_GAIN[1] * len(times))) - 1
+    )
     return Fit(
         Line(pivot_s - places[place] * track.step_s / speed, speed), best / len(times), slack
     )
@@ -108,7 +142,7 @@ def _sweep(
     if inside.start < inside.stop:
         residuals = (2 + WORST_NOISE) - 2 * (seen @ track.descriptors(inside.start, inside.stop).T)
         likeness = np.maximum(np.log(unlike / residuals), -MISMATCH_COST)
-        likeness *= 1 - 0.9 * flatness(seen)[:, None]
+        likeness *= 1 - FLAT_DISCOUNT * flatness(seen)[:, None]
         gains[:, inside.start - first : inside.stop - first] = likeness
     row, item = gains.strides
     shape = len(seen), gains.shape[1] - len(places) + 1, len(places)
@@ -119,13 +153,13 @@ def _sweep(
 
 def without_bias(track: DescriptorTrack, line: Line, samples: Samples) -> Floats:
     """The descriptors less the steady difference that a chain's levels or a logo give a shot."""
-    some = samples[:: len(samples) // 48 + 1]
+    some = samples[:: len(samples) // BIAS_SAMPLES + 1]
     differences = some.descriptors - targets(track, line, some.times)
     matched = np.vecdot(differences, differences) < UNLIKE / 2
-    same_shot = ((samples.descriptors @ some.descriptors.T > 0.93) & matched).astype(np.float32)
+    alike = samples.descriptors @ some.descriptors.T > SAME_SHOT
+    same_shot = (alike & matched).astype(np.float32)
     count = same_shot.sum(axis=1, keepdims=True)
-    # From a picture or two, a bias cannot be told from a wrong offset.
-    trust = np.maximum(count - 3, 0) / np.maximum(count * (count - 2), 1)
+    trust = np.maximum(count - TOO_FEW, 0) / np.maximum(count * (count - TOO_FEW + 1), 1)
     return unit(samples.descriptors - same_shot @ differences * trust)
 
 
@@ -133,7 +167,7 @@ class Comparison(NamedTuple):
     """For each of the feed's pictures."""
 
     inside: Mask  # whether the line puts it within the reference
-    residuals: Floats  # squared distance: 0 if the same, about 2 if unrelated
+    residuals: Floats
     unlike: Mask  # whether it plainly looks different
     idle: Mask  # whether it is flat or frozen
     absent: Mask  # whether it is so in place of the reference's
@@ -152,8 +186,8 @@ def _weigh(error: Floats, movement: Floats, doubt: Floats) -> tuple[Floats, Floa
     other = NOISE + OTHER_SHARE * movement + doubt
     divide = np.sqrt(same * other)
     # Coding is at times much noisier than usual, so the case against needs the larger error.
-    pro = _clip(np.log(divide / (error + NOISE / 2)), 0, 2.5)
-    contra = _clip(np.log((error + NOISE) / (divide + WORST_NOISE + doubt)), 0, 1)
+    pro = _clip(np.log(divide / (error + NOISE / 2)), 0, MAX_FOR)
+    contra = _clip(np.log((error + NOISE) / (divide + WORST_NOISE + doubt)), 0, MAX_AGAINST)
     telling = OTHER_SHARE * movement / (other + WORST_NOISE)
     return pro * (1 - same / other) - contra * telling, telling
 
@@ -198,28 +232,31 @@ def compare(track: DescriptorTrack, line: Line, times: Times, seen: Floats) -> C
         doubt += GUESS_SHARE * (2 - 2 * np.vecdot(around[:, 3:5], known[:, None]).max(axis=1))
 
     lit = 1 - np.maximum(flat_seen, flat_known)
-    looks = _clip((0.45 + 2 * np.minimum(doubt, 0.2) - residuals) / 0.3, -1, 0.25)
-    faint = (lit < 0.9) & (np.minimum(flat_seen, flat_known) > 0.02)
-    looks[faint] = np.maximum(looks[faint], 0.1)
+    allowed = LOOKS_ALIKE + np.minimum(2 * doubt, MAX_ALLOWANCE)  # both pictures are in doubt
+    looks = _clip((allowed - residuals) / LOOKS_SLOPE, -1, BEST_LOOKS)
+    faint = (np.minimum(flat_seen, flat_known) > FAINT[0]) & (lit < 1 - FAINT[1])
+    looks[faint] = np.maximum(looks[faint], FAINT_LOOKS)
     absent = idle = idle_pictures(times, seen)
     if idle.any():
         absent = inside & ((idle & (looks < 0)) | left_behind(idle, seen, known, residuals))
         lit[absent] = 0
-    sound = lit * (looks >= 0)  # a change that starts at a flat or foreign picture tells nothing
+    valid = lit * (looks >= 0)  # a change that starts at a flat or foreign picture tells nothing
 
     first = int(inside.argmax())
     quick = _changes(times, seen, around[:, 2:5], QUICK_S, first)
-    usable = lit * sound[quick.earlier]
+    usable = lit * valid[quick.earlier]
     # Damage and overlays add changes of their own, which say little against a match.
-    weight = usable * quick.known / (quick.known + WORST_NOISE + 0.3 * quick.seen + 4 * doubt)
+    noise = WORST_NOISE + OWN_CHANGE_SHARE * quick.seen + DOUBT_TIMES * doubt
+    weight = usable * quick.known / (quick.known + noise)
     alike = 1 - quick.unexplained / (quick.seen + quick.known + 1e-9)
-    change = weight * _clip((alike - 0.5) / 0.25, -1.5, 1)
-    change = np.maximum(change, -0.1 - residuals / 0.01)  # nor can an exact match be wrong
+    change = weight * _clip((alike - CHANCE_ALIKE) / (SURELY_ALIKE - CHANCE_ALIKE), WORST_CHANGE, 1)
+    change = np.maximum(change, -EXACT_COST - residuals / EXACT)  # nor can an exact match be wrong
 
     error, movement = quick.unexplained, quick.elsewhere
     if (slight := movement < SLIGHT).any():  # slow movement stands out only over a longer time
         slow = _changes(times, seen, around[:, [2, 5, 6]], SLOW_S, first)
-        slight &= (slow.known < UNLIKE) & (slow.elsewhere > movement) & (sound[slow.earlier] > 0.5)
+        slight &= (slow.known < UNLIKE) & (slow.elsewhere > movement)
+        slight &= valid[slow.earlier] > MOSTLY_LIT
         error = np.where(slight, slow.unexplained, error)
         movement = np.where(slight, slow.elsewhere, movement)
     # A steady pan changes alike at any offset, but looks alike at only one.
@@ -230,7 +267,7 @@ def compare(track: DescriptorTrack, line: Line, times: Times, seen: Floats) -> C
     by_change *= usable
     evidence = np.where(by_looks > 0, np.maximum(by_looks * lit, by_change), by_change)
     scores = _clip(looks + change, -1, 1)
-    scores[(evidence > 1) & (looks > 0)] = 1
+    scores[(evidence > CONCLUSIVE) & (looks > 0)] = 1
     scores[~inside | absent] = -1
     return Comparison(
         inside, residuals, looks < 0, idle, absent, scores, evidence, telling * usable

@@ -20,6 +20,7 @@ from rerunwatch.core.alignment.comparison import (
 from rerunwatch.core.alignment.gaps import FROZEN_S, Gap, idle_pictures
 from rerunwatch.core.alignment.stretch import (
     MAX_SILENCE_S,
+    SAME_TIME_S,
     Stretch,
     exact_residual,
     extent,
@@ -30,14 +31,34 @@ from rerunwatch.core.pictures.planes import Floats, Span, Times
 from rerunwatch.core.pictures.samples import Samples
 
 SPEEDS = [1.0, 25 / 24, 24 / 25]  # as made, and film's change to and from 25 pictures a second
-MAX_SPEED_CHANGE = 0.1
-MIN_GAIN = 0.15
-SLIP_EVIDENCE = 2.0
-SLIP_SAMPLE_S = 3.0  # of the pictures after a slip, enough to place them
-MARGIN_S = 1.2  # of pictures kept on either side
+MAX_SPEED_CHANGE = 0.1  # a share; playouts that squeeze time stay well within it
+NUDGES = 0, -1, 1, -2, 2, -4, 4  # pictures by which other speeds move a match's far ends
+MIN_NUDGED_S = 2.0  # a shorter match is nudged as if it were this long
+MIN_GAIN = 0.15  # for each picture, for a line to be worth following
+SAME_LINE_S = 0.2  # lines this near are one, as a refit would join them
+
+PATIENCE_S = 1.0  # of plain mismatch, to end a match; damage seldom outlasts it
+MARGIN_S = PATIENCE_S + SAME_LINE_S  # of pictures kept on either side, enough to see an end
 GLANCE_S, LOOK_BACK_S = 3.0, 65.0  # how far back to go at first, and if all of that matches
+MIN_PICTURES = 3  # to tell anything from; one or two may be damaged
+HOPEFUL_RATE = -0.3  # evidence a telling second, above which a glance that matches is widened
 WINDOW_S = 70.0  # older pictures are folded into totals
 WEIGHED_EVERY_S = 10.0, 30.0  # at least, in a long match with a reference and with history
+NEAR_END_S = 0.1  # from here to a track's end, every picture is weighed
+
+# How far a refit may move a line: before it is proven, with new pictures among the old, and after.
+WIDE_REACH_S, REVIEW_REACH_S, NARROW_REACH_S = 1.5, 0.5, 0.3
+# In a refit, pictures earn nothing past so many times the usual residual, and a margin.
+REFIT_TIMES, REFIT_MARGIN = 15, (0.006, 0.1)  # with a reference, and with history's guesses
+BIASED = 0.003, 0.15  # residuals above coding's and below another picture's: levels, or a logo
+MIN_BIASED = 5  # pictures, to tell that a shot moves less than its bias
+CLEARLY_BETTER = 0.8  # the share of the residual that other descriptors may leave, at most
+OTHER_PICTURE = 0.97  # the cosine below which a still has given way to something else
+
+SLIP_EVIDENCE = 2.0  # summed over pictures, for a new line after a slip
+SLIP_SAMPLE_S = 3.0  # of the pictures after a slip, enough to place them
+SLIP_EXACT_SHARE = 0.6  # of those, that must fit as well as the ones before it
+MIN_LEFT_S = 0.5  # of a track; a slip any nearer to its end leaves too little to place
 
 
 class Proposal(NamedTuple):
@@ -52,7 +73,7 @@ def propose(
     """The line on which a piece that starts at `start_s` best fits, about at these times."""
     places = range(
         round((starts[0] - PIECE_S) / track.step_s),
-        round((starts[1] + PIECE_S + 0.2) / track.step_s),
+        round((starts[1] + PIECE_S + SAME_LINE_S) / track.step_s),
     )
     times, seen = samples.times, samples.descriptors
     pivot_s = float(times[min(int(times.searchsorted(start_s)), len(times) - 1)])
@@ -81,7 +102,7 @@ class Alignment:
         self.track, self.line = track, proposal.line
         self.over = False  # no later picture can belong to it
         self.slack = 0  # how many other offsets fit about as well
-        self.patience_s = 1.0  # of plain mismatch that end it
+        self.patience_s = PATIENCE_S
         self._seed_s = proposal.seed_s
         self._past: Stretch | None = None  # what is left of the pictures folded away
         self._judged_s = -inf
@@ -91,11 +112,12 @@ class Alignment:
             self.samples = since(max(head_s, self._seed_s - reach_s))
             self._judge()
             stretch = self.stretch
-            promising = stretch.evidence > (-0.3 * stretch.telling_s if self._first < 3 else 0)
+            rate = HOPEFUL_RATE if self._first < MIN_PICTURES else 0
+            promising = stretch.evidence > rate * stretch.telling_s
             if self._seed_s - reach_s <= head_s or not promising:
                 break
         if self.stretch.length_s > GLANCE_S + PIECE_S or self._is_biased_and_slow():
-            self.refit(1.5)
+            self.refit(WIDE_REACH_S)
 
     @property
     def matching(self) -> bool:
@@ -110,7 +132,7 @@ class Alignment:
         return targets(self.track, self.line, times)
 
     def on_line(self, line: Line, time: float) -> bool:
-        return abs(self.line.to_reference(time) - line.to_reference(time)) < 0.2
+        return abs(self.line.to_reference(time) - line.to_reference(time)) < SAME_LINE_S
 
     def extend(self, samples: Samples, closely: bool) -> None:
         """Take the feed's next samples. Unless `closely`, a plain match is not weighed at once."""
@@ -121,14 +143,14 @@ class Alignment:
         stretch, place_s = self.stretch, self.line.to_reference(self.newest_s)
         period_s = min(self._judged_s - stretch.start_s, WEIGHED_EVERY_S[self.track.sparse])
         due = self.newest_s > self._judged_s + period_s
-        at_end = place_s > self.track.count * self.track.step_s - 0.1
+        at_end = place_s > self.track.count * self.track.step_s - NEAR_END_S
         if unbroken and not (closely or due or at_end):
             worst = 2 - 2 * np.vecdot(samples.descriptors, self.targets(samples.times)).min()
             if worst < exact_residual(stretch.residual):
                 self.stretch = replace(stretch, end_s=self.newest_s, reference_end_s=place_s)
                 self._last = len(self.samples) - 1
                 return
-        self.refit(1.5 if closely else 0.3)
+        self.refit(WIDE_REACH_S if closely else NARROW_REACH_S)
         if not (closely or self.matching):
             self._slip()
         if not self.over and self.matching and self.newest_s - self.samples.times[0] > WINDOW_S:
@@ -140,21 +162,22 @@ class Alignment:
         if len(samples):
             joined = Samples.join([self.samples, samples])
             self.samples = joined[np.unique(joined.times.round(5), return_index=True)[1]]
-            self.refit(0.5)
+            self.refit(REVIEW_REACH_S)
 
     def improve(self, samples: Samples) -> bool:
         """Take other descriptors of the same pictures, if the newest match clearly better."""
-        samples = samples.between(self.samples.times[0], self.newest_s + 1e-4)
+        samples = samples.between(self.samples.times[0], self.newest_s + SAME_TIME_S)
         if not len(samples):
             return False
-        places = self.samples.times.searchsorted(samples.times - 2e-4)
+        places = self.samples.times.searchsorted(samples.times - 2 * SAME_TIME_S)
         seen, wanted = self.samples.descriptors.copy(), self.targets(samples.times)
         new, old = (2 - 2 * np.vecdot(each, wanted) for each in (samples.descriptors, seen[places]))
-        if new[-3:].mean() > min(0.8 * old[-3:].mean(), 0.4):
+        newest = slice(-MIN_PICTURES, None)
+        if new[newest].mean() > min(CLEARLY_BETTER * old[newest].mean(), UNLIKE):
             return False
         seen[places[new < old]] = samples.descriptors[new < old]
         self.samples = Samples(self.samples.times, seen)
-        self.refit(0.3)
+        self.refit(NARROW_REACH_S)
         return True
 
     def refit(self, reach_s: float) -> None:
@@ -166,15 +189,14 @@ class Alignment:
         if not len(near):
             near = self.samples
         pivot_s = float(near.times[len(near) // 2])
-        # A nudge moves the far ends by one picture.
-        nudge = 2 * track.step_s / max(end_s - start_s, 2.0)
-        others = [line.speed + nudge * turns for turns in (0, -1, 1, -2, 2, -4, 4)]
+        nudge = 2 * track.step_s / max(end_s - start_s, MIN_NUDGED_S)
+        others = [line.speed + nudge * turns for turns in NUDGES]
         speeds = SPEEDS + [speed for speed in others if abs(speed - 1) < MAX_SPEED_CHANGE]
         place, reach = (round(s / track.step_s) for s in (line.to_reference(pivot_s), reach_s))
         seen = without_bias(track, line, near) if self._is_biased_and_slow() else near.descriptors
         places = range(place - reach, place + reach + 1)
         # Or the same scene on either side would draw the line out to take it in.
-        unlike = min(15 * stretch.residual + (0.1 if track.sparse else 0.006), UNLIKE)
+        unlike = min(REFIT_TIMES * stretch.residual + REFIT_MARGIN[track.sparse], UNLIKE)
         self.line, _, self.slack = fit(track, near.times, seen, pivot_s, places, speeds, unlike)
         self._judge()
 
@@ -184,7 +206,7 @@ class Alignment:
     def leaves_at(self, backward: bool) -> float | None:
         """How soon past an end the feed shows something else; None if it has not."""
         outward = self.samples[self._first :: -1] if backward else self.samples[self._last :]
-        changed = outward.descriptors @ outward.descriptors[0] < 0.97
+        changed = outward.descriptors @ outward.descriptors[0] < OTHER_PICTURE
         if not changed.any():
             return None
         return abs(float(outward.times[changed.argmax() - 1] - outward.times[0]))
@@ -193,11 +215,11 @@ class Alignment:
         """Carry on where a few pictures were dropped or repeated, or the playout stalled."""
         track, stretch, lost = self.track, self.stretch, self.samples[self._last + 1 :]
         place_s = self.line.to_reference(stretch.end_s)
-        if len(lost) < 3 or track.count * track.step_s - place_s < 0.5:
+        if len(lost) < MIN_PICTURES or track.count * track.step_s - place_s < MIN_LEFT_S:
             return
         resumed_s = self._resumed_s(lost) if self.crosses_gaps else stretch.end_s
         after = lost.between(resumed_s - track.step_s / 2, resumed_s + SLIP_SAMPLE_S)
-        if len(after) < 3 or after.times[0] - resumed_s > MAX_SILENCE_S:
+        if len(after) < MIN_PICTURES or after.times[0] - resumed_s > MAX_SILENCE_S:
             return
         places = place_s, self.line.to_reference(resumed_s)
         if (proposal := propose(track, after, resumed_s, places)) is None:
@@ -207,7 +229,8 @@ class Alignment:
         comparison = compare(track, line, after.times, after.descriptors)
         exact = comparison.inside & (comparison.residuals < exact_residual(stretch.residual))
         proven = comparison.evidence[exact].sum() > SLIP_EVIDENCE
-        if not (proven and exact[comparison.inside].mean() > 0.6 and abs(skipped_s) > track.step_s):
+        proven = proven and exact[comparison.inside].mean() > SLIP_EXACT_SHARE
+        if not proven or abs(skipped_s) <= track.step_s:
             return
         if resumed_s > stretch.end_s:  # the reference may itself stand still for some of that time
             comparison = compare(track, line, lost.times, lost.descriptors)
@@ -233,7 +256,8 @@ class Alignment:
 
     def _is_biased_and_slow(self) -> bool:
         seen = self.samples.descriptors[self._first : self._last + 1]
-        if len(seen) < 5 or not 0.003 < self.stretch.residual < 0.15 or self.track.sparse:
+        biased = BIASED[0] < self.stretch.residual < BIASED[1]
+        if len(seen) < MIN_BIASED or not biased or self.track.sparse:
             return False
         steps = 2 - 2 * np.vecdot(seen[2:], seen[:-2])
         return bool(np.count_nonzero(steps < self.stretch.residual) > len(steps) / 2)
@@ -248,7 +272,8 @@ class Alignment:
         stretch = measure(comparison, times, self._first, self._last, track, line)
         self.stretch = self._past.then(stretch) if self._past else stretch
         self._judged_s = self.newest_s
-        self.over = ended or line.to_reference(self.newest_s) > track.count * track.step_s + 0.2
+        past_end_s = line.to_reference(self.newest_s) - track.count * track.step_s
+        self.over = ended or past_end_s > SAME_LINE_S
 
     def _fold(self) -> None:
         track, line, times = self.track, self.line, self.samples.times

@@ -10,18 +10,30 @@ from rerunwatch.core.alignment.gaps import FROZEN_S, Gap
 from rerunwatch.core.pictures.planes import Floats, Mask, Span, Times
 from rerunwatch.core.spans import uncovered
 
-MAX_SILENCE_S = 2.0  # without any picture
+MAX_SILENCE_S = 2.0  # without any picture; after longer, a feed may be showing anything
 MAX_PICTURE_S = 0.5  # the most time that one picture speaks for
+LONE_PICTURE_S = 0.04  # what one speaks for when there is no other to tell the rate
 OUTAGE_S = 0.95  # longer than any encoder leaves between anchors
-EDGE_REACH_S = 0.7
-FOREIGN = 1.3
-DRIFT_COST = 0.7
 BAD_SCORE = -0.4  # below it, a picture is plainly not the reference's
+SAME_TIME_S = 1e-4  # rounding may move a picture's time by this much
+
+# A match's residuals vary: mostly up to so many times the usual one, and at worst up to so many.
+EXACT_TIMES, DOUBTFUL_TIMES = 3, 20
+RESIDUAL_MARGIN = 0.01  # added to both, as the usual one may be next to nothing
+NO_EVIDENCE, SOME_EVIDENCE = 0.1, 0.3  # of a picture that proves nothing, and of a proven one
+MIN_PROVEN = 5  # pictures, to tell the usual residual from
+DRIFT_COST = 0.7  # a score that outweighs good looks, so a match ends where its scene runs on
+
+EDGE_REACH_S = 0.7  # how far an end may move: more than the QUICK_S by which scores lag
+FOREIGN = 1.3  # the residual from which a picture is of another scene
+EDGE_NOISE = 0.005  # residuals below this are all alike on the log scale
+MIN_JUMP = 0.3  # in the residual or its log, weighted by the pictures on each side, at an end
+TAIL_PICTURES = 1.5  # a reference that ends this soon after the next picture ran to its end
 
 
 def exact_residual(usual: float) -> float:
     """Below this, a picture fits about as well as those with the usual residual."""
-    return 3 * usual + 0.01
+    return EXACT_TIMES * usual + RESIDUAL_MARGIN
 
 
 @dataclass(frozen=True, slots=True)
@@ -89,7 +101,7 @@ def shares_of(times: Times) -> Times:
     """The time that each picture speaks for."""
     gaps: Times = times[1:] - times[:-1]
     shares: Times = np.minimum(
-        np.concatenate([gaps, gaps[-1:] if len(gaps) else [0.04]]), MAX_PICTURE_S
+        np.concatenate([gaps, gaps[-1:] if len(gaps) else [LONE_PICTURE_S]]), MAX_PICTURE_S
     )
     return shares
 
@@ -107,14 +119,15 @@ def _reach(gains: Times, patience_s: float) -> tuple[int, bool]:
 def _is_doubtful(comparison: Comparison, usual: Floats) -> Mask:
     """Which pictures are far worse than these residuals mostly are, and prove nothing."""
     median = np.partition(usual, len(usual) // 2)[len(usual) // 2]
-    doubtful: Mask = (comparison.residuals > 20 * median + 0.01) & (comparison.evidence <= 0.1)
+    far_worse = comparison.residuals > DOUBTFUL_TIMES * median + RESIDUAL_MARGIN
+    doubtful: Mask = far_worse & (comparison.evidence <= NO_EVIDENCE)
     return doubtful
 
 
 def _drift(comparison: Comparison) -> Floats | float:
     """Counts against pictures far worse than the proven ones, that move and prove nothing."""
-    proven = comparison.residuals[comparison.evidence > 0.3]
-    if len(proven) < 5:
+    proven = comparison.residuals[comparison.evidence > SOME_EVIDENCE]
+    if len(proven) < MIN_PROVEN:
         return 0.0
     cost: Floats = DRIFT_COST * comparison.telling * _is_doubtful(comparison, proven)
     return cost
@@ -140,7 +153,7 @@ def extent(
     With `cross_gaps`, time that is frozen, black or without pictures is no mismatch.
     """
     costs = (comparison.scores - _drift(comparison)) * shares_of(times)
-    seed = min(int(times.searchsorted(seed_s - 1e-4)), len(times) - 1)
+    seed = min(int(times.searchsorted(seed_s - SAME_TIME_S)), len(times) - 1)
     silences = ((times[1:] - times[:-1] > MAX_SILENCE_S).nonzero()[0] + 1).tolist()
     crossing = cross_gaps and (bool(silences) or bool(comparison.absent.any()))
     gains = _across_gaps(comparison, times, costs, seed) if crossing else costs
@@ -174,12 +187,12 @@ def _edge(comparison: Comparison, times: Times, index: int, direction: int, seed
         return index
     # Beside foreign pictures, damaged ones still belong. Beside the same scene, any rise tells.
     residuals = comparison.residuals[order]
-    levels = residuals if residuals[-1] > FOREIGN else np.log(residuals + 0.005)
+    levels = residuals if residuals[-1] > FOREIGN else np.log(residuals + EDGE_NOISE)
     taken = np.arange(1, len(order))
     jumps = (levels.mean() * taken - levels.cumsum()[:-1]) / np.sqrt(taken * taken[::-1])
     edge = int(order[jumps.argmax()])
     in_gap = comparison.idle[edge] and comparison.scores[edge] < BAD_SCORE
-    return edge if jumps.max() > 0.3 and not in_gap else index
+    return edge if jumps.max() > MIN_JUMP and not in_gap else index
 
 
 def _gaps(times: Times, bad: Mask, line: Line, picture_s: float) -> tuple[Gap, ...]:
@@ -211,7 +224,7 @@ def measure(
         start_s = head_s if head_s > before_s - picture_s / 2 else halfway_s
     if after_s - end_s < MAX_SILENCE_S:
         halfway_s = min((end_s + after_s) / 2, after_s)
-        end_s = tail_s if tail_s < after_s + picture_s * 1.5 else halfway_s
+        end_s = tail_s if tail_s < after_s + picture_s * TAIL_PICTURES else halfway_s
     start_s = max(start_s, head_s)
     end_s = max(min(end_s, tail_s), start_s)
     within = slice(first, last + 1)

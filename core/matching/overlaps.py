@@ -13,9 +13,24 @@ from rerunwatch.core.references import cards
 from rerunwatch.core.spans import overlap_s, uncovered
 
 OWN_S = 1.0  # what a sighting must explain alone to be an airing beside another
-SAME_END_S = 0.75
-ASTRAY_S = 0.5
-CLEARLY_CLOSER = 0.25
+SAME_END_S = 0.75  # ends this near are the same: a feed's few pictures place them no better
+# Another must have this share of a sighting's evidence to outrun it, or be worth waiting for.
+OUTRUN_SHARE, AWAITED_SHARE = 0.5, 0.25
+
+# A picture is astray with so many times the usual residual and a margin for noise, if it also has
+# less than this share of the other sighting's evidence, again with a margin.
+ASTRAY_TIMES, ASTRAY_MARGIN = 4, 0.002
+ASTRAY_SHARE, ASTRAY_EVIDENCE = 0.5, 0.05
+ASTRAY_S = 0.5  # of such pictures, to tell an edit from damage
+ASTRAY_STEP_S = 0.4  # the most that two of them speak for, so that two are never enough
+BEST_PART = 4  # the best one in so many of its pictures shows how well it can fit
+
+CARD_RESIDUAL = 0.04  # above it, a chain is too rough for lettering to be read
+CARD_COSINE = 0.98  # pictures this much like the end card are a part of it
+MIN_CARD_S, MAX_CARD_S = 0.5, 60.0  # what is taken off for a wrong card, before its picture
+SAME_CARD_S = 1.0  # two references' cards this near in time show the same moment
+CARD_REACH_S = 0.5, 0.3  # before and after a card, in which a feed has a picture of it
+CLEARLY_CLOSER = 0.25  # on the scale of `cards.closer`, from 0 for a tie to 1
 
 
 def shared_s(one: Sighting, other: Sighting) -> float:
@@ -29,6 +44,11 @@ def unexplained_s(sighting: Sighting, others: Iterable[Sighting]) -> float:
     return sum(end_s - start_s for start_s, end_s in parts)
 
 
+def is_explained(sighting: Sighting, others: Iterable[Sighting]) -> bool:
+    """Whether the others account for nearly all of it."""
+    return unexplained_s(sighting, others) < min(OWN_S, sighting.stretch.shown_s / 2)
+
+
 def same_stretch(one: Sighting, other: Sighting) -> bool:
     a, b = one.stretch, other.stretch
     return abs(a.start_s - b.start_s) < SAME_END_S and abs(a.end_s - b.end_s) < SAME_END_S
@@ -39,7 +59,7 @@ def encloses(longer: Sighting, sighting: Sighting) -> bool:
     return (
         not longer.is_programme
         and longer.signatures.duration_s >= sighting.signatures.duration_s + SAME_END_S
-        and unexplained_s(sighting, [longer]) < min(OWN_S, sighting.stretch.shown_s / 2)
+        and is_explained(sighting, [longer])
     )
 
 
@@ -62,7 +82,7 @@ def is_outrun(sighting: Sighting, others: Iterable[Sighting]) -> bool:
     return (sighting.over and not sighting.complete) and any(
         other.matching
         and not other.over
-        and other.stretch.evidence > own.evidence / 2
+        and other.stretch.evidence > OUTRUN_SHARE * own.evidence
         and other.stretch.start_s < own.start_s + SAME_END_S / 2
         and other.stretch.end_s > own.end_s + SAME_END_S
         for other in others
@@ -72,7 +92,7 @@ def is_outrun(sighting: Sighting, others: Iterable[Sighting]) -> bool:
 def check_card(sighting: Sighting, recent: Recent) -> None:
     """Take the end card off a sighting if the feed showed other lettering on it."""
     signatures, stretch = sighting.signatures, sighting.stretch
-    exact = is_standard(sighting.view) and stretch.residual < 0.04
+    exact = is_standard(sighting.view) and stretch.residual < CARD_RESIDUAL
     if not exact or not (bold := signatures.lettering()).any():
         return
     time = sighting.line.to_feed(signatures.card_s)
@@ -83,11 +103,11 @@ def check_card(sighting: Sighting, recent: Recent) -> None:
     seen = [framed_luma(pictures[index : index + 1], sighting.view) for index in chosen]
     if cards.lettering_differs(signatures.card(), bold, seen):
         card = round(signatures.card_s / signatures.step_s)
-        first = max(card - round(60 / signatures.step_s), 0)
+        first = max(card - round(MAX_CARD_S / signatures.step_s), 0)
         known = signatures.descriptors(first, min(card + 1, signatures.count))
-        moving = (known @ known[-1] < 0.98).nonzero()[0]
+        moving = (known @ known[-1] < CARD_COSINE).nonzero()[0]
         since_s = (first + (moving[-1] + 1 if len(moving) else 0)) * signatures.step_s
-        end_s = sighting.line.to_feed(min(float(since_s), signatures.card_s - 0.5))
+        end_s = sighting.line.to_feed(min(float(since_s), signatures.card_s - MIN_CARD_S))
         sighting.keep_only(stretch.start_s, end_s)
 
 
@@ -97,15 +117,15 @@ def strays(sighting: Sighting, other: Sighting) -> bool:
     times, other_times = sighting.samples.times.round(4), other.samples.times.round(4)
     times, here, there = np.intersect1d(times, other_times, return_indices=True)
     within = mine.inside[here] & theirs.inside[there]
-    if np.count_nonzero(within) < 4:
+    if np.count_nonzero(within) < BEST_PART:
         return False
     here, there = here[within], there[within]
     residuals = mine.residuals[here]
-    usual = np.maximum(theirs.residuals[there], np.sort(residuals)[(len(residuals) - 1) // 4])
-    astray = (residuals > 4 * usual + 0.002) & (
-        mine.evidence[here] < theirs.evidence[there] / 2 + 0.05
-    )
-    return bool(np.minimum(np.diff(times[within]), 0.4) @ (astray[1:] & astray[:-1]) > ASTRAY_S)
+    best = np.sort(residuals)[(len(residuals) - 1) // BEST_PART]
+    astray = residuals > ASTRAY_TIMES * np.maximum(theirs.residuals[there], best) + ASTRAY_MARGIN
+    astray &= mine.evidence[here] < ASTRAY_SHARE * theirs.evidence[there] + ASTRAY_EVIDENCE
+    steps = np.minimum(np.diff(times[within]), ASTRAY_STEP_S)
+    return bool(steps @ (astray[1:] & astray[:-1]) > ASTRAY_S)
 
 
 def preference(one: Sighting, other: Sighting, recent: Recent) -> int:
@@ -114,9 +134,10 @@ def preference(one: Sighting, other: Sighting, recent: Recent) -> int:
         return verdict
     end_s = one.stretch.end_s
     card_times = [each.line.to_feed(each.signatures.card_s) for each in (one, other)]
-    if one.reference is other.reference or not abs(card_times[0] - card_times[1]) < 1:
+    if one.reference is other.reference or not abs(card_times[0] - card_times[1]) < SAME_CARD_S:
         return 0
-    pictures = recent.since(card_times[0] - 0.5, min(card_times[0] + 0.3, end_s))
+    before_s, after_s = CARD_REACH_S
+    pictures = recent.since(card_times[0] - before_s, min(card_times[0] + after_s, end_s))
     if not len(pictures) or max(card_times) > end_s:
         return 0
     nearest = pictures.nearest(card_times[0])

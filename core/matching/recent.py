@@ -5,12 +5,13 @@ from itertools import chain, takewhile
 
 import numpy as np
 
+from rerunwatch.core.alignment.following import LOOK_BACK_S
 from rerunwatch.core.pictures.planes import Pictures
 from rerunwatch.core.pictures.samples import Samples
 from rerunwatch.core.pictures.views import View
 
-DENSE_S = 12.0
-SPARSE_S, SPARSE_STEP_S = 65.0, 0.55  # beyond DENSE_S fewer pictures stay: enough to cross a still
+DENSE_S = 12.0  # for which every picture stays; nearly all airings are found sooner
+SPARSE_STEP_S = 0.55  # between the older pictures that stay: enough to cross a still
 
 
 class Recent:
@@ -25,7 +26,7 @@ class Recent:
             old = self._dense.popleft()
             slots = old.times // SPARSE_STEP_S
             self._sparse.append(old[slots.searchsorted(slots) == np.arange(len(slots))])
-        while self._sparse and self._sparse[0].times[0] < newest_s - SPARSE_S:
+        while self._sparse and self._sparse[0].times[0] < newest_s - LOOK_BACK_S:
             self._sparse.popleft()
 
     def since(self, start_s: float, end_s: float = float("inf")) -> Pictures:

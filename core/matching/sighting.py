@@ -12,15 +12,18 @@ from rerunwatch.core.pictures.samples import Samples
 from rerunwatch.core.pictures.views import View
 from rerunwatch.core.references.library import Reference
 
-COMPLETE_SLACK_S = 0.5
+COMPLETE_SLACK_S = 0.5  # what a playout may clip from an airing that still counts as whole
 # In a gap, an airing is waited for until it would have ended, within these limits. A playout that
 # has stalled may go on later than that.
 MIN_WAIT_S, MAX_WAIT_S = 15.0, 60.0
 WAIT_EVIDENCE = 1.0  # or each piece of a frozen feed would leave a sighting waiting
+# An end in doubt is decoded in full up to the pictures on either side, within these limits.
+MAX_REVIEW_S, MIN_REVIEW_AFTER_S = 1.0, 0.4
+_EARLY_S = 1e-3  # an end may be rounded to just after its picture
 
 
 class Sighting(Alignment):
-    """It becomes an airing if it is believed, and no rival explains its pictures better."""
+    """It becomes an airing if it is accepted, and no other explains its pictures better."""
 
     found_by: Evidence
     crosses_gaps = True
@@ -106,6 +109,7 @@ class Sighting(Alignment):
 
     def _around(self, time: float) -> Span:
         times = self.samples.times
-        after = int(times.searchsorted(time - 1e-3))
+        after = int(times.searchsorted(time - _EARLY_S))
         first, last = times[[max(after - 1, 0), min(after + 1, len(times) - 1)]].tolist()
-        return max(first, time - 1), min(max(last, time + 0.4), time + 1)
+        last = max(last, time + MIN_REVIEW_AFTER_S)
+        return max(first, time - MAX_REVIEW_S), min(last, time + MAX_REVIEW_S)

@@ -6,17 +6,17 @@ from rerunwatch.core.analysis.batch import Batch, Pace
 from rerunwatch.core.matching.view_search import ViewSearch
 from rerunwatch.core.pictures.descriptors import describe_views, flatness
 from rerunwatch.core.pictures.planes import Pictures
-from rerunwatch.core.references.key_frames import KeyFrameHit
+from rerunwatch.core.references.key_frames import FLAT, KeyFrameHit
 from rerunwatch.core.references.library import Library
 
 MAX_GAP_S = 2.1  # between key frames; a wider one would delay alerts
 QUIET_S = 2.0  # with nothing in sight, before skimming starts
 UNSEEN_S = 0.5  # of a piece that is left open when it does
-NEAR_BEST = 0.04
+NEAR_BEST = 0.04  # of cosine; a hit further behind the best is only a look-alike
 SAME_PICTURE = 0.97  # a cosine that needs no second key frame, which a fragment may not have
-FLAT = 0.6  # the flatness from which pictures are left out of the index
-SAME_LINE_S = 1.2
-MARGIN_S = 0.8
+MARGIN_S = 0.8  # by which a hit may be off: the index's spacing, and a little more
+SAME_LINE_S = 1.2  # by which two hits may disagree about when their reference began
+REMEMBERED = 3  # key frames, so that one or two without a hit do not break a line
 
 
 class Skimmer:
@@ -24,7 +24,7 @@ class Skimmer:
         self._library, self._view_search = library, view_search
         self._last: list[Pictures] = []
         self._busy_s: float | None = None  # when something was last in sight
-        self._earlier: deque[tuple[float, list[KeyFrameHit]]] = deque(maxlen=3)
+        self._earlier: deque[tuple[float, list[KeyFrameHit]]] = deque(maxlen=REMEMBERED)
 
     def after_analysis(self, batch: Batch, in_sight: bool) -> Pace:
         now_s = float(batch.pictures.times[-1])
@@ -64,10 +64,10 @@ class Skimmer:
         self._busy_s = now_s
         return Pace(replay_s=now_s - max(each.time for each in worthy) - MARGIN_S)
 
-    def _follows(self, glimpse: KeyFrameHit, now_s: float) -> bool:
+    def _follows(self, hit: KeyFrameHit, now_s: float) -> bool:
         return any(
-            earlier.signatures is glimpse.signatures
-            and abs(glimpse.time - earlier.time - (now_s - then_s)) < SAME_LINE_S
+            earlier.signatures is hit.signatures
+            and abs(hit.time - earlier.time - (now_s - then_s)) < SAME_LINE_S
             for then_s, found in self._earlier
             for earlier in found
         )

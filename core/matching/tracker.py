@@ -7,9 +7,11 @@ from math import inf
 from rerunwatch.core.airing import Airing, Event
 from rerunwatch.core.matching import acceptance
 from rerunwatch.core.matching.overlaps import (
+    AWAITED_SHARE,
     OWN_S,
     encloses,
     holds,
+    is_explained,
     preference,
     same_stretch,
     shared_s,
@@ -21,7 +23,8 @@ from rerunwatch.core.matching.sighting import COMPLETE_SLACK_S, Sighting
 from rerunwatch.core.references.library import Reference
 from rerunwatch.core.spans import uncovered
 
-REMEMBERED_S = 90.0
+REMEMBERED_S = 90.0  # longer than a new sighting looks back, so that nothing is reported twice
+ROUNDING_S = 1e-3  # times are reported to the millisecond
 
 
 @dataclass(slots=True)
@@ -34,7 +37,7 @@ class _Started:
 
 def _merit(sighting: Sighting) -> tuple[bool, int, float]:
     stretch = sighting.stretch
-    shown = round(2 * stretch.shown_s)
+    shown = round(stretch.shown_s / COMPLETE_SLACK_S)  # lengths nearer than that tie
     return sighting.complete, shown, -stretch.residual
 
 
@@ -71,8 +74,7 @@ class Tracker:
 
     def explains(self, sighting: Sighting) -> bool:
         """Whether airings already raised account for nearly all of a sighting."""
-        others = [other for other in self.raised if other is not sighting]
-        return unexplained_s(sighting, others) < min(OWN_S, sighting.stretch.shown_s / 2)
+        return is_explained(sighting, [other for other in self.raised if other is not sighting])
 
     def update(
         self, running: list[Sighting], finished: list[Sighting], now_s: float
@@ -91,11 +93,12 @@ class Tracker:
 
     @staticmethod
     def _awaits(sighting: Sighting, other: Sighting) -> bool:
-        """Whether a rival may yet end at the same place, or prove to hold it."""
-        rival, own = other.stretch, sighting.stretch
+        """Whether the other may yet end at the same place, or prove to hold it."""
+        theirs, own = other.stretch, sighting.stretch
         overlaps = shared_s(sighting, other) > min(OWN_S, own.length_s / 2)
-        as_good = rival.start_s < own.start_s + OWN_S and rival.evidence >= own.evidence / 4
-        near = rival.end_s < own.end_s + OWN_S
+        as_early = theirs.start_s < own.start_s + OWN_S
+        as_good = as_early and theirs.evidence >= AWAITED_SHARE * own.evidence
+        near = theirs.end_s < own.end_s + OWN_S
         return overlaps and as_good and (near or _is_undecided(sighting, other))
 
     def _start(self, running: list[Sighting], now_s: float) -> list[Event]:
@@ -135,14 +138,14 @@ class Tracker:
         return started
 
     def _settle(self, settled: list[Sighting], open_: list[Sighting], now_s: float) -> list[Event]:
-        believed = sorted(filter(acceptance.is_airing, settled), key=_merit, reverse=True)
+        accepted = sorted(filter(acceptance.is_airing, settled), key=_merit, reverse=True)
         going_on = [other for other in open_ if other.stretch.evidence > 0]
-        longer = [*believed, *filter(acceptance.is_airing, going_on), *self._reported]
-        believed = [each for each in believed if not any(holds(other, each) for other in longer)]
+        longer = [*accepted, *filter(acceptance.is_airing, going_on), *self._reported]
+        accepted = [each for each in accepted if not any(holds(other, each) for other in longer)]
         events = []
         winners = []
-        while believed:
-            winner, tied, believed = self._best_of(believed)
+        while accepted:
+            winner, tied, accepted = self._best_of(accepted)
             if not self._silenced(winner, going_on):
                 self._reported.append(winner)
                 winners.append((winner, tied))
@@ -157,16 +160,16 @@ class Tracker:
                 events.insert(0, Event("withdrawn", self._airing(started, started.sighting, True)))
         return events
 
-    def _best_of(self, believed: list[Sighting]) -> tuple[Sighting, set[Reference], list[Sighting]]:
+    def _best_of(self, accepted: list[Sighting]) -> tuple[Sighting, set[Reference], list[Sighting]]:
         """The best for the first one's stretch, the references that tie with it, and the rest."""
-        first = believed[0]
-        rivals = [a for a in believed if a.complete == first.complete and same_stretch(a, first)]
-        best, *others = sorted(rivals, key=_seniority)
-        for rival in others:
-            if preference(best, rival, self._recent) < 0:
-                best = rival
-        tied = {a.reference for a in rivals if a is best or preference(best, a, self._recent) <= 0}
-        return best, tied, [each for each in believed if each not in rivals]
+        first = accepted[0]
+        alike = [a for a in accepted if a.complete == first.complete and same_stretch(a, first)]
+        best, *others = sorted(alike, key=_seniority)
+        for other in others:
+            if preference(best, other, self._recent) < 0:
+                best = other
+        tied = {a.reference for a in alike if a is best or preference(best, a, self._recent) <= 0}
+        return best, tied, [each for each in accepted if each not in alike]
 
     def _silenced(self, sighting: Sighting, going_on: list[Sighting]) -> bool:
         stretch = sighting.stretch
@@ -174,7 +177,7 @@ class Tracker:
         twins = [a for a in self._reported if a.reference.name == sighting.reference.name]
         if (
             unexplained_s(sighting, twins)
-            < stretch.shown_s - COMPLETE_SLACK_S * sighting.complete - 1e-3
+            < stretch.shown_s - COMPLETE_SLACK_S * sighting.complete - ROUNDING_S
         ):
             parts = uncovered(stretch.span, (twin.stretch.span for twin in twins))
             sighting.keep_only(*max(parts, key=lambda part: part[1] - part[0], default=(0, 0)))

@@ -23,7 +23,14 @@ from rerunwatch.core.pictures.views import (
 )
 
 _STANDARD = {FULL, CENTRE_CUT, LETTERBOX, LETTERBOX_14_9, WINDOWBOX}
-_DARK = BLACK + 14
+_DARK = BLACK + 14  # luma that a bar stays under, with noise and raised levels
+_DARK_SHARE = 0.7  # of a bar's pixels; a logo may sit in it
+# Pixels that lie safely inside the bars of a 14:9 letterbox, a 16:9 one, and a 4:3 pillarbox.
+_THIN_BAR, _THICK_BAR, _SIDE_BAR = HEIGHT // 16, HEIGHT // 9, WIDTH // 9
+_REMEMBERED = 2  # views that have carried an airing; each costs time in every look-up
+_NUDGE = 0.01  # of a view's width: the step over which slopes are taken
+_MAX_NUDGES = 4  # in one refinement, as the slopes hold no further
+_DAMPING = 1e-4  # a residual for each picture; it holds a view still where nothing places it
 _SAME_WINDOW = 0.012  # of the picture: about what its edges can be found to
 _SAME_FIT = 0.035  # of the picture: what blanking and overscan change, and matching allows
 
@@ -34,7 +41,7 @@ def is_standard(view: View) -> bool:
 
 
 def _dark(bar: np.ndarray) -> bool:
-    return bool(np.count_nonzero(bar < _DARK) > 0.7 * bar.size)  # a logo may sit in it
+    return bool(np.count_nonzero(bar < _DARK) > _DARK_SHARE * bar.size)
 
 
 @lru_cache(maxsize=64)
@@ -56,7 +63,7 @@ class ViewSearch:
 
     def __init__(self) -> None:
         self.own, self._aspect = FULL, WIDESCREEN
-        self._proven: deque[View] = deque(maxlen=2)
+        self._proven: deque[View] = deque(maxlen=_REMEMBERED)
 
     def set_aspect(self, aspect: float) -> None:
         self.own, self._aspect = own_view(aspect), aspect
@@ -64,10 +71,10 @@ class ViewSearch:
     def views(self, pictures: Pictures) -> list[View]:
         luma = pictures.luma[:: max(len(pictures) - 1, 1)]
         views = [self.own, self.own.mirrored(), FULL, CENTRE_CUT, *self._proven]
-        if _dark(luma[:, : HEIGHT // 16]):
+        if _dark(luma[:, :_THIN_BAR]):
             views.append(LETTERBOX_14_9)
-            if _dark(luma[:, HEIGHT // 16 : HEIGHT // 9]):
-                views += [LETTERBOX, WINDOWBOX] if _dark(luma[:, :, : WIDTH // 9]) else [LETTERBOX]
+            if _dark(luma[:, _THIN_BAR:_THICK_BAR]):
+                views += [LETTERBOX, WINDOWBOX] if _dark(luma[:, :, :_SIDE_BAR]) else [LETTERBOX]
         # A 5:4 or 3:2 picture may really be so, and not standard definition without its flag.
         if self.own == CENTRE_CUT:
             true = View(width=WIDESCREEN / self._aspect)
@@ -90,10 +97,11 @@ def near(view: View, other: View, within: float = _SAME_WINDOW) -> bool:
 
 def refined(view: View, pictures: Pictures, targets: Floats) -> View:
     """One Gauss-Newton step towards the view in which the pictures match their targets."""
-    nudge = 0.01 * abs(view.width)
+    nudge = _NUDGE * abs(view.width)
     nudged = [View(*(np.array(view) + row).tolist()) for row in nudge * np.eye(4)]
     here, *moved = describe_views(pictures, (view, *nudged)).reshape(5, -1)
     slopes = np.array(moved) - here
-    normal = slopes @ slopes.T + 1e-4 * len(pictures) * np.eye(4)
-    step = np.clip(np.linalg.solve(normal, slopes @ (targets.ravel() - here)), -4, 4)
+    normal = slopes @ slopes.T + _DAMPING * len(pictures) * np.eye(4)
+    step = np.linalg.solve(normal, slopes @ (targets.ravel() - here))
+    step = np.clip(step, -_MAX_NUDGES, _MAX_NUDGES)
     return View(*(np.array(view) + nudge * step).tolist())

@@ -12,8 +12,15 @@ MIN_SHARE, MAX_SHARE = 0.24, 0.97  # of the picture's width or height
 EDGE_STEP = 2  # luma levels by which an edge must stand out from its surroundings
 CHANCE = 0.35  # the share of a line that texture alone may light up
 BORDER_WORTH = 0.3  # of a side that lies on the picture's border, where no edge can show
-MIN_SCORE = 0.9
-MIN_SUPPORT = 0.55
+MIN_SCORE = 0.9  # the four sides' worth together: more than one edge and one border give
+MIN_SUPPORT = 0.55  # the share of a line that must be lit, along a third of the picture
+MIN_LINES = 2  # a window in a corner shows no more
+MIN_STRETCH, MAX_STRETCH = 0.7, 1.4  # of a window's shape: 4:3 shown as 16:9, and the reverse
+SAME_SHAPE, STRETCH_COST = 0.03, 0.5  # a stretch of more than this share is rare, and costs score
+OVERHANG = 0.003  # of the picture: half a pixel, by which a side may lie outside it
+SAME_WINDOW = 3 / max(WIDTH, HEIGHT)  # of the picture: the width over which one edge shows
+_BORDERS = 2  # among the lines of each direction
+_STRIDE = 4  # pixels between the starts of the runs that are tried along a line
 
 
 class _Edges:
@@ -35,7 +42,7 @@ class _Edges:
     def lines(self) -> Floats:
         """The places of the best lines, as shares, with both borders."""
         reach = self._length // 3
-        runs = self._totals[:, reach::4] - self._totals[:, :-reach:4]
+        runs = self._totals[:, reach::_STRIDE] - self._totals[:, :-reach:_STRIDE]
         starts = runs.argmax(axis=1)
         strength = runs[np.arange(len(runs)), starts]
         patches, lines = [], []
@@ -44,7 +51,7 @@ class _Edges:
             if strength.item(best) < MIN_SUPPORT * reach * self._count:
                 break
             strength[best - 2 : best + 3] = 0
-            start = 4 * starts.item(best)
+            start = _STRIDE * starts.item(best)
             patches.append(self._luma[best - 3 : best + 3, :, start : start + reach])
             lines.append(best)
         places, around = [0.0, 1.0], np.array(patches).reshape(-1, 6, self._count * reach)
@@ -83,26 +90,27 @@ def _completed(pairs: Floats, lines: Floats, others: Floats) -> Floats:
     # A video with bars of its own shows its inner edges, which lie around the same middle.
     middles = np.concatenate([(others[0] + others[1]) / 2, [0.5]])
     starts = np.concatenate([lines + 0 * size, lines - size, middles - size / 2], axis=1)
-    rows, columns = ((starts > -0.003) & (starts + size < 1.003)).nonzero()
+    rows, columns = ((starts > -OVERHANG) & (starts + size < 1 + OVERHANG)).nonzero()
     start = starts[rows, columns]
     return np.concatenate([pairs.take(rows, axis=1), [start, start + size.take(rows)]])
 
 
 def find_windows(luma: Bytes, count: int = 3) -> list[View]:
     """The likeliest rectangles in a few pictures from one piece."""
-    if len(xs := (upright := _Edges(luma.transpose(2, 0, 1))).lines()) == 2:
+    if len(xs := (upright := _Edges(luma.transpose(2, 0, 1))).lines()) == _BORDERS:
         return []
-    if len(xs) + len(ys := (level := _Edges(luma.transpose(1, 0, 2))).lines()) < 6:
+    ys = (level := _Edges(luma.transpose(1, 0, 2))).lines()
+    if len(xs) + len(ys) < 2 * _BORDERS + MIN_LINES:
         return []
     across, down = _pairs(xs), _pairs(ys)
     stretch = (across[1] - across[0])[:, None] / (down[1] - down[0])
-    rows, columns = ((stretch > 0.7) & (stretch < 1.4)).nonzero()
+    rows, columns = ((stretch > MIN_STRETCH) & (stretch < MAX_STRETCH)).nonzero()
     same_shape = [_completed(across, ys, down), _completed(down, xs, across)[[2, 3, 0, 1]]]
     sides = np.concatenate(
         [np.concatenate([across[:, rows], down[:, columns]]), *same_shape], axis=1
     )
     scores = upright.worth(sides[:2], sides[2:]) + level.worth(sides[2:], sides[:2])
-    scores[: len(rows)] -= 0.5 * (np.abs(stretch[rows, columns] - 1) > 0.03)
+    scores[: len(rows)] -= STRETCH_COST * (np.abs(stretch[rows, columns] - 1) > SAME_SHAPE)
     found = []
     for _ in range(min(count, len(scores))):
         best = int(scores.argmax())
@@ -110,5 +118,5 @@ def find_windows(luma: Bytes, count: int = 3) -> list[View]:
             break
         left, right, top, bottom = sides[:, best].tolist()
         found.append(View((left + right) / 2, (top + bottom) / 2, right - left, bottom - top))
-        scores[np.abs(sides - sides[:, best, None]).max(axis=0) < 3 / max(WIDTH, HEIGHT)] = 0
+        scores[np.abs(sides - sides[:, best, None]).max(axis=0) < SAME_WINDOW] = 0
     return found

@@ -10,9 +10,10 @@ from rerunwatch.core.pictures.planes import Floats, Times
 from rerunwatch.core.references.signatures import Signatures
 
 SPACING = 0.35  # the distance that the descriptors travel from one indexed picture to the next
-MAX_SPACING_S = 0.5
-MIN_COSINE = 0.84
-HITS = 48
+MAX_SPACING_S = 0.5  # in a slow shot, so that a hit still tells the time
+MIN_COSINE = 0.84  # a picture between two indexed ones, through a poor chain, is still this near
+HITS = 48  # for one key frame in all its views; a slow shot gives many
+FLAT = 0.6  # the flatness from which pictures are left out, as they resemble too much
 
 
 class KeyFrameHit(NamedTuple):
@@ -37,7 +38,7 @@ class KeyFrameIndex:
             return False
         steps = np.sqrt(np.maximum(2 - 2 * np.vecdot(track[1:], track[:-1]), 0)) / SPACING
         travelled = np.maximum(steps, signatures.step_s / MAX_SPACING_S).cumsum().astype(np.intp)
-        chosen = (np.diff(travelled, prepend=[-1, 0]) > 0) & (flatness(track) < 0.6)
+        chosen = (np.diff(travelled, prepend=[-1, 0]) > 0) & (flatness(track) < FLAT)
         self._times[signatures] = chosen.nonzero()[0] * signatures.step_s
         self._index.add(signatures, np.rint(track[chosen] * 127).astype(np.int8))
         return True
