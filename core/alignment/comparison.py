@@ -252,13 +252,12 @@ def compare(track: DescriptorTrack, line: Line, times: Times, seen: Floats) -> C
     change = weight * _clip((alike - CHANCE_ALIKE) / (SURELY_ALIKE - CHANCE_ALIKE), WORST_CHANGE, 1)
     change = np.maximum(change, -EXACT_COST - residuals / EXACT)  # nor can an exact match be wrong
 
-    error, movement = quick.unexplained, quick.elsewhere
-    if (slight := movement < SLIGHT).any():  # slow movement stands out only over a longer time
-        slow = _changes(times, seen, around[:, [2, 5, 6]], SLOW_S, first)
-        slight &= (slow.known < UNLIKE) & (slow.elsewhere > movement)
-        slight &= valid[slow.earlier] > MOSTLY_LIT
-        error = np.where(slight, slow.unexplained, error)
-        movement = np.where(slight, slow.elsewhere, movement)
+    # Slow movement stands out only over a longer time.
+    slow = _changes(times, seen, around[:, [2, 5, 6]], SLOW_S, first)
+    slight = (quick.elsewhere < SLIGHT) & (slow.elsewhere > quick.elsewhere)
+    slight &= (slow.known < UNLIKE) & (valid[slow.earlier] > MOSTLY_LIT)
+    error = np.where(slight, slow.unexplained, quick.unexplained)
+    movement = np.where(slight, slow.elsewhere, quick.elsewhere)
     # A steady pan changes alike at any offset, but looks alike at only one.
     moved = all_residuals[:, 3:5].min(axis=1)
     (by_change, by_looks), (telling, _) = _weigh(

@@ -153,7 +153,7 @@ class Alignment:
         self.refit(WIDE_REACH_S if closely else NARROW_REACH_S)
         if not (closely or self.matching):
             self._slip()
-        if not self.over and self.matching and self.newest_s - self.samples.times[0] > WINDOW_S:
+        if self.matching and self.newest_s - self.samples.times[0] > WINDOW_S:
             self._fold()
 
     def absorb(self, samples: Samples) -> None:

@@ -14,8 +14,6 @@ from rerunwatch.core.spans import overlap_s, uncovered
 
 OWN_S = 1.0  # what a sighting must explain alone to be an airing beside another
 SAME_END_S = 0.75  # ends this near are the same: a feed's few pictures place them no better
-# Another must have this share of a sighting's evidence to outrun it, or be worth waiting for.
-OUTRUN_SHARE, AWAITED_SHARE = 0.5, 0.25
 
 # A picture is astray with so many times the usual residual and a margin for noise, if it also has
 # less than this share of the other sighting's evidence, again with a margin.
@@ -81,8 +79,6 @@ def is_outrun(sighting: Sighting, others: Iterable[Sighting]) -> bool:
     own = sighting.stretch
     return (sighting.over and not sighting.complete) and any(
         other.matching
-        and not other.over
-        and other.stretch.evidence > OUTRUN_SHARE * own.evidence
         and other.stretch.start_s < own.start_s + SAME_END_S / 2
         and other.stretch.end_s > own.end_s + SAME_END_S
         for other in others

@@ -7,7 +7,6 @@ from math import inf
 from rerunwatch.core.airing import Airing, Event
 from rerunwatch.core.matching import acceptance
 from rerunwatch.core.matching.overlaps import (
-    AWAITED_SHARE,
     OWN_S,
     encloses,
     holds,
@@ -97,9 +96,8 @@ class Tracker:
         theirs, own = other.stretch, sighting.stretch
         overlaps = shared_s(sighting, other) > min(OWN_S, own.length_s / 2)
         as_early = theirs.start_s < own.start_s + OWN_S
-        as_good = as_early and theirs.evidence >= AWAITED_SHARE * own.evidence
         near = theirs.end_s < own.end_s + OWN_S
-        return overlaps and as_good and (near or _is_undecided(sighting, other))
+        return overlaps and as_early and (near or _is_undecided(sighting, other))
 
     def _start(self, running: list[Sighting], now_s: float) -> list[Event]:
         events = []

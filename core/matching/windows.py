@@ -14,7 +14,6 @@ CHANCE = 0.35  # the share of a line that texture alone may light up
 BORDER_WORTH = 0.3  # of a side that lies on the picture's border, where no edge can show
 MIN_SCORE = 0.9  # the four sides' worth together: more than one edge and one border give
 MIN_SUPPORT = 0.55  # the share of a line that must be lit, along a third of the picture
-MIN_LINES = 2  # a window in a corner shows no more
 MIN_STRETCH, MAX_STRETCH = 0.7, 1.4  # of a window's shape: 4:3 shown as 16:9, and the reverse
 SAME_SHAPE, STRETCH_COST = 0.03, 0.5  # a stretch of more than this share is rare, and costs score
 OVERHANG = 0.003  # of the picture: half a pixel, by which a side may lie outside it
@@ -100,8 +99,6 @@ def find_windows(luma: Bytes, count: int = 3) -> list[View]:
     if len(xs := (upright := _Edges(luma.transpose(2, 0, 1))).lines()) == _BORDERS:
         return []
     ys = (level := _Edges(luma.transpose(1, 0, 2))).lines()
-    if len(xs) + len(ys) < 2 * _BORDERS + MIN_LINES:
-        return []
     across, down = _pairs(xs), _pairs(ys)
     stretch = (across[1] - across[0])[:, None] / (down[1] - down[0])
     rows, columns = ((stretch > MIN_STRETCH) & (stretch < MAX_STRETCH)).nonzero()

@@ -5,7 +5,7 @@ import pytest
 from rerunwatch.core.matching import acceptance, overlaps
 from rerunwatch.core.matching.recent import Recent
 from rerunwatch.core.matching.tracker import Tracker
-from tests.core.tracks import feed, moving, part, reference, sighting, still
+from tests.core.tracks import black, feed, moving, part, reference, sighting, still
 
 BODY, TAIL, BEFORE, AFTER = moving(1, 6), moving(4, 4), moving(2, 2), moving(3, 7)
 SPOT, LIFT = reference("spot", BODY, TAIL), reference("lift", BODY)
@@ -114,3 +114,64 @@ def test_a_current_version_wins_a_tie_with_a_replaced_one():
     new = reference("spot", BODY, TAIL, version=2)
     events, _ = Tracker(Recent()).update([], [seen(old), seen(new)], 15)
     assert [event.airing.version for event in events] == [2, 2]
+
+
+def test_a_still_that_was_on_long_before_is_no_airing():
+    samples = feed(still(6, 6), AFTER)
+    assert not acceptance.is_airing(sighting(SLIDE, feed(BEFORE, still(6, 4.8), AFTER), 2.8))
+    assert not acceptance.is_airing(seen(SLIDE, samples))
+
+
+def test_a_mostly_still_spot_must_move_alike_where_it_moves():
+    known = reference("spot", still(6, 5), moving(7, 1, scene=6))
+    for seed, accepted in ((7, True), (8, False)):
+        found = seen(known, feed(BEFORE, still(6, 5), moving(seed, 1, scene=6), AFTER))
+        assert (acceptance.is_airing(found) and found.complete) == accepted
+
+
+def test_a_short_spot_airs_whole_without_its_own_black():
+    known = reference("sting", part(BODY, 0, 2), black(3))
+    assert acceptance.is_airing(seen(known, feed(BEFORE, part(BODY, 0, 2), AFTER)))
+
+
+@pytest.mark.parametrize("resumed_s", [5.4, 9], ids=["dropped pictures", "an outage"])
+def test_what_is_lost_in_a_plain_match_is_noticed(resumed_s):
+    body = moving(1, 14)
+    if resumed_s < 6:
+        samples = feed(BEFORE, part(body, 0, 5), part(body, resumed_s, 14))
+    else:
+        samples = feed(BEFORE, body)
+        samples = samples[(samples.times < 7) | (samples.times > resumed_s + 2)]
+    found = seen(reference("spot", body), samples, until_s=7)
+    found.extend(samples.between(7, 12), closely=False)
+    assert found.matching
+    assert found.stretch.missing_s == pytest.approx(resumed_s - 5, abs=0.2)
+
+
+def test_a_match_does_not_slip_into_the_same_scene_at_another_moment():
+    samples = feed(BEFORE, part(BODY, 0, 3), moving(9, 3, scene=1))
+    found = seen(LIFT, samples, until_s=5)
+    found.extend(samples.between(5), closely=False)
+    assert (found.stretch.end_s, found.stretch.gaps) == (pytest.approx(5, abs=0.15), ())
+
+
+@pytest.mark.parametrize(("seed", "names"), [(1, ["programme", "lift"]), (9, ["programme"])])
+def test_a_spot_inside_a_programme_must_fit_as_well_throughout(seed, names):
+    programme = reference("programme", BODY, moving(4, 180))
+    inner = part(BODY, 3, 3.8) if seed == 1 else moving(seed, 0.8, scene=1)
+    lift = reference("lift", part(BODY, 0, 3), inner, part(BODY, 3.8, 6))
+    samples, tracker = feed(BEFORE, BODY, moving(4, 6)), Tracker(Recent())
+    running = [seen(programme, samples)]
+    events = tracker.update(running, [], 13)[0]
+    events += tracker.update(running, [seen(lift, samples)], 14)[0]
+    assert [event.airing.reference for event in events if event.type == "start"] == names
+
+
+def test_a_spot_just_after_another_is_not_taken_for_its_sibling():
+    samples, tracker = feed(BEFORE, part(BODY, 0, 4), TAIL), Tracker(Recent())
+    first = seen(SPOT, samples, until_s=5)
+    tracker.update([first], [], 5)
+    first.extend(samples.between(5, 8), closely=True)
+    second = sighting(reference("other", TAIL), samples.between(0, 8), origin_s=6)
+    events, _ = tracker.update([first, second], [], 8)
+    assert (summary(events), events[0].airing.alternatives) == ([("start", "other", 2)], ())
