@@ -16,6 +16,7 @@ from rerunwatch.core.recordings import batches
 from rerunwatch.core.references.library import Library
 from rerunwatch.core.references.signatures import quantise_features
 from rerunwatch.core.sources.source import Source
+from tests.benchmarks.suite.score import Tally, score_feed
 
 NOTHING = slice(0, 0)
 # The features to blank, and the names to replace.
@@ -82,16 +83,16 @@ def match(feed, recorded, library, left_out, replaced):
     return [asdict(event.airing) for event in events if event.type == "end"], firsts
 
 
-def run(truth, paths, library, scoring):
+def run(truth, paths, library):
     libraries = {part: library_without(library, left_out) for part, (left_out, _) in PARTS.items()}
-    tallies, firsts = dict.fromkeys(PARTS, scoring["Tally"]()), {part: [] for part in PARTS}
+    tallies, firsts = dict.fromkeys(PARTS, Tally()), {part: [] for part in PARTS}
     for name, feed in truth.items():
         if feed["tier"] == "broadcast":
             with Source(paths[name]) as source:
                 recorded = list(batches(source, Analyser()))
             for part, changes in PARTS.items():
                 reports, ranked_first = match(feed, recorded, libraries[part], *changes)
-                tallies[part] += scoring["score_feed"](feed["airings"], reports)
+                tallies[part] += score_feed(feed["airings"], reports)
                 firsts[part] += ranked_first
     rows = [
         f"| {part} | {np.mean(firsts[part]):.1%} | {tally.found}/{tally.aired} | {tally.false}"

@@ -1,14 +1,13 @@
 """Accuracy beside vPDQ's, what each signature adds, and the three search methods.
 
-    python -m tests.benchmarks.accuracy SUITE... --tools FOLDER --out FOLDER
+    python -m tests.benchmarks.accuracy SUITE... --out FOLDER
 
-`--tools` holds the suite's score.py and peer_vpdq.py. Needs the `benchmarks` extra. Writes
+`tests.benchmarks.suite.make` makes a suite. Needs the `benchmarks` extra. Writes
 accuracy.md, over all the suites, and for the first one the search results and their plot.
 """
 
 import argparse
 import json
-import runpy
 import subprocess
 import sys
 from collections import defaultdict
@@ -21,6 +20,7 @@ import numpy as np
 from rerunwatch.core.recordings import scan
 from tests.benchmarks import ablation, search
 from tests.benchmarks.reruns import library_of
+from tests.benchmarks.suite.score import Tally, score_feed
 from tests.core.watching import watched
 
 
@@ -66,10 +66,12 @@ class Alerts:
         )
 
 
-def peer_reports(tools, suite, out):
+def peer_reports(suite, out):
     results = out / f"vpdq-{suite.name}"
     if not all((results / f"{p.stem}.jsonl").exists() for p in suite.glob("feeds/*.ts")):
-        subprocess.run([sys.executable, tools / "peer_vpdq.py", suite, results], check=True)
+        subprocess.run(
+            [sys.executable, "-m", "tests.benchmarks.suite.peer_vpdq", suite, results], check=True
+        )
     return {p.stem: list(map(json.loads, p.read_text().splitlines())) for p in results.iterdir()}
 
 
@@ -86,14 +88,12 @@ def row(name, tally, hours):
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("suites", type=Path, nargs="+")
-    parser.add_argument("--tools", type=Path, required=True)
     parser.add_argument("--out", type=Path, required=True)
     parser.add_argument("--history", action="store_true", help="as `watch` reads, not `scan`")
     parser.add_argument("--alone", action="store_true", help="only rerunwatch's own table")
     arguments = parser.parse_args()
     arguments.out.mkdir(parents=True, exist_ok=True)
-    scoring = runpy.run_path(str(arguments.tools / "score.py"))
-    tallies, hours, alerts, extra = defaultdict(scoring["Tally"]), defaultdict(float), Alerts(), []
+    tallies, hours, alerts, extra = defaultdict(Tally), defaultdict(float), Alerts(), []
     for suite in arguments.suites:
         truth, library = json.loads((suite / "truth.json").read_text()), library_of(suite)
         feeds = {name: suite / "feeds" / f"{name}.ts" for name in truth}
@@ -101,15 +101,13 @@ def main():
         own = {name: alerts.reports(path, library, read_as) for name, path in feeds.items()}
         systems = {"rerunwatch": own}
         if not arguments.alone:
-            systems["vPDQ"] = peer_reports(arguments.tools, suite, arguments.out)
+            systems["vPDQ"] = peer_reports(suite, arguments.out)
         for name, feed in truth.items():
             hours[feed["tier"]] += feed["seconds"] / 3600
             for system, reports in systems.items():
-                tallies[feed["tier"], system] += scoring["score_feed"](
-                    feed["airings"], reports[name]
-                )
+                tallies[feed["tier"], system] += score_feed(feed["airings"], reports[name])
         if not (extra or arguments.alone):
-            extra = [ablation.run(truth, feeds, library, scoring), search.run(suite, arguments.out)]
+            extra = [ablation.run(truth, feeds, library), search.run(suite, arguments.out)]
     lines = [
         "| | Found | False | For each feed-hour | Both ends within 2 frames"
         " | Complete or partial right | `start` after: median, 95% |",

@@ -13,12 +13,12 @@ import json
 import tempfile
 import time
 from collections import defaultdict
+from dataclasses import asdict
 from pathlib import Path
 
 import numpy as np
 
 from rerunwatch.core.recordings import scan
-from rerunwatch.core.spans import overlap_s
 from rerunwatch.daemon.cli.options import importing
 from rerunwatch.daemon.config.settings import Settings
 from rerunwatch.daemon.history.loader import load_history
@@ -27,6 +27,7 @@ from rerunwatch.daemon.store.connection import open_store
 from rerunwatch.daemon.store.history import HistoryStore
 from rerunwatch.daemon.store.references import References
 from tests.benchmarks.padding import pad_history, pad_library
+from tests.benchmarks.suite.score import Tally, score_feed
 from tests.core.watching import watched
 from tests.daemon.product import Product
 from tests.daemon.senders import HttpBroadcast
@@ -34,18 +35,11 @@ from tests.daemon.servers import Mosquitto, Redis, wait_for
 
 
 def score(truth, events):
-    aired = found = reported = 0
+    tally = Tally()
     for name, feed in truth.items():
-        airings = [event.airing for event in events[name] if event.type == "end"]
-        found += sum(any(is_right(a, each) for a in airings) for each in feed["airings"])
-        aired, reported = aired + len(feed["airings"]), reported + len(airings)
-    return f"found {found}/{aired}, {reported - found} false"
-
-
-def is_right(airing, truth):
-    span, true_span = (airing.start_s, airing.end_s), (truth["start_s"], truth["end_s"])
-    union_s = max(span[1], true_span[1]) - min(span[0], true_span[0])
-    return airing.reference == truth["reference"] and overlap_s(span, true_span) >= union_s / 2
+        reports = [asdict(event.airing) for event in events[name] if event.type == "end"]
+        tally += score_feed(feed["airings"], reports)
+    return f"found {tally.found}/{tally.aired}, {tally.false} false"
 
 
 class Stopwatch:
