@@ -1,4 +1,4 @@
-"""Half a minute of a feed's history, as it is stored. docs/storage.md describes the bytes."""
+"""Half a minute of a feed's history, as it is stored. docs/reference/storage.md has the bytes."""
 
 import json
 from collections.abc import Mapping

@@ -1,4 +1,4 @@
-"""A reference as it is stored. docs/storage.md describes the bytes."""
+"""A reference as it is stored. docs/reference/storage.md has the bytes."""
 
 from collections.abc import Mapping, Sequence
 from functools import cached_property, lru_cache

@@ -54,7 +54,7 @@ def _progress(rows: Floats, middle: Indices, half: int) -> Floats:
 
 
 def _scores(looks: Looks, energy: Floats, parts: Indices, middle: Indices, half: int) -> Floats:
-    """Weighted by a logistic regression; docs/shots.md explains each term."""
+    """Weighted by a logistic regression; docs/method/shots.md says what a dissolve is."""
     first, last, quarter = middle - half, middle + half, half // 2
 
     def off_line(rows: Floats) -> Floats:

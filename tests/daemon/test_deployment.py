@@ -1,4 +1,4 @@
-"""The shipped files, against the real programs. docs/deployment.md lists what these need."""
+"""The shipped files, against the real programs. docs/how-to/deploy.md lists what these need."""
 
 import contextlib
 import json
