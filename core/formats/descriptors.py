@@ -1,4 +1,10 @@
-"""Descriptors at an even pace, compressed along time and opened only where they are needed."""
+"""Descriptors at an even pace, compressed along time and opened only where they are needed.
+
+They are padded to blocks of 16 pictures, and each of their 64 terms goes through an orthonormal
+DCT along its block. The results are divided by the block's step, rounded, and folded so that
+0, -1, 1, -2 become 0, 1, 2, 3. A chunk holds a byte for each block's step in thousandths, then all
+low bytes, then all high bytes, each ordered by frequency, block and term. It is deflated.
+"""
 
 from functools import lru_cache
 from typing import NamedTuple

@@ -1,4 +1,11 @@
-"""Half a minute of a feed's history, as it is stored. docs/reference/storage.md has the bytes."""
+"""Half a minute of a feed's history, stored in parts as a reference's signatures are.
+
+outline  JSON with the feed, the reel, the zero of the feed's seconds, the start, the end, and the
+         loop that it lies in or null. Then the pieces: f32 start within the segment, f16 length,
+         u8 flags (1 opens a shot, 2 searchable, 4 repeated), and the features.
+track    The milliseconds from each sample to the next, the first from the start, as u32 in four
+         planes of bytes, deflated. Then their descriptors, as `formats.descriptors` codes them.
+"""
 
 import json
 from collections.abc import Mapping

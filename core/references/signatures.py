@@ -1,4 +1,18 @@
-"""A reference as it is stored. docs/reference/storage.md has the bytes."""
+"""A reference as it is stored: named parts, each a list of chunks as `packing` frames them.
+
+Numbers are little-endian, times are in seconds, and deflated means zlib.
+
+outline     The head: f64 in point, duration and step; u32 count of descriptors; f64 start and end
+            of what is not flat, and the end card's time (NaN if none); bytes `still` and `sparse`.
+            The pieces: f32 start, f16 length, and 96 i8 features scaled by 254.
+            The shots: f32 start and f16 entropy. Last, the thumbnails' times as f32.
+track       A descriptor for each step, 512 to a chunk, as `formats.descriptors` codes them.
+motion      32 shots to a chunk, deflated. There is a byte for each bin, shot and cell, in that
+            order, with the bin's share in quarters.
+thumbnails  WebP strips of up to 32 pictures of 80x48, one below the other.
+card        The end card's luma as WebP. Then, deflated, a byte for each patch that says whether
+            it holds lettering.
+"""
 
 from collections.abc import Mapping, Sequence
 from functools import cached_property, lru_cache
