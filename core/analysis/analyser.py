@@ -36,7 +36,7 @@ class Analyser:
         self._recent: deque[float] = deque(maxlen=24)
         self._reviewed: list[Pictures] = []
         self._last_s = 0.0
-        self._last_glimpse: list[Floats] = []
+        self._last_key_frame: list[Floats] = []
 
     @property
     def codec(self) -> str | None:
@@ -149,9 +149,12 @@ class Analyser:
         if len(pictures):
             small = small_planes(pictures)
             if intake.skimming:
-                small, self._last_glimpse = np.concatenate([*self._last_glimpse, small]), [small]
+                small, self._last_key_frame = (
+                    np.concatenate([*self._last_key_frame, small]),
+                    [small],
+                )
             else:
-                pieces, self._last_glimpse = self._pieces.push(pictures.times, small, fields), []
+                pieces, self._last_key_frame = self._pieces.push(pictures.times, small, fields), []
             black, frozen = blank.is_black(small), blank.is_frozen(small)
         if not intake.skimming:
             self._last_s = newest_picture_s

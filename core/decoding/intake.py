@@ -13,7 +13,7 @@ from rerunwatch.core.decoding.skipping import Skipper
 from rerunwatch.core.errors import MediaError
 from rerunwatch.core.sources.timeline import Packet
 
-GLIMPSE_EVERY_S = 1.5  # at most, where key frames are closer together than this
+SKIM_EVERY_S = 1.5  # at most, where key frames are closer together than this
 UNSETTLED_S = 5.0  # two key frames' gaps and a margin: an airing may take that long to stand out
 RETRY_AFTER_S = 60.0
 
@@ -35,7 +35,7 @@ class Intake:
         self._waiting: deque[tuple[float, Packet]] = deque()
         self._key_frames = deque([-inf] * 5, maxlen=5)
         self._max_gap_s = 0.0
-        self._glimpsed_s = self._analysed_s = -inf
+        self._skimmed_s = self._analysed_s = -inf
         self._retry_s = -inf  # when to skim again, after a key frame that gave no picture
 
     def take(self, packet: Packet, time: float) -> None:
@@ -48,13 +48,11 @@ class Intake:
         if not self.skimming:
             self._waiting.append((time, packet))
         elif not is_key_frame:
-            if time - self._glimpsed_s > self._max_gap_s + 0.5:
+            if time - self._skimmed_s > self._max_gap_s + 0.5:
                 self._give_up_skimming()  # the key frames have stopped coming
-        elif time + self._key_frame_gap_s() - self._glimpsed_s > min(
-            self._max_gap_s, GLIMPSE_EVERY_S
-        ):
+        elif time + self._key_frame_gap_s() - self._skimmed_s > min(self._max_gap_s, SKIM_EVERY_S):
             if self.decoder.decode_alone(packet):
-                self._glimpsed_s = time
+                self._skimmed_s = time
             else:
                 self._retry_s = time + RETRY_AFTER_S
                 self._give_up_skimming(RECOVERY_GROUPS)
@@ -82,7 +80,7 @@ class Intake:
             return
         if self._key_frame_gap_s() <= max_gap_s:
             self.skimming = True
-            self._glimpsed_s = self._analysed_s = analysed_s
+            self._skimmed_s = self._analysed_s = analysed_s
             self.decoder.restart()
 
     def relax(self, relaxed: bool) -> None:
@@ -100,7 +98,7 @@ class Intake:
     def _give_up_skimming(self, lead_in: int = 0) -> None:
         """Go back far enough for an airing that the last key frames had only begun to show."""
         self.decoder.restart()
-        self.replay(self._glimpsed_s - UNSETTLED_S, lead_in)
+        self.replay(self._skimmed_s - UNSETTLED_S, lead_in)
 
     def _key_frame_gap_s(self) -> float:
         *earlier, _ = times = self._key_frames

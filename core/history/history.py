@@ -12,10 +12,10 @@ from rerunwatch.core.index.pieces import Features, Index
 from rerunwatch.core.pictures.planes import Floats
 from rerunwatch.core.references.signatures import Table
 
-MIN_COSINE = 0.72
+MIN_COSINE = 0.72  # below it, a piece is not worth aligning
 
 
-class Moment(NamedTuple):
+class HistoryHit(NamedTuple):
     """A piece of history that resembles a query."""
 
     cosine: float
@@ -83,16 +83,16 @@ class History:
         self._firsts.settle()
         self._repeats.settle()
 
-    def firsts(self, features: Floats, count: int | None) -> list[Moment]:
+    def firsts(self, features: Floats, count: int | None) -> list[HistoryHit]:
         """The best `count` first showings, or all, and the newest pieces. The best come first."""
         found = self._query(self._firsts, features, count) + [
-            Moment(cosine, query, reel, mark.start_s)
+            HistoryHit(cosine, query, reel, mark.start_s)
             for cosine, query, reel, mark in self._unsealed.query(features, MIN_COSINE)
             if not mark.sealed
         ]
-        return sorted(found, key=lambda moment: -moment.cosine)
+        return sorted(found, key=lambda hit: -hit.cosine)
 
-    def repeats(self, features: Floats, count: int | None) -> list[Moment]:
+    def repeats(self, features: Floats, count: int | None) -> list[HistoryHit]:
         return self._query(self._repeats, features, count)
 
     def _index(self, owner: Segment | Overflow, features: Features, flags: Table) -> None:
@@ -108,16 +108,16 @@ class History:
 
     def _query(
         self, index: Index[Segment | Overflow], features: Floats, count: int | None
-    ) -> list[Moment]:
+    ) -> list[HistoryHit]:
         found = []
         for cosine, query, at, row in index.query(features, count, MIN_COSINE):
             if isinstance(at, Segment):
                 start_s = at.start_s + float(at.pieces["start_s"][row])
-                found.append(Moment(cosine, query, self._reels[at.reel], start_s))
+                found.append(HistoryHit(cosine, query, self._reels[at.reel], start_s))
             else:
                 reel, mark = at.marks[row]
                 if not mark.sealed:
-                    found.append(Moment(cosine, query, reel, mark.start_s))
+                    found.append(HistoryHit(cosine, query, reel, mark.start_s))
         return found
 
     def _forget_if_empty(self, reel: Reel) -> None:

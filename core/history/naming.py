@@ -6,6 +6,7 @@ import numpy as np
 
 from rerunwatch.core.alignment.comparison import fit
 from rerunwatch.core.alignment.following import MIN_GAIN, SPEEDS
+from rerunwatch.core.alignment.gaps import FLAT
 from rerunwatch.core.alignment.stretch import OUTAGE_S, exact_residual
 from rerunwatch.core.errors import MediaError
 from rerunwatch.core.history.history import History
@@ -22,6 +23,7 @@ from rerunwatch.core.references.signatures import PIECE, SHOT, Signatures, quant
 # A guess can be out by about this many times the residual between the samples on either side.
 # A picture that is further from it than that is of something else, such as another end card.
 GUESS_ERROR = 2.0
+EARLY_S = 0.3  # by which a piece may start before the showing that it belongs to
 
 
 class _Draft:
@@ -93,8 +95,10 @@ def signatures_of(
             draft.improve(found[-1])
     descriptors = draft.descriptors(0, draft.count)
     end_s = start_s + showing.length_s
-    marks = [mark for mark in reel.marks(start_s - 0.3, end_s - 0.3) if mark.flags & SEARCHABLE]
-    if not marks or flatness(descriptors).min() >= 0.5:
+    marks = [
+        mark for mark in reel.marks(start_s - EARLY_S, end_s - EARLY_S) if mark.flags & SEARCHABLE
+    ]
+    if not marks or flatness(descriptors).min() >= FLAT:
         raise MediaError("has nothing to recognise: it is black, flat, frozen or colour bars")
     pieces = [(max(m.start_s - start_s, 0), m.end_s - m.start_s, m.features) for m in marks]
     shots = [0.0, *(m.start_s - start_s for m in marks[1:] if m.flags & OPENS_SHOT)]

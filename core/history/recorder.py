@@ -29,6 +29,7 @@ BAR_SHARE = 0.9  # of a bar that is clear of the picture's edge
 BAR_LEVEL, FILLED_SHARE = BLACK + 6, 0.25  # more of the bars is brighter than a logo would make it
 SIDE = 3  # pixels in from the edge, past any blanking
 LIT_LEVEL, LIT_SHARE = BLACK + 14, 0.5  # of the sides, for a picture to reach them
+BEFORE_S = 1.5  # of samples before a piece, to take in the piece before it
 STILL = 0.0005  # the residual within which a piece is the same picture as the one before
 
 
@@ -50,7 +51,7 @@ class HistoryRecorder:
             self._record(batch.pictures, batch.aspect)
         marks = []
         for piece in batch.pieces:
-            seen = self.reel.samples(piece.start_s - 1.5, piece.end_s).descriptors
+            seen = self.reel.samples(piece.start_s - BEFORE_S, piece.end_s).descriptors
             # Hours of one picture would only crowd the index.
             moves = len(seen) > 0 and 2 - 2 * float((seen @ seen[0]).min()) > STILL
             searchable = piece.entropy >= MIN_ENTROPY and (moves or piece.opens_shot)

@@ -14,8 +14,9 @@ from typing import NamedTuple
 
 from rerunwatch.core.spans import uncovered
 
-SAME_END_S = 1.1
-MIN_ITEM_S = 3.5
+SAME_END_S = 1.1  # the reruns of one thing agree on its ends to within this
+TOUCHING_S = 1.5 * SAME_END_S  # between neighbours, each of which may be out at its end
+MIN_ITEM_S = 3.5  # the shortest rerun, less what sampling takes off it
 # How often, for each time together, an atom must air without its neighbour to be a thing apart.
 APART_ON_CUT, APART_WITHIN_SHOT = 1.05, 2.5
 
@@ -133,7 +134,7 @@ def _atoms(copies: list[_Copy]) -> Iterator[_Atom]:
 
 
 def _touch(one: Showing, other: Showing) -> bool:
-    return one.feed == other.feed and abs(other.start_s - one.end_s) < 1.5 * SAME_END_S
+    return one.feed == other.feed and abs(other.start_s - one.end_s) < TOUCHING_S
 
 
 def _belong_together(one: _Atom, other: _Atom, together: int) -> bool:

@@ -7,8 +7,8 @@ from math import inf
 from typing import Literal
 
 from rerunwatch.core.analysis.batch import Batch
-from rerunwatch.core.history.echoes import Echo, EchoFinder
 from rerunwatch.core.history.history import History
+from rerunwatch.core.history.matching import HistoryMatcher, RerunMatch
 from rerunwatch.core.history.recorder import HistoryRecorder
 from rerunwatch.core.history.reels import Reel
 from rerunwatch.core.history.segments import OPENS_SHOT, Segment
@@ -19,7 +19,11 @@ from rerunwatch.core.spans import uncovered
 MIN_RERUN_S = 4.0
 SAMPLING_S = 0.3  # what the gaps between samples may take off a length
 LINGER_S = 6.0  # an ended rerun waits this long for a source that explains more
-MAX_LOOP_S = 120.0
+KEPT_S = 3 * LINGER_S  # a match that is over may be that source for this long
+MAX_LOOP_S = 120.0  # what comes round less often than this is a rerun, and no holding loop
+SAME_END_S = 0.7  # two matches of the same pictures start or end within this
+MIN_PART_S = 1.0  # a shorter part, beside what a reference explains, is only its imprecise edge
+CUT_BEFORE_S, CUT_AFTER_S = 0.3, 0.5  # skipped pictures put a cut this far from a match's end
 THUMBNAIL_SIZE, THUMBNAIL_QUALITY = (160, 90), 50
 
 
@@ -47,7 +51,9 @@ class RerunEvent:
 
 
 def _cuts_at(reel: Reel, time: float) -> bool:
-    return any(mark.flags & OPENS_SHOT for mark in reel.marks(time - 0.3, time + 0.5))
+    return any(
+        mark.flags & OPENS_SHOT for mark in reel.marks(time - CUT_BEFORE_S, time + CUT_AFTER_S)
+    )
 
 
 class RerunFinder:
@@ -57,10 +63,10 @@ class RerunFinder:
         self.on_air: Rerun | None = None  # as it would be closed now
         self.sealed: list[Segment] = []  # by the last call, to be stored
         self._recorder = HistoryRecorder(history, feed, reel)
-        self._echoes = EchoFinder(history, self._recorder.reel)
+        self._matcher = HistoryMatcher(history, self._recorder.reel)
         self._min_s = min_s - SAMPLING_S
         self._serials = count(1)
-        self._over: list[Echo] = []
+        self._over: list[RerunMatch] = []
         self._reported_s = -inf  # reruns do not overlap
         self._explained: list[Span] = []
         self._stills: deque[Pictures] = deque(maxlen=12)
@@ -69,95 +75,99 @@ class RerunFinder:
         """`epoch_s` is the feed's zero on the shared clock; `explained` is the matcher's."""
         # The matcher forgets an airing long before a simulcast that it lay in has ended.
         since_s = self.on_air.start_s if self.on_air else inf
-        at_start = [span for span in self._explained if span[0] < since_s < span[1] + 1 < inf]
+        at_start = [
+            span for span in self._explained if span[0] < since_s < span[1] + MIN_PART_S < inf
+        ]
         self._explained = list({*explained, *at_start[:1]})
         if len(batch.pictures):
             self._stills.append(batch.pictures[batch.pictures.times == batch.pictures.times[0]])
-        self._over += self._echoes.push(self._recorder.push(batch, epoch_s), last=False)
+        self._over += self._matcher.push(self._recorder.push(batch, epoch_s), last=False)
         events = self._report(self._recorder.reel.end_s)
         self.sealed = self._recorder.seal(last=False)
         return events
 
     def flush(self) -> list[RerunEvent]:
         """Close what is open and seal the reel: no more pictures will come."""
-        self._over += self._echoes.push([], last=True)
+        self._over += self._matcher.push([], last=True)
         events = self._report(inf)
         self.sealed = self._recorder.seal(last=True)
         return events
 
     def _report(self, now_s: float) -> list[RerunEvent]:
         events = []
-        echoes = list(filter(self._may_be_reported, self._echoes.running + self._over))
-        while (ready := list(filter(self._own_span, echoes))) or self.on_air:
+        matches = list(filter(self._may_be_reported, self._matcher.running + self._over))
+        while (ready := list(filter(self._own_span, matches))) or self.on_air:
             if self.on_air is None:
                 first = min(ready, key=self._span)
-                echo = self._best(ready, self._span(first)[0]) or first
-                self.on_air = self._rerun(echo, next(self._serials), self._thumbnail(echo))
+                match = self._best(ready, self._span(first)[0]) or first
+                self.on_air = self._rerun(match, next(self._serials), self._thumbnail(match))
                 opened = replace(self.on_air, end_s=None, source_end_s=None)
                 events.append(RerunEvent("start", opened))
             current = self.on_air
             if (best := self._best(ready, current.start_s)) is not None:
                 current = self.on_air = self._rerun(best, current.serial, current.thumbnail)
             end_s = current.end_s or current.start_s
-            if best in self._echoes.running or now_s < end_s + LINGER_S:
+            if best in self._matcher.running or now_s < end_s + LINGER_S:
                 break
             events.append(RerunEvent("end", current))
             self.on_air, self._reported_s = None, end_s
-        self._over = [echo for echo in self._over if echo.stretch.end_s > now_s - 3 * LINGER_S]
+        self._over = [match for match in self._over if match.stretch.end_s > now_s - KEPT_S]
         return events
 
-    def _may_be_reported(self, echo: Echo) -> bool:
-        stretch = echo.stretch
+    def _may_be_reported(self, match: RerunMatch) -> bool:
+        stretch = match.stretch
         # What follows its own source at once may be a spot twice in a row, or become a loop.
-        follows_itself = echo.source is echo.reel and echo.delay_s < MAX_LOOP_S
-        undecided = follows_itself and echo in self._echoes.running
+        follows_itself = match.source is match.reel and match.delay_s < MAX_LOOP_S
+        undecided = follows_itself and match in self._matcher.running
         source = stretch.reference_start_s, stretch.reference_end_s
-        looped = echo.source.looped_s(source) > stretch.telling_s / 2
-        return echo.proven and not (undecided or echo.is_loop or looped)
+        looped = match.source.looped_s(source) > stretch.telling_s / 2
+        return match.proven and not (undecided or match.is_loop or looped)
 
-    def _best(self, echoes: list[Echo], start_s: float) -> Echo | None:
+    def _best(self, matches: list[RerunMatch], start_s: float) -> RerunMatch | None:
         """Of those that reach back to a time, the one that goes on longest; then the earliest."""
-        reaching = [echo for echo in echoes if self._span(echo)[0] < start_s + 0.7]
-        end_s = max((echo.stretch.end_s for echo in reaching), default=0)
-        longest = [echo for echo in reaching if echo.stretch.end_s > end_s - 0.7]
+        reaching = [match for match in matches if self._span(match)[0] < start_s + SAME_END_S]
+        end_s = max((match.stretch.end_s for match in reaching), default=0)
+        longest = [match for match in reaching if match.stretch.end_s > end_s - SAME_END_S]
         return max(
             longest, key=lambda e: (not e.over, round(e.delay_s), -e.stretch.residual), default=None
         )
 
-    def _own_span(self, echo: Echo) -> Span | None:
+    def _own_span(self, match: RerunMatch) -> Span | None:
         """Without what is already reported or a reference explains, if enough is left."""
-        span = max(echo.stretch.start_s, self._reported_s), echo.stretch.end_s
-        parts = [part for part in uncovered(span, self._explained) if part[1] - part[0] > 1]
+        span = max(match.stretch.start_s, self._reported_s), match.stretch.end_s
+        parts = [
+            part for part in uncovered(span, self._explained) if part[1] - part[0] > MIN_PART_S
+        ]
         if not any(end_s - start_s >= self._min_s for start_s, end_s in parts):
             return None
         return parts[0][0], parts[-1][1]
 
-    def _span(self, echo: Echo) -> Span:
-        return self._own_span(echo) or echo.stretch.span
+    def _span(self, match: RerunMatch) -> Span:
+        return self._own_span(match) or match.stretch.span
 
-    def _thumbnail(self, echo: Echo) -> bytes | None:
-        stills = Pictures.join(list(self._stills)).between(*self._span(echo))
+    def _thumbnail(self, match: RerunMatch) -> bytes | None:
+        stills = Pictures.join(list(self._stills)).between(*self._span(match))
         if not len(stills):
             return None
         boldest = int(stills.luma.std(axis=(1, 2)).argmax())
         pixels = images.to_rgb(stills[boldest : boldest + 1], self._recorder.view, *THUMBNAIL_SIZE)
         return images.to_webp(pixels, THUMBNAIL_QUALITY)
 
-    def _rerun(self, echo: Echo, serial: int, thumbnail: bytes | None) -> Rerun:
-        stretch, (start_s, end_s) = echo.stretch, self._span(echo)
-        source_start_s = stretch.reference_start_s + (start_s - stretch.start_s) * echo.line.speed
-        source_end_s = stretch.reference_end_s - (stretch.end_s - end_s) * echo.line.speed
-        cut_at_start = _cuts_at(echo.reel, start_s) and _cuts_at(echo.source, source_start_s)
-        cut_at_end = _cuts_at(echo.reel, end_s) and _cuts_at(echo.source, source_end_s)
+    def _rerun(self, match: RerunMatch, serial: int, thumbnail: bytes | None) -> Rerun:
+        stretch, (start_s, end_s) = match.stretch, self._span(match)
+        source_start_s = stretch.reference_start_s + (start_s - stretch.start_s) * match.line.speed
+        source_end_s = stretch.reference_end_s - (stretch.end_s - end_s) * match.line.speed
+        cut_at_start = _cuts_at(match.reel, start_s) and _cuts_at(match.source, source_start_s)
+        cut_at_end = _cuts_at(match.reel, end_s) and _cuts_at(match.source, source_end_s)
         return Rerun(
             serial=serial,
             start_s=round(start_s, 3) + 0.0,
             end_s=round(end_s, 3),
-            source_feed=echo.source.feed,
+            source_feed=match.source.feed,
             source_start_s=round(source_start_s, 3) + 0.0,
             source_end_s=round(source_end_s, 3),
-            source_epoch_s=echo.source.clock(source_start_s) - source_start_s,
-            delay_s=round(echo.delay_s, 3),
+            source_epoch_s=match.source.clock(source_start_s) - source_start_s,
+            delay_s=round(match.delay_s, 3),
             score=round(max(1 - stretch.residual / 2, 0), 3),
             on_cuts=(cut_at_start, cut_at_end),
             thumbnail=thumbnail,

@@ -177,6 +177,10 @@ class Index(Generic[Owner]):
             if (entry := self._entries.get(number >> 32))
         )
 
+    def project(self, features: Floats) -> Floats:
+        """Unit vectors in the space that the last query searched."""
+        return unit(features @ self._fits[0].basis)
+
     def _is_outgrown(self) -> bool:
         """Whether most rows are new to the fit, by growth or by replacement, or it is too small."""
         if not self._fits or self._size > 2 * self._fitted:

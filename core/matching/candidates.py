@@ -14,11 +14,13 @@ from rerunwatch.core.references.signatures import FEATURE_SCALE
 
 MIN_ENTROPY = 5.0  # one short line of text on a plain slide has more
 SHORTLIST = 160  # pieces
-MIN_COSINE = 0.68
+MIN_COSINE = 0.68  # below it, a piece is not worth aligning
 SAME_PLACE_S = 10.0  # hits in one reference that are aligned in one sweep
-RANKED = 6
+OPENING_BACK_S = 60.0  # a piece that opens a shot may be found anywhere in a still that long
+FAR_WORSE_TIMES, FAR_WORSE_BY = 2.0, 0.05  # such a hit, near a better one, is only its neighbour
+RANKED = 6  # candidates whose neighbour and motion are compared
 KEPT, TIE = 3, 0.025  # the best few are aligned, and all that tie with the best: its siblings
-NEIGHBOUR_WEIGHT, MAX_NEIGHBOUR_DISTANCE = 0.3, 0.4
+NEIGHBOUR_WEIGHT, MAX_NEIGHBOUR_DISTANCE = 0.3, 0.4  # a spot may follow anything
 MOTION_WEIGHT, MAX_MOTION_DISTANCE = 0.02, 1.5  # enough to break a tie, never to veto
 
 
@@ -37,7 +39,7 @@ class Candidate:
         (first_s, last_s), (start_s, _) = self.starts, hit.starts
         if not first_s - SAME_PLACE_S < start_s < last_s + SAME_PLACE_S:
             return False
-        if hit.distance > 2 * self.distance + 0.05:
+        if hit.distance > FAR_WORSE_TIMES * self.distance + FAR_WORSE_BY:
             return True
         if hit.view == self.view:
             self.starts = min(first_s, start_s), max(last_s, start_s)
@@ -46,7 +48,7 @@ class Candidate:
     def starts_of(self, piece: Piece) -> Span:
         """Where to align. A slow shot's pieces are alike, so any may have been the one found."""
         signatures, (first_s, last_s) = self.reference.signatures, self.starts
-        back_s = 60 if piece.opens_shot else SAME_PLACE_S
+        back_s = OPENING_BACK_S if piece.opens_shot else SAME_PLACE_S
         shot_start_s, shot_end_s = (
             signatures.shot_around(first_s)[0],
             signatures.shot_around(last_s)[1],

@@ -5,7 +5,16 @@ from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 
 from rerunwatch.core.airing import Airing, Event
-from rerunwatch.core.alignment.following import Proposal, propose
+from rerunwatch.core.alignment.following import Proposal
+from rerunwatch.core.alignment.places import (
+    BEST_PROPOSALS,
+    LEAD_IN_S,
+    PIECE_SLACK_S,
+    Sweep,
+    already_followed,
+    proposals,
+    reaches_over,
+)
 from rerunwatch.core.analysis.batch import Batch, Pace
 from rerunwatch.core.analysis.pieces import PIECE_S, Piece
 from rerunwatch.core.matching import acceptance
@@ -21,9 +30,14 @@ from rerunwatch.core.pictures.samples import Samples
 from rerunwatch.core.pictures.views import View
 from rerunwatch.core.references.library import Library
 
-MAX_SIGHTINGS = 96
-GOOD_RESIDUAL, SURE_EVIDENCE = 0.03, 2.0
-BEST_PROPOSALS, TIED_GAIN = 3, 0.1  # those followed, with all that tie with the best
+MAX_SIGHTINGS = 96  # bounds the work for one batch, however many references look alike
+GOOD_RESIDUAL = 0.03  # a sighting that fits worse may yet be found in a better view
+EXACT_RESIDUAL = 0.005  # one that fits better has nothing to gain from refining its view
+SURE_EVIDENCE = 2.0  # from which fewer of an airing's pictures will do
+TIED_GAIN = 0.1  # proposals this near to the best are all followed: they may be siblings
+MIN_MATCH_S = 0.3  # a shorter match is one or two pictures
+MIN_MOVING_S = 0.1  # a match that moves for less is of one frozen picture
+SAME_REVIEW_S = 0.1  # stretches that start this close together are decoded once
 
 Timer = Callable[[], AbstractContextManager[object]]
 
@@ -31,12 +45,14 @@ Timer = Callable[[], AbstractContextManager[object]]
 class Matcher:
     """Looks up each piece, follows the sightings that come of it, and reports airings."""
 
-    def __init__(self, library: Library, on_lookup: Timer | None = None, skim: bool = True) -> None:
+    def __init__(
+        self, library: Library, on_lookup: Timer | None = None, recent: Recent | None = None
+    ) -> None:
         self.wanted: list[Span] = []  # stretches to decode in full before the next batch
         self.pace = Pace()  # for the analyser too, if the feed may be skimmed
         self._library, self._on_lookup = library, on_lookup or nullcontext
-        self._recent, self._view_search = Recent(), ViewSearch()
-        self._skimmer = Skimmer(library, self._view_search) if skim else None
+        self._recent, self._view_search = recent or Recent(), ViewSearch()
+        self._skimmer = Skimmer(library, self._view_search)
         self._tracker = Tracker(self._recent)
         self._running: list[Sighting] = []
         self._finished: list[Sighting] = []
@@ -49,18 +65,22 @@ class Matcher:
         return self._tracker.on_air
 
     @property
+    def in_sight(self) -> list[Sighting]:
+        """Those that are being followed, or wait for another to end."""
+        return self._running + self._finished
+
+    @property
     def explained(self) -> list[Span]:
         """The recent stretches that references account for, or soon may."""
-        likely = [each for each in self._running + self._finished if each.stretch.evidence > 0]
+        likely = [each for each in self.in_sight if each.stretch.evidence > 0]
         return [each.stretch.span for each in self._tracker.raised + likely]
 
     def push(self, batch: Batch) -> list[Event]:
-        self._now_s = batch.newest_s
         self._view_search.set_aspect(batch.aspect)
-        if batch.skimmed and self._skimmer:
+        if batch.skimmed:
             if len(batch.pictures):
                 with self._on_lookup():
-                    self.pace = self._skimmer.after_glimpse(batch.pictures[-1:])
+                    self.pace = self._skimmer.after_key_frame(batch.pictures[-1:])
             self._neighbour = None
             return []
         if len(batch.reviewed):
@@ -68,21 +88,25 @@ class Matcher:
                 sighting.absorb(Samples.of(batch.reviewed, sighting.view))
         if len(batch.pictures):
             self._recent.push(batch.pictures)
-            for sighting in self._running:
-                self._follow(sighting, batch.pictures)
-            self._running = [each for each in self._running if not self._is_hopeless(each)]
-        for piece in batch.pieces:
+        events = self.advance(batch.pieces, batch.newest_s)
+        if len(batch.pictures):
+            pace = self._skimmer.after_analysis(batch, bool(self.in_sight))
+            self.pace = pace._replace(relaxed=self._is_in_hand())
+        return events
+
+    def advance(self, pieces: list[Piece], now_s: float) -> list[Event]:
+        """Take in what the recent pictures have gained, and the pieces that they closed."""
+        self._now_s = now_s
+        for sighting in self._running:
+            self._follow(sighting)
+        self._running = [each for each in self._running if not self._is_hopeless(each)]
+        for piece in pieces:
             if piece.entropy >= MIN_ENTROPY and len(self._library):
                 self._look_up(piece)
             self._neighbour = piece
         self.wanted = []
         over = [each for each in self._running if not self._has_more_to_see(each)]
-        events = self._report([] if self.wanted else over)  # a review comes at once, and serves all
-        if self._skimmer and len(batch.pictures):
-            in_sight = bool(self._running or self._finished)
-            pace = self._skimmer.after_analysis(batch, in_sight)
-            self.pace = pace._replace(relaxed=in_sight and self._is_in_hand())
-        return events
+        return self._report([] if self.wanted else over)  # a review comes at once, and serves all
 
     def flush(self) -> list[Event]:
         """Close whatever is open: no more pictures will come."""
@@ -110,9 +134,11 @@ class Matcher:
     def _is_hopeless(self, sighting: Sighting) -> bool:
         return acceptance.is_refuted(sighting) and not self._tracker.has_started(sighting)
 
-    def _follow(self, sighting: Sighting, pictures: Pictures) -> None:
+    def _follow(self, sighting: Sighting) -> None:
+        if not len(samples := self._recent.samples(sighting.view, sighting.newest_s + 1e-3)):
+            return
         under_way, was_over = acceptance.is_under_way(sighting), sighting.over
-        sighting.extend(Samples.of(pictures, sighting.view), closely=not under_way)
+        sighting.extend(samples, closely=not under_way)
         if was_over or not acceptance.is_under_way(sighting):
             return
         # A squeeze-back or a centre cut may begin or end at any time in an airing.
@@ -139,7 +165,11 @@ class Matcher:
 
     def _refine_view(self, sighting: Sighting) -> None:
         stretch = sighting.stretch
-        if is_standard(sighting.view) or stretch.residual < 0.005 or stretch.length_s > DENSE_S:
+        if (
+            is_standard(sighting.view)
+            or stretch.residual < EXACT_RESIDUAL
+            or stretch.length_s > DENSE_S
+        ):
             return
         pictures = self._recent.since(stretch.start_s, stretch.end_s)
         if len(pictures):
@@ -173,16 +203,15 @@ class Matcher:
             return False
         for end, span in doubts:
             sighting.reviewed.add(end)
-            if not any(abs(span[0] - other[0]) < 0.1 for other in self.wanted):
+            if not any(abs(span[0] - other[0]) < SAME_REVIEW_S for other in self.wanted):
                 self.wanted.append(span)
         return True
 
     def _look_up(self, piece: Piece) -> None:
         pictures = self._recent.since(piece.start_s, piece.end_s)
-        if not len(pictures):
-            return
         followed = [each for each in self._running if self._accounts_for(each, piece)]
-        if sure := [each.view for each in followed if self._tracker.has_started(each)]:
+        sure = [each.view for each in followed if self._tracker.has_started(each)]
+        if sure or not len(pictures):
             views = list(dict.fromkeys([self._view_search.own, *sure]))
         else:
             views = self._view_search.views(pictures)
@@ -196,45 +225,37 @@ class Matcher:
 
     @staticmethod
     def _accounts_for(sighting: Sighting, piece: Piece) -> bool:
-        stretch = sighting.stretch
         return (
-            stretch.start_s < piece.start_s + 0.4
-            and stretch.end_s > piece.end_s - 0.4
-            and stretch.residual < GOOD_RESIDUAL
+            reaches_over(sighting, piece.start_s, piece.end_s - PIECE_SLACK_S)
+            and sighting.stretch.residual < GOOD_RESIDUAL
             and acceptance.is_under_way(sighting)
         )
 
     def _best_proposals(
         self, candidates: list[Candidate], piece: Piece
     ) -> list[tuple[Candidate, Proposal]]:
-        proposed = []
-        for each in candidates:
-            samples = self._recent.samples(each.view, piece.start_s - 0.5)
-            track, starts = each.reference.signatures, each.starts_of(piece)
-            if proposal := propose(track, samples, piece.start_s, starts):
-                proposed.append((each, proposal))
-        proposed.sort(key=lambda pair: -pair[1].gain)
+        seen = partial(self._recent.samples, start_s=piece.start_s - LEAD_IN_S)
+        sweeps = (
+            Sweep(c, c.reference.signatures, seen(c.view), c.starts_of(piece)) for c in candidates
+        )
+        proposed = proposals(sweeps, piece.start_s)
         tied = [pair for pair in proposed if pair[1].gain > proposed[0][1].gain - TIED_GAIN]
         return proposed[: max(BEST_PROPOSALS, len(tied))]
 
     def _take_up(self, candidate: Candidate, proposal: Proposal, lookup: Lookup) -> None:
         reference, view = candidate.reference, candidate.view
-        for known in self._running:
-            if (
-                known.reference is reference
-                and not known.over
-                and known.on_line(proposal.line, proposal.seed_s)
-            ):
-                if known.view != view:
-                    known.try_view(view, self._recent.since(known.samples.times[0]))
-                return
+        going_on = (each for each in self._running if each.reference is reference and not each.over)
+        if known := already_followed(going_on, reference.signatures, proposal):
+            if known.view != view:
+                known.try_view(view, self._recent.since(known.samples.times[0]))
+            return
         sighting = self._sight(candidate, view, proposal)
-        if sighting.stretch.length_s < 0.3 or (
+        if sighting.stretch.length_s < MIN_MATCH_S or (
             sighting.over and not acceptance.is_airing(sighting)
         ):
             return
         # Through hours of a frozen picture, each piece would start one more that proves nothing.
-        idle = sighting.stretch.telling_s < 0.1 and not lookup.piece.opens_shot
+        idle = sighting.stretch.telling_s < MIN_MOVING_S and not lookup.piece.opens_shot
         if idle and any(each.reference is reference and each.matching for each in self._running):
             return
         self._refine_view(sighting)

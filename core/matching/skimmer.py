@@ -35,7 +35,7 @@ class Skimmer:
         all_looked_up = batch.pieces and batch.pieces[-1].end_s > now_s - UNSEEN_S
         return Pace(self._gap_s()) if all_looked_up and now_s - self._busy_s >= QUIET_S else Pace()
 
-    def after_glimpse(self, picture: Pictures) -> Pace:
+    def after_key_frame(self, picture: Pictures) -> Pace:
         now_s, gap_s = float(picture.times[-1]), self._gap_s()
         if not gap_s or (key_frame_index := self._library.key_frame_index()) is None:
             return Pace(replay_s=now_s - MAX_GAP_S)

@@ -27,7 +27,7 @@ class Library:
         self.index: Index[Reference] = Index()
         self._references: dict[str, dict[int, Reference]] = {}
         self._key_frame_index = KeyFrameIndex()
-        self._unglimpsed: set[Signatures] = set()
+        self._unindexed: set[Signatures] = set()
 
     def __len__(self) -> int:
         return len(self._references)
@@ -59,10 +59,10 @@ class Library:
 
     def key_frame_index(self) -> KeyFrameIndex | None:
         """The index of single pictures, made once a feed is skimmed. None while it lacks any."""
-        for signatures in list(self._unglimpsed):
+        for signatures in list(self._unindexed):
             if not self._key_frame_index.add(signatures):
                 return None
-            self._unglimpsed.remove(signatures)
+            self._unindexed.remove(signatures)
         return self._key_frame_index
 
     @cached_property
@@ -75,7 +75,7 @@ class Library:
         reference = Reference(name, version, signatures)
         self._references.setdefault(name, {})[version] = reference
         self.index.add(reference, signatures.pieces["features"])
-        self._unglimpsed.add(signatures)
+        self._unindexed.add(signatures)
         self._mark_replaced(name)
 
     def remove(self, name: str, version: int | None = None) -> None:
@@ -87,7 +87,7 @@ class Library:
             reference = versions.pop(number)
             self.index.remove(reference)
             self._key_frame_index.remove(reference.signatures)
-            self._unglimpsed.discard(reference.signatures)
+            self._unindexed.discard(reference.signatures)
         if versions:
             self._mark_replaced(name)
         else:

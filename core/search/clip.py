@@ -2,9 +2,11 @@
 
 from dataclasses import dataclass
 from math import inf
+from typing import NamedTuple
 
 import numpy as np
 
+from rerunwatch.core.alignment.comparison import Line
 from rerunwatch.core.analysis.analyser import Analyser
 from rerunwatch.core.analysis.pieces import MIN_PIECE_S, Piece
 from rerunwatch.core.errors import MediaError
@@ -13,6 +15,7 @@ from rerunwatch.core.pictures.descriptors import describe
 from rerunwatch.core.pictures.planes import Floats, Pictures, Times
 from rerunwatch.core.pictures.views import View
 from rerunwatch.core.recordings import Path, batches
+from rerunwatch.core.references.library import Reference
 from rerunwatch.core.shots.closer import Shot, ShotCloser
 from rerunwatch.core.sources.source import Source
 
@@ -32,6 +35,15 @@ class Clip:
 
     def descriptors(self, view: View) -> Floats:
         return describe(self.pictures, view)
+
+
+class Place(NamedTuple):
+    """Where a clip may lie in a reference."""
+
+    distance: float
+    reference: Reference
+    line: Line  # from the clip's time to the reference's
+    view: View
 
 
 def read_clip(path: Path) -> Clip:

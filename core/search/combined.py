@@ -11,9 +11,8 @@ from rerunwatch.core.matching.view_search import is_standard, refined
 from rerunwatch.core.pictures import motion
 from rerunwatch.core.pictures.descriptors import flatness
 from rerunwatch.core.references.library import Reference
-from rerunwatch.core.search.clip import Clip
+from rerunwatch.core.search.clip import Clip, Place
 from rerunwatch.core.search.motion import choose, roots
-from rerunwatch.core.search.portions import Place
 
 SWEEP_S = 3.0  # on either side of a place
 MAX_PLACES = 48  # aligned beyond `limit` while nothing convinces
@@ -21,7 +20,7 @@ CONVINCING_DISTANCE, CONVINCING_EVIDENCE = 0.05, 0.5
 MOTION_PLACES = 12
 FIT_PICTURES = 32
 OVERHANG_COST = 0.1  # puts a reference that holds the whole clip before one that the clip holds
-REFINEMENTS, RIVAL_DISTANCE = 3, 0.1
+REFINEMENTS, CLOSE_DISTANCE = 3, 0.1
 
 
 def rank(clip: Clip, shortlist: list[Place], limit: int) -> list[Place]:
@@ -114,6 +113,6 @@ def _in_better_view(clip: Clip, aligned: list[Place]) -> list[Place]:
     wanted = targets(signatures, best.line, sample.times)
     for _ in range(REFINEMENTS):
         view = refined(view, sample, wanted)
-    rivals = [place for place in aligned if place.distance < best.distance + RIVAL_DISTANCE]
-    again = [_align(clip, place._replace(view=view))[0] for place in rivals]
+    close = [place for place in aligned if place.distance < best.distance + CLOSE_DISTANCE]
+    again = [_align(clip, place._replace(view=view))[0] for place in close]
     return sorted(aligned + again, key=lambda place: place.distance)

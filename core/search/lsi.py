@@ -1,75 +1,47 @@
-"""The second paper's search: cosines in the truncated SVD space of the library's features."""
-
-from collections.abc import Sequence
-from typing import NamedTuple
+"""The second paper's search: cosines in the truncated SVD space of the library's index."""
 
 import numpy as np
 
 from rerunwatch.core.alignment.comparison import Line
-from rerunwatch.core.index.pieces import lsi_basis
-from rerunwatch.core.pictures.descriptors import unit
-from rerunwatch.core.pictures.planes import Floats, Times
-from rerunwatch.core.pictures.views import View
-from rerunwatch.core.references.library import Reference
-from rerunwatch.core.search.clip import MAX_CLIP_S, Clip
-from rerunwatch.core.search.portions import Place, Portion, Portions
+from rerunwatch.core.index.pieces import MAX_SCANNED
+from rerunwatch.core.pictures.planes import Floats
+from rerunwatch.core.references.library import Library, Reference
+from rerunwatch.core.search.clip import Clip, Place
 
-SHELF_PIECES = 16384
-BASIS_PIECES = 65536  # a larger library's basis comes from an even sample
+SHORTLIST = 256  # pairs of pieces
 OUTSIDE = 0.5  # the cosine given to a piece of the clip that falls outside the reference
 
 
-class _Table(NamedTuple):
-    vectors: Floats  # (pieces, dimensions)
-    zeros: Times  # where each reference starts on the shelf's one timeline
-    starts: Times  # of the pieces, on that timeline
-    ends: Times
+def places(library: Library, clip: Clip, views: int, limit: int) -> list[Place]:
+    """Stretches as long as the clip, by the mean cosine of their pieces, the nearest first.
 
+    The clip is seen in its first so many views.
+    """
+    index, features = library.index, clip.features[:views]
+    flat = features.reshape(-1, features.shape[-1])
+    pairs = {
+        (hit.owner, hit.row): hit.query for hit in [*index.query(flat, SHORTLIST, OUTSIDE)][::-1]
+    }
+    named, middle = {reference for reference, _ in pairs}, len(clip.middles) // 2
+    if len(named) < limit:  # unlike references fill the list, each by its nearest piece
+        for _, _, reference, row in index.query(flat[middle][None], MAX_SCANNED, -1):
+            if len(named) < limit and reference not in named:
+                named.add(reference)
+                pairs[reference, row] = middle
+    queries = index.project(features)
 
-class LsiSearch:
-    def __init__(self, references: Sequence[Reference]) -> None:
-        features = [reference.signatures.pieces["features"] for reference in references]
-        stride = sum(map(len, features)) // BASIS_PIECES + 1
-        sample = np.concatenate([rows[::stride] for rows in features], dtype=np.float32)
-        self._basis = lsi_basis(unit(sample))
-        self._portions = Portions(
-            references, lambda each: len(each.signatures.pieces), SHELF_PIECES, self._open
-        )
+    def place(reference: Reference, row: int, query: int) -> Place:
+        """A piece that is near one of the clip's says where the whole clip would lie."""
+        view, piece = divmod(query, len(clip.middles))
+        pieces = reference.signatures.pieces
+        starts, ends = pieces["start_s"], pieces["start_s"] + pieces["length_s"]
+        offset_s = float((starts[row] + ends[row]) / 2 - clip.middles[piece])
+        times = offset_s + clip.middles
+        facing = np.maximum(starts.searchsorted(times, "right") - 1, 0)
+        stored: Floats = index.project(pieces["features"][facing].astype(np.float32))
+        inside = (times >= starts[facing]) & (times < ends[facing])
+        alike = float(np.where(inside, np.vecdot(queries[view], stored), OUTSIDE).mean())
+        return Place(max(1 - alike, 0), reference, Line(-offset_s, 1.0), clip.views[view])
 
-    def _open(self, shelf: Portion) -> _Table:
-        signatures = [reference.signatures for reference in shelf.references]
-        features, starts, lengths = (
-            np.concatenate([each.pieces[column] for each in signatures], dtype=np.float32)
-            for column in ("features", "start_s", "length_s")
-        )
-        zeros = np.cumsum([0, *(each.duration_s + MAX_CLIP_S for each in signatures[:-1])])
-        starts = starts + zeros.repeat(np.diff(shelf.firsts))
-        return _Table(unit(features @ self._basis), zeros, starts, starts + lengths)
-
-    def places(self, clip: Clip, views: Sequence[View], limit: int) -> list[Place]:
-        """Stretches as long as the clip, by the mean cosine of their pieces, the nearest first."""
-        queries = unit(clip.features[[clip.views.index(view) for view in views]] @ self._basis)
-        flat = queries.reshape(-1, queries.shape[-1])
-        found = []
-        for shelf, table in self._portions:
-            # Each piece that is near one of the clip's says where the whole clip would lie.
-            cosines = flat @ table.vectors.T
-            rows = shelf.shortlist(-cosines.max(axis=0), limit)
-            seen_in, pieces = np.divmod(cosines[:, rows].argmax(axis=0), len(clip.middles))
-            offsets = (table.starts[rows] + table.ends[rows]) / 2 - clip.middles[pieces]
-            times = offsets[:, None] + clip.middles
-            facing = np.maximum(table.starts.searchsorted(times, "right") - 1, 0)
-            inside = (times >= table.starts[facing]) & (times < table.ends[facing])
-            alike = np.where(inside, np.vecdot(queries[seen_in], table.vectors[facing]), OUTSIDE)
-            owners = shelf.owners(rows)
-            found += [
-                Place(max(distance, 0), shelf.references[owner], Line(origin_s, 1.0), views[view])
-                for distance, owner, origin_s, view in zip(
-                    (1 - alike.mean(axis=1)).tolist(),
-                    owners.tolist(),
-                    (table.zeros[owners] - offsets).tolist(),
-                    seen_in.tolist(),
-                    strict=True,
-                )
-            ]
-        return sorted(found, key=lambda place: place.distance)
+    found = [place(reference, row, query) for (reference, row), query in pairs.items()]
+    return sorted(found, key=lambda each: each.distance)

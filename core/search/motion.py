@@ -9,12 +9,11 @@ import numpy as np
 from rerunwatch.core.alignment.comparison import Line
 from rerunwatch.core.pictures import motion
 from rerunwatch.core.pictures.planes import Floats
-from rerunwatch.core.references.library import Reference
-from rerunwatch.core.search.clip import Clip
-from rerunwatch.core.search.portions import Place, Portion, Portions
+from rerunwatch.core.references.library import Library
+from rerunwatch.core.search.clip import Clip, Place
 from rerunwatch.core.shots.closer import Shot
 
-SHELF_SHOTS = 2048  # 37 MB
+SHORTLIST = 64  # shots that the first stage keeps
 FARTHEST = -log(motion.MIN_OVERLAP)  # also the distance to a shot that is absent or has no vectors
 
 
@@ -62,35 +61,23 @@ class MotionTable:
         return np.where(cells > 0, np.abs(filled @ logs) / np.maximum(cells, 1), FARTHEST)
 
 
-def _open(shelf: Portion) -> MotionTable:
-    shots = np.empty((motion.CELLS, shelf.firsts[-1], motion.BINS), np.float32).transpose(1, 0, 2)
-    for reference, first in zip(shelf.references, shelf.firsts.tolist(), strict=False):
-        for shot in range(reference.signatures.shot_count):
-            shots[first + shot] = reference.signatures.motion_roots(shot)
-    return MotionTable(shots)
-
-
-class MotionSearch:
-    def __init__(self, references: Sequence[Reference]) -> None:
-        self._portions = Portions(references, lambda r: r.signatures.shot_count, SHELF_SHOTS, _open)
-
-    def places(self, clip: Clip, query: MotionQuery, limit: int) -> list[Place]:
-        """The shots that the first stage keeps, the nearest pair first."""
-        shot, *neighbours = query.shots
-        found = []
-        for shelf, table in self._portions:
-            distances = table.distances(roots(shot))
-            rows = shelf.shortlist(distances, limit)
-            distances, owners = distances[rows], shelf.owners(rows)
-            for neighbour in neighbours:
-                beside = rows + (1 if neighbour.start_s > shot.start_s else -1)
-                second = table.distances(roots(neighbour)).take(beside, mode="clip")
-                second[shelf.owners(beside) != owners] = FARTHEST
-                distances = (distances + second) / 2
-            numbers = rows - shelf.firsts[owners]
-            for distance, owner, number in zip(distances.tolist(), owners, numbers, strict=True):
-                reference = shelf.references[owner]
-                start_s = float(reference.signatures.shots["start_s"][number])
-                line = Line(shot.start_s - start_s, 1.0)
-                found.append(Place(distance, reference, line, clip.views[0]))
-        return sorted(found, key=lambda place: place.distance)
+def places(library: Library, clip: Clip, query: MotionQuery, limit: int) -> list[Place]:
+    """The shots that the first stage keeps, the nearest pair first."""
+    shot, *neighbours = query.shots
+    found: list[tuple[float, int, Place]] = []  # with its first distance and rank in its reference
+    for reference in sorted(library, key=lambda each: each.name):
+        signatures = reference.signatures  # one at a time, so that memory has a bound
+        table = MotionTable(np.array([*map(signatures.motion_roots, range(signatures.shot_count))]))
+        pairs = firsts = table.distances(roots(shot))
+        for neighbour in neighbours:
+            seconds = np.pad(table.distances(roots(neighbour)), 1, constant_values=FARTHEST)
+            pairs = (
+                firsts + (seconds[2:] if neighbour.start_s > shot.start_s else seconds[:-2])
+            ) / 2
+        for rank, row in enumerate(firsts.argsort(kind="stable")[:SHORTLIST]):
+            line = Line(shot.start_s - float(signatures.shots["start_s"][row]), 1.0)
+            place = Place(float(pairs[row]), reference, line, clip.views[0])
+            found.append((float(firsts[row]), rank, place))
+    found.sort(key=lambda each: each[0])
+    kept = found[:SHORTLIST] + [each for each in found if each[1] == 0][:limit]
+    return sorted((place for _, _, place in kept), key=lambda place: place.distance)

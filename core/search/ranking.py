@@ -1,17 +1,13 @@
 """Query by clip: ranking a library's references by one of three methods."""
 
 from dataclasses import dataclass
-from functools import cached_property
 
 from rerunwatch.core.errors import MediaError
 from rerunwatch.core.pictures.planes import Span
 from rerunwatch.core.recordings import Path
 from rerunwatch.core.references.library import Library, Reference
-from rerunwatch.core.search import combined as combined_search
-from rerunwatch.core.search.clip import Clip, read_clip
-from rerunwatch.core.search.lsi import LsiSearch
-from rerunwatch.core.search.motion import MotionSearch, choose
-from rerunwatch.core.search.portions import Place
+from rerunwatch.core.search import combined, lsi, motion
+from rerunwatch.core.search.clip import Clip, Place, read_clip
 
 METHODS = ("combined", "motion", "lsi")
 NO_COMPLETE_SHOT = (
@@ -39,18 +35,10 @@ class Ranking:
 
 
 class Searcher:
-    """Ranks clips against a library as it stands now. The first ranking opens its signatures."""
+    """Ranks clips against a library as it stands now."""
 
     def __init__(self, library: Library) -> None:
-        self._references = sorted(library, key=lambda reference: reference.name)
-
-    @cached_property
-    def _motion(self) -> MotionSearch:
-        return MotionSearch(self._references)
-
-    @cached_property
-    def _lsi(self) -> LsiSearch:
-        return LsiSearch(self._references)
+        self._library = library
 
     def rank(self, clip: Clip, method: str = "combined", limit: int = 10) -> Ranking:
         if method not in METHODS:
@@ -58,19 +46,21 @@ class Searcher:
         if limit < 1:
             raise ValueError(f"the limit is 1 or more, not {limit}")
         looked_up, note = (0.0, clip.duration_s), None
-        if not self._references:
+        if not len(self._library):
             places = []
         elif method == "motion":
-            query = choose(clip.shots)
+            query = motion.choose(clip.shots)
             if not query.shots:
                 raise MediaError("has no shot with motion vectors; try another method")
-            places = self._motion.places(clip, query, limit)
+            places = motion.places(self._library, clip, query, limit)
             looked_up = min(s.start_s for s in query.shots), max(s.end_s for s in query.shots)
             note = None if query.complete else NO_COMPLETE_SHOT
         elif method == "lsi":
-            places = self._lsi.places(clip, clip.views[:1], limit)
+            places = lsi.places(self._library, clip, 1, limit)
         else:
-            places = combined_search.rank(clip, self._lsi.places(clip, clip.views, limit), limit)
+            places = combined.rank(
+                clip, lsi.places(self._library, clip, len(clip.views), limit), limit
+            )
         best: dict[Reference, Place] = {}
         for place in places:
             best.setdefault(place.reference, place)

@@ -28,7 +28,7 @@ from rerunwatch.daemon.feeds.feed import Feed
 from rerunwatch.daemon.feeds.running import RunningFeeds
 from rerunwatch.daemon.feeds.sharing import Sharing
 from rerunwatch.daemon.feeds.supervisor import Supervisor
-from rerunwatch.daemon.history.backfill import Backfill
+from rerunwatch.daemon.history.looking_back import keep_looking_back
 from rerunwatch.daemon.history.writer import HistoryWriter
 from rerunwatch.daemon.journal.recorder import Recorder
 from rerunwatch.daemon.library.folder import FolderIndexer
@@ -123,7 +123,7 @@ class Daemon:
         running = RunningFeeds(store, recorder, metrics, open_feed, supervise, self.stop)
         self._running: RunningFeeds = running
         self._sharing = Sharing(store, running, recorder, history, metrics, indexed)
-        self._backfill = Backfill(store, recorder, matching, history, metrics)
+        self._look_back = partial(keep_looking_back, store, recorder, matching, history, metrics)
         self._reloader = Reloader(load, settings, feeds, running, self._follow_settings)
         self._page = Page(name, settings, store, matching.catalogue, proof, running, self._problems)
         self.url = ""  # of its HTTP port, once that is open
@@ -235,7 +235,7 @@ class Daemon:
         await self._sharing.recover(self._reloader.feeds)
         self._need_history()
         self._spawn(self._history_writer.run())
-        self._spawn(self._backfill.run())
+        self._spawn(self._look_back())
         self._spawn(self._proof.run())
         self._spawn(prune_hourly(self._settings, self._store))
         self._loaded.set()

@@ -69,7 +69,7 @@ class Reruns:
 
     def step(self, step: Callable[[], Outcome]) -> Outcome:
         """Take a step of the pipeline, and keep the history that it seals."""
-        cache = self._history_writer.mirror.cache
+        cache = self._history_writer.loader.cache
         before, outcome = cache.unreached, step()
         self._history_writer.keep(outcome.sealed)
         if cache.unreached > before:
@@ -95,7 +95,7 @@ class Reruns:
     ) -> RerunFinder | None:
         if recording and recording == self._known_recording:
             return None
-        history = self._history_writer.mirror.history
+        history = self._history_writer.loader.history
         name = reel_name(clock, short_hash(self._feed, recording) if recording else token())
 
         def open_reel() -> RerunFinder | None:

@@ -83,8 +83,8 @@ class HistoryLoader:
 
 def load_history(store: HistoryStore, wanted: Callable[[Segment], bool] | None = None) -> History:
     """For a command: all that is stored now, or the wanted segments of it."""
-    mirror, cursor, more = HistoryLoader(Cache(store.part, _COMMAND_CACHE_BYTES)), "-", True
+    loader, cursor, more = HistoryLoader(Cache(store.part, _COMMAND_CACHE_BYTES)), "-", True
     while more:
-        mirror.apply(page := store.read(cursor), wanted)
+        loader.apply(page := store.read(cursor), wanted)
         cursor, more = page.cursor, page.more
-    return mirror.history
+    return loader.history

@@ -1,17 +1,21 @@
 """A new reference's past airings: found in the history, and added to the log once."""
 
+import asyncio
 import logging
 import time
-from collections import defaultdict
-from collections.abc import Collection, Container, Iterator, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Awaitable, Callable, Collection, Container, Iterator, Sequence
+from dataclasses import dataclass
 from datetime import timedelta
 from functools import partial
 from operator import add
+from typing import TYPE_CHECKING, Any
 
 from msgspec.structs import replace
 
+from rerunwatch.core.errors import FormatError
 from rerunwatch.core.history.history import History
-from rerunwatch.core.history.lookback import look_back
+from rerunwatch.core.history.lookback import PastAiring, look_back
 from rerunwatch.core.history.reels import Reel
 from rerunwatch.core.pictures.planes import Span
 from rerunwatch.daemon.airings.combining import seen_within
@@ -23,42 +27,89 @@ from rerunwatch.daemon.history.reruns import clock_of
 from rerunwatch.daemon.library.catalogue import Catalogue, load_catalogue
 from rerunwatch.daemon.records import AiringRecord, Checkpoint, describe
 from rerunwatch.daemon.store.airings import Airings
+from rerunwatch.daemon.store.cache import Cache
 from rerunwatch.daemon.store.connection import Store
 from rerunwatch.daemon.store.coverage import Coverage
 from rerunwatch.daemon.store.history import HistoryStore
 from rerunwatch.daemon.store.libraries import version_id
+from rerunwatch.daemon.store.outages import suppress_outage
 from rerunwatch.daemon.store.references import References
+
+if TYPE_CHECKING:  # a command needs none of them, and starts sooner without
+    from rerunwatch.daemon.history.writer import HistoryWriter
+    from rerunwatch.daemon.journal.recorder import Recorder
+    from rerunwatch.daemon.library.matching import Matching
+    from rerunwatch.daemon.monitoring.metrics import Metrics
 
 log = logging.getLogger(__name__)
 
 _UNRAISED = timedelta(seconds=3)  # beyond a checkpoint's own margin
-_PATIENCE_S = 15
+_PATIENCE_S = 15  # of a command, while a daemon looks
+_POLL_S, _AGAIN_S = 0.1, 5.0
+_TRIES = 8  # then it is left to the next `add`, or the next start
 
 
-def past_airings(history: History, catalogue: Catalogue, id: str) -> Iterator[list[AiringRecord]]:
-    """In small steps, so that other work can go between."""
-    if id not in catalogue:
-        return
-    reels = {reel.name: reel for reel in history}
-    for step in look_back(history, catalogue.library, id):
-        records = [
-            describe(
-                past.airing,
-                feed=past.feed,
-                timeline=past.reel,
-                reference=catalogue.record(id, past.airing.version),
-                clock=clock_of(past.reel),
-                timestamp=partial(add, past.epoch_s),
-            )
-            for past in step
-        ]
-        yield [_found_in(reels.get(record.timeline or ""), record) for record in records]
+@dataclass
+class Backfill:
+    """Looks back in small steps. A daemon runs them between its feeds' batches."""
 
+    store: Store
+    history: History
+    catalogue: Catalogue
+    do: Callable[[Callable[[], Any]], Awaitable[Any]] = asyncio.to_thread
+    caches: Sequence[Cache] = ()  # that give no part while Redis is away
+    recordings: Collection[str] = ()  # feeds that no checkpoint says how far they are matched
+    write_checkpoints: Callable[[], Awaitable[object]] | None = None
+    on_stored: Callable[[int], None] = lambda count: None
 
-def _found_in(reel: Reel | None, airing: AiringRecord) -> AiringRecord:
-    if reel and not airing.complete:
-        airing = seen_within(airing, [(_start_s(reel), reel.end_s)])
-    return replace(airing, found_later=True)
+    async def search(self, versions: dict[str, int]) -> dict[str, int]:
+        """Look for these references. Returns those of which nothing is left to find."""
+        spans = await self.do(partial(_spans, self.history))
+        done = {id: each for id, each in versions.items() if not spans or await self._search(id)}
+        found = await self.do(partial(_findable, self.catalogue, done))
+        await asyncio.to_thread(Coverage(self.store).looked_back, found, spans)
+        await asyncio.to_thread(References(self.store).searched, done)
+        return done
+
+    async def _search(self, id: str) -> bool:
+        unreached, reading = [cache.unreached for cache in self.caches], set(self.recordings)
+        steps, found = self._past_airings(id), []
+        try:
+            while (step := await self.do(lambda: next(steps, None))) is not None:
+                found += step
+        except FormatError as error:
+            log.error("Looking back for %s failed: %s", id, error)
+            return False
+        if [cache.unreached for cache in self.caches] != unreached:
+            return False  # with parts missing, a whole airing may have looked like a partial one
+        sure = [airing for airing in found if airing.feed not in {*reading, *self.recordings}]
+        if self.write_checkpoints:
+            await self.write_checkpoints()
+        library = self.catalogue.described
+        stored, decided = await asyncio.to_thread(store_past, self.store, sure, library)
+        self.on_stored(stored)
+        if stored:
+            log.info("Past airings of %s found in the history: %d", id, stored)
+        return decided and len(sure) == len(found)
+
+    def _past_airings(self, id: str) -> Iterator[list[AiringRecord]]:
+        if id in self.catalogue:
+            for step in look_back(self.history, self.catalogue.library, id):
+                yield [self._describe(past) for past in step]
+
+    def _describe(self, past: PastAiring) -> AiringRecord:
+        reel, airing = past.reel, past.airing
+        record = describe(
+            airing,
+            feed=reel.feed,
+            timeline=reel.name,
+            reference=self.catalogue.record(airing.reference, airing.version),
+            clock=clock_of(reel.name),
+            timestamp=partial(add, reel.clock(airing.start_s) - airing.start_s),
+        )
+        if not record.complete:
+            record = seen_within(record, [(_start_s(reel), reel.end_s)])
+        return replace(record, found_later=True)
 
 
 def _start_s(reel: Reel) -> float:
@@ -67,7 +118,7 @@ def _start_s(reel: Reel) -> float:
     return reel.open_marks[0].start_s if reel.open_marks else reel.end_s
 
 
-def history_spans(history: History) -> dict[str, list[Span]]:
+def _spans(history: History) -> dict[str, list[Span]]:
     """What a search that begins now will cover of each feed, in seconds since 1970."""
     spans: dict[str, list[Span]] = defaultdict(list)
     for reel in history:
@@ -78,7 +129,7 @@ def history_spans(history: History) -> dict[str, list[Span]]:
     return spans
 
 
-def findable(catalogue: Catalogue, ids: Collection[str]) -> set[str]:
+def _findable(catalogue: Catalogue, ids: Collection[str]) -> set[str]:
     """With their current versions. The history is too coarse to prove a still."""
     moving = [id for id in ids if id in catalogue and not catalogue.library[id].signatures.still]
     return {*moving, *(version_id(id, catalogue.described[id].version) for id in moving)}
@@ -128,14 +179,43 @@ def look_back_for_new(store: Store) -> None:
     if not waiting or segments.is_empty():
         references.searched(waiting)
         return
-    history, catalogue = load_history(segments), load_catalogue(references)
-    done = {}
-    for id, version in waiting.items():
-        found = [airing for step in past_airings(history, catalogue, id) for airing in step]
-        stored, decided = store_past(store, found, catalogue.described)
-        if decided:
-            done[id] = version
-        if stored:
-            log.info("Past airings of %s found in the history: %d", id, stored)
-    Coverage(store).looked_back(findable(catalogue, done), history_spans(history))
-    references.searched(done)
+    backfill = Backfill(store, load_history(segments), load_catalogue(references))
+    asyncio.run(backfill.search(waiting))
+
+
+async def keep_looking_back(
+    store: Store,
+    recorder: "Recorder",
+    matching: "Matching",
+    writer: "HistoryWriter",
+    metrics: "Metrics",
+) -> None:
+    """Every daemon looks, since each alone has the last seconds of its own feeds."""
+    catalogue, loader = matching.catalogue, writer.loader
+    backfill = Backfill(
+        store,
+        loader.history,
+        catalogue,
+        matching.do,
+        (loader.cache, catalogue.cache),
+        writer.recordings,
+        recorder.write,
+        metrics.found_later.inc,
+    )
+    await writer.loaded.wait()
+    waiting, tries, due = None, Counter[tuple[str, int]](), 0.0
+    while True:
+        with suppress_outage():
+            if waiting is None:
+                inherited = await asyncio.to_thread(References(store).unsearched)
+                await matching.sync()
+                waiting = inherited
+            if (matching.arrived or (waiting and time.monotonic() > due)) and recorder.up:
+                waiting, matching.arrived = waiting | matching.arrived, {}
+                due, done = time.monotonic() + _AGAIN_S, await backfill.search(waiting)
+                left = waiting.items() - done.items()
+                tries = Counter({each: tries[each] + (not writer.recordings) for each in left})
+                waiting = dict(each for each in left if tries[each] < _TRIES)
+                for id in dict(left).keys() - waiting.keys():
+                    log.warning("Some past airings of %s may be missing until the next start", id)
+        await asyncio.sleep(_POLL_S)

@@ -37,7 +37,7 @@ class HistoryWriter:
         recorder: Recorder,
         metrics: Metrics,
     ) -> None:
-        self.mirror = HistoryLoader(Cache(matching.fetcher, _CACHE_BYTES))
+        self.loader = HistoryLoader(Cache(matching.fetcher, _CACHE_BYTES))
         self.needed = False  # a daemon none of whose feeds keep history only expires it
         self.recordings: set[str] = set()  # the feeds whose recordings are being read
         self.loaded = asyncio.Event()
@@ -45,14 +45,14 @@ class HistoryWriter:
         self._recorder, self._metrics = recorder, metrics
         self._unstored: deque[Segment] = deque()
         self._cursor = "-"
-        metrics.cache.labels("history").set_function(lambda: self.mirror.cache.bytes)
-        metrics.history_pieces.set_function(lambda: self.mirror.history.pieces)
+        metrics.cache.labels("history").set_function(lambda: self.loader.cache.bytes)
+        metrics.history_pieces.set_function(lambda: self.loader.history.pieces)
         metrics.history_loaded.set_function(self.loaded.is_set)
 
     def keep(self, segments: Iterable[Segment]) -> None:
         """On the matching thread: these have just been sealed."""
         for segment in segments:
-            self.mirror.sealed(segment)
+            self.loader.sealed(segment)
             if len(self._unstored) < MAX_UNSTORED:
                 self._unstored.append(segment)
             else:
@@ -99,7 +99,7 @@ class HistoryWriter:
 
         def note() -> None:
             for segment, number in zip(fitting, numbers, strict=True):
-                self.mirror.stored(segment, number)
+                self.loader.stored(segment, number)
             self._dequeue(fitting)
             self._drop(segments[: len(segments) - len(fitting)])
 
@@ -113,12 +113,12 @@ class HistoryWriter:
         self._cursor = page.cursor
         if not page.more and not self.loaded.is_set():
             self.loaded.set()
-            log.debug("The history is loaded: %d segments", len(self.mirror))
+            log.debug("The history is loaded: %d segments", len(self.loader))
         return page.more or expiring
 
     def _apply(self, page: HistoryPage) -> bool:
-        expiring = self.mirror.apply(page)
-        self.mirror.history.settle()
+        expiring = self.loader.apply(page)
+        self.loader.history.settle()
         if page.more:
             # A week of segments is no garbage, and searching it would halt matching for a second.
             gc.collect()
@@ -132,5 +132,5 @@ class HistoryWriter:
     def _drop(self, segments: list[Segment]) -> None:
         self._dequeue(segments)
         for segment in segments:
-            self.mirror.drop(key_of(segment))
+            self.loader.drop(key_of(segment))
             self._metrics.history_dropped.inc(segment.end_s - segment.start_s)

@@ -10,7 +10,6 @@ from typing import NamedTuple, TypeVar
 
 import msgspec
 
-from rerunwatch.core.matching.matcher import Matcher
 from rerunwatch.daemon.library.catalogue import Catalogue, Change
 from rerunwatch.daemon.monitoring.metrics import Metrics
 from rerunwatch.daemon.store.cache import Cache
@@ -50,9 +49,6 @@ class Matching:
         self._identity: bytes | None = None
         self._syncing = asyncio.Lock()
         metrics.cache.labels("references").set_function(lambda: self.catalogue.cache.bytes)
-
-    def new_matcher(self) -> Matcher:
-        return Matcher(self.catalogue.library, on_lookup=self._metrics.lookup.time, skim=True)
 
     async def do(self, work: Callable[[], Result]) -> Result:
         return await asyncio.get_running_loop().run_in_executor(self._thread, work)

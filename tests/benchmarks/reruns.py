@@ -126,7 +126,7 @@ def score_looking_back(truth, history, library, faults):
         began = time.process_time()
         for step in look_back(history, library, reference.name):
             for each in step:
-                past[each.feed].append(each.airing)
+                past[each.reel.feed].append(each.airing)
         slowest_s = max(slowest_s, time.process_time() - began)
     aired = found = 0
     for name, feed in truth.items():

@@ -262,4 +262,5 @@ def test_looking_back_places_a_spot_that_is_found_only_by_its_still_opening(stud
     reruns_of(studio, history := History(), one=[clip(900, 3), spot, clip(901, 3)])
     signatures = studio.add("spot", spot)
     signatures.pieces = signatures.pieces[3:4]
+    studio.library.add("spot", 1, signatures)
     assert past_of(studio, history, "spot") == [airing("spot", 3, 14)]

@@ -9,7 +9,7 @@ from rerunwatch.core.pictures import motion
 from rerunwatch.core.recordings import make_signatures
 from rerunwatch.core.references.library import Library
 from rerunwatch.core.search import clip as clips
-from rerunwatch.core.search import contact_sheet, portions
+from rerunwatch.core.search import contact_sheet
 from rerunwatch.core.search import lsi as lsi_search
 from rerunwatch.core.search import motion as motion_search
 from rerunwatch.core.search.ranking import METHODS, NO_COMPLETE_SHOT, Searcher, search
@@ -128,17 +128,14 @@ def test_the_table_gives_equation_6(seed):
 
 
 @pytest.mark.parametrize("method", METHODS)
-def test_shelves_do_not_change_the_ranking(library, clip_of, monkeypatch, method):
+def test_a_shorter_shortlist_does_not_change_the_best(library, clip_of, monkeypatch, method):
     clip = clips.read_clip(clip_of(spot(1)[30:180]))
     whole = Searcher(library).rank(clip, method, 2).results
-    monkeypatch.setattr(motion_search, "SHELF_SHOTS", 6)
-    monkeypatch.setattr(lsi_search, "SHELF_PIECES", 12)
-    monkeypatch.setattr(portions, "KEPT_OPEN", 1)
-    searcher = Searcher(library)
-    for _ in range(2):
-        results = searcher.rank(clip, method, 2).results
-        assert [r.reference for r in results] == [r.reference for r in whole]
-        assert [r.distance for r in results] == pytest.approx([r.distance for r in whole], abs=1e-4)
+    monkeypatch.setattr(motion_search, "SHORTLIST", 6)
+    monkeypatch.setattr(lsi_search, "SHORTLIST", 12)
+    results = Searcher(library).rank(clip, method, 2).results
+    assert [r.reference for r in results] == [r.reference for r in whole]
+    assert [r.distance for r in results] == pytest.approx([r.distance for r in whole], abs=1e-4)
 
 
 def test_an_empty_library_gives_no_results(clip_of):
