@@ -22,7 +22,7 @@ test-oldest: .venv/installed-oldest
 	$(BIN)/uv pip install --quiet --python build/oldest --editable '.[test]'
 	build/oldest/bin/pytest -q $(TESTS)
 
-# mypy finds a package by its folder's name, so it gets links named as the installed package is.
+# mypy and import-linter find a package by its folder's name, so they get links with its real name.
 lint: .venv/installed-lint
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
@@ -30,6 +30,7 @@ lint: .venv/installed-lint
 	ln -sfn ../../../core build/typing/rerunwatch/core
 	ln -sfn ../../../daemon build/typing/rerunwatch/daemon
 	$(BIN)/mypy
+	PYTHONPATH=build/typing $(BIN)/lint-imports --no-cache
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

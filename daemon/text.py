@@ -35,6 +35,8 @@ def token() -> str:
 
 def clean_text(text: str) -> str:
     """One printable line, the same however its accents and spaces were typed."""
+    if text.isascii() and text.isprintable():  # for speed
+        return " ".join(text.split())
     text = " ".join(unicodedata.normalize("NFC", text).split())
     # A file name that is not UTF-8 arrives with surrogates, which nothing else can encode.
     return "".join(

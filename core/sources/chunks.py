@@ -6,6 +6,8 @@ from collections.abc import Callable, Generator, Iterator
 from dataclasses import dataclass
 from datetime import datetime
 
+import av
+
 from rerunwatch.core.errors import MediaError
 
 # Whole transport packets, and few enough to stay in the processor's cache while they are copied.
@@ -149,3 +151,26 @@ class ChunkFile:
             self._caught = error
         while True:
             yield b""
+
+
+@dataclass
+class Transport:
+    """An open connection or file."""
+
+    items: Iterator[Item]
+    live: bool
+    patience_s: float | None  # how long it may send no video; None where nothing is waited for
+    descriptor: int | None = None  # of a regular file
+    always_ts: bool = False
+    dated: bool = False
+
+
+def describe(error: Exception, timeout_s: float) -> MediaError:
+    """The cause of a failure to read, without the address that FFmpeg's errors carry."""
+    if isinstance(error, av.ExitError | TimeoutError):
+        return MediaError(f"is silent: nothing arrived for {timeout_s:g} s")
+    if isinstance(error, FileNotFoundError):
+        return MediaError("does not exist")
+    if isinstance(error, ConnectionRefusedError):
+        return MediaError("refused the connection")
+    return MediaError(f"cannot be read: {getattr(error, 'strerror', None) or 'broken data'}")

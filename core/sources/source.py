@@ -17,14 +17,22 @@ from av.video.stream import VideoStream
 from rerunwatch.core.errors import MediaError
 from rerunwatch.core.sources import containers
 from rerunwatch.core.sources.addresses import check_address, scheme_of
-from rerunwatch.core.sources.chunks import CHUNK_BYTES, ChunkFile, Chunks, SourceEnded, Watchdog
+from rerunwatch.core.sources.chunks import (
+    CHUNK_BYTES,
+    ChunkFile,
+    Chunks,
+    SourceEnded,
+    Transport,
+    Watchdog,
+    describe,
+)
 from rerunwatch.core.sources.mpegts.framing import SNIFF_BYTES, is_transport_stream
 from rerunwatch.core.sources.mpegts.multiplex import Multiplex
 from rerunwatch.core.sources.services import NO_VIDEO, AmbiguousService, Service
 from rerunwatch.core.sources.sessions import SESSIONS, open_session
 from rerunwatch.core.sources.timeline import Packet
 from rerunwatch.core.sources.track import Track
-from rerunwatch.core.sources.transports import Transport, describe, open_transport
+from rerunwatch.core.sources.transports import open_transport
 
 __all__ = ["AmbiguousService", "Service", "Source", "SourceEnded", "Track"]
 

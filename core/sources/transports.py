@@ -5,28 +5,13 @@ import select
 import stat
 from collections.abc import Iterator
 from contextlib import ExitStack
-from dataclasses import dataclass
 from urllib.parse import unquote
-
-import av
 
 from rerunwatch.core.errors import MediaError
 from rerunwatch.core.sources.addresses import INVALID, WEB, scheme_of
-from rerunwatch.core.sources.chunks import CHUNK_BYTES, Item
+from rerunwatch.core.sources.chunks import CHUNK_BYTES, Transport, describe
 
 _STANDARD_INPUT = ("-", "pipe:", "pipe:0")
-
-
-@dataclass
-class Transport:
-    """An open connection or file."""
-
-    items: Iterator[Item]
-    live: bool
-    patience_s: float | None  # how long it may send no video; None where nothing is waited for
-    descriptor: int | None = None  # of a regular file
-    always_ts: bool = False
-    dated: bool = False
 
 
 def open_transport(url: str, timeout_s: float, cleanup: ExitStack) -> Transport:
@@ -46,17 +31,6 @@ def open_transport(url: str, timeout_s: float, cleanup: ExitStack) -> Transport:
         return _open_path(url, timeout_s, cleanup)
     except ValueError:
         raise MediaError(INVALID) from None
-
-
-def describe(error: Exception, timeout_s: float) -> MediaError:
-    """The cause of a failure to read, without the address that FFmpeg's errors carry."""
-    if isinstance(error, av.ExitError | TimeoutError):
-        return MediaError(f"is silent: nothing arrived for {timeout_s:g} s")
-    if isinstance(error, FileNotFoundError):
-        return MediaError("does not exist")
-    if isinstance(error, ConnectionRefusedError):
-        return MediaError("refused the connection")
-    return MediaError(f"cannot be read: {getattr(error, 'strerror', None) or 'broken data'}")
 
 
 def _open_path(path: str, timeout_s: float, cleanup: ExitStack) -> Transport:

@@ -87,7 +87,7 @@ class Entries:
         """The one entry that a report and its twins make."""
         entry = report
         for twin in twins:
-            entry = combine(twin, entry, route.knows)
+            entry = twin if twin == entry else combine(twin, entry, route.knows)
         if not twins or (route.published and report.id not in self.moved):
             return replace(entry, id=report.id)
         return replace(entry, id=min(twins, key=_published_first).id)

@@ -7,14 +7,14 @@ from functools import partial
 from itertools import islice
 from typing import Any
 
+from rerunwatch.core.spans import Spans
 from rerunwatch.daemon.airings.identity import FOREIGN_SLIP_S
 from rerunwatch.daemon.airings.merging import Entries, Route, reach
 from rerunwatch.daemon.records import AiringRecord
 from rerunwatch.daemon.store.airings import (
+    AIRINGS,
     Airings,
     Filed,
-    erase_airing,
-    feed_key,
     filing_time,
     write_airings,
     write_moves,
@@ -36,7 +36,7 @@ class Changes:
 
     def queue(self, transaction: Any) -> None:
         for entry in self.replaced:
-            erase_airing(transaction, entry)
+            AIRINGS.erase(transaction, entry)
         write_airings(transaction, self.written)
         write_moves(transaction, self.moved)
 
@@ -59,7 +59,7 @@ def plan(
         return changes
     for report in reports:
         by_feed[report.feed].append(report)
-    transaction.watch(*map(feed_key, by_feed))
+    transaction.watch(*(AIRINGS.index("feed", feed) for feed in by_feed))
     log, ids = Airings(store), [each.id for each in (*reports, *on_air)]
     moved = log.moved(ids)
     periods = {feed: _periods(own) for feed, own in by_feed.items()}
@@ -122,10 +122,4 @@ def _periods(reports: Sequence[AiringRecord]) -> list[tuple[float, float]]:
     """Where in a feed's index the entries for these can be. An undated one can be anywhere."""
     if any(report.start is None for report in reports):
         return [(float("-inf"), float("inf"))]
-    periods: list[tuple[float, float]] = []
-    for first, last in sorted(map(reach, reports)):
-        if periods and first <= periods[-1][1] + _BRIDGE_S:
-            first, earlier_last = periods.pop()
-            last = max(last, earlier_last)
-        periods.append((first, last))
-    return periods
+    return list(Spans(map(reach, reports), _BRIDGE_S))

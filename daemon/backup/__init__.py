@@ -1,1 +1,1 @@
-"""The file that `export` writes and `import` reads."""
+"""Backups: what `export` and `import` do."""

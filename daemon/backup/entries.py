@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 from datetime import datetime
 from itertools import count
 from pathlib import Path
-from typing import IO, Literal
+from typing import IO, Any, Literal
 
 import msgspec
 from msgspec import Struct
@@ -22,6 +22,7 @@ from rerunwatch.daemon.records import (
     StoredRerun,
 )
 from rerunwatch.daemon.store.coverage import LibraryChange, Search
+from rerunwatch.daemon.store.kinds import TABLES
 from rerunwatch.daemon.store.libraries import LibraryRecord
 
 FORMAT = 2
@@ -82,8 +83,16 @@ class FeedEntry(_Entry, frozen=True):
     feed: str
     checkpoint: Checkpoint | None
     recorded: list[Search]
-    watched: list[tuple[datetime, datetime]]
+    watched: list[tuple[datetime, datetime]]  # live; format 1 has its recordings here too
     libraries: list[LibraryChange] = []
+
+
+class RowEntry(_Entry, frozen=True):
+    """A record of a registered kind."""
+
+    table: str
+    filed: float
+    record: Any
 
 
 class EndEntry(_Entry, frozen=True):
@@ -100,6 +109,7 @@ Entry = (
     | RepeatsEntry
     | LibraryEntry
     | FeedEntry
+    | RowEntry
 )
 
 
@@ -125,11 +135,7 @@ def write_archive(path: Path, entries: Iterable[Entry]) -> None:
         raise UserError(f"{path}: {error.strerror}") from None
 
 
-def is_archive(file: IO[bytes]) -> bool:
-    return _format_of(file) is not None
-
-
-def _format_of(file: IO[bytes]) -> int | None:
+def format_of(file: IO[bytes]) -> int | None:
     file.seek(0)
     try:
         with gzip.GzipFile(fileobj=file) as lines:
@@ -140,7 +146,7 @@ def _format_of(file: IO[bytes]) -> int | None:
 
 def read_archive(file: IO[bytes]) -> Iterator[Entry]:
     """Damage may show only at the very end: read it all before trusting any of it."""
-    if (found := _format_of(file)) is None:
+    if (found := format_of(file)) is None:
         raise UserError("is not a file that `rerunwatch export` wrote")
     if not 1 <= found <= FORMAT:
         raise UserError(f"has format {found}, and this release reads {FORMAT}: upgrade rerunwatch")
@@ -159,6 +165,11 @@ def read_archive(file: IO[bytes]) -> Iterator[Entry]:
                     if entry.entries != number or lines.read(1):  # which also checks the CRC
                         raise ValueError("entries were added or removed")
                     return
+                if isinstance(entry, RowEntry):
+                    if entry.table not in TABLES:
+                        raise ValueError("it holds an unknown kind of record")
+                    record = msgspec.convert(entry.record, TABLES[entry.table].kind)
+                    entry = RowEntry(entry.table, entry.filed, record)
                 yield entry
     except (
         OSError,

@@ -3,11 +3,11 @@
 from collections import Counter
 from collections.abc import Iterator
 from functools import cached_property
-from itertools import groupby, islice
+from itertools import chain, groupby, islice
 from pathlib import Path
 from typing import IO, Any
 
-from msgspec.structs import astuple, replace
+from msgspec.structs import replace
 
 from rerunwatch.daemon.airings.writing import import_airings
 from rerunwatch.daemon.backup.entries import (
@@ -19,19 +19,22 @@ from rerunwatch.daemon.backup.entries import (
     ReferenceEntry,
     RepeatsEntry,
     RerunEntry,
+    RowEntry,
     SpellEntry,
     VersionsEntry,
-    is_archive,
+    format_of,
     read_archive,
     write_archive,
 )
-from rerunwatch.daemon.backup.validation import vet
-from rerunwatch.daemon.backup.watched import FeedCoverage, WatchedImport, export_watched
+from rerunwatch.daemon.backup.validation import validate
+from rerunwatch.daemon.backup.watched import WatchedImport, export_watched
 from rerunwatch.daemon.errors import UserError
 from rerunwatch.daemon.store.airings import Airings, write_moves
 from rerunwatch.daemon.store.connection import Store
-from rerunwatch.daemon.store.coverage import Coverage, write_spell
+from rerunwatch.daemon.store.coverage import Coverage, write_coverage
 from rerunwatch.daemon.store.history import HistoryStore, write_rerun
+from rerunwatch.daemon.store.kinds import TABLES
+from rerunwatch.daemon.store.libraries import Libraries, write_library
 from rerunwatch.daemon.store.references import References, has_signatures
 from rerunwatch.daemon.times.moments import now
 
@@ -46,37 +49,33 @@ _NOUNS: dict[type, str] = {
 
 def export(store: Store, path: Path, *, library_only: bool) -> dict[str, int]:
     """Returns how many of each kind of record were written."""
-    if path.exists() and (not path.is_file() or path.stat().st_size):
-        if not path.is_file():
-            raise UserError(f"{path}: is not a regular file")
+    if path.exists() and not path.is_file():
+        raise UserError(f"{path}: is not a regular file")
+    if path.exists() and path.stat().st_size:
         with path.open("rb") as file:
-            if not is_archive(file):
+            if format_of(file) is None:
                 raise UserError(f"{path}: exists, and is not an earlier export")
     counts: Counter[str | None] = Counter()
 
     def entries() -> Iterator[Entry]:
-        for part in (_library(store, library_only), () if library_only else _log(store)):
-            for entry in part:
-                _require_restorable(entry)
-                counts[_noun(entry)] += 1
-                yield entry
+        for entry in chain(_library(store, library_only), () if library_only else _log(store)):
+            try:  # now, while the store is still there, and not when the backup is needed
+                validate(entry)
+            except UserError as error:
+                id = getattr(getattr(entry, "record", None), "id", None)
+                raise UserError(f"{repr(id) if id else 'a record'} in the store {error}") from None
+            counts[_noun(entry)] += 1
+            yield entry
 
     write_archive(path, entries())
     return {noun: count for noun, count in counts.items() if noun}
 
 
 def _noun(entry: Entry) -> str | None:
+    if isinstance(entry, RowEntry):
+        return entry.table
     is_replaced = isinstance(entry, ReferenceEntry) and entry.record.replaced
     return "replaced versions" if is_replaced else _NOUNS.get(type(entry))
-
-
-def _require_restorable(entry: Entry) -> None:
-    """Damage must show now, while the store is still there, and not when the backup is needed."""
-    try:
-        vet(entry)
-    except UserError as error:
-        id = getattr(getattr(entry, "record", None), "id", None)
-        raise UserError(f"{repr(id) if id else 'a record'} in the store {error}") from None
 
 
 def _library(store: Store, leaving: bool) -> Iterator[Entry]:
@@ -97,16 +96,18 @@ def _library(store: Store, leaving: bool) -> Iterator[Entry]:
 def _log(store: Store) -> Iterator[Entry]:
     """What was watched is read first and written last: it never covers an airing left out."""
     coverage, airings = Coverage(store), Airings(store)
-    watched = export_watched(store)
+    watched, libraries = export_watched(store), Libraries(store).all()
     yield from (AiringEntry(moment, airing) for moment, airing in airings.filed())
     moved = iter(airings.all_moved().items())
     while ids := dict(islice(moved, _BATCH)):
         yield MovedEntry(ids)
-    for feed in watched.feeds:
+    for feed in watched:
         yield from map(SpellEntry, coverage.closed_spells(feed.feed))
     yield from _reruns(HistoryStore(store))
-    yield from map(LibraryEntry, watched.libraries)
-    yield from (FeedEntry(*astuple(feed)) for feed in watched.feeds)
+    for name, table in TABLES.items():
+        yield from (RowEntry(name, *filed) for filed in table.filed(store))
+    yield from map(LibraryEntry, libraries.values())
+    yield from watched
 
 
 def _reruns(history: HistoryStore) -> Iterator[Entry]:
@@ -135,7 +136,7 @@ class Import:
 
     def run(self, file: IO[bytes]) -> None:
         for entry in read_archive(file):
-            vet(entry)
+            validate(entry)
         watched = WatchedImport(self._store)
         for kind, group in groupby(read_archive(file), type):
             entries: Iterator[Any] = group
@@ -174,31 +175,31 @@ class Import:
         self.added["references"] += 1
 
     def _add_to_log(self, batch: list[Any], watched: WatchedImport) -> None:
-        match batch[0]:
-            case VersionsEntry(last):
-                self._references.skip_versions(last)
-            case MovedEntry():
-                for entry in batch:
-                    self._add_moves(entry.ids)
-            case SpellEntry():
-                with self._store.redis.pipeline() as transaction:
-                    for entry in batch:
-                        write_spell(transaction, entry.record)
-                    self.added["blind spells"] += sum(transaction.execute())
-            case RerunEntry():
-                new = [entry for entry in batch if entry.record.rerun.id not in self._rerun_ids]
-                with self._store.redis.pipeline() as transaction:
-                    for entry in new:
-                        write_rerun(transaction, entry.record, entry.thumbnail)
-                    transaction.execute()
-                self.added["reruns"] += len(new)
-            case RepeatsEntry(items):
-                if items and not self._history.items():
-                    self._history.remember_items(items)
-            case LibraryEntry():
-                watched.add_libraries(entry.record for entry in batch)
-            case FeedEntry():
-                watched.add_feeds(FeedCoverage(*astuple(entry)) for entry in batch)
+        with self._store.redis.pipeline() as transaction:
+            for entry in batch:
+                match entry:
+                    case VersionsEntry(last):
+                        self._references.skip_versions(last)
+                    case MovedEntry(ids):
+                        self._add_moves(ids)
+                    case SpellEntry(spell):
+                        write_coverage(transaction, spell)
+                    case RerunEntry(stored, thumbnail) if stored.rerun.id not in self._rerun_ids:
+                        write_rerun(transaction, stored, thumbnail)
+                        self.added["reruns"] += 1
+                    case RepeatsEntry(items) if items and not self._history.items():
+                        self._history.remember_items(items)
+                    case LibraryEntry(library):
+                        write_library(transaction, library)
+                    case FeedEntry():
+                        watched.add_feed(transaction, entry)
+                        transaction.execute()  # the next entry may be of the same feed
+                    case RowEntry(name, filed, row) if not TABLES[name].get(self._store, [row.id]):
+                        TABLES[name].write(transaction, [(filed, row)])
+                        self.added[name] += 1
+            replies = transaction.execute()
+        if isinstance(batch[0], SpellEntry):
+            self.added["blind spells"] += sum(replies)
 
     def _add_moves(self, ids: dict[str, str]) -> None:
         """An id that this log knows keeps its meaning."""

@@ -30,9 +30,9 @@ _MAX_STRIP_PIXELS = 1 << 22
 _SHORTEST_STEP_S = 0.004
 
 
-def vet(entry: entries.Entry) -> None:
+def validate(entry: entries.Entry) -> None:
     try:
-        _vet_ranges([entry])
+        _check_ranges([entry])
         match entry:
             case entries.ReferenceEntry(record):
                 plain = not _CONTROL.search(
@@ -42,7 +42,7 @@ def vet(entry: entries.Entry) -> None:
                 _require(named, "a reference is misnamed")
                 _require(not (record.replaced and record.absent), "a reference is malformed")
                 if has_signatures(record):
-                    _vet_signatures(entry)
+                    _check_signatures(entry)
             case entries.AiringEntry(filed, record):
                 named = all(map(_is_name, (record.id, record.feed, record.reference)))
                 in_place = not record.start or abs(record.start.timestamp() - filed) < 60
@@ -56,9 +56,11 @@ def vet(entry: entries.Entry) -> None:
                 rerun = stored.rerun
                 named = all(map(_is_name, (rerun.id, rerun.feed, rerun.source_feed)))
                 _require(named and rerun.end_s is not None, "a rerun is malformed")
-                _vet_ranges([stored.showing, stored.source])
+                _check_ranges([stored.showing, stored.source])
                 if thumbnail:
-                    _vet_picture(thumbnail)
+                    _check_picture(thumbnail)
+            case entries.RowEntry(_, _, row):
+                _require(_is_name(row.id) and _is_name(row.feed), "a record is misnamed")
             case entries.FeedEntry(feed, checkpoint):
                 same = checkpoint is None or checkpoint.feed == feed
                 _require(_is_name(feed) and same, "a feed is misnamed")
@@ -75,7 +77,7 @@ def _is_name(text: str) -> bool:
     return 0 < len(text) <= _MAX_NAME_LENGTH and not _CONTROL.search(text)
 
 
-def _vet_ranges(values: Iterable[Any]) -> None:
+def _check_ranges(values: Iterable[Any]) -> None:
     for value in values:
         kind = type(value)
         if kind is float or kind is int:
@@ -86,14 +88,14 @@ def _vet_ranges(values: Iterable[Any]) -> None:
         elif kind is datetime:
             _require(value.tzinfo is not None and value.year in _YEARS, "a time is out of range")
         elif isinstance(value, Struct):
-            _vet_ranges(astuple(value))
+            _check_ranges(astuple(value))
         elif is_dataclass(value):
-            _vet_ranges([getattr(value, name) for name in value.__dataclass_fields__])
+            _check_ranges([getattr(value, name) for name in value.__dataclass_fields__])
         elif kind is not bytes:
-            _vet_ranges(value.values() if kind is dict else value)
+            _check_ranges(value.values() if kind is dict else value)
 
 
-def _vet_picture(webp: bytes) -> None:
+def _check_picture(webp: bytes) -> None:
     from PIL.WebPImagePlugin import WebPImageFile
 
     picture = WebPImageFile(BytesIO(webp))
@@ -101,7 +103,7 @@ def _vet_picture(webp: bytes) -> None:
     picture.load()
 
 
-def _vet_signatures(entry: entries.ReferenceEntry) -> None:
+def _check_signatures(entry: entries.ReferenceEntry) -> None:
     """Open every chunk, as a daemon does only when the reference is about to match."""
     from rerunwatch.core.formats.descriptors import CHUNK
     from rerunwatch.core.formats.packing import unpack
@@ -131,7 +133,7 @@ def _vet_signatures(entry: entries.ReferenceEntry) -> None:
         _require(inflater.eof, problem)
     pictures = chunks("thumbnails", len(times), stored.THUMBNAILS_IN_CHUNK)
     for chunk in pictures if math.isnan(signatures.card_s) else [*pictures, card]:
-        _vet_picture(chunk)
+        _check_picture(chunk)
     for first in range(0, count, CHUNK):
         last = min(first + CHUNK, count)
         _require(len(signatures.descriptors(first, last)) == last - first, problem)

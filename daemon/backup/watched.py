@@ -1,12 +1,12 @@
 """What was watched, on its way into a backup and out of one."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from datetime import datetime
-from typing import NamedTuple
+from collections.abc import Iterator, Sequence
+from typing import Any
 
-from msgspec import Struct
 from msgspec.structs import replace
 
+from rerunwatch.core.spans import Spans
+from rerunwatch.daemon.backup.entries import FeedEntry
 from rerunwatch.daemon.records import Checkpoint
 from rerunwatch.daemon.reports.watched import known_feeds, library_spans, live_spans
 from rerunwatch.daemon.store.airings import Airings
@@ -22,25 +22,10 @@ from rerunwatch.daemon.store.coverage import (
     write_coverage,
     write_search,
 )
-from rerunwatch.daemon.store.libraries import Libraries, LibraryRecord, write_library
-from rerunwatch.daemon.times.moments import utc
-from rerunwatch.daemon.times.spans import Spans, span
+from rerunwatch.daemon.times.moments import span, utc
 
 
-class FeedCoverage(Struct, frozen=True):
-    feed: str
-    checkpoint: Checkpoint | None
-    recorded: list[Search]
-    watched: list[tuple[datetime, datetime]]  # live; format 1 has its recordings here too
-    libraries: list[LibraryChange]
-
-
-class WatchedExport(NamedTuple):
-    libraries: list[LibraryRecord]
-    feeds: list[FeedCoverage]
-
-
-def export_watched(store: Store) -> WatchedExport:
+def export_watched(store: Store) -> list[FeedEntry]:
     coverage, pruned = Coverage(store), Airings(store).pruned_before()
     feeds = []
     for feed in known_feeds(store):
@@ -51,8 +36,8 @@ def export_watched(store: Store) -> WatchedExport:
             first = first and max(first, pruned or first)
             checkpoint = replace(checkpoint, first_watched=first, blind=spell_after(checkpoint))
         searches, changes = coverage.searches(feed), coverage.library_changes(feed)
-        feeds.append(FeedCoverage(feed, checkpoint, searches, live, changes))
-    return WatchedExport(list(Libraries(store).all().values()), feeds)
+        feeds.append(FeedEntry(feed, checkpoint, searches, live, changes))
+    return feeds
 
 
 class WatchedImport:
@@ -65,25 +50,16 @@ class WatchedImport:
             for feed, checkpoint in self._coverage.checkpoints().items()
         }
 
-    def add_libraries(self, records: Iterable[LibraryRecord]) -> None:
-        with self._store.redis.pipeline() as transaction:
-            for record in records:
-                write_library(transaction, record)
-            transaction.execute()
+    def add_feed(self, transaction: Any, theirs: FeedEntry) -> None:
+        checkpoint = self._coverage.checkpoint(theirs.feed)
+        if theirs.checkpoint and not checkpoint:
+            write_checkpoint(transaction, checkpoint := theirs.checkpoint)
+            for change in theirs.libraries:
+                write_coverage(transaction, change)
+        for search in self._searches(theirs, checkpoint):
+            write_search(transaction, theirs.feed, search)
 
-    def add_feeds(self, feeds: Iterable[FeedCoverage]) -> None:
-        for theirs in feeds:
-            with self._store.redis.pipeline() as transaction:
-                checkpoint = self._coverage.checkpoint(theirs.feed)
-                if theirs.checkpoint and not checkpoint:
-                    write_checkpoint(transaction, checkpoint := theirs.checkpoint)
-                    for change in theirs.libraries:
-                        write_coverage(transaction, change)
-                for search in self._searches(theirs, checkpoint):
-                    write_search(transaction, theirs.feed, search)
-                transaction.execute()
-
-    def _searches(self, theirs: FeedCoverage, checkpoint: Checkpoint | None) -> Iterator[Search]:
+    def _searches(self, theirs: FeedEntry, checkpoint: Checkpoint | None) -> Iterator[Search]:
         live = live_spans(self._store, checkpoint, settled=False)
         ours = self._coverage.searches(theirs.feed)
         yield from set(theirs.recorded) - set(ours)

@@ -1,8 +1,6 @@
 """The command that checks a schedule against the log."""
 
-import gc
 from collections import Counter
-from collections.abc import Callable
 from pathlib import Path
 from statistics import fmean
 from typing import TYPE_CHECKING, Any, get_args
@@ -18,13 +16,14 @@ from rerunwatch.daemon.cli.options import (
 )
 from rerunwatch.daemon.cli.output import Format, local, print_csv, print_rows
 from rerunwatch.daemon.cli.reports import print_summary, watched_line
+from rerunwatch.daemon.reports.spreadsheets import FINDING_CSV, Columns
 from rerunwatch.daemon.times.moments import parse_length
 from rerunwatch.daemon.times.spellings import ORDERS
 
 if TYPE_CHECKING:
     from rerunwatch.daemon.reports.reconcile import Finding
 
-_TABLE: dict[str, Callable[["Finding"], object]] = {
+_TABLE: Columns["Finding"] = {
     ">Line": lambda f: f.line or "",
     "Verdict": lambda f: f.verdict,
     "Feed": lambda f: f.feed,
@@ -34,25 +33,6 @@ _TABLE: dict[str, Callable[["Finding"], object]] = {
     "Aired": lambda f: local(f.airing.start)[:-3] if f.airing else "",
     "Reference": lambda f: f.airing.reference if f.airing else "",
     "Note": lambda f: f.note,
-}
-_CSV: dict[str, Callable[["Finding"], object]] = {
-    "line": lambda f: f.line,
-    "booking": lambda f: f.booking,
-    "verdict": lambda f: f.verdict,
-    "feed": lambda f: f.feed,
-    "spot": lambda f: f.spot,
-    "booked": lambda f: f.booked,
-    "booked_until": lambda f: f.booked_until,
-    "aired": lambda f: f.airing and f.airing.start,
-    "late_s": lambda f: f.late_s,
-    "reference": lambda f: f.airing and f.airing.reference,
-    "title": lambda f: f.airing and f.airing.title,
-    "coverage": lambda f: f.airing and f.airing.coverage,
-    "watched": lambda f: f.watched,
-    "note": lambda f: f.note,
-    "airing_id": lambda f: f.airing and f.airing.id,
-    "version": lambda f: f.airing and f.airing.version,
-    "outdated": lambda f: "yes" if f.airing and f.airing.outdated else "",
 }
 
 
@@ -86,7 +66,6 @@ def reconcile(
     from rerunwatch.daemon.reports.reconcile import Reconciliation, Verdict
     from rerunwatch.daemon.reports.schedule import read_schedule
 
-    gc.set_threshold(200_000)  # every booking lives to the end, so looking for garbage is waste
     format = Format.chosen(json, csv, decimal_comma)
     margins = parse_length(tolerance), parse_length(reach)
     with opened_log(flags) as (store, days):
@@ -95,7 +74,7 @@ def reconcile(
         findings = job.findings()
     shown = [finding for finding in findings if not (problems and finding.verdict == "aired")]
     if format.csv:
-        print_csv(list(_CSV), ([cell(f) for cell in _CSV.values()] for f in shown), format)
+        print_csv(shown, FINDING_CSV, format)
     else:
         print_rows(shown, _TABLE, json=json, empty="Everything aired as booked.", live=False)
     counts = Counter(finding.verdict for finding in findings)

@@ -12,7 +12,6 @@ from rerunwatch.daemon.cli.output import complain
 from rerunwatch.daemon.config.logs import log_crash, start_logging
 from rerunwatch.daemon.errors import UserError
 from rerunwatch.daemon.text import redact
-from rerunwatch.daemon.worker.memory import keep_freed_memory
 
 
 @click.group(
@@ -37,7 +36,6 @@ def run() -> None:
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a title may not fit the locale
-    keep_freed_memory()
     start_logging()
     sys.excepthook = log_crash
     try:

@@ -1,11 +1,12 @@
 """The commands that read the feeds' history."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
+from rerunwatch.daemon.cli.library import print_added
 from rerunwatch.daemon.cli.options import (
     PATH,
     importing,
@@ -17,15 +18,14 @@ from rerunwatch.daemon.cli.options import (
 )
 from rerunwatch.daemon.cli.output import local, position, print_rows
 from rerunwatch.daemon.errors import UserError
-from rerunwatch.daemon.text import clean_name, clean_tags, clean_text
+from rerunwatch.daemon.reports.spreadsheets import Columns
+from rerunwatch.daemon.text import clean_text
 from rerunwatch.daemon.times.moments import parse_period, parse_time
 
 if TYPE_CHECKING:
     from rerunwatch.daemon.records import RerunRecord
 
-_TRIED_SHOWINGS = 20
-
-RERUN_COLUMNS: dict[str, Callable[["RerunRecord"], object]] = {
+RERUN_COLUMNS: Columns["RerunRecord"] = {
     "Start": lambda r: local(r.start) or position(r.start_s),
     ">Seconds": lambda r: f"{r.duration_s:.2f}",
     "Feed": lambda r: r.feed,
@@ -44,18 +44,10 @@ def reruns(
     feed: str | None, since: str | None, until: str | None, json: bool, **flags: Any
 ) -> None:
     """List what the feeds showed again, oldest first."""
-    from rerunwatch.daemon.store.history import HistoryStore
+    from rerunwatch.daemon.reports.selection import find_reruns
 
     with opened_log(flags) as (store, days):
-        start, end = parse_period(since, until, days=days)
-        found = [stored.rerun for stored in HistoryStore(store).reruns()]
-    rows = [
-        rerun
-        for rerun in found
-        if (not feed or rerun.feed == clean_text(feed))
-        and (not start or (rerun.start and rerun.start >= start))
-        and (not end or (rerun.start and rerun.start < end))
-    ]
+        rows = find_reruns(store, feed, *parse_period(since, until, days=days))
     print_rows(rows, RERUN_COLUMNS, json=json, empty="No reruns.")
 
 
@@ -112,28 +104,16 @@ def name_item(
 ) -> None:
     """Make a reference of an item of `repeats`, or of a stretch of a feed's history."""
     with importing():
-        from rerunwatch.core.history.repeats import Showing
+        from rerunwatch.daemon.history import naming
         from rerunwatch.daemon.history.looking_back import look_back_for_new
-        from rerunwatch.daemon.history.repeats import find_items, name_stretch
 
     if (len(words), sum(map(bool, (feed, start, end)))) not in ((2, 0), (1, 3)):
         raise UserError("give an item and the new id, or --feed, --start, --end and the new id")
-    id = clean_name(words[-1], "the reference's id")
-    tags = clean_tags(tag)
     with opened_store(flags) as store:
         if feed and start and end:
-            times = parse_time(start).timestamp(), parse_time(end).timestamp()
-            if times[1] <= times[0]:
-                raise UserError("--end must come after --start")
-            showings, thumbnail = [Showing(clean_text(feed), *times)], None
-        elif items := [i for i in find_items(store) if i.record.id == words[0].strip().lower()]:
-            showings, thumbnail = items[0].whole[:_TRIED_SHOWINGS], items[0].thumbnail(store)
+            times = parse_time(start), parse_time(end)
+            new = naming.name_stretch(store, feed, *times, words[0], title, tag)
         else:
-            raise UserError(f"no item is called {words[0]!r}: see `rerunwatch repeats`")
-        title = clean_text(title or "")
-        new = name_stretch(store, showings, thumbnail, id=id, title=title, tags=tags)
-        if json:
-            print_rows([new], {}, json=True, empty="")
-        else:
-            print(f"added {new.id}: version {new.version}, {new.duration_s:.2f} s", flush=True)
+            new = naming.name_item(store, words[0], words[1], title, tag)
+        print_added("added", new, new if json else None)
         look_back_for_new(store)

@@ -66,7 +66,7 @@ format_options = _together(
 
 @contextlib.contextmanager
 def importing() -> Iterator[None]:
-    """Modules are never garbage, and searching them for it takes a third of a command's start."""
+    """Modules are never garbage, and searching them for it takes a sixth of a command's start."""
     gc.disable()
     try:
         with plain_interrupt():

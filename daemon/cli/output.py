@@ -2,19 +2,14 @@
 
 import contextlib
 import math
-import re
 import sys
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from datetime import datetime
-from functools import lru_cache
-from typing import NamedTuple, Self, TypeVar
+from typing import NamedTuple, Self
 
 from rerunwatch.daemon.errors import UserError
+from rerunwatch.daemon.reports.spreadsheets import Columns, Row, csv_lines
 from rerunwatch.daemon.text import clean_text, redact
-
-Row = TypeVar("Row")
-# Where a spreadsheet would see a formula start, even one that splits at the other delimiter.
-_FORMULA = re.compile(r'(?:^|(?<=[;,]))(?=[ "]*[-=+@\uff0b\uff0d\uff1d\uff20])')
 
 
 class Format(NamedTuple):
@@ -35,7 +30,7 @@ def complain(problem: object) -> None:
 
 def print_rows(
     rows: Iterable[Row],
-    columns: Mapping[str, Callable[[Row], object]],
+    columns: Columns[Row],
     *,
     json: bool,
     empty: str,
@@ -53,7 +48,7 @@ def print_rows(
         return
     from rich.cells import cell_len
 
-    table = [[_printable(str(cell(row))) for cell in columns.values()] for row in rows]
+    table = [[clean_text(str(cell(row))) for cell in columns.values()] for row in rows]
     if not table:
         print(empty, file=sys.stderr)
         return
@@ -69,35 +64,9 @@ def print_rows(
         print(f"\x1b[1m{line}\x1b[0m" if number == 0 and sys.stdout.isatty() else line)
 
 
-def _printable(text: str) -> str:
-    return text if text.isascii() and text.isprintable() else clean_text(text)
-
-
-def print_csv(headings: Sequence[str], rows: Iterable[Sequence[object]], format: Format) -> None:
-    """With the BOM by which Excel knows UTF-8, whatever the locale. Times are local."""
-    delimiter, point = (";", ",") if format.decimal_comma else (",", ".")
-
-    def cell(value: object) -> str:
-        if isinstance(value, str):
-            return _csv_text(value)
-        if isinstance(value, float):
-            return repr(value).replace(".", point)
-        if isinstance(value, datetime):  # with a fraction, Excel shows minutes and seconds alone
-            return value.astimezone().isoformat(" ")[:19]
-        return "" if value is None else str(value)
-
-    write = sys.stdout.buffer.write
-    write(f"{delimiter.join(headings)}\r\n".encode("utf-8-sig"))
-    for row in rows:
-        write(f"{delimiter.join(map(cell, row))}\r\n".encode())
+def print_csv(rows: Iterable[Row], columns: Columns[Row], format: Format) -> None:
+    sys.stdout.buffer.writelines(csv_lines(rows, columns, format.decimal_comma))
     sys.stdout.buffer.flush()
-
-
-@lru_cache(maxsize=4096)
-def _csv_text(text: str) -> str:
-    """Always quoted, which the csv module cannot do for text alone if numbers have commas."""
-    text = _FORMULA.sub("'", _printable(text))
-    return '"' + text.replace('"', '""') + '"' if text else ""
 
 
 def percent(share: float) -> str:

@@ -1,10 +1,10 @@
 """The commands that read the log."""
 
 import sys
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from datetime import datetime
-from functools import cache
 from itertools import islice
+from operator import itemgetter
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -20,6 +20,7 @@ from rerunwatch.daemon.cli.options import (
 )
 from rerunwatch.daemon.cli.output import Format, local, percent, position, print_csv, print_rows
 from rerunwatch.daemon.errors import UserError
+from rerunwatch.daemon.reports.spreadsheets import Columns, aired, airing_csv
 from rerunwatch.daemon.text import clean_text
 from rerunwatch.daemon.times.moments import Days, parse_period
 
@@ -31,16 +32,12 @@ _GROUPS = ("reference", "feed", "day", "tag")
 _WORST_FEEDS = 5
 
 
-def _verdict(airing: "AiringRecord") -> str:
-    return "complete" if airing.complete else "interrupted" if airing.interrupted else "partial"
-
-
-AIRING_COLUMNS: dict[str, Callable[["AiringRecord"], object]] = {
+AIRING_COLUMNS: Columns["AiringRecord"] = {
     "Start": lambda a: local(a.start) or position(a.start_s),
     ">Seconds": lambda a: f"{(a.end_s or a.start_s) - a.start_s:.2f}",
     "Feed": lambda a: a.feed,
     "Reference": lambda a: a.reference,
-    "Aired": lambda a: _verdict(a) + f", outdated version {a.version}" * a.outdated,
+    "Aired": lambda a: aired(a) + f", outdated version {a.version}" * a.outdated,
     ">Coverage": lambda a: f"{a.coverage:.0%}",
     ">Score": lambda a: f"{a.score:.2f}",
     "Title": lambda a: "" if a.title == a.reference else a.title,
@@ -90,39 +87,12 @@ def airings(
         else:
             found = selection.airings(newest_first=last is not None)
             rows = reversed(list(islice(found, last))) if last else found
-            _print_airings(rows, selection, days, format)
+            if format.csv:
+                print_csv(rows, airing_csv(selection, days), format)
+            else:
+                print_rows(rows, AIRING_COLUMNS, json=json, empty="No airings.", live=False)
     shares = {name: selection.share(name) for name in selection.watched}
     print_summary(format, watched_line(selection.start, selection.end, selection.share(), shares))
-
-
-def _print_airings(
-    rows: Iterable["AiringRecord"], selection: "Selection", days: Days, format: Format
-) -> None:
-    if not format.csv:
-        print_rows(rows, AIRING_COLUMNS, json=format.json, empty="No airings.", live=False)
-        return
-    share = cache(selection.share)
-    columns: dict[str, Callable[[AiringRecord], object]] = {
-        "day": lambda a: a.start and days.of(a.start),
-        "start": lambda a: a.start,
-        "end": lambda a: a.end,
-        "seconds": lambda a: round((a.end_s or a.start_s) - a.start_s, 2),
-        "feed": lambda a: a.feed,
-        "reference": lambda a: a.reference,
-        "version": lambda a: a.version,
-        "title": lambda a: a.title,
-        "tags": lambda a: ", ".join(a.tags),
-        "aired": _verdict,
-        "coverage": lambda a: a.coverage,
-        "score": lambda a: a.score,
-        "start_utc": lambda a: a.start and a.start.isoformat(timespec="milliseconds"),
-        "start_s": lambda a: a.start_s,
-        "found_later": lambda a: "yes" if a.found_later else "",
-        "id": lambda a: a.id,
-        "feed_watched": lambda a: share(a.feed),
-        "outdated": lambda a: "yes" if a.outdated else "",
-    }
-    print_csv(list(columns), ([cell(a) for cell in columns.values()] for a in rows), format)
 
 
 def _print_totals(selection: "Selection", groups: list[str], days: Days, format: Format) -> None:
@@ -133,7 +103,7 @@ def _print_totals(selection: "Selection", groups: list[str], days: Days, format:
     counts = ["airings", "complete", "partial"]
     if format.csv:
         names += [*counts, "seconds", "watched"]
-        print_csv(names, ([row[name] for name in names] for row in rows), format)
+        print_csv(rows, {name: itemgetter(name) for name in names}, format)
         return
 
     def cell(name: str) -> Callable[[dict[str, Any]], object]:

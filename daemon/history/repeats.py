@@ -1,6 +1,5 @@
-"""What repeats and has no name yet, and giving a stretch of the history one."""
+"""What repeats and has no name yet."""
 
-import hashlib
 from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Sequence
@@ -10,26 +9,19 @@ from functools import cache
 
 from msgspec import Struct
 
-from rerunwatch.core.errors import MediaError
-from rerunwatch.core.history.naming import signatures_of
 from rerunwatch.core.history.repeats import Repeat, RerunLink, Showing, find_repeats
-from rerunwatch.core.history.segments import Segment
 from rerunwatch.core.spans import overlap_s
 from rerunwatch.daemon.airings.identity import span_of
-from rerunwatch.daemon.errors import UserError
-from rerunwatch.daemon.history.loader import load_history
 from rerunwatch.daemon.history.reruns import date_of
 from rerunwatch.daemon.library.indexing import MAX_REFERENCE_S
-from rerunwatch.daemon.records import ReferenceRecord, StoredRerun
+from rerunwatch.daemon.records import StoredRerun
 from rerunwatch.daemon.store.airings import Airings
 from rerunwatch.daemon.store.connection import Store
 from rerunwatch.daemon.store.history import HistoryStore
 from rerunwatch.daemon.store.references import References
 from rerunwatch.daemon.text import short_hash
-from rerunwatch.daemon.times.moments import now
 
 _NEARBY = 4  # airings that start before a showing ends, one of which may cover it
-_MARGIN_S = 5.0
 
 
 class ItemShowing(Struct, frozen=True):
@@ -153,53 +145,3 @@ def _describe(id: str, repeat: Repeat, feeds: _Feeds) -> ItemRecord:
         feeds=tuple(sorted({each.feed for each in showings})),
         showings=showings,
     )
-
-
-def name_stretch(
-    store: Store,
-    showings: Sequence[Showing],
-    thumbnail: bytes | None,
-    *,
-    id: str,
-    title: str | None = None,
-    tags: tuple[str, ...] = (),
-) -> ReferenceRecord:
-    """Make a reference of the first of these showings that the history holds whole."""
-    references = References(store)
-    if references.latest(id):
-        raise UserError(f"a reference is called {id!r} already: remove it, or choose another name")
-    if showings[0].length_s > MAX_REFERENCE_S:
-        raise UserError(f"a reference lasts {MAX_REFERENCE_S // 3600} hours at most")
-
-    def is_wanted(segment: Segment) -> bool:
-        zero_s = segment.epoch_s
-        span = zero_s + segment.start_s - _MARGIN_S, zero_s + segment.end_s + _MARGIN_S
-        return any(each.feed == segment.feed and overlap_s(each[1:], span) for each in showings)
-
-    history, problem = load_history(HistoryStore(store), is_wanted), None
-    for showing in showings:
-        try:
-            signatures = signatures_of(history, showing, thumbnail)
-        except MediaError as error:
-            problem = problem or error
-            continue
-        reference = ReferenceRecord(
-            id=id,
-            version=0,
-            title=title or id,
-            tags=tags,
-            duration_s=round(signatures.duration_s, 3),
-            shots=signatures.shot_count,
-            in_s=None,
-            out_s=None,
-            added=now(),
-            file="",
-            sha256=hashlib.sha256(b"".join(signatures.parts.values())).hexdigest(),
-            stamp="",
-            notes=(),
-        )
-        return references.put(reference, signatures.parts) or reference
-    hint = (
-        " (the last 45 s are not stored yet)" if showings[0].end_s > now().timestamp() - 45 else ""
-    )
-    raise UserError(f"that stretch of {showings[0].feed!r} {problem}{hint}")

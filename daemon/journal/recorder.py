@@ -8,14 +8,15 @@ import time
 from collections import deque
 from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, field
+from typing import Any
 
 import msgspec
 import redis
 
 from rerunwatch.daemon.journal.outbox import WINDOW, Outbox
-from rerunwatch.daemon.journal.transactions import Journal, Loss, Message, Record, TakenOver
+from rerunwatch.daemon.journal.transactions import Journal, Loss, Message, TakenOver
 from rerunwatch.daemon.monitoring.metrics import Metrics
-from rerunwatch.daemon.records import AiringRecord, BlindSpell, Checkpoint, FeedState, RerunRecord
+from rerunwatch.daemon.records import AiringRecord, BlindSpell, Checkpoint, FeedState
 from rerunwatch.daemon.store.connection import Store, one_line
 from rerunwatch.daemon.store.outages import is_away
 from rerunwatch.daemon.text import topic_level
@@ -27,12 +28,10 @@ _REMEMBERED = 5_000  # stored records, to write again should Redis lose them
 _INTERVAL_S = 0.5
 _PATIENCE_S = 1.0  # how long an alert waits for a Redis that does not answer
 
-Published = AiringRecord | BlindSpell | RerunRecord
-
 
 @dataclass(frozen=True, slots=True)
 class _Entry:
-    record: Record | None
+    record: object
     message: Message | None
     feed: str = ""  # whose lock it needs
     made: float = field(default_factory=time.time)
@@ -42,7 +41,7 @@ def _topic(feed: str, kind: str) -> str:
     return f"rerunwatch/{topic_level(feed)}/{kind}"
 
 
-def _billed(entries: Iterable[_Entry]) -> list[Record]:
+def _billed(entries: Iterable[_Entry]) -> list[object]:
     """The airings and spells among them."""
     return [each.record for each in entries if isinstance(each.record, AiringRecord | BlindSpell)]
 
@@ -104,18 +103,21 @@ class Recorder:
         self._checkpoints.pop(feed, None)
         self._tokens.pop(feed, None)
 
-    def announce(self, kind: str, type: str, record: Published, kept: Record | None = None) -> None:
-        """Publish a record on its feed's topic of this kind. An `end` is stored, or `kept` is."""
+    def announce(self, kind: str, type: str, record: Any, kept: object = None) -> None:
+        """Publish a record on its feed's topic of this kind, and store it, or else `kept`.
+
+        A `start` or a `withdrawn` is only published.
+        """
         if record.feed in self.disowned:
             return
         payload = msgspec.json.encode({"type": type, **msgspec.structs.asdict(record)})
         message = self.outbox.add(_topic(record.feed, kind), payload)
-        kept = kept if isinstance(record, RerunRecord) else record
-        self._queue(_Entry(kept if type == "end" else None, message, record.feed))
+        kept = None if type in ("start", "withdrawn") else kept or record
+        self._queue(_Entry(kept, message, record.feed))
         patience_s = _PATIENCE_S if self.up else 0
         asyncio.get_running_loop().call_later(patience_s, self._release_unstored, message.number)
 
-    def keep(self, feed: str, record: Record) -> None:
+    def keep(self, feed: str, record: object) -> None:
         """Store a record that is not published."""
         if feed not in self.disowned:
             self._queue(_Entry(record, None, feed))
@@ -150,7 +152,7 @@ class Recorder:
             self.outbox.retained.pop(topic, None)
 
     @property
-    def unstored(self) -> list[Record]:
+    def unstored(self) -> list[object]:
         return _billed(self._pending)
 
     async def run(self) -> None:

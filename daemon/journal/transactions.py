@@ -10,17 +10,14 @@ import msgspec
 
 from rerunwatch.daemon.airings.merging import Route
 from rerunwatch.daemon.airings.writing import plan
-from rerunwatch.daemon.records import AiringRecord, Checkpoint, StoredRerun
-from rerunwatch.daemon.store.connection import META, PREFIX, Store
-from rerunwatch.daemon.store.coverage import LEASE, CoverageRecord, write_checkpoint, write_coverage
-from rerunwatch.daemon.store.history import write_rerun
+from rerunwatch.daemon.records import AiringRecord, Checkpoint
+from rerunwatch.daemon.store.connection import LEASE, LEASE_S, META, PREFIX, Store
+from rerunwatch.daemon.store.coverage import write_checkpoint
+from rerunwatch.daemon.store.kinds import write_record
 from rerunwatch.daemon.store.locks import HOLDERS
 from rerunwatch.daemon.text import token
 
-LEASE_S = 2.5
 _BROKERS = PREFIX + "brokers"
-
-Record = AiringRecord | CoverageRecord | tuple[StoredRerun, bytes | None]  # a rerun has a thumbnail
 
 
 class TakenOver(Exception):
@@ -73,7 +70,7 @@ class Journal:
 
     def write(
         self,
-        records: Sequence[Record],
+        records: Sequence[object],
         messages: Sequence[Message],
         checkpoints: Sequence[Checkpoint],
         delivered: int,
@@ -98,10 +95,8 @@ class Journal:
             transaction.hmget(self._mark, "run", "count", "time")
             changes.queue(transaction)
             for record in records:
-                if isinstance(record, CoverageRecord):
-                    write_coverage(transaction, record)
-                elif isinstance(record, tuple):
-                    write_rerun(transaction, *record)
+                if not isinstance(record, AiringRecord):
+                    write_record(transaction, record)
             for message in messages:
                 transaction.zadd(self._outbox, {msgspec.json.encode(message): message.number})
             transaction.zremrangebyscore(self._outbox, "-inf", delivered)

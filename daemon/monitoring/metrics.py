@@ -1,8 +1,10 @@
 """What Prometheus can scrape. docs/metrics.md lists it."""
 
 import platform
+from functools import partial
 from importlib.metadata import version
-from typing import get_args
+from itertools import product
+from typing import TypeVar, get_args
 
 import prometheus_client as prometheus
 
@@ -10,6 +12,8 @@ from rerunwatch.daemon.records import Cause, State
 
 _LOOKUP_BUCKETS = (0.0001, 0.00025, 0.0005, 0.001, 0.002, 0.005, 0.01, 0.025, 0.1, 0.5)
 _DELAY_BUCKETS = (1, 2, 3, 4, 5, 6, 8, 10, 15, 30, 60)
+_VALUES = {"cause": get_args(Cause), "state": get_args(State)}  # of the labels beside `feed`
+Metric = TypeVar("Metric", prometheus.Gauge, prometheus.Counter)
 
 
 class Metrics:
@@ -17,7 +21,12 @@ class Metrics:
         prometheus.disable_created_metrics()  # type: ignore[no-untyped-call]
         self.registry = prometheus.CollectorRegistry()
         prometheus.ProcessCollector(namespace="rerunwatch", registry=self.registry)
-        gauge, counter, histogram = self._gauge, self._counter, self._histogram
+        self._by_feed: list[tuple[prometheus.Gauge | prometheus.Counter, tuple[str, ...]]] = []
+        gauge, counter = (
+            partial(self._add, prometheus.Gauge),
+            partial(self._add, prometheus.Counter),
+        )
+        histogram = self._histogram
 
         build = gauge("build_info", "The running release", "version", "python", "av")
         build.labels(version("rerunwatch"), platform.python_version(), version("av")).set(1)
@@ -69,38 +78,27 @@ class Metrics:
         self.reruns = counter("reruns", "Reruns that ended", "feed")
         self.blind_spells = counter("blind_spells", "Blind spells begun", "feed", "cause")
         self.blind_seconds = counter("blind_seconds", "Length of blind spells that ended", "feed")
-        self._by_feed = (
-            *(self.up, self.lag, self.last_picture, self.last_airing, self.pictures, self.shots),
-            *(self.decode_errors, self.reconnects, self.airings, self.partial, self.withdrawn),
-            *(self.hurried, self.blind_seconds, self.reruns),
-        )
 
     def add_feed(self, feed: str) -> None:
         """Series exist from the start, or `increase()` would miss their first event."""
-        for metric in self._by_feed:
-            metric.labels(feed)
-        for cause in get_args(Cause):
-            self.blind_spells.labels(feed, cause)
+        for metric, labels in self._by_feed:
+            metric.labels(feed, *labels)
         self.set_state(feed, "down")
 
     def remove_feed(self, feed: str) -> None:
-        for metric in self._by_feed:
-            metric.remove(feed)
-        for cause in get_args(Cause):
-            self.blind_spells.remove(feed, cause)
-        for state in get_args(State):
-            self.state.remove(feed, state)
+        for metric, labels in self._by_feed:
+            metric.remove(feed, *labels)
 
     def set_state(self, feed: str, current: State) -> None:
         self.up.labels(feed).set(current != "down")
         for state in get_args(State):
             self.state.labels(feed, state).set(state == current)
 
-    def _gauge(self, name: str, text: str, *labels: str) -> prometheus.Gauge:
-        return prometheus.Gauge(f"rerunwatch_{name}", text, labels, registry=self.registry)
-
-    def _counter(self, name: str, text: str, *labels: str) -> prometheus.Counter:
-        return prometheus.Counter(f"rerunwatch_{name}", text, labels, registry=self.registry)
+    def _add(self, kind: type[Metric], name: str, text: str, *labels: str) -> Metric:
+        metric = kind(f"rerunwatch_{name}", text, labels, registry=self.registry)
+        if labels[:1] == ("feed",):
+            self._by_feed += product([metric], product(*map(_VALUES.__getitem__, labels[1:])))
+        return metric
 
     def _histogram(self, name: str, text: str, buckets: tuple[float, ...]) -> prometheus.Histogram:
         name = f"rerunwatch_{name}_seconds"

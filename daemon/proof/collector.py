@@ -32,9 +32,9 @@ class _Clip:
 class ProofCollector:
     """For each batch: `see`, then `aired` for whatever ended, then `settle`."""
 
-    def __init__(self, feed: str, keeper: ProofWriter) -> None:
+    def __init__(self, feed: str, writer: ProofWriter) -> None:
         self.stills, self.aspect = Stills(), WIDESCREEN
-        self._feed, self._keeper = feed, keeper
+        self._feed, self._writer = feed, writer
         self._clips: dict[int, _Clip] = {}  # by the matcher's serial
         self._saves_clips = False
         self._problem: str | None = None
@@ -51,10 +51,10 @@ class ProofCollector:
     ) -> None:
         """`airing` is the part of the record that this matcher saw."""
         continued = record.reference_start_s < airing.reference_start_s - _SAME_START_S
-        if self._keeper.settings.proof and (pictures := self.stills.of(airing)):
+        if self._writer.settings.proof and (pictures := self.stills.of(airing)):
             if reference and reference.version != airing.version:
                 reference = None
-            keep = self._keeper.keep_pictures
+            keep = self._writer.keep_pictures
             keep(record.id, airing, pictures, self.aspect, reference, continued)
         if clip := self._clip(airing):
             clip.airing, clip.continued = record.id, continued
@@ -80,11 +80,11 @@ class ProofCollector:
 
     def _clip(self, airing: Airing) -> _Clip | None:
         if self._saves_clips and airing.serial not in self._clips:
-            max_bytes = self._keeper.settings.clips_mb * 1e6 * _CLIP_SHARE
-            order = ClipOrder(self._keeper.clips.draft(), airing.start_s - MARGIN_S, max_bytes)
+            max_bytes = self._writer.settings.clips_mb * 1e6 * _CLIP_SHARE
+            order = ClipOrder(self._writer.clips.draft(), airing.start_s - MARGIN_S, max_bytes)
             self._clips[airing.serial] = _Clip(order)
         return self._clips.get(airing.serial)
 
     def _file(self, serial: int) -> None:
         clip = self._clips.pop(serial)
-        self._keeper.keep_clip(clip.order.path, clip.airing, clip.continued)
+        self._writer.keep_clip(clip.order.path, clip.airing, clip.continued)

@@ -98,12 +98,12 @@ class ProofWriter:
 
     def _trim(self, always: bool) -> None:
         settings = self.settings
-        for shelf, megabytes, days in (  # on a disk that fills, the clips go first
+        for folder, megabytes, days in (  # on a disk that fills, the clips go first
             (self.clips, settings.clips_mb, settings.clips_days),
             (self.pictures, settings.proof_mb, settings.proof_days),
         ):
-            if always or (shelf.folder.exists() and shelf.is_full()):
-                shelf.trim(megabytes * 1e6, days * _DAY_S)
+            if always or (folder.folder.exists() and folder.is_full()):
+                folder.trim(megabytes * 1e6, days * _DAY_S)
 
     def _submit(self, what: str, work: Callable[[], None]) -> None:
         def done(future: asyncio.Future[None]) -> None:

@@ -1,1 +1,1 @@
-"""What is made of the log: totals, bookings against airings, and backups."""
+"""What is made of the log: selections, totals, spreadsheets, and bookings against airings."""

@@ -6,10 +6,11 @@ from difflib import get_close_matches
 from heapq import merge
 
 from rerunwatch.daemon.errors import UserError
-from rerunwatch.daemon.records import AiringRecord
+from rerunwatch.daemon.records import AiringRecord, RerunRecord
 from rerunwatch.daemon.reports.watched import known_feeds, watched_feeds, watched_share
 from rerunwatch.daemon.store.airings import Airings
 from rerunwatch.daemon.store.connection import Store
+from rerunwatch.daemon.store.history import HistoryStore
 from rerunwatch.daemon.store.references import References
 from rerunwatch.daemon.text import clean_text
 from rerunwatch.daemon.times.moments import now, utc
@@ -116,3 +117,12 @@ class Selection:
                     names = known | {tag_parts(tag)[1] for tag in known}
                     raise UserError(f"nothing has the tag {text!r}{_hint(text, names)}")
                 known.update(other.tags)
+
+
+def find_reruns(
+    store: Store, feed: str | None, since: datetime | None, until: datetime | None
+) -> list[RerunRecord]:
+    """Oldest first. An undated one lies in no period."""
+    found = [rerun for _, rerun in HistoryStore(store).newest_reruns(since, until)][::-1]
+    own = (rerun for rerun in found if not feed or rerun.feed == clean_text(feed))
+    return [rerun for rerun in own if rerun.start or not (since or until)]

@@ -11,6 +11,7 @@ from datetime import datetime
 from itertools import accumulate, pairwise
 from operator import xor
 
+from rerunwatch.core.spans import Span, Spans
 from rerunwatch.daemon.records import Checkpoint
 from rerunwatch.daemon.store.airings import Airings
 from rerunwatch.daemon.store.connection import Store
@@ -23,8 +24,7 @@ from rerunwatch.daemon.store.coverage import (
 )
 from rerunwatch.daemon.store.libraries import EMPTY, Libraries, version_id
 from rerunwatch.daemon.store.references import References
-from rerunwatch.daemon.times.moments import now
-from rerunwatch.daemon.times.spans import Span, Spans, span
+from rerunwatch.daemon.times.moments import now, span
 
 _ANYTHING = 1  # the bit of every library that is not empty
 

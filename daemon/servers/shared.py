@@ -26,7 +26,7 @@ class SharedServer(ABC):
 
     def __init__(self, data_folder: Path) -> None:
         self.folder = data_folder.absolute() / self.name
-        self._keeper: subprocess.Popen[bytes] | None = None
+        self._launcher: subprocess.Popen[bytes] | None = None
         self._held = contextlib.ExitStack()
 
     @abstractmethod
@@ -98,12 +98,12 @@ class SharedServer(ABC):
         try:
             if not _try_lock(running, fcntl.LOCK_EX):
                 return False
-            if self._keeper:
-                self._keeper.wait()
-            keeper = [sys.executable, "-I", "-S", str(Path(__file__).with_name("keeper.py"))]
-            command = [*keeper, "users.lock", str(running), *self.command()]
+            if self._launcher:
+                self._launcher.wait()
+            launcher = [sys.executable, "-I", "-S", str(Path(__file__).with_name("launcher.py"))]
+            command = [*launcher, "users.lock", str(running), *self.command()]
             with (self.folder / "server.log").open("wb") as log:
-                self._keeper = subprocess.Popen(
+                self._launcher = subprocess.Popen(
                     command,
                     cwd=self.folder,
                     stdin=subprocess.DEVNULL,
@@ -122,9 +122,9 @@ class SharedServer(ABC):
         deadline = time.monotonic() + _STOP_TIMEOUT_S
         while self._running() and not self._has_users() and time.monotonic() < deadline:
             time.sleep(0.01)
-        keeper, self._keeper = self._keeper, None
-        if keeper and not self._running():
-            keeper.wait()
+        launcher, self._launcher = self._launcher, None
+        if launcher and not self._running():
+            launcher.wait()
 
     def _wait_until_up(self) -> None:
         deadline = time.monotonic() + _START_TIMEOUT_S
@@ -159,7 +159,7 @@ class SharedServer(ABC):
             fcntl.flock(self._server, fcntl.LOCK_UN)
 
     def _has_users(self) -> bool:
-        """Users hold the lock shared; a keeper that is stopping its server holds it alone."""
+        """Users hold the lock shared; a launcher that is stopping its server holds it alone."""
         try:
             if _try_lock(self._users, fcntl.LOCK_EX):
                 return False

@@ -11,23 +11,14 @@ import msgspec
 
 from rerunwatch.daemon.records import AiringRecord, ReferenceRecord
 from rerunwatch.daemon.store.connection import PREFIX, Store
-from rerunwatch.daemon.store.indexes import PAGE, pages, score_range
+from rerunwatch.daemon.store.tables import PAGE, Table, pages, score_range
 from rerunwatch.daemon.times.moments import utc
 
-_RECORDS = PREFIX + "airings"
-_BY_TIME = PREFIX + "airings:by-time"
-_BY_FEED = PREFIX + "airings:by-feed:"
-_BY_REFERENCE = PREFIX + "airings:by-reference:"
+AIRINGS = Table("airings", AiringRecord, by=("feed", "reference"))
 _MOVED = PREFIX + "airings:moved"  # from the id of one that was merged, to its entry's
 _PRUNED = PREFIX + "airings:pruned"  # one member, so that ZADD GT keeps the latest cut
-_decode = msgspec.json.Decoder(AiringRecord).decode
 
 Filed = tuple[float, AiringRecord]  # an airing, and the moment that the indexes have it under
-
-
-def feed_key(feed: str) -> str:
-    """Every write of one of the feed's airings changes this key, so it is the one to WATCH."""
-    return _BY_FEED + feed
 
 
 def filing_time(airing: AiringRecord, found: float | None = None) -> float:
@@ -39,19 +30,9 @@ def filing_time(airing: AiringRecord, found: float | None = None) -> float:
 
 def write_airings(transaction: Any, airings: Sequence[Filed]) -> None:
     """Queue writes, with no questions asked: `airings.writing` decides what to write."""
-    indexes: dict[str, dict[str, float]] = defaultdict(dict)
-    for moment, airing in airings:
-        for index in _indexes(airing):
-            indexes[index][airing.id] = moment
+    AIRINGS.write(transaction, airings)
     if airings:
-        transaction.hset(_RECORDS, mapping={a.id: msgspec.json.encode(a) for _, a in airings})
         transaction.hdel(_MOVED, *(airing.id for _, airing in airings))
-    for index, members in indexes.items():
-        transaction.zadd(index, members)
-
-
-def write_airing(transaction: Any, airing: AiringRecord) -> None:
-    write_airings(transaction, [(filing_time(airing), airing)])
 
 
 def write_moves(transaction: Any, moved: Mapping[str, str]) -> None:
@@ -59,34 +40,13 @@ def write_moves(transaction: Any, moved: Mapping[str, str]) -> None:
         transaction.hset(_MOVED, mapping=moved)
 
 
-def erase_airing(transaction: Any, airing: AiringRecord) -> None:
-    transaction.hdel(_RECORDS, airing.id)
-    for index in _indexes(airing):
-        transaction.zrem(index, airing.id)
-
-
-def _indexes(airing: AiringRecord) -> tuple[str, str, str]:
-    return _BY_TIME, _BY_FEED + airing.feed, _BY_REFERENCE + airing.reference
-
-
 class Airings:
     def __init__(self, store: Store) -> None:
-        self._redis = store.redis
+        self._store, self._redis = store, store.redis
 
-    def find(
-        self,
-        *,
-        feed: str | None = None,
-        reference: str | None = None,
-        since: datetime | None = None,
-        until: datetime | None = None,
-        newest_first: bool = False,
-    ) -> Iterator[AiringRecord]:
-        """The airings that started at or after `since` and before `until`, in order.
-
-        An undated airing lies in no period.
-        """
-        return (airing for _, airing in self.filed(feed, reference, since, until, newest_first))
+    def find(self, **which: Any) -> Iterator[AiringRecord]:
+        """As `filed`, without the moments."""
+        return (airing for _, airing in self.filed(**which))
 
     def filed(
         self,
@@ -96,29 +56,19 @@ class Airings:
         until: datetime | None = None,
         newest_first: bool = False,
     ) -> Iterator[Filed]:
-        low, high = score_range(since, until)
-        indexes = [_BY_FEED + feed] if feed else []
-        indexes += [_BY_REFERENCE + reference] if reference else []
-        index = min(indexes or [_BY_TIME], key=lambda key: self._redis.zcount(key, low, high))
-        bounds = (high, low) if newest_first else (low, high)
-        for page in pages(self._redis, index, *bounds, newest_first):
-            records = self._redis.hmget(_RECORDS, [id for id, _ in page])
-            for (_, moment), record in zip(page, records, strict=True):
-                airing = _decode(record) if record else None
-                if not airing or (airing.start is None and (since or until)):
-                    continue
-                # In format 1, one that turned out to be a sibling's stayed in the other's index.
-                if feed in (None, airing.feed) and reference in (None, airing.reference):
-                    yield moment, airing
+        """Those that started from `since` up to `until`. An undated airing lies in no period."""
+        rows = AIRINGS.filed(
+            self._store, since, until, newest_first, feed=feed, reference=reference
+        )
+        return (row for row in rows if row[1].start or not (since or until))
 
     def latest(self, feed: str, count: int) -> list[AiringRecord]:
-        return self.get(self._redis.zrange(_BY_FEED + feed, -count, -1))
+        return self.get(self._redis.zrange(AIRINGS.index("feed", feed), -count, -1))
 
     def get(self, ids: Sequence[str | bytes]) -> list[AiringRecord]:
         """An id that was merged into another entry gives that entry."""
         moved = self.moved(ids)
-        records = self._redis.hmget(_RECORDS, [moved.get(id, id) for id in ids]) if ids else []
-        return [_decode(record) for record in records if record]
+        return AIRINGS.get(self._store, [moved.get(id, id) for id in ids])
 
     def moved(self, ids: Sequence[Any], depth: int = 8) -> dict[Any, str]:
         """For those that were merged into another entry, its id."""
@@ -138,28 +88,31 @@ class Airings:
         with self._redis.pipeline(transaction=False) as queries:
             for feed, own in periods.items():
                 for first, last in own:
-                    queries.zrangebyscore(_BY_FEED + feed, first, last, withscores=True)
-            *listed, scores = queries.zmscore(_BY_TIME, ids).execute()
+                    queries.zrangebyscore(AIRINGS.index("feed", feed), first, last, withscores=True)
+            *listed, scores = queries.zmscore(AIRINGS.by_time, ids).execute()
         moments = {id: score for id, score in zip(ids, scores, strict=True) if score is not None}
         moments |= {id.decode(): score for page in listed for id, score in page}
-        records = self._redis.hmget(_RECORDS, list(moments)) if moments else []
         found: dict[str, list[Filed]] = defaultdict(list)
-        for airing in map(_decode, filter(None, records)):
+        for airing in AIRINGS.get(self._store, list(moments)):
             found[airing.feed].append((moments[airing.id], airing))
         return found
 
     def feeds(self) -> list[str]:
-        return self._named(_BY_FEED)
+        return AIRINGS.values(self._store, "feed")
 
     def references(self) -> list[str]:
-        return self._named(_BY_REFERENCE)
+        return AIRINGS.values(self._store, "reference")
 
     def count_before(self, moment: datetime) -> int:
-        return int(self._redis.zcount(_BY_TIME, "-inf", f"({moment.timestamp()!r}"))
+        return int(self._redis.zcount(AIRINGS.by_time, *score_range(None, moment)))
 
     def relabel(self, reference: ReferenceRecord) -> None:
         """Give a reference's title and tags to the airings of all its versions."""
-        index, title, tags = _BY_REFERENCE + reference.id, reference.title, reference.tags
+        index, title, tags = (
+            AIRINGS.index("reference", reference.id),
+            reference.title,
+            reference.tags,
+        )
 
         def write(ids: list[bytes], transaction: Any) -> None:
             changed = {
@@ -169,21 +122,15 @@ class Airings:
             }
             transaction.multi()
             if changed:
-                transaction.hset(_RECORDS, mapping=changed)
+                transaction.hset(AIRINGS.key, mapping=changed)
 
-        for page in pages(self._redis, index, "-inf", "+inf", False):
+        for page in pages(self._store, index):
             self._redis.transaction(partial(write, [id for id, _ in page]), index)
 
     def prune(self, before: datetime) -> int:
-        """Delete the airings that started earlier, a page at a time, and count them."""
+        """Delete the airings that started earlier, and count them."""
         self._redis.zadd(_PRUNED, {"before": before.timestamp()}, gt=True)
-        high, count = f"({before.timestamp()!r}", 0
-        while ids := self._redis.zrangebyscore(_BY_TIME, "-inf", high, start=0, num=PAGE):
-            with self._redis.pipeline() as transaction:
-                count += transaction.hdel(_RECORDS, *ids).zrem(_BY_TIME, *ids).execute()[0]
-        for prefix in (_BY_FEED, _BY_REFERENCE):
-            for name in self._named(prefix):
-                self._redis.zremrangebyscore(prefix + name, "-inf", high)
+        count = AIRINGS.prune(self._store, before)
         for id, target in self._redis.hscan_iter(_MOVED, count=PAGE):
             if not self.get([target]):
                 self._redis.hdel(_MOVED, id)
@@ -192,7 +139,3 @@ class Airings:
     def pruned_before(self) -> datetime | None:
         moment = self._redis.zscore(_PRUNED, "before")
         return None if moment is None else utc(moment)
-
-    def _named(self, prefix: str) -> list[str]:
-        keys = self._redis.scan_iter(prefix + "*", 10_000)
-        return sorted({key.decode().removeprefix(prefix) for key in keys})

@@ -1,6 +1,7 @@
 """Reaching Redis, and checking that its contents are in a format that this release reads."""
 
 import ssl
+import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
@@ -21,6 +22,7 @@ from rerunwatch.daemon.text import public_url, token
 FORMAT = 2
 PREFIX = "rerunwatch:"
 META = PREFIX + "meta"
+LEASE, LEASE_S = PREFIX + "lease:", 2.5  # a running daemon holds its name under this
 
 
 @dataclass(frozen=True)
@@ -34,24 +36,36 @@ class Store:
 
         This also prepares an empty store, and upgrades one in an earlier format.
         """
-        fields = "format", "identity", "upgrading"
-        stored_format, identity, upgrading = self.redis.hmget(META, *fields)
+        stored_format, identity = self.redis.hmget(META, "format", "identity")
         if stored_format is None or identity is None:
             with self.redis.pipeline() as transaction:
-                transaction.hsetnx(META, "format", FORMAT)
-                transaction.hsetnx(META, "identity", token())
-                transaction.hmget(META, *fields)
-                stored_format, identity, upgrading = transaction.execute()[-1]
-        if stored_format not in (b"1", b"%d" % FORMAT):
+                transaction.hsetnx(META, "format", FORMAT).hsetnx(META, "identity", token())
+                stored_format, identity = transaction.hmget(META, "format", "identity").execute()[2]
+        if stored_format == b"1":
+            self._upgrade()
+        elif stored_format != b"%d" % FORMAT:
             raise UserError(
                 f"{self.place} holds data in format {stored_format.decode(errors='replace')}, and "
                 f"this release reads format {FORMAT}: upgrade rerunwatch"
             )
-        if stored_format == b"1" or upgrading:
-            from rerunwatch.daemon.store.upgrade import upgrade  # its steps import this module
-
-            upgrade(self)
         return str(identity.decode())
+
+    def suffixes(self, prefix: str) -> list[str]:
+        """What follows the prefix in each key that has it."""
+        keys = self.redis.scan_iter(prefix + "*", 10_000)
+        return sorted({key.decode().removeprefix(prefix) for key in keys})
+
+    def _upgrade(self) -> None:
+        """Format 1's records are read as they are. The new number shuts earlier releases out."""
+        deadline = time.monotonic() + LEASE_S + 0.5  # a killed daemon's lease has run out by then
+        while (daemons := self.suffixes(LEASE)) and self.redis.hget(META, "format") == b"1":
+            if time.monotonic() > deadline:  # it could store nothing more
+                raise UserError(
+                    f"{self.place} is in use by a daemon of an earlier release "
+                    f"({', '.join(daemons)}): stop it, so that this release can upgrade the store"
+                )
+            time.sleep(0.1)
+        self.redis.hset(META, "format", FORMAT)
 
 
 @contextmanager

@@ -9,14 +9,13 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
+from rerunwatch.core.spans import Span, Spans
 from rerunwatch.daemon.records import BlindSpell, Checkpoint
-from rerunwatch.daemon.store.connection import PREFIX, Store
+from rerunwatch.daemon.store.connection import LEASE, PREFIX, Store
 from rerunwatch.daemon.store.libraries import EMPTY, Libraries, whole_library, write_library
 from rerunwatch.daemon.text import short_hash
-from rerunwatch.daemon.times.moments import utc
-from rerunwatch.daemon.times.spans import Span, Spans, span
+from rerunwatch.daemon.times.moments import span, utc
 
-LEASE = PREFIX + "lease:"
 _CHECKPOINTS = PREFIX + "feeds"
 _SPELLS = PREFIX + "blind:"  # scored by end, which finds every spell that reaches into a period
 _SEARCHES = PREFIX + "filled:"  # likewise
@@ -58,8 +57,9 @@ CoverageRecord = BlindSpell | LibraryChange | Retraction
 
 def write_coverage(transaction: Any, record: CoverageRecord) -> None:
     match record:
-        case BlindSpell():
-            write_spell(transaction, record)
+        case BlindSpell(feed=feed, end=end):
+            assert end  # an open one lives in its feed's checkpoint
+            transaction.zadd(_SPELLS + feed, {msgspec.json.encode(record): end.timestamp()})
         case LibraryChange(feed, since):
             write_coverage(transaction, Retraction(record))  # of two at one moment, the last holds
             transaction.zadd(_CHANGES + feed, {msgspec.json.encode(record): since.timestamp()})
@@ -86,12 +86,6 @@ def write_scan(
         write_search(transaction, feed, Search(start, end, library.name))
 
 
-def write_spell(transaction: Any, spell: BlindSpell) -> None:
-    """Queue a closed spell's write. An open one lives in its feed's checkpoint."""
-    assert spell.end
-    transaction.zadd(_SPELLS + spell.feed, {msgspec.json.encode(spell): spell.end.timestamp()})
-
-
 def write_checkpoint(transaction: Any, checkpoint: Checkpoint) -> None:
     transaction.hset(_CHECKPOINTS, checkpoint.feed, msgspec.json.encode(checkpoint))
 
@@ -107,7 +101,7 @@ def spell_after(checkpoint: Checkpoint) -> BlindSpell | None:
 
 class Coverage:
     def __init__(self, store: Store) -> None:
-        self._redis, self._libraries = store.redis, Libraries(store)
+        self._store, self._redis, self._libraries = store, store.redis, Libraries(store)
 
     def checkpoints(self) -> dict[str, Checkpoint]:
         records = self._redis.hvals(_CHECKPOINTS)
@@ -158,10 +152,9 @@ class Coverage:
             spells.append(current)
         return spells
 
-    def searched_feeds(self) -> set[str]:
+    def searched_feeds(self) -> list[str]:
         """Some may never have been live."""
-        keys = self._redis.scan_iter(_SEARCHES + "*", 10_000)
-        return {key.decode().removeprefix(_SEARCHES) for key in keys}
+        return self._store.suffixes(_SEARCHES)
 
     def searches(self, feed: str, since: datetime | None = None) -> list[Search]:
         records = self._redis.zrangebyscore(_SEARCHES + feed, _score(since), math.inf)

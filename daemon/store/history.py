@@ -13,8 +13,8 @@ import redis
 from rerunwatch.core.formats.packing import deflate
 from rerunwatch.daemon.records import RerunRecord, StoredRerun
 from rerunwatch.daemon.store.connection import PREFIX, Store
-from rerunwatch.daemon.store.indexes import pages, score_range
 from rerunwatch.daemon.store.parts import Parts, read_part, split
+from rerunwatch.daemon.store.tables import pages, score_range
 
 _LOG, _BYTES = PREFIX + "history", PREFIX + "history:bytes"
 _RERUNS, _ITEMS = PREFIX + "history:reruns", PREFIX + "history:items"
@@ -118,7 +118,7 @@ def _number(id: bytes) -> int:
 
 class HistoryStore:
     def __init__(self, store: Store) -> None:
-        self._redis = store.redis
+        self._store, self._redis = store, store.redis
 
     def is_empty(self) -> bool:
         return not self._redis.xlen(_LOG)
@@ -179,8 +179,7 @@ class HistoryStore:
     ) -> Iterator[tuple[float, RerunRecord]]:
         """Each with the moment that it is filed under. Undated ones come last."""
         decode = msgspec.json.Decoder(StoredRerun).decode
-        low, high = score_range(since, until)
-        for page in pages(self._redis, _RERUNS_BY_TIME, high, low, True):
+        for page in pages(self._store, _RERUNS_BY_TIME, *score_range(since, until), True):
             records = self._redis.hmget(_RERUNS, [id for id, _ in page])
             for (_, moment), record in zip(page, records, strict=True):
                 if record:

@@ -203,15 +203,8 @@ class References:
 
         return self._change([each.id for each in references], change)
 
-    def remove(self, ids: Sequence[str]) -> list[str]:
-        """Remove all of these references or, if some are unknown, none. Returns the unknown."""
-
-        def change(_: Any, kept: dict[str, _Versions]) -> list[str]:
-            if not (unknown := [id for id in ids if not kept[id].latest]):
-                kept |= dict.fromkeys(ids, _Versions(None, []))
-            return unknown
-
-        return self._change(ids, change)
+    def remove(self, ids: Sequence[str]) -> None:
+        self._change(ids, lambda _, kept: kept.update(dict.fromkeys(ids, _Versions(None, []))))
 
     def remove_replaced(self, versions: Sequence[ReferenceRecord]) -> None:
         unwanted = {(each.id, each.version) for each in versions}

@@ -5,6 +5,7 @@ from datetime import datetime
 from rerunwatch.daemon.store.airings import Airings
 from rerunwatch.daemon.store.connection import Store
 from rerunwatch.daemon.store.coverage import Coverage
+from rerunwatch.daemon.store.kinds import TABLES
 
 
 def prune(store: Store, before: datetime) -> int:
@@ -16,4 +17,6 @@ def prune(store: Store, before: datetime) -> int:
     coverage.prune_searches(before)
     count = Airings(store).prune(before)
     coverage.prune_live(before)
+    for table in TABLES.values():
+        table.prune(store, before)
     return count

@@ -1,1 +1,1 @@
-"""Moments and stretches of time, as they are stored and as people write them."""
+"""Moments in time, as they are stored and as people write them."""

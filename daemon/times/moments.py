@@ -1,5 +1,6 @@
 """Moments in time, as they are stored and as people type them."""
 
+import math
 import os
 import re
 import time
@@ -22,6 +23,10 @@ def utc(timestamp: float) -> datetime:
 
 def now() -> datetime:
     return utc(datetime.now(UTC).timestamp())
+
+
+def span(start: datetime, end: datetime | None) -> tuple[float, float]:
+    return start.timestamp(), end.timestamp() if end else math.inf
 
 
 def use_zone(name: str) -> None:

@@ -8,6 +8,7 @@ from typing import Any
 
 import msgspec
 
+from rerunwatch.core.spans import Spans
 from rerunwatch.daemon.feeds.feed import Feed
 from rerunwatch.daemon.library.catalogue import Catalogue
 from rerunwatch.daemon.proof import pairs
@@ -19,8 +20,7 @@ from rerunwatch.daemon.store.connection import Store
 from rerunwatch.daemon.store.coverage import Coverage, spell_after
 from rerunwatch.daemon.store.history import HistoryStore
 from rerunwatch.daemon.store.references import References
-from rerunwatch.daemon.times.moments import now, utc
-from rerunwatch.daemon.times.spans import Spans, span
+from rerunwatch.daemon.times.moments import now, span, utc
 from rerunwatch.daemon.web.paging import Query
 
 Json = dict[str, Any]

@@ -11,8 +11,6 @@ import time
 from collections.abc import Callable
 from typing import Any
 
-from rerunwatch.daemon.worker.memory import keep_freed_memory
-
 HUNG_S = 6.0  # a step of decoding never takes this long
 LENGTH = struct.Struct("!I")
 _HEARTBEAT_S = 0.5
@@ -67,8 +65,7 @@ class Link:
 
 
 def work(connection: socket.socket, job: Callable[..., object], *arguments: object) -> None:
-    gc.freeze()  # a collection would write to, and so copy, all that the fork server shares
-    keep_freed_memory()
+    gc.freeze()  # a collection would write to, and so copy, 9 MB that the workers share
     # A terminal or systemd signals the whole group; the daemon decides when its workers end.
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         signal.signal(number, signal.SIG_IGN)

@@ -4,8 +4,8 @@ import msgspec
 from msgspec.structs import replace
 
 from rerunwatch.daemon.records import AiringRecord, BlindSpell, Checkpoint
-from rerunwatch.daemon.store.airings import write_airing
-from rerunwatch.daemon.store.coverage import write_checkpoint, write_spell
+from rerunwatch.daemon.store.airings import filing_time, write_airings
+from rerunwatch.daemon.store.coverage import write_checkpoint, write_coverage
 from rerunwatch.daemon.store.references import References
 from rerunwatch.daemon.times.moments import utc
 from tests.daemon.product import timestamp
@@ -23,6 +23,10 @@ def stock(store, id, added="01 00:00", **fields):
     References(store).put(record, {})
 
 
+def write_airing(redis, record):
+    write_airings(redis, [(filing_time(record), record)])
+
+
 def air(store, when, spot="cola", feed="one", part=(0, 10), dated=True, **fields):
     record = airing(f"{feed} {when}", at(when), part, reference=spot, feed=feed, **fields)
     record = record if dated else replace(record, start=None, end=None, clock=None)
@@ -36,7 +40,7 @@ def watch(store, feed, first, last, blind=()):
     write_checkpoint(store.redis, Checkpoint(feed=feed, daemon="d", blind=stopped, **times))
     for start, end in blind:
         spell = {"start": utc(at(start)), "end": utc(at(end)), "cause": "source_down"}
-        write_spell(store.redis, BlindSpell(id=start, feed=feed, **spell))
+        write_coverage(store.redis, BlindSpell(id=start, feed=feed, **spell))
 
 
 def contents(store):

@@ -148,7 +148,8 @@ def test_a_library_too_large_to_read_whole_is_fetched_as_needed(fresh, spots, tm
     fresh.run("add", spots / "bank.mp4", spots / "cola.mp4")
     encode(pictures(("bank", 6)), tmp_path / "clip.ts")
     program = (
-        "import runpy; from rerunwatch.daemon import catalogue; catalogue._COMMAND_WHOLE_BYTES = 0;"
+        "import runpy; from rerunwatch.daemon.library import catalogue;"
+        " catalogue._COMMAND_WHOLE_BYTES = 0;"
         " runpy.run_module('rerunwatch.daemon.cli', run_name='__main__')"
     )
     arguments = [sys.executable, "-c", program, command, "--json", tmp_path / "clip.ts"]

@@ -94,7 +94,11 @@ def test_the_daemon_and_its_children_do_nothing_that_the_unit_forbids(
     assert daemon.process.wait(60) == 0
     trace = (tmp_path / "trace").read_text().partition(f'execve("{sys.executable}"')[2]
     used = set(re.findall(r"(?m)^\d+ +(\w+)\(", trace))
-    assert {"setpriority", "fdatasync", "prctl"} <= used  # a decoder, Redis and a keeper were seen
+    assert {
+        "setpriority",
+        "fdatasync",
+        "prctl",
+    } <= used  # a decoder, Redis and a launcher were seen
     allowed, denied = re.findall(r"(?m)^SystemCallFilter=~?(.*)", UNIT)
     assert not used - (system_calls(allowed) - system_calls(denied))
     families = re.search(r"RestrictAddressFamilies=(.*)", UNIT)[1].split()

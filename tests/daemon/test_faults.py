@@ -151,7 +151,7 @@ def test_a_reference_that_is_cut_off_on_its_way_to_redis_leaves_no_trace(
 def test_killed_private_servers_are_started_again(fresh, spots, udp, three_spots, tmp_path):
     daemon = fresh.watch(f"one={udp.url}", "--references", spots)
     victims = processes_in(tmp_path / "data")
-    assert len(victims) == 4  # each server and its keeper
+    assert len(victims) == 4  # each server and its launcher
     for pid in sorted(victims, reverse=True):
         with contextlib.suppress(ProcessLookupError):
             os.kill(pid, signal.SIGKILL)

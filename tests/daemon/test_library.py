@@ -12,6 +12,7 @@ from PIL import Image
 
 from rerunwatch.core.synthetic import encode, footage
 from rerunwatch.daemon.errors import UserError
+from rerunwatch.daemon.library import editing
 from rerunwatch.daemon.store.references import MAX_REPLACED, References
 from rerunwatch.daemon.times.moments import now
 from tests.core.test_references import slate
@@ -50,8 +51,10 @@ def test_versions_are_never_used_twice_and_only_the_last_are_kept(store):
         assert sorted(stored.version for stored in put) == list(range(1, count + 1))
     assert [each.version for each in references.replaced()] == list(range(3, count))
     assert signature_keys(store) == sorted(f"{n}:spot" for n in range(3, count + 1))
-    assert references.remove(["spot", "other"]) == ["other"]
-    assert references.remove(["spot"]) == []
+    with pytest.raises(UserError, match="no reference is called 'other'"):
+        editing.remove(store, ["spot", "other"])
+    assert references.get("spot")
+    assert editing.remove(store, ["spot"]) == ["spot"]
     assert signature_keys(store) == references.every_version() == []
     assert references.put(reference(), {"p": b"x"}).version == count + 1
 

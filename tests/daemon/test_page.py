@@ -13,9 +13,9 @@ import pytest
 
 from rerunwatch.daemon.config.settings import Settings
 from rerunwatch.daemon.errors import UserError
-from rerunwatch.daemon.store.airings import write_airing
 from rerunwatch.daemon.web.access import Access
 from tests.daemon import logs
+from tests.daemon.logs import write_airing
 from tests.daemon.senders import channel
 from tests.daemon.servers import wait_for
 from tests.daemon.test_store import airing

@@ -7,7 +7,8 @@ from hypothesis import strategies as st
 from rerunwatch.daemon.errors import UserError
 from rerunwatch.daemon.records import Checkpoint
 from rerunwatch.daemon.reports.watched import Spans
-from rerunwatch.daemon.store.coverage import LEASE, write_checkpoint, write_scan
+from rerunwatch.daemon.store.connection import LEASE
+from rerunwatch.daemon.store.coverage import write_checkpoint, write_scan
 from rerunwatch.daemon.times.moments import Days, now, parse_period, parse_time, use_zone, utc
 from tests.daemon.logs import air, at, contents, stock, watch
 

@@ -17,20 +17,20 @@ from rerunwatch.daemon.errors import UserError
 from rerunwatch.daemon.history.reruns import undated_epoch
 from rerunwatch.daemon.library import indexing
 from rerunwatch.daemon.records import AiringRecord, BlindSpell, Checkpoint, RerunRecord, StoredRerun
-from rerunwatch.daemon.store.airings import write_airing, write_moves
+from rerunwatch.daemon.store.airings import write_moves
 from rerunwatch.daemon.store.coverage import (
     Coverage,
     LibraryChange,
     write_checkpoint,
     write_coverage,
     write_scan,
-    write_spell,
 )
 from rerunwatch.daemon.store.history import HistoryStore, write_rerun
 from rerunwatch.daemon.store.libraries import whole_library, write_library
 from rerunwatch.daemon.store.references import References, signatures_key
 from rerunwatch.daemon.text import MAX_NAME_LENGTH, clean_text
 from rerunwatch.daemon.times.moments import now, utc
+from tests.daemon.logs import write_airing
 from tests.daemon.test_store import airing
 from tests.daemon.test_upgrade import COMMANDS
 
@@ -165,7 +165,7 @@ def fill_log(dice, store, feed, ids):
         first, last = sorted(min(dice.moment(), now()) for _ in range(2))
         for _ in range(dice.randrange(5)):
             start, end = sorted([dice.moment(), dice.moment()])
-            write_spell(store.redis, dice.record(BlindSpell, feed=feed, start=start, end=end))
+            write_coverage(store.redis, dice.record(BlindSpell, feed=feed, start=start, end=end))
         for since in sorted({first, dice.moment()}):
             write_library(store.redis, library := whole_library(dice.sample(ids, 2)))
             write_coverage(store.redis, LibraryChange(feed, since, library.name))

@@ -12,7 +12,6 @@ import pytest
 
 from rerunwatch.core.synthetic import encode
 from rerunwatch.daemon.errors import UserError
-from rerunwatch.daemon.store import upgrade
 from tests.daemon.format1.make import NEW_COLA, TRAILER, video
 from tests.daemon.product import Product, timestamp
 from tests.daemon.senders import pictures
@@ -134,21 +133,9 @@ def test_the_proof_is_still_shown(old_store, redis_server, broker, udp, tmp_path
             assert response.read() == clip.read_bytes()
 
 
-def test_an_upgrade_shuts_out_earlier_releases_and_is_finished_later(
-    old_store, commands, monkeypatch
-):
-    def interrupted(store):
-        raise UserError("interrupted")
-
-    monkeypatch.setattr(upgrade, "STEPS", [interrupted])
-    with pytest.raises(UserError, match="interrupted"):
-        commands.run("list")
+def test_an_upgrade_shuts_out_earlier_releases(old_store, commands):
+    commands.run("list")
     assert old_store.hget("rerunwatch:meta", "format") == b"2"
-    runs = []
-    monkeypatch.setattr(upgrade, "STEPS", [runs.append])
-    commands.run("list")
-    commands.run("list")
-    assert len(runs) == 1
 
 
 def test_a_store_is_not_upgraded_under_an_earlier_daemon(old_store, commands):

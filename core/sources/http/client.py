@@ -21,9 +21,8 @@ import httpx
 
 from rerunwatch.core.errors import MediaError
 from rerunwatch.core.sources import addresses
-from rerunwatch.core.sources.chunks import CHUNK_BYTES
+from rerunwatch.core.sources.chunks import CHUNK_BYTES, describe
 from rerunwatch.core.sources.http.deadline import Deadline
-from rerunwatch.core.sources.transports import describe
 
 _MAX_REDIRECTS = 10
 _MAX_COOKIES = 300

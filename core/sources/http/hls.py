@@ -11,14 +11,13 @@ from contextlib import suppress
 from itertools import chain, islice
 
 from rerunwatch.core.errors import MediaError
-from rerunwatch.core.sources.chunks import Discontinuity, Item
+from rerunwatch.core.sources.chunks import Discontinuity, Item, Transport
 from rerunwatch.core.sources.http import playlists
 from rerunwatch.core.sources.http.client import Web
 from rerunwatch.core.sources.http.deadline import TooSlow
 from rerunwatch.core.sources.http.playlists import MediaSegment, Playlist, Variant
 from rerunwatch.core.sources.http.segments import Scrambled, Segments
 from rerunwatch.core.sources.http.sequence import PlaylistUpdate, Sequence
-from rerunwatch.core.sources.transports import Transport
 
 _ENOUGH_LINES = 360  # larger pictures cost more to decode and match no better
 _AUDIO_CODECS = ("mp4a", "ac-3", "ec-3", "ac-4", "opus", "flac")

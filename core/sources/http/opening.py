@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from contextlib import ExitStack, closing
 from itertools import chain
 
+from rerunwatch.core.sources.chunks import Transport
 from rerunwatch.core.sources.http import hls, playlists
 from rerunwatch.core.sources.http.client import Web, gather
-from rerunwatch.core.sources.transports import Transport
 
 _HEAD_BYTES = 16
 

@@ -1,6 +1,6 @@
 """Runs a server for as long as any command holds a shared lock on a file.
 
-    python keeper.py USERS_LOCK_FILE RUNNING_LOCK_FD PROGRAM ARGUMENT...
+    python launcher.py USERS_LOCK_FILE RUNNING_LOCK_FD PROGRAM ARGUMENT...
 
 The kernel drops a command's lock however it ends, so even `kill -9` leaves no server behind.
 This runs as a bare script, with the standard library alone, because its start-up counts in `scan`.
@@ -20,7 +20,7 @@ def _become(command: list[str]) -> None:
     if sys.platform == "linux":
         import ctypes
 
-        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, _SIGTERM)  # should the keeper be killed
+        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, _SIGTERM)  # should the launcher be killed
     try:
         os.execv(command[0], command)
     except OSError as error:

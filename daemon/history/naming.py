@@ -1,0 +1,97 @@
+"""Making a reference of something that the history holds."""
+
+import hashlib
+from collections.abc import Sequence
+from datetime import datetime
+
+from rerunwatch.core.errors import MediaError
+from rerunwatch.core.history.naming import signatures_of
+from rerunwatch.core.history.repeats import Showing
+from rerunwatch.core.history.segments import Segment
+from rerunwatch.core.spans import overlap_s
+from rerunwatch.daemon.errors import UserError
+from rerunwatch.daemon.history.loader import load_history
+from rerunwatch.daemon.history.repeats import find_items
+from rerunwatch.daemon.library.indexing import MAX_REFERENCE_S
+from rerunwatch.daemon.records import ReferenceRecord
+from rerunwatch.daemon.store.connection import Store
+from rerunwatch.daemon.store.history import HistoryStore
+from rerunwatch.daemon.store.references import References
+from rerunwatch.daemon.text import clean_name, clean_tags, clean_text
+from rerunwatch.daemon.times.moments import now, span
+
+_MARGIN_S = 5.0
+_TRIED_SHOWINGS = 20
+
+
+def name_item(
+    store: Store, item: str, id: str, title: str | None = None, tags: Sequence[str] = ()
+) -> ReferenceRecord:
+    for each in find_items(store):
+        if each.record.id == item.strip().lower():
+            showings = each.whole[:_TRIED_SHOWINGS]
+            return _name(store, showings, each.thumbnail(store), id, title, tags)
+    raise UserError(f"no item is called {item!r}: see `rerunwatch repeats`")
+
+
+def name_stretch(
+    store: Store,
+    feed: str,
+    start: datetime,
+    end: datetime,
+    id: str,
+    title: str | None = None,
+    tags: Sequence[str] = (),
+) -> ReferenceRecord:
+    if end <= start:
+        raise UserError("--end must come after --start")
+    return _name(store, [Showing(clean_text(feed), *span(start, end))], None, id, title, tags)
+
+
+def _name(
+    store: Store,
+    showings: Sequence[Showing],
+    thumbnail: bytes | None,
+    id: str,
+    title: str | None,
+    tags: Sequence[str],
+) -> ReferenceRecord:
+    """Make a reference of the first of these showings that the history holds whole."""
+    references, id = References(store), clean_name(id, "the reference's id")
+    if references.latest(id):
+        raise UserError(f"a reference is called {id!r} already: remove it, or choose another name")
+    if showings[0].length_s > MAX_REFERENCE_S:
+        raise UserError(f"a reference lasts {MAX_REFERENCE_S // 3600} hours at most")
+
+    def is_wanted(segment: Segment) -> bool:
+        zero_s = segment.epoch_s
+        near = zero_s + segment.start_s - _MARGIN_S, zero_s + segment.end_s + _MARGIN_S
+        return any(each.feed == segment.feed and overlap_s(each[1:], near) for each in showings)
+
+    history, problem = load_history(HistoryStore(store), is_wanted), None
+    for showing in showings:
+        try:
+            signatures = signatures_of(history, showing, thumbnail)
+        except MediaError as error:
+            problem = problem or error
+            continue
+        reference = ReferenceRecord(
+            id=id,
+            version=0,
+            title=clean_text(title or "") or id,
+            tags=clean_tags(tags),
+            duration_s=round(signatures.duration_s, 3),
+            shots=signatures.shot_count,
+            in_s=None,
+            out_s=None,
+            added=now(),
+            file="",
+            sha256=hashlib.sha256(b"".join(signatures.parts.values())).hexdigest(),
+            stamp="",
+            notes=(),
+        )
+        return references.put(reference, signatures.parts) or reference
+    hint = (
+        " (the last 45 s are not stored yet)" if showings[0].end_s > now().timestamp() - 45 else ""
+    )
+    raise UserError(f"that stretch of {showings[0].feed!r} {problem}{hint}")
