@@ -7,8 +7,8 @@ _REORDER = 32  # datagrams that may overtake one before it counts as lost
 
 
 def ssrc_of(datagram: bytes) -> bytes:
-    """Which RTP stream a datagram belongs to. Bare MPEG-TS has none."""
-    return datagram[8:12] if b"\x80" <= datagram[:1] < b"\xc0" else b""
+    """Which RTP stream a datagram belongs to. Bare MPEG-TS has none, wherever it is cut."""
+    return b"" if _rtp_payload(datagram) is None else datagram[8:12]
 
 
 def without_rtp(datagrams: Iterable[bytes]) -> Iterator[bytes]:

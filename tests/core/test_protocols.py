@@ -161,6 +161,14 @@ def test_a_new_ssrc_loses_no_datagram(port, step):
     assert received(port) == clip()
 
 
+def test_datagrams_that_are_cut_inside_packets_are_not_taken_for_rtp(port):
+    data = clip()
+    sent = [data[at : at + 1472] for at in range(0, len(data), 1472)]
+    assert any(each[0] >> 6 == 2 for each in sent)
+    send_udp(sent, port)
+    assert received(port) == data
+
+
 @pytest.mark.parametrize("wrap", [rtp, lambda _, payload: payload], ids=["rtp", "bare"])
 def test_two_senders_on_one_port_are_not_spliced(port, wrap):
     ours, theirs = datagrams(clip())[:40], datagrams(clip(seed=2))[:50]
