@@ -19,6 +19,7 @@ from rerunwatch.daemon.worker.link import LENGTH, WorkerError, frame, work
 
 READER = "rerunwatch.daemon.worker.reader"
 _SILENT_S = 6.0
+_STARTING_S = 60.0  # a worker imports its job before its first heartbeat, slowly on a busy machine
 _MAX_TEMP_PATH = 70  # the fork server's socket lies 32 characters below, and has room for 103
 
 _processes = multiprocessing.get_context("forkserver")
@@ -66,17 +67,19 @@ class Worker:
 
     def __init__(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         self._reader, self._writer = reader, writer
+        self._patience_s = _STARTING_S
 
     async def receive(self) -> Any:
         """The next message, the last being the job's result; or None twice a second."""
         try:
-            async with asyncio.timeout(_SILENT_S):
+            async with asyncio.timeout(self._patience_s):
                 (length,) = LENGTH.unpack(await self._reader.readexactly(LENGTH.size))
                 message = pickle.loads(await self._reader.readexactly(length))
         except TimeoutError:
             message = False
         except (asyncio.IncompleteReadError, OSError):
             raise WorkerError("the decoder crashed") from None
+        self._patience_s = _SILENT_S
         if message is False:
             raise WorkerError("the decoder hung")
         if isinstance(message, WorkerError):

@@ -1,10 +1,12 @@
 """What is not an outage ends the daemon with its cause, and no failure shows a secret."""
 
+import asyncio
 import contextlib
 import random
 import re
 import shutil
 import signal
+import socket
 import subprocess
 import sys
 from pathlib import Path
@@ -14,6 +16,8 @@ import redis
 
 from rerunwatch.daemon.store.outages import is_away
 from rerunwatch.daemon.text import public_url, redact
+from rerunwatch.daemon.worker import process
+from rerunwatch.daemon.worker.link import WorkerError, frame
 from tests.daemon.product import processes_in
 from tests.daemon.senders import channel
 from tests.daemon.servers import Subscriber, wait_for
@@ -157,3 +161,18 @@ def test_paths_and_records_are_not_taken_for_addresses(tmp_path):
 def test_an_address_in_the_wrong_place_shows_no_secret(fresh, arguments, status):
     result = fresh.run(*arguments, status=status)
     assert "SECRET" not in result.stdout + result.stderr
+
+
+def test_a_worker_that_starts_slowly_is_not_taken_for_hung(monkeypatch):
+    async def talk():
+        ours, theirs = socket.socketpair()
+        reader, writer = await asyncio.open_connection(sock=ours)
+        with theirs, contextlib.closing(writer):
+            worker = process.Worker(reader, writer)
+            asyncio.get_running_loop().call_later(0.2, theirs.sendall, frame("started"))
+            assert await worker.receive() == "started"
+            with pytest.raises(WorkerError, match="hung"):
+                await worker.receive()
+
+    monkeypatch.setattr(process, "_SILENT_S", 0.05)
+    asyncio.run(talk())
