@@ -88,7 +88,8 @@ def is_outrun(sighting: Sighting, others: Iterable[Sighting]) -> bool:
 def check_card(sighting: Sighting, recent: Recent) -> None:
     """Take the end card off a sighting if the feed showed other lettering on it."""
     signatures, stretch = sighting.signatures, sighting.stretch
-    exact = is_standard(sighting.view) and stretch.residual < CARD_RESIDUAL
+    # Other lettering is itself a large residual in a still, which has no other proof.
+    exact = is_standard(sighting.view) and (signatures.still or stretch.residual < CARD_RESIDUAL)
     if not exact or not (bold := signatures.lettering()).any():
         return
     time = sighting.line.to_feed(signatures.card_s)
