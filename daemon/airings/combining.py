@@ -28,6 +28,8 @@ Knows = Callable[[AiringRecord], bool]
 
 def combine(old: AiringRecord, new: AiringRecord, knows: Knows) -> AiringRecord:
     """Under the old one's id. It equals `old` if `new` adds nothing."""
+    if new == old:
+        return old
     same_seconds = (old.start_s, old.end_s) == (new.start_s, new.end_s)
     if same_seconds and share_timeline(old, new) and knows(old):  # its clock may have been set
         old = replace(old, start=new.start, end=new.end)
