@@ -3,8 +3,6 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from rerunwatch.core.pictures.planes import Span
-
 # A longer reference is a programme, inside which others air. What lies inside a shorter one, such
 # as its own cut-down, is only a part of it.
 PROGRAMME_S = 180.0
@@ -44,7 +42,7 @@ class Airing:
     evidence: Evidence
     # What was frozen, black or lost inside it, in the reference's seconds. A playout that stalled,
     # and then went on from the same picture, leaves a stretch of no length.
-    missing: tuple[Span, ...] = ()
+    missing: tuple[tuple[float, float], ...] = ()
 
 
 @dataclass(frozen=True, slots=True)
