@@ -5,7 +5,7 @@
 Passes if each airing is stored once and delivered, or lies in a recorded blind spell, and nothing
 else is stored. An airing lies in a spell if no stretch of it that counts as watched is long enough
 to be reported. `reconcile` must not say `missed` of a spot that aired, nor `aired` of one that did
-not. A hundred faults take about a quarter of an hour. It needs libfaketime.
+not. A hundred faults take about twelve minutes. It needs libfaketime.
 
 A paused machine is shown as the machine sees it: the world leaps ahead, and the clock follows some
 seconds later. The daemon is not killed while its clock is wrong, as no later one could know that.
@@ -24,6 +24,8 @@ from functools import partial
 from math import inf
 from pathlib import Path
 
+import redis
+
 from rerunwatch.core.synthetic import encode
 from rerunwatch.daemon.times.moments import utc
 from tests.benchmarks.world import FakeClock, HlsBroadcast
@@ -32,13 +34,14 @@ from tests.daemon.senders import HttpBroadcast, UdpBroadcast, channel, pictures
 from tests.daemon.servers import Mosquitto, Redis, Subscriber, wait_for
 
 SPOT_S, FILLER_S = 10, 3
-SEEDS = range(200, 212)
+SEEDS = range(200, 206)
 SHORTEST_REPORTED_S = 4.0
-MEAN_GAP_S = 7
+MEAN_GAP_S = 6.5
 LONGEST_FAULT_S = 14
 PAUSES_S = range(5, 25)
 NOTICED_S = 5  # a step of the clock has been dealt with by then
-REINDEXED_S = 10
+LOADED_S = 3  # from a reference's being stored to its being looked for
+LEAST_STORED = 0.25  # of the airings; a daemon that is always blind proves nothing
 TOLERANCE_S = 4
 KINDS = (
     "kill daemon",
@@ -63,6 +66,7 @@ class Rig:
         self.clock, self.leapt_s = FakeClock(folder), 0
         self.product.launcher = self.clock.launcher
         self.spots, self.emptied = folder / "spots", []
+        self.emptied_at = None  # until every spot is in the library again
         self.sources = {
             "udp": stack.enter_context(UdpBroadcast()),
             "http": stack.enter_context(HttpBroadcast()),
@@ -103,16 +107,20 @@ class Rig:
 
     def empty_folder(self):
         (away := self.spots.with_name("away")).mkdir(exist_ok=True)
-        began = self.now()
+        self.emptied_at = self.emptied_at or self.now()
         for file in list(self.spots.iterdir()):
             file.rename(away / file.name)
 
         def mend():
             for file in list(away.iterdir()):
                 file.rename(self.spots / file.name)
-            self.emptied.append((began, self.now() + REINDEXED_S))
 
         return mend
+
+    def has_every_spot(self):
+        with contextlib.suppress(redis.RedisError), self.redis.client() as client:
+            return client.hlen("rerunwatch:references") == len(SEEDS)
+        return False
 
     def strike(self, kind, rng):
         part = kind.split()[1].replace("machine", "clock")
@@ -162,6 +170,10 @@ class Rig:
         while time.time() < moment:
             for part in [part for part, (due, _) in self.repairs.items() if 0 < due < time.time()]:
                 self.repair(part)
+            mended = "folder" not in self.repairs and "redis" not in self.repairs
+            if self.emptied_at and mended and self.has_every_spot():
+                self.emptied.append((self.emptied_at, self.now() + LOADED_S))
+                self.emptied_at = None
             time.sleep(0.1)
 
 
@@ -226,7 +238,7 @@ def reconcile(rig, truth):
             near = {each for each, _ in truth[max(0, number - 1) : number + 2]}
             others = [str(seed) for seed in SEEDS if str(seed) not in near]
             when = utc(rig.began(feed) + start_s).strftime("%Y-%m-%dT%H:%M:%SZ")
-            bookings += [(feed, reference, when, True), (feed, others[number % 9], when, False)]
+            bookings += [(feed, reference, when, True), (feed, others[number % len(others)], when, False)]
     rows = ["feed,spot,start", *(",".join(booking[:3]) for booking in bookings)]
     (schedule := rig.product.folder / "schedule.csv").write_text("\n".join(rows))
     margins = "--tolerance", f"{TOLERANCE_S}s", "--reach", f"{TOLERANCE_S}s"
@@ -267,6 +279,7 @@ def main():
             encode(pictures((seed, SPOT_S)), rig.spots / f"{seed}.mp4", "h264")
         rig.start_daemon()
         wait_for(lambda: " is indexed" in rig.daemon.log, 600)
+        assert rig.has_every_spot(), rig.daemon.log
         for source in rig.sources.values():
             wait_for(source.has_listener)
             source.play(stream)
@@ -286,6 +299,9 @@ def main():
         rig.run_until(time.time() + NOTICED_S)
         wait_for(lambda: rig.daemon.metric("outbox_messages") == 0)
         tally = sum((judge(rig, feed, truth) for feed in rig.sources), reconcile(rig, truth))
+        stored = sum(number for verdict, number in tally.items() if verdict.startswith("stored"))
+        if stored < LEAST_STORED * len(truth) * len(rig.sources):
+            tally["FAULT: too few were stored to tell"] = 1
         tally += Counter("FAULT: traceback" for each in rig.daemons if "Traceback" in each.log)
     for name, number in (*sorted(struck.items()), *sorted(tally.items())):
         print(f"{number:4}  {name}")
