@@ -238,7 +238,8 @@ def reconcile(rig, truth):
             near = {each for each, _ in truth[max(0, number - 1) : number + 2]}
             others = [str(seed) for seed in SEEDS if str(seed) not in near]
             when = utc(rig.began(feed) + start_s).strftime("%Y-%m-%dT%H:%M:%SZ")
-            bookings += [(feed, reference, when, True), (feed, others[number % len(others)], when, False)]
+            other = others[number % len(others)]
+            bookings += [(feed, reference, when, True), (feed, other, when, False)]
     rows = ["feed,spot,start", *(",".join(booking[:3]) for booking in bookings)]
     (schedule := rig.product.folder / "schedule.csv").write_text("\n".join(rows))
     margins = "--tolerance", f"{TOLERANCE_S}s", "--reach", f"{TOLERANCE_S}s"

@@ -51,7 +51,8 @@ def countdown(first, last):
 
 def write_master(pictures, path, codec, pixels):
     with av.open(str(path), "w") as output:
-        stream = output.add_stream(codec, FPS, width=320, height=180, pix_fmt=pixels, bit_rate=3e6)
+        stream = output.add_stream(codec, FPS, width=320, height=180, pix_fmt=pixels)
+        stream.codec_context.bit_rate = 3_000_000
         for picture in pictures:
             output.mux(stream.encode(av.VideoFrame.from_ndarray(picture, format="rgb24")))
         output.mux(stream.encode())

@@ -71,7 +71,10 @@ CASES = {
         [slate(2), black(1.2), faded(spot(4.8), in_s=0.6)], "", (3, 8), [START],
     ),
     "one black picture": ([slate(5), black(1), spot(7), black(0.04)], "", (6, 13.04), [START]),
-    "a slate and a tail": ([slate(5), black(1), spot(4), black(2)], "", (6, 10), [START, END]),
+    "a slate and a tail": ([slate(5), black(1), spot(5), black(2)], "", (6, 11), [START, END]),
+    "black that makes up a spot's length": (
+        [slate(5), black(1), spot(4), black(2)], "", (6, 12), [START],
+    ),
     "a spoken slate": ([slate(5), black(1), spot(5)], "m-m", (6, 11), [START]),
     "a short silent slate": ([slate(3), black(1), spot(7)], "--m", (4, 11), [START]),
     "a slate with tone and no pause": ([slate(3), spot(5)], "tm", (3, 8), ["trimmed a slate from"]),

@@ -110,6 +110,7 @@ def test_what_redis_never_got_is_logged_and_in_a_blind_spell(
     assert spell["end"] is None
 
 
+@pytest.mark.slow
 def test_a_flushed_redis_is_not_taken_for_a_quiet_day(product, store, subscriber, spots, udp):
     daemon = product.watch(f"one={udp.url}")
     wait_for(udp.has_listener)
@@ -148,6 +149,7 @@ def test_a_reference_that_is_cut_off_on_its_way_to_redis_leaves_no_trace(
     assert (set(store.redis.keys("*")), product.json("list")) == before
 
 
+@pytest.mark.slow
 def test_killed_private_servers_are_started_again(fresh, spots, udp, three_spots, tmp_path):
     daemon = fresh.watch(f"one={udp.url}", "--references", spots)
     victims = processes_in(tmp_path / "data")
@@ -242,18 +244,21 @@ def test_each_outage_of_a_source_is_a_blind_spell(product, subscriber, udp, http
     http.play(stream)
     wait_for(lambda: subscriber.state("udp") == subscriber.state("http") == "up")
     http.hang_up()
-    outages = []
+
+    def covering(start, end):
+        for spell in subscriber.on("udp/blind", type="end"):
+            if timestamp(spell["start"]) < start + 0.5 and timestamp(spell["end"]) > end - 0.5:
+                return spell
+        return None
+
     for over in (lambda s: udp.position_s > s + 1.5, lambda _: subscriber.state("udp") == "down"):
+        wait_for(lambda: subscriber.state("udp") == "up")
         udp.muted, began_s = True, udp.position_s
         wait_for(partial(over, began_s))
         udp.muted = False
-        outages.append((udp.began + began_s, udp.began + udp.position_s))
-        wait_for(lambda: len(subscriber.on("udp/blind", type="end")) >= len(outages))
-    spells = product.json("blind-spells", "--feed", "udp")[-2:]
-    assert spells[1]["cause"] == "source_down"
-    for spell, (start, end) in zip(spells, outages, strict=True):
-        assert timestamp(spell["start"]) < start + 0.5
-        assert timestamp(spell["end"]) > end - 0.5
+        spell = wait_for(partial(covering, udp.began + began_s, udp.began + udp.position_s))
+    assert spell["cause"] == "source_down"
+    assert spell["id"] in [each["id"] for each in product.json("blind-spells", "--feed", "udp")]
     assert wait_for(lambda: subscriber.on("http/blind", type="end", cause="source_down"))
 
 
@@ -305,6 +310,7 @@ def test_a_full_disk_loses_nothing(fresh, small_disk, spots, udp, three_spots, t
     assert [reference["id"] for reference in fresh.json("list")] == sorted(SPOTS)
 
 
+@pytest.mark.slow
 def test_a_recording_stored_before_the_restart_is_not_doubled(
     product, store, subscriber, http, long_spot, tmp_path
 ):

@@ -208,6 +208,7 @@ def test_a_folders_images_are_slides_only_with_a_length(commands, spots, tmp_pat
     ]
 
 
+@pytest.mark.slow
 def test_a_watched_folder_follows_the_slides_that_have_a_length(product, commands, udp, tmp_path):
     def followed():
         return [

@@ -44,6 +44,7 @@ def heard(listener, timeout_s=60):
         return None
 
 
+@pytest.mark.slow
 def test_a_stuck_daemon_trips_the_watchdog_and_a_dead_feed_does_not(product, systemd, udp):
     product.settings["timeout_s"] = 1
     product.launcher = [sys.executable, "-c", JAMMABLE]

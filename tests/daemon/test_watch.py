@@ -51,7 +51,9 @@ def test_from_udp_to_mqtt_redis_and_metrics_with_nothing_set_up(fresh, spots, ud
         wait_for(lambda: subscriber.raw("daemons/here")[-1] == b"offline")
         assert subscriber.state("one") == "down"
     wait_for(lambda: not processes_in(tmp_path))
-    [spell] = fresh.json("blind-spells")
+    # The feed opens before the folder is indexed, and may time out before it is played.
+    *before, spell = fresh.json("blind-spells")
+    assert all(timestamp(each["end"]) < udp.began + 1 for each in before)
     assert (spell["cause"], spell["end"]) == ("daemon_stopped", None)
 
 
@@ -108,6 +110,7 @@ def test_a_named_pipe_waits_for_its_next_writer(product, subscriber, tmp_path):
         wait_for(lambda: subscriber.state("tuner") == "down")
 
 
+@pytest.mark.slow
 def test_a_feed_without_history_is_skimmed_and_gives_the_same(product, subscriber, tmp_path):
     (file := tmp_path / "one.ts").write_bytes(channel((1, 30), "cola", (2, 30)))
     pictures = []
@@ -196,6 +199,7 @@ def test_a_reload_leaves_unchanged_feeds_alone(product, subscriber, http, udp, t
     assert subscriber.on("kept/blind") == []
 
 
+@pytest.mark.slow
 def test_two_daemons_share_a_store_but_no_name_and_no_feeds_name(product, store, udp, http):
     product.watch(f"one={udp.url}", "--name", "a")
     wait_for(lambda: store.redis.exists("rerunwatch:feeds"))
