@@ -1,7 +1,6 @@
 """Stores a daemon's segments, expires old ones, and follows those of other daemons."""
 
 import asyncio
-import gc
 import logging
 from collections import deque
 from collections.abc import Callable, Iterable
@@ -119,10 +118,6 @@ class HistoryWriter:
     def _apply(self, page: HistoryPage) -> bool:
         expiring = self.loader.apply(page)
         self.loader.history.settle()
-        if page.more:
-            # A week of segments is no garbage, and searching it would halt matching for a second.
-            gc.collect()
-            gc.freeze()
         return expiring
 
     def _dequeue(self, segments: Iterable[Segment]) -> None:

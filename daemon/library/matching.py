@@ -1,7 +1,6 @@
 """The one thread that touches the library and the history, and the task that follows the first."""
 
 import asyncio
-import gc
 import logging
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -54,15 +53,10 @@ class Matching:
         return await asyncio.get_running_loop().run_in_executor(self._thread, work)
 
     async def load(self) -> None:
-        """The first `sync`. Searching a large library for garbage would halt matching each time."""
-        gc.disable()
+        """The first `sync`."""
         self._loading = True
-        try:
-            await self.sync()
-        finally:
-            self._loading = False
-            gc.freeze()
-            gc.enable()
+        await self.sync()
+        self._loading = False
         self.arrived.clear()
 
     async def run(self) -> None:

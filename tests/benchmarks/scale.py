@@ -77,7 +77,6 @@ def match(store, suite, truth):
         print("  skimming:", score(truth, {name: scan(paths[name], library) for name in paths}))
     print(f"  look-up among references: {references}\n  look-up in the history: {past}")
     del library, history
-    gc.unfreeze()
     gc.collect()
 
 
