@@ -18,7 +18,7 @@ from rerunwatch.core.matching.recent import Recent
 from rerunwatch.core.pictures.descriptors import unit
 from rerunwatch.core.pictures.samples import Samples
 from rerunwatch.core.pictures.views import FULL, View
-from rerunwatch.core.references.library import Library
+from rerunwatch.core.references.library import Library, Reference
 
 MAX_QUERIES, QUERY_SPACING_S = 24, 15.0  # a long reference gets one for each of these
 MIN_COSINE = 0.8  # one hit is enough for an airing, so only its surer pieces need to pass
@@ -58,11 +58,25 @@ def look_back(history: History, library: Library, name: str) -> Iterator[list[Pa
         yield []
     for reel, starts in hits.items():
         for events in _match(reel, library, name, deque(sorted(starts))):
+            ended = (event.airing for event in events if event.type == "end")
             yield [
-                PastAiring(reel, replace(airing, evidence=replace(airing.evidence, entropy=None)))
-                for airing in (event.airing for event in events if event.type == "end")
-                if (airing.reference, airing.version) == (name, reference.version)
+                PastAiring(reel, own) for each in ended if (own := _as_airing_of(reference, each))
             ]
+
+
+def _as_airing_of(reference: Reference, airing: Airing) -> Airing | None:
+    """None if another explains it better. A tie goes to the reference that is sought."""
+    tied = {airing.reference, *airing.alternatives}
+    is_older = airing.reference == reference.name and airing.version != reference.version
+    if reference.name not in tied or is_older:
+        return None
+    return replace(
+        airing,
+        reference=reference.name,
+        version=reference.version,
+        alternatives=tuple(sorted(tied - {reference.name})),
+        evidence=replace(airing.evidence, entropy=None),
+    )
 
 
 def _match(reel: Reel, library: Library, name: str, hits: deque[float]) -> Iterator[list[Event]]:

@@ -190,6 +190,14 @@ def test_looking_back_finds_each_airing_once_and_leaves_a_sibling_its_own(studio
     ]
 
 
+def test_looking_back_gives_a_tie_to_the_reference_that_is_sought(studio):
+    reruns_of(studio, history := History(), one=[clip(900, 3), clip(1, 4), clip(901, 3)])
+    studio.library.add("twin", 1, studio.add("spot", clip(1, 4)))
+    for name, other in (("spot", "twin"), ("twin", "spot")):
+        (past,) = chain(*look_back(history, studio.library, name))
+        assert (past.airing.reference, past.airing.alternatives) == (name, (other,))
+
+
 def test_a_stretch_of_history_becomes_a_reference(studio):
     reruns_of(studio, history := History(), one=[clip(900, 3), clip(1, 8), clip(901, 3)])
     studio.library.add("named", 1, signatures_of(history, Showing("one", 4, 12)))
