@@ -6,6 +6,7 @@ from typing import get_args
 
 import click
 import pytest
+from click.testing import CliRunner
 
 from rerunwatch.daemon import records
 from rerunwatch.daemon.cli.group import rerunwatch
@@ -48,6 +49,15 @@ def test_what_a_page_mentions_exists(path):
         assert module.is_dir() or any(each.with_suffix(".py").exists() for each in holders), module
 
 
+def test_the_pages_that_other_files_mention_exist():
+    files = [path for folder in FOLDERS for path in (TOP / folder).rglob("*.*")]
+    kinds = ".py", ".json", ".toml", ".service", ".yml", ".yaml"
+    texts = (path.read_text() for path in files if path.suffix in kinds)
+    named = {name for text in texts for name in re.findall(r"docs/[\w/-]+\.md", text)}
+    assert named
+    assert [name for name in named if not (TOP / name).exists()] == []
+
+
 def test_the_readme_lists_every_page():
     readme = PAGES[0].read_text()
     assert [path for path in PAGES[1:] if f"({path.relative_to(TOP)})" not in readme] == []
@@ -66,6 +76,15 @@ def test_every_command_and_option_is_listed():
         options = [each for each in command.params if isinstance(each, click.Option)]
         words.update(word for each in options for word in (*each.opts, *each.secondary_opts))
     assert lacking("reference/commands.md", words) == []
+
+
+@pytest.mark.parametrize("width", [50, 80])
+def test_help_gives_every_summary_whole(width):
+    shown = " ".join(
+        CliRunner().invoke(rerunwatch, ["--help"], terminal_width=width).output.split()
+    )
+    for name, command in rerunwatch.commands.items():
+        assert f"{name} {command.help.splitlines()[0]}" in shown
 
 
 def test_every_setting_is_listed():

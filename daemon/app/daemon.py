@@ -277,7 +277,7 @@ class Daemon:
             problem = f"cannot reach the MQTT broker at {broker.address}: {self._publisher.failure}"
             if not await asyncio.to_thread(self._journal.knows_broker, broker.address):
                 raise UserError(problem)
-            log.error("Messages wait: %s", problem)
+            log.error("Messages are waiting for the broker: %s", problem)
         log.info("Alerts: mosquitto_sub -h %s -p %d -v -t 'rerunwatch/#'", broker.host, broker.port)
 
     def _follow_folder(self) -> None:

@@ -19,7 +19,7 @@ from rerunwatch.daemon.errors import UserError
 from rerunwatch.daemon.text import clean_text
 from rerunwatch.daemon.times.moments import now, parse_time
 
-_library_option = click.option("--library", is_flag=True, help="The references alone.")
+_library_option = click.option("--library", is_flag=True, help="Take only the references.")
 
 
 def _listed(counts: Mapping[str, int], otherwise: str) -> str:
@@ -31,7 +31,7 @@ def _listed(counts: Mapping[str, int], otherwise: str) -> str:
 @_library_option
 @store_options
 def export(file: Path, library: bool, **flags: Any) -> None:
-    """Save the library and the whole log in one file."""
+    """Back up the library and the log to one file."""
     from rerunwatch.daemon.backup import transfer
 
     with opened_store(flags) as store:
@@ -42,10 +42,13 @@ def export(file: Path, library: bool, **flags: Any) -> None:
 @click.command("import")
 @click.argument("file", type=PATH)
 @_library_option
-@click.option("--replace", is_flag=True, help="Where a reference differs, take the file's.")
+@click.option("--replace", is_flag=True, help="Replace references that differ from the file's.")
 @store_options
 def import_archive(file: Path, library: bool, replace: bool, **flags: Any) -> None:
-    """Add what an exported file holds and the store lacks."""
+    """Restore a backup, or merge it with what is here.
+
+    Only what is missing is added, so it is safe to import a file twice.
+    """
     from rerunwatch.daemon.backup.transfer import Import
 
     if file.exists() and not file.is_file():
@@ -63,8 +66,13 @@ def import_archive(file: Path, library: bool, replace: bool, **flags: Any) -> No
 
 
 @click.command()
-@click.option("--before", required=True, metavar="TIME", help="2026-01-01, or an age: 400d.")
-@click.option("--dry-run", is_flag=True, help="Only count them.")
+@click.option(
+    "--before",
+    required=True,
+    metavar="TIME",
+    help="Delete what aired before this date or age, such as 400d.",
+)
+@click.option("--dry-run", is_flag=True, help="Count the airings, but delete nothing.")
 @calendar_options
 @store_options
 def prune(before: str, dry_run: bool, **flags: Any) -> None:

@@ -38,15 +38,27 @@ _TABLE: Columns["Finding"] = {
 
 @click.command()
 @click.argument("schedule", type=PATH)
-@click.option("--feed", metavar="NAME", help="For bookings that name none.")
+@click.option("--feed", metavar="NAME", help="The feed of bookings that name none.")
 @click.option(
     "--dates",
     type=click.Choice(ORDERS, case_sensitive=False),
     help="The order of day, month and year, if the dates leave it open.",
 )
-@click.option("--tolerance", default="5m", metavar="5m", help="This near its time is on time.")
-@click.option("--reach", default="3h", metavar="3h", help="This near is at the wrong time.")
-@click.option("--problems", is_flag=True, help="Leave out the bookings that aired.")
+@click.option(
+    "--tolerance",
+    default="5m",
+    show_default=True,
+    metavar="LENGTH",
+    help="A spot this close to its time is on time.",
+)
+@click.option(
+    "--reach",
+    default="3h",
+    show_default=True,
+    metavar="LENGTH",
+    help="A spot this close to its time is early or late, not missed.",
+)
+@click.option("--problems", is_flag=True, help="Leave out the bookings that aired as booked.")
 @format_options
 @calendar_options
 @store_options

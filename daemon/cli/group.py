@@ -13,16 +13,31 @@ from rerunwatch.daemon.config.logs import log_crash, start_logging
 from rerunwatch.daemon.errors import UserError
 from rerunwatch.daemon.text import redact
 
+_TASKS: dict[str, list[click.Command]] = {
+    "Watch live feeds": [live.demo, live.watch, live.probe],
+    "Keep a library": [library.add, library.list_references, library.edit, library.remove],
+    "Examine files": [recordings.scan, recordings.search, recordings.shots],
+    "Report what aired": [reports.airings, bookings.reconcile, reports.blind_spells],
+    "Find reruns": [history.reruns, history.repeats, history.name_item],
+    "Back up and prune": [backups.export, backups.import_archive, backups.prune],
+}
+
+
+class _ByTask(click.Group):
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        width = max(map(len, self.commands))
+        for task, commands in _TASKS.items():
+            with formatter.section(task):
+                # On a narrow terminal a summary is wrapped, where click would cut it off.
+                formatter.write_dl(
+                    [(f"{c.name:{width}}", c.get_short_help_str(sys.maxsize)) for c in commands]
+                )
+
 
 @click.group(
-    commands=[
-        *(live.demo, live.watch, live.probe),
-        *(library.add, library.list_references, library.edit, library.remove),
-        *(recordings.scan, recordings.search, recordings.shots),
-        *(reports.airings, reports.blind_spells, bookings.reconcile),
-        *(history.reruns, history.repeats, history.name_item),
-        *(backups.export, backups.import_archive, backups.prune),
-    ],
+    cls=_ByTask,
+    commands=[command for commands in _TASKS.values() for command in commands],
+    epilog="Run `rerunwatch COMMAND --help` for a command's options.",
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.version_option(package_name="rerunwatch", message="%(prog)s %(version)s")

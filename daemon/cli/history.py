@@ -57,7 +57,10 @@ def reruns(
 @json_option
 @store_options
 def repeats(feed: str | None, thumbnails: Path | None, json: bool, **flags: Any) -> None:
-    """List what repeats and has no name yet, the most often aired first."""
+    """List what repeats and is not in the library.
+
+    The items that aired most often come first. `rerunwatch name` turns one into a reference.
+    """
     with importing():
         from rerunwatch.daemon.history.repeats import find_items
 
@@ -87,9 +90,9 @@ def repeats(feed: str | None, thumbnails: Path | None, json: bool, **flags: Any)
 @click.argument("words", nargs=-1, required=True, metavar="[ITEM] ID")
 @click.option("--feed", metavar="NAME", help="Instead of an item, name a stretch of this feed.")
 @click.option("--start", metavar="TIME", help="When that stretch starts.")
-@click.option("--end", metavar="TIME", help="When it ends.")
-@click.option("--title", help="Shown with each airing.")
-@click.option("--tag", multiple=True, help="May be repeated.")
+@click.option("--end", metavar="TIME", help="When that stretch ends.")
+@click.option("--title", help="A title to show with each airing.")
+@click.option("--tag", multiple=True, help="Give it this tag. May be repeated.")
 @json_option
 @store_options
 def name_item(
@@ -102,7 +105,11 @@ def name_item(
     json: bool,
     **flags: Any,
 ) -> None:
-    """Make a reference of an item of `repeats`, or of a stretch of a feed's history."""
+    """Turn something that aired into a reference.
+
+    ITEM is one that `rerunwatch repeats` lists, and ID is what the new reference is to be called.
+    To name any stretch of a feed's history, give --feed, --start and --end in place of ITEM.
+    """
     with importing():
         from rerunwatch.daemon.history import naming
         from rerunwatch.daemon.history.looking_back import look_back_for_new

@@ -19,12 +19,18 @@ if TYPE_CHECKING:
 
 @click.command()
 @click.argument("paths", nargs=-1, required=True, type=PATH, metavar="PATH...")
-@click.option("--id", metavar="ID", help="Instead of the file's stem.")
-@click.option("--title", help="Shown with each airing.")
-@click.option("--tag", multiple=True, help="May be repeated.")
-@click.option("--in", "in_s", type=float, metavar="S", help="Start this far into the file.")
-@click.option("--out", "out_s", type=float, metavar="S", help="End this far into the file.")
-@click.option("--length", "length_s", type=float, metavar="S", help="How long a still image airs.")
+@click.option("--id", metavar="ID", help="The id, if not the file's name.")
+@click.option("--title", help="A title to show with each airing.")
+@click.option("--tag", multiple=True, help="Give it this tag. May be repeated.")
+@click.option(
+    "--in", "in_s", type=float, metavar="S", help="Start this many seconds into the file."
+)
+@click.option(
+    "--out", "out_s", type=float, metavar="S", help="End this many seconds into the file."
+)
+@click.option(
+    "--length", "length_s", type=float, metavar="S", help="For how many seconds a still image airs."
+)
 @json_option
 @store_options
 def add(
@@ -38,7 +44,11 @@ def add(
     json: bool,
     **flags: Any,
 ) -> None:
-    """Add videos or still images, or folders of them, to the library."""
+    """Add videos or still images to the library.
+
+    Each PATH is a file or a folder. A file becomes a reference, which is a video that is looked
+    for. A changed file becomes the next version of its reference.
+    """
     with importing():
         from msgspec.structs import asdict
 
@@ -74,7 +84,12 @@ def print_added(outcome: str, new: "ReferenceRecord", json_row: object) -> None:
 
 
 @click.command("list")
-@click.option("--all", "every", is_flag=True, help="With replaced versions, and absent files.")
+@click.option(
+    "--all",
+    "every",
+    is_flag=True,
+    help="Include replaced versions, and those whose files are gone.",
+)
 @json_option
 @store_options
 def list_references(every: bool, json: bool, **flags: Any) -> None:
@@ -113,12 +128,15 @@ def _state(reference: "ReferenceRecord") -> str:
 @click.argument("ids", nargs=-1, required=True, metavar="ID...")
 @click.option("--title", help="The new title; '' goes back to the id.")
 @click.option("--tag", multiple=True, help="Add this tag. May be repeated.")
-@click.option("--untag", multiple=True, metavar="TAG", help="Take this tag off. Likewise.")
+@click.option("--untag", multiple=True, metavar="TAG", help="Take this tag off. May be repeated.")
 @store_options
 def edit(
     ids: Sequence[str], title: str | None, tag: Sequence[str], untag: Sequence[str], **flags: Any
 ) -> None:
-    """Change references' titles and tags, in their past airings too."""
+    """Change the titles and tags of references.
+
+    The change also applies to their past airings.
+    """
     from rerunwatch.daemon.library import editing
 
     if title is None and not tag and not untag:
@@ -130,11 +148,14 @@ def edit(
 
 @click.command()
 @click.argument("ids", nargs=-1, required=True, metavar="ID...")
-@click.option("--replaced", is_flag=True, help="Only the versions that were replaced.")
-@click.option("--version", type=int, metavar="N", help="Only this one of those.")
+@click.option("--replaced", is_flag=True, help="Remove only the versions that were replaced.")
+@click.option("--version", type=int, metavar="N", help="Remove only this replaced version.")
 @store_options
 def remove(ids: Sequence[str], replaced: bool, version: int | None, **flags: Any) -> None:
-    """Remove references, or their replaced versions. Their airings stay."""
+    """Remove references, or their replaced versions.
+
+    Their airings stay in the log.
+    """
     from rerunwatch.daemon.library import editing
 
     with opened_store(flags) as store:

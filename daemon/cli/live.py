@@ -14,7 +14,7 @@ from rerunwatch.daemon.text import public_url
 
 @click.command()
 def demo() -> None:
-    """Air made-up spots on a local stream, and catch them."""
+    """Air made-up spots and show their alerts."""
     with importing():
         from rerunwatch.daemon.app.demo import run_demo
 
@@ -23,10 +23,10 @@ def demo() -> None:
 
 @click.command()
 @click.argument("feeds", nargs=-1, metavar="[NAME=]URL...")
-@click.option("--references", metavar="DIR", help="Keep this folder of videos indexed.")
+@click.option("--references", metavar="DIR", help="Keep the videos of this folder in the library.")
 @click.option("--channels", metavar="FILE|URL", help="Watch every channel of an M3U list.")
 @store_options
-@click.option("--mqtt-url", metavar="URL", help="An MQTT broker of your own.")
+@click.option("--mqtt-url", metavar="URL", help="Use this MQTT broker in place of a private one.")
 @click.option("--http", metavar="HOST:PORT", help="Where to serve the status page and metrics.")
 @click.option("--name", metavar="NAME", help="This daemon's name, if not the host's.")
 @click.option(
@@ -34,7 +34,7 @@ def demo() -> None:
 )
 @click.option("--log-level", metavar="LEVEL", help="debug, info, warning or error.")
 def watch(feeds: tuple[str, ...], **flags: Any) -> None:
-    """Watch feeds; store and publish what airs.
+    """Watch feeds, and log and publish what airs.
 
     A URL is a stream, a file, an M3U list, or - for standard input. Add #service=NUMBER or
     #service=NAME to choose from a multiplex.
@@ -55,11 +55,11 @@ def watch(feeds: tuple[str, ...], **flags: Any) -> None:
     type=click.FloatRange(1, 3600),
     default=10,
     metavar="S",
-    help="How long the source may be silent.",
+    help="For how many seconds the source may be silent.",
 )
 @json_option
 def probe(url: str, timeout: float, json: bool) -> None:
-    """Show what a source carries, and what can be watched."""
+    """List the services of a source, and say which can be watched."""
     from dataclasses import asdict
 
     from rerunwatch.core.errors import MediaError

@@ -28,7 +28,7 @@ class _LocalPath(click.Path):
 
 PATH = _LocalPath(path_type=Path, readable=False)
 
-json_option = click.option("--json", is_flag=True, help="Print one JSON object a line.")
+json_option = click.option("--json", is_flag=True, help="Print one JSON object on each line.")
 
 
 def _together(*options: Callable[[Command], Command]) -> Callable[[Command], Command]:
@@ -44,15 +44,17 @@ def _together(*options: Callable[[Command], Command]) -> Callable[[Command], Com
 store_options = _together(
     click.option("--config", type=PATH, metavar="FILE", help="A TOML settings file."),
     click.option("--data-dir", metavar="DIR", help="Where the private servers keep their data."),
-    click.option("--redis-url", metavar="URL", help="A Redis of your own."),
+    click.option("--redis-url", metavar="URL", help="Use this Redis in place of a private one."),
 )
 calendar_options = _together(
-    click.option("--timezone", metavar="ZONE", help="Such as Europe/Paris, if not the system's."),
+    click.option("--timezone", metavar="ZONE", help="The time zone, such as Europe/Paris."),
     click.option("--day-start", metavar="HH:MM", help="When the broadcast day starts."),
 )
 time_options = _together(
-    click.option("--since", metavar="TIME", help="From then: 2027-01-02 18:00, 2h, yesterday."),
-    click.option("--until", metavar="TIME", help="Up to then."),
+    click.option(
+        "--since", metavar="TIME", help="From this time, such as 2027-01-02 18:00, 2h or yesterday."
+    ),
+    click.option("--until", metavar="TIME", help="Up to this time."),
 )
 period_options = _together(
     click.option("--feed", metavar="NAME", help="Only this feed."), time_options
@@ -60,7 +62,9 @@ period_options = _together(
 format_options = _together(
     json_option,
     click.option("--csv", is_flag=True, help="Print CSV for a spreadsheet."),
-    click.option("--decimal-comma", is_flag=True, help="The same with 1,5 and semicolons."),
+    click.option(
+        "--decimal-comma", is_flag=True, help="Print CSV with semicolons and decimal commas."
+    ),
 )
 
 

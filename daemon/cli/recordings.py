@@ -35,8 +35,10 @@ def _reading(file: str, json: bool) -> Iterator[Callable[[float, float | None], 
 @click.argument("files", nargs=-1, required=True, metavar="FILE...")
 @click.option("--reruns", is_flag=True, help="Find what repeats among the files, with no library.")
 @click.option("--start", metavar="TIME", help="When the first picture aired.")
-@click.option("--feed", metavar="NAME", help="Whose recording this is, if not the file's stem.")
-@click.option("--store", "keep", is_flag=True, help="Log its airings, and fill its blind spells.")
+@click.option("--feed", metavar="NAME", help="The feed that was recorded, if not the file's name.")
+@click.option(
+    "--store", "keep", is_flag=True, help="Log its airings, and count its time as watched."
+)
 @click.option("--service", metavar="NUMBER|NAME", help="Which service of a multiplex to read.")
 @click.option(
     "--skim/--no-skim", default=None, help="Decode less while nothing known is on air (default)."
@@ -53,10 +55,14 @@ def scan(
     json: bool,
     **flags: Any,
 ) -> None:
-    """Find the library's references in a recording, or the reruns among several."""
+    """Find references, or reruns, in a recording.
+
+    Give one FILE to look for the references in the library, or several with --reruns. Nothing is
+    logged unless you give --store.
+    """
     if reruns:
         if start or feed or keep or service:
-            raise UserError("--reruns does not go with --start, --feed, --store or --service")
+            raise UserError("--reruns cannot be given with --start, --feed, --store or --service")
         _scan_reruns(files, json, flags)
         return
     if len(files) > 1:
@@ -127,10 +133,14 @@ def _scan_reruns(files: Sequence[str], json: bool, flags: dict[str, Any]) -> Non
     "--method",
     type=click.Choice(["combined", "motion", "lsi"]),
     default="combined",
-    help="Which signatures rank the results.",
+    help="How to compare the clip with the references.",
 )
-@click.option("--limit", type=click.IntRange(1), default=10, metavar="N", help="How many results.")
-@click.option("--sheet", type=PATH, metavar="FILE", help="Save a contact sheet of the results.")
+@click.option(
+    "--limit", type=click.IntRange(1), default=10, metavar="N", help="How many results to list."
+)
+@click.option(
+    "--sheet", type=PATH, metavar="FILE", help="Save pictures of the clip and the results."
+)
 @json_option
 @store_options
 def search(

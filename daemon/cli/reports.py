@@ -46,12 +46,22 @@ AIRING_COLUMNS: Columns["AiringRecord"] = {
 
 @click.command()
 @click.option("--feed", multiple=True, metavar="NAME", help="Only this feed. May be repeated.")
-@click.option("--reference", multiple=True, metavar="ID", help="Likewise.")
-@click.option("--tag", multiple=True, help="Only with this tag. If repeated, with all of them.")
+@click.option(
+    "--reference", multiple=True, metavar="ID", help="Only this reference. May be repeated."
+)
+@click.option(
+    "--tag",
+    multiple=True,
+    help="Only airings that have this tag. If it is repeated, they need all the tags.",
+)
 @time_options
-@click.option("--day", metavar="DATE", help="One broadcast day: 2027-01-02, today, yesterday.")
-@click.option("--last", type=click.IntRange(1), metavar="N", help="Only the latest N.")
-@click.option("--by", multiple=True, metavar="GROUP,...", help=f"Totals by {', '.join(_GROUPS)}.")
+@click.option(
+    "--day", metavar="DATE", help="Only this broadcast day, such as 2027-01-02 or yesterday."
+)
+@click.option("--last", type=click.IntRange(1), metavar="N", help="Only the latest N airings.")
+@click.option(
+    "--by", multiple=True, metavar="GROUP,...", help=f"Print totals by any of {', '.join(_GROUPS)}."
+)
 @format_options
 @calendar_options
 @store_options
@@ -69,13 +79,16 @@ def airings(
     decimal_comma: bool,
     **flags: Any,
 ) -> None:
-    """List or total what aired, and say how much of the time was watched."""
+    """List what aired, or add it up.
+
+    The report ends with the share of its period that was watched.
+    """
     from rerunwatch.daemon.reports.selection import Selection
 
     format = Format.chosen(json, csv, decimal_comma)
     groups = list(dict.fromkeys(",".join(by).lower().replace(",", " ").split()))
     if set(groups) - set(_GROUPS) or (groups and last):
-        raise UserError(f"--by takes any of {', '.join(_GROUPS)}, and goes without --last")
+        raise UserError(f"--by takes any of {', '.join(_GROUPS)}, and cannot be given with --last")
     with opened_log(flags) as (store, days):
         period = parse_period(since, until, day, days)
         each = "reference" in groups or "tag" in groups

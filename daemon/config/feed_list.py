@@ -104,7 +104,7 @@ def located(folder: Path, place: str, what: str) -> str:
     path = str(folder / os.path.expanduser(place))  # noqa: PTH111 (it never raises)
     if _ADDRESS.search(place) and not os.path.exists(path):  # noqa: PTH110 (likewise)
         # It is not quoted, since it may hold a password.
-        raise UserError(f"{what} is no file, and no URL: it may lack a scheme such as http://")
+        raise UserError(f"{what} is neither a file nor a URL: it may lack a scheme such as http://")
     return path
 
 

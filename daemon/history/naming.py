@@ -61,7 +61,7 @@ def _name(
     if references.latest(id):
         raise UserError(f"a reference is called {id!r} already: remove it, or choose another name")
     if showings[0].length_s > MAX_REFERENCE_S:
-        raise UserError(f"a reference lasts {MAX_REFERENCE_S // 3600} hours at most")
+        raise UserError(f"a reference can last at most {MAX_REFERENCE_S // 3600} hours")
 
     def is_wanted(segment: Segment) -> bool:
         zero_s = segment.epoch_s

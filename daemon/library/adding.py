@@ -44,7 +44,7 @@ def requests_for(
     if not 0 <= (in_s or 0) < (math.inf if out_s is None else out_s):
         raise UserError("--in must be 0 or more, and --out must come after it")
     if length_s is not None and (not 0 < length_s < math.inf or (in_s, out_s) != (None, None)):
-        raise UserError("--length must be more than 0, and does not go with --in or --out")
+        raise UserError("--length must be more than 0, and cannot be given with --in or --out")
     files, problems = _expand(paths, length_s is not None, note)
     if length_s and files and not any(file.is_file() and is_still(file) for file in files):
         raise UserError("--length is for still images; cut a video with --in and --out")

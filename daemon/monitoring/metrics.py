@@ -1,4 +1,4 @@
-"""What Prometheus can scrape. docs/metrics.md lists it."""
+"""What Prometheus can scrape. docs/reference/metrics.md lists it."""
 
 import platform
 from functools import partial

@@ -1,4 +1,4 @@
-"""Booked against aired. docs/reports.md defines the verdicts."""
+"""Booked against aired. docs/how-to/reconcile.md defines the verdicts."""
 
 from bisect import bisect_left, bisect_right
 from collections import defaultdict

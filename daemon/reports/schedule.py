@@ -78,7 +78,7 @@ def read_schedule(
                 raise UserError(f"has no {empty[0]}")
             count = re.fullmatch(r"(\d{1,6})(?:[.,]0\d?)?", row.get("count") or "1")
             if not count or len(bookings) + int(count[1]) > MAX_BOOKINGS:
-                raise UserError(f"cannot take the count {row.get('count')!r}: {_COUNTS}")
+                raise UserError(f"cannot read the count {row.get('count')!r}: {_COUNTS}")
             names = (cleaned(row.get(column, "")) for column in ("booking", "feed", "spot"))
             name, feed_name, spot = names
             bookings += [Booking(line, name, feed_name, spot, start, end)] * int(count[1])

@@ -64,7 +64,9 @@ class Scan:
         """Log its airings, and count the period as watched. Returns the added and the corrected."""
         spans = [(utc(self._zero + first), utc(self._zero + last)) for first, last in self._seen]
         if spans[-1][1] > now() + _CLOCK_SLACK:
-            raise UserError("nothing was stored: by --start, this recording ends in the future")
+            raise UserError(
+                "nothing was stored: with this --start, the recording ends in the future"
+            )
         # What was on air when a daemon was killed joins the log only when it starts again.
         checkpoint = Coverage(store).checkpoint(self._feed)
         route = Route(lambda entry: entry.reference in catalogue, FOREIGN_SLIP_S)

@@ -1,1 +1,1 @@
-"""Everything that is kept in Redis. docs/storage.md describes the keys."""
+"""Everything that is kept in Redis. docs/reference/storage.md describes the keys."""

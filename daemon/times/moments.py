@@ -77,7 +77,9 @@ class Days:
         if not readings:
             raise UserError(f"cannot read the date {typed!r}: write it as 2027-01-02 or yesterday")
         if len(readings) > 1:
-            raise UserError(f"{typed!r} may be {' or '.join(map(str, readings))}: write it so")
+            raise UserError(
+                f"{typed!r} may be {' or '.join(map(str, readings))}: write the one that you mean"
+            )
         return readings[0]
 
 

@@ -1,4 +1,4 @@
-"""What docs/faults.md promises, on real servers and streams."""
+"""What docs/reference/faults.md promises, on real servers and streams."""
 
 import contextlib
 import io
