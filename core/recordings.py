@@ -58,11 +58,17 @@ def read(
     progress: Progress | None = None,
     service: str | None = None,
     edge_s: float = 0.0,
+    on_leap: Callable[[], None] | None = None,
 ) -> Iterator[tuple[Batch, Outcome]]:
-    """Drive a pipeline with a file, as a worker does with a feed. The caller flushes it."""
+    """Drive a pipeline with a file, as a worker does with a feed. The caller flushes it.
+
+    `on_leap` is called before each batch whose times may be early, as data may have been lost.
+    """
     analyser = Analyser()
     with Source(path, services=[service] if service else []) as source:
         for batch in batches(source, analyser, progress, edge_s):
+            if on_leap and source.tracks[0].timeline.leaps:
+                on_leap()
             yield batch, (outcome := pipeline.push(batch))
             analyser.apply(outcome.feedback)
 
@@ -76,10 +82,11 @@ def scan(
     skim: bool = True,
     on_batch: Callable[[Batch], None] | None = None,
     edge_s: float = 0.0,
+    on_leap: Callable[[], None] | None = None,
 ) -> Iterator[Event]:
     """The events that watching this recording as a live feed would raise."""
     pipeline = FeedPipeline(library, skim=skim)
-    for batch, outcome in read(path, pipeline, progress, service, edge_s):
+    for batch, outcome in read(path, pipeline, progress, service, edge_s, on_leap):
         if on_batch:
             on_batch(batch)
         yield from outcome.airings

@@ -35,6 +35,7 @@ class Timeline:
 
     def __init__(self) -> None:
         self.jumps = 0
+        self.leaps = 0  # those of the jumps that may as well have been lost data
         self._second = Fraction(1)
         self._longest_gap_s = 0.0
         self._wrap = self._offset = self._dts = self._nominal = self._last_frame = 0
@@ -183,6 +184,7 @@ class Timeline:
                 return slot
         elif 0 < pts - top <= (longest_loss if self._shows_loss(packet) else longest_gap):
             return pts
+        self.leaps += longest_gap < pts - top <= longest_loss
         return self._join(packet, pts, ahead, top + self._frame)
 
     def _resume(self, packet: Packet, ahead: list[int], gap: Discontinuity) -> int:

@@ -1,5 +1,6 @@
 """A recording's airings, dated and, if wanted, stored."""
 
+import logging
 from collections.abc import Iterator
 from dataclasses import replace
 from datetime import datetime, timedelta
@@ -26,6 +27,8 @@ from rerunwatch.daemon.store.edges import Edges
 from rerunwatch.daemon.text import short_hash
 from rerunwatch.daemon.times.moments import now, utc
 
+log = logging.getLogger(__name__)
+
 _LONGEST_STEP_S = 2.5  # pictures further apart than this have a hole between them
 _CLOCK_SLACK = timedelta(minutes=1)
 _UNDATED_S = -1e10  # before 1970, a time is no date
@@ -39,6 +42,7 @@ class Scan:
         self._timeline = short_hash(feed, self._zero, Path(file).name)
         self._edges = EdgeCollector()
         self._seen: list[tuple[float, float]] = []  # the stretches that had pictures
+        self._sure_until_s = inf  # its timestamps leap after here, so later dates may be early
 
     def airings(
         self, catalogue: Catalogue, progress: Progress | None, skim: bool
@@ -53,6 +57,7 @@ class Scan:
             skim=skim,
             on_batch=self._note,
             edge_s=EDGE_S if self._start else 0,
+            on_leap=self._note_leap if self._start else None,
         )
         for event in events:
             if event.type == "end":
@@ -77,7 +82,10 @@ class Scan:
             joins = list(across_joins(Edges(store), catalogue, self._feed, head, tail))
             more = store_airings(store, joins, route)
             counts = counts[0] + more[0], counts[1] + more[1]
+        until = utc(self._zero + min(last_s, self._sure_until_s))
         with store.redis.pipeline() as transaction:  # last, so that it covers no unstored airing
+            sure = [span for span in spans if span[0] < until]
+            spans = [(first, min(last, until)) for first, last in sure]
             write_scan(transaction, self._feed, spans, catalogue.sought())
             transaction.execute()
         return counts
@@ -99,6 +107,16 @@ class Scan:
             clock="given" if self._start else None,
             timestamp=lambda feed_s: self._zero + feed_s,
         )
+
+    def _note_leap(self) -> None:
+        if self._sure_until_s == inf:
+            self._sure_until_s = self._seen[-1][1] if self._seen else 0
+            log.warning(
+                "The recording's timestamps leap ahead soon after %.0f s. If a part is missing "
+                "there, later airings are dated too early, so the rest does not count as watched. "
+                "Cut the recording there, and scan each part with its own --start",
+                self._sure_until_s,
+            )
 
     def _note(self, batch: Batch) -> None:
         if self._start:

@@ -1,7 +1,9 @@
 """Recordings that overlap, follow on or are scanned again, through the commands."""
 
+import io
 from itertools import chain
 
+import av
 import pytest
 
 from rerunwatch.core.synthetic import encode
@@ -71,6 +73,28 @@ def test_a_recording_counts_for_a_new_version_once_it_is_scanned_again(
     assert verdicts() == ["not watched", "not watched"]
     scan(feed)
     assert verdicts() == ["aired", "missed"]
+
+
+@pytest.mark.parametrize(("leap_s", "verdict"), [(60, "not watched"), (7200, "missed")])
+def test_what_follows_a_possible_loss_in_a_recording_is_not_watched(
+    commands, add, tmp_path, leap_s, verdict
+):
+    add("spot", frames((50, 3)))
+    encode(frames((1, 10), (2, 10)), whole := io.BytesIO())
+    whole.seek(0)
+    with av.open(whole) as source, av.open(tmp_path / "tape.ts", "w") as output:
+        stream, leap = output.add_stream_from_template(source.streams.video[0]), 0
+        for number, packet in enumerate(list(source.demux())[:-1]):
+            if packet.is_keyframe and number >= 10 * FPS:
+                leap = 90_000 * leap_s
+            packet.stream, packet.pts, packet.dts = stream, packet.pts + leap, packet.dts + leap
+            output.mux(packet)
+    start = utc(ZERO).isoformat()
+    commands.run("scan", tmp_path / "tape.ts", "--store", "--feed", "one", "--start", start)
+    rows = (f"one,spot,{utc(ZERO + start_s).isoformat()}" for start_s in (1, 14))
+    (schedule := tmp_path / "schedule.csv").write_text("\n".join(["feed,spot,start", *rows]))
+    found = commands.json("reconcile", schedule, "--tolerance", "1s")
+    assert [finding["verdict"] for finding in found] == ["missed", verdict]
 
 
 def test_a_spot_that_was_lifted_at_the_join_is_not_made_whole(commands, add, scan):
