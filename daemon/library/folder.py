@@ -11,13 +11,15 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from rerunwatch.daemon.errors import UserError
 from rerunwatch.daemon.library import indexing
-from rerunwatch.daemon.library.indexing import Request
+from rerunwatch.daemon.library.indexing import Prepared, Request
 from rerunwatch.daemon.library.preparing import STALL_S, prepare_apart
 from rerunwatch.daemon.records import ReferenceRecord
 from rerunwatch.daemon.store.outages import suppress_outage
-from rerunwatch.daemon.store.references import References
+from rerunwatch.daemon.store.references import References, has_signatures
 from rerunwatch.daemon.text import clean_text
 
 log = logging.getLogger(__name__)
@@ -86,11 +88,11 @@ class FolderIndexer:
         for path, (stamp, seen_at) in self._first_seen.items():
             if path in clashes or self._tried.get(path) == stamp:
                 continue
-            if not self._is_stored(path, stamp):
+            if not self._describes(self._stored.get(clean_text(path.stem)), path, stamp):
                 if now - seen_at < _QUIET_S or await asyncio.to_thread(_is_being_written, path):
                     settled = False
                     continue
-                await self._index(path)
+                await self._index(path, stamp)
             self._tried[path] = stamp
         return settled
 
@@ -119,13 +121,12 @@ class FolderIndexer:
                 self._tried.clear()
             self._revision = revision
 
-    def _is_stored(self, path: Path, stamp: str) -> bool:
-        old = self._stored.get(clean_text(path.stem))
+    def _describes(self, old: ReferenceRecord | None, path: Path, stamp: str) -> bool:
         here = (stamp, indexing.file_name(path), self._name)
         # One from format 1 is read once more, as some files were misread then.
         return bool(old and old.notes is not None and (old.stamp, old.file, old.folder) == here)
 
-    async def _index(self, path: Path) -> None:
+    async def _index(self, path: Path, stamp: str) -> None:
         try:
             id = indexing.default_id(path)
             old = await asyncio.to_thread(self._references.latest, id)
@@ -133,7 +134,10 @@ class FolderIndexer:
             trimmed = old if old and old.file == indexing.file_name(path) else None
             in_s, out_s = (trimmed.in_s, trimmed.out_s) if trimmed else (None, None)
             request = Request(path, id, in_s=in_s, out_s=out_s, folder=self._name)
-            result = await prepare_apart(request, old, lambda *_: None)
+            if old and has_signatures(old) and self._describes(old, path, stamp):
+                result = Prepared(replace(old, absent=None), None)  # it is back, untouched
+            else:
+                result = await prepare_apart(request, old, lambda *_: None)
             outcome, new = await asyncio.to_thread(indexing.commit, self._references, result, old)
         except UserError as error:
             log.error("%s", error)

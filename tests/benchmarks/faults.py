@@ -298,6 +298,10 @@ def main():
         for source in rig.sources.values():
             source.muted = True
         rig.run_until(time.time() + NOTICED_S)
+        deadline = time.time() + 300
+        while rig.emptied_at:
+            assert time.time() < deadline, "the folder was not indexed again"
+            rig.run_until(time.time() + LOADED_S)
         wait_for(lambda: rig.daemon.metric("outbox_messages") == 0)
         tally = sum((judge(rig, feed, truth) for feed in rig.sources), reconcile(rig, truth))
         stored = sum(number for verdict, number in tally.items() if verdict.startswith("stored"))
