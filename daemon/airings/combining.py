@@ -31,7 +31,9 @@ def combine(old: AiringRecord, new: AiringRecord, knows: Knows) -> AiringRecord:
     if new == old:
         return old
     same_seconds = (old.start_s, old.end_s) == (new.start_s, new.end_s)
-    if same_seconds and share_timeline(old, new) and knows(old):  # its clock may have been set
+    # Its clock may have been set. The history dates whole segments, so live dates are better.
+    redates = same_seconds and new.found_later <= old.found_later
+    if redates and share_timeline(old, new) and knows(old):
         old = replace(old, start=new.start, end=new.end)
     if _can_join(old, new):
         return join(old, new)
