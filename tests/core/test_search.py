@@ -164,5 +164,13 @@ def test_the_contact_sheet_shows_the_match_under_the_query(library, clip_of, tmp
     with Image.open(tmp_path / "sheet") as sheet:
         assert sheet.format == "PNG"
         pixels = np.asarray(sheet, float)[: -contact_sheet.GAP]
-    query, best, other = (row[contact_sheet.CAPTION :] for row in np.split(pixels, 3))
-    assert np.abs(best - query).mean() < 0.6 * np.abs(other - query).mean()
+    rows = (row[contact_sheet.CAPTION :, contact_sheet.GAP :] for row in np.split(pixels, 3))
+    query, best, other = (np.split(row, contact_sheet.COLUMNS, axis=1) for row in rows)
+    # Not every shot has a thumbnail of its own. The second column's has.
+    assert np.abs(best[1] - query[1]).mean() < 0.6 * np.abs(other[1] - query[1]).mean()
+    for column, tile in enumerate(best):
+        stored = Image.fromarray(
+            library["spot-2"].signatures.thumbnail(1.8 + 0.96 * (column + 0.5))
+        )
+        size = contact_sheet.TILE_WIDTH, contact_sheet.TILE_HEIGHT
+        assert np.array_equal(tile[:, : size[0]], stored.resize(size))
