@@ -24,6 +24,9 @@ Cause = Literal[
     "handed_over",
     "clock_stepped",
 ]
+BookingVerdict = Literal[
+    "aired", "partial", "wrong version", "wrong length", "wrong time", "missed", "not watched"
+]
 State = Literal["up", "down", "black", "frozen"]
 
 
@@ -137,6 +140,30 @@ class BlindSpell(Struct, frozen=True, kw_only=True):
     end: datetime | None = None
     cause: Cause
     detail: str = ""
+
+
+class BookingRecord(Struct, frozen=True, kw_only=True):
+    """The verdict that was last published for a booking."""
+
+    id: str
+    feed: str
+    verdict: BookingVerdict
+    previous: BookingVerdict | None
+    decided: datetime
+    note: str
+    spot: str
+    booking: str
+    line: int
+    booked: datetime
+    booked_until: datetime | None
+    booked_length_s: float | None
+    value: float | None
+    currency: str
+    columns: dict[str, str]
+    airing_id: str | None
+    reference: str | None
+    aired: datetime | None
+    late_s: float | None
 
 
 class OnAir(Struct, frozen=True):

@@ -48,6 +48,30 @@ def clean_tags(typed: Iterable[str]) -> tuple[str, ...]:
     return tuple(dict.fromkeys(filter(None, map(clean_text, typed))))
 
 
+def _split_tag(tag: str) -> tuple[str, str]:
+    key, separator, value = tag.partition("=" if "=" in tag else ":")
+    return (folded(key), value.strip()) if separator else ("", tag)
+
+
+def folded(text: str) -> str:
+    return clean_text(text).casefold()
+
+
+def tag_parts(tag: str) -> tuple[str, str]:
+    """The key and value of `advertiser=Fizz` or `advertiser:Fizz`. A plain tag has no key."""
+    return _split_tag(tag.casefold())
+
+
+def tag_values(tags: Iterable[str], key: str) -> list[str]:
+    """As they were typed."""
+    return [value for own_key, value in map(_split_tag, tags) if own_key == key]
+
+
+def code_key(text: str) -> str:
+    """The same for a spot's code in any letter case, and after a spreadsheet drops its zeros."""
+    return text.lstrip("0") if text.isdecimal() else text.casefold()
+
+
 def clean_name(text: str, what: str) -> str:
     name = clean_text(text)
     if not 0 < len(name) <= MAX_NAME_LENGTH:

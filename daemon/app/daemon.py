@@ -12,6 +12,7 @@ from typing import Any
 
 import msgspec
 
+from rerunwatch.daemon.app.bookings import ScheduleFollower, checked_schedule
 from rerunwatch.daemon.app.pruning import prune_hourly
 from rerunwatch.daemon.app.reloading import Reloader
 from rerunwatch.daemon.app.signals import handle_signals, start_deadline
@@ -46,6 +47,7 @@ from rerunwatch.daemon.store.connection import Store, open_store
 from rerunwatch.daemon.store.history import HistoryStore
 from rerunwatch.daemon.store.outages import suppress_outage
 from rerunwatch.daemon.store.references import References
+from rerunwatch.daemon.times.moments import use_zone
 from rerunwatch.daemon.web.access import NO_PASSWORD
 from rerunwatch.daemon.web.routes import Page
 from rerunwatch.daemon.web.server import serve_http
@@ -80,7 +82,10 @@ def open_daemon(load: Callable[[], Settings], stack: contextlib.ExitStack) -> "D
     """Check the settings and reach the servers, which stay up until the stack closes."""
     settings = load()
     logging.getLogger("rerunwatch").setLevel(settings.log_level.upper())
+    if settings.timezone:
+        use_zone(settings.timezone)
     feeds = checked_feeds(settings, ())
+    checked_schedule(settings)
     if any(feed.url.lower().startswith(("http:", "https:")) for feed in feeds):
         preload(READER, "rerunwatch.core.sources.http.opening")
     broker = Broker.from_settings(settings) if settings.mqtt_url else None
@@ -125,6 +130,9 @@ class Daemon:
         self._sharing = Sharing(store, running, recorder, history, metrics, indexed)
         self._look_back = partial(keep_looking_back, store, recorder, matching, history, metrics)
         self._reloader = Reloader(load, settings, feeds, running, self._follow_settings)
+        self._bookings = ScheduleFollower(
+            store, self._settings, self._feed_names, running.__contains__, recorder, metrics
+        )
         self._page = Page(name, settings, store, matching.catalogue, proof, running, self._problems)
         self.url = ""  # of its HTTP port, once that is open
         client_id = f"rerunwatch-{name}-{store.identity()[:8]}"
@@ -208,6 +216,9 @@ class Daemon:
     def _settings(self) -> Settings:
         return self._reloader.settings
 
+    def _feed_names(self) -> list[str]:
+        return [feed.name for feed in self._reloader.feeds]
+
     def _spawn(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
         """A part that fails stops the whole, rather than leave a daemon that only seems well."""
 
@@ -242,6 +253,7 @@ class Daemon:
         has_references = len(matching.catalogue.library) > 0
         await self._follow_settings()
         parts = self._sharing.run(), self._reloader.run(), self._reloader.follow_list()
+        self._steering.append(self._spawn(self._bookings.run()))
         self._steering += map(self._spawn, parts)
         if not has_references:
             await self._indexed.wait()

@@ -1,9 +1,10 @@
 """The command that checks a schedule against the log."""
 
-from collections import Counter
+import gc
+from collections.abc import Sequence
 from pathlib import Path
 from statistics import fmean
-from typing import TYPE_CHECKING, Any, get_args
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -11,20 +12,20 @@ from rerunwatch.daemon.cli.options import (
     PATH,
     calendar_options,
     format_options,
-    opened_log,
+    opened_settings,
     store_options,
 )
-from rerunwatch.daemon.cli.output import Format, local, print_csv, print_rows
+from rerunwatch.daemon.cli.output import Format, complain, local, print_rows, write_table
 from rerunwatch.daemon.cli.reports import print_summary, watched_line
-from rerunwatch.daemon.reports.spreadsheets import FINDING_CSV, Columns
-from rerunwatch.daemon.times.moments import parse_length
+from rerunwatch.daemon.errors import UserError
+from rerunwatch.daemon.reports.spreadsheets import Columns, finding_csv
 from rerunwatch.daemon.times.spellings import ORDERS
 
 if TYPE_CHECKING:
-    from rerunwatch.daemon.reports.reconcile import Finding
+    from rerunwatch.daemon.reports.findings import Finding
 
 _TABLE: Columns["Finding"] = {
-    ">Line": lambda f: f.line or "",
+    ">Line": lambda f: f"{f.sheet} {f.line or ''}",
     "Verdict": lambda f: f.verdict,
     "Feed": lambda f: f.feed,
     "Spot": lambda f: f.spot,
@@ -34,63 +35,99 @@ _TABLE: Columns["Finding"] = {
     "Reference": lambda f: f.airing.reference if f.airing else "",
     "Note": lambda f: f.note,
 }
+_PROBLEMS_SHOWN = 100
 
 
 @click.command()
-@click.argument("schedule", type=PATH)
-@click.option("--feed", metavar="NAME", help="The feed of bookings that name none.")
+@click.argument("file", metavar="SCHEDULE", type=PATH)
+@click.option(
+    "--feed", "schedule_feed", metavar="NAME", help="The feed of bookings that name none."
+)
+@click.option(
+    "--alias",
+    "aliases",
+    multiple=True,
+    metavar="NAME=FEED",
+    help="Another name for a feed, as in WXYZ=one. May be repeated.",
+)
+@click.option(
+    "--column",
+    "schedule_columns",
+    multiple=True,
+    metavar="ROLE=HEADING",
+    help="Which column holds the feed, spot, date, start, end, count, length or rate.",
+)
+@click.option(
+    "--daypart",
+    "dayparts",
+    multiple=True,
+    metavar="NAME=HOURS",
+    help="The hours of a daypart, as in prime=8p-11p.",
+)
+@click.option(
+    "--sheet", "schedule_sheet", metavar="NAME", help="Read only this sheet of a workbook."
+)
 @click.option(
     "--dates",
+    "schedule_dates",
     type=click.Choice(ORDERS, case_sensitive=False),
     help="The order of day, month and year, if the dates leave it open.",
 )
 @click.option(
     "--tolerance",
-    default="5m",
-    show_default=True,
+    "schedule_tolerance",
     metavar="LENGTH",
-    help="A spot this close to its time is on time.",
+    help="A spot this close to its time is on time. The default is 5m.",
 )
 @click.option(
     "--reach",
-    default="3h",
-    show_default=True,
+    "schedule_reach",
     metavar="LENGTH",
-    help="A spot this close to its time is early or late, not missed.",
+    help="A spot this close to its time is early or late, not missed. The default is 3h.",
 )
 @click.option("--problems", is_flag=True, help="Leave out the bookings that aired as booked.")
 @format_options
 @calendar_options
 @store_options
 def reconcile(
-    schedule: Path,
-    feed: str | None,
-    dates: str | None,
-    tolerance: str,
-    reach: str,
+    file: Path,
     problems: bool,
     json: bool,
     csv: bool,
     decimal_comma: bool,
+    xlsx: Path | None,
     **flags: Any,
 ) -> None:
-    """Check a CSV file of bookings against what aired."""
-    from rerunwatch.daemon.reports.reconcile import Reconciliation, Verdict
-    from rerunwatch.daemon.reports.schedule import read_schedule
+    """Check an order or a traffic log against what aired.
 
-    format = Format.chosen(json, csv, decimal_comma)
-    margins = parse_length(tolerance), parse_length(reach)
-    with opened_log(flags) as (store, days):
-        bookings = read_schedule(schedule, days, dates, feed)
-        job = Reconciliation(store, bookings, days, *margins)
-        findings = job.findings()
-    shown = [finding for finding in findings if not (problems and finding.verdict == "aired")]
-    if format.csv:
-        print_csv(shown, FINDING_CSV, format)
+    SCHEDULE is a workbook or a CSV file. The exit status is 1 if any of its rows cannot be read.
+    """
+    from rerunwatch.daemon.reports.findings import summary
+    from rerunwatch.daemon.reports.schedules import check_schedule
+    from rerunwatch.daemon.sheets.tables import read_file
+
+    # Every booking lives to the end, and looking for garbage among them took a tenth of the time.
+    gc.set_threshold(1_000_000)
+    format = Format.chosen(json, csv, decimal_comma, xlsx)
+    if xlsx and xlsx.exists() and file.exists() and xlsx.samefile(file):
+        raise UserError("--xlsx would overwrite the schedule: choose another name")
+    with opened_settings(flags) as (store, settings):
+        report = check_schedule(store, read_file(file), str(file), settings)
+    shown = [each for each in report.findings if not (problems and each.verdict == "aired")]
+    watched = watched_line(report.start, report.end, fmean(report.shares.values()), report.shares)
+    lines = [*summary(report.findings), watched]
+    if format.is_spreadsheet:
+        write_table(shown, finding_csv(report.headings), format, lines)
     else:
         print_rows(shown, _TABLE, json=json, empty="Everything aired as booked.", live=False)
-    counts = Counter(finding.verdict for finding in findings)
-    tally = ", ".join(f"{counts[verdict]} {verdict}" for verdict in get_args(Verdict))
-    shares = job.shares()
-    watched = watched_line(job.start, job.end, fmean(shares.values()), shares)
-    print_summary(format, f"{len(bookings)} booked: {tally}.", watched)
+    print_summary(format, *lines)
+    _complain_of(report.unknown_feeds, report.problems)
+
+
+def _complain_of(unknown_feeds: Sequence[str], problems: Sequence[str]) -> None:
+    for name in unknown_feeds[:_PROBLEMS_SHOWN]:
+        complain(f"no feed is called {name!r}: if it is another name, give --alias '{name}=FEED'")
+    for problem in problems[:_PROBLEMS_SHOWN]:
+        complain(problem)
+    if problems:
+        raise SystemExit(1)

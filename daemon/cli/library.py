@@ -125,25 +125,49 @@ def _state(reference: "ReferenceRecord") -> str:
 
 
 @click.command()
-@click.argument("ids", nargs=-1, required=True, metavar="ID...")
+@click.argument("ids", nargs=-1, metavar="ID...")
 @click.option("--title", help="The new title; '' goes back to the id.")
 @click.option("--tag", multiple=True, help="Add this tag. May be repeated.")
 @click.option("--untag", multiple=True, metavar="TAG", help="Take this tag off. May be repeated.")
+@click.option(
+    "--from",
+    "sheet",
+    type=PATH,
+    metavar="FILE",
+    help="Take titles and tags from a workbook or a CSV file.",
+)
 @store_options
 def edit(
-    ids: Sequence[str], title: str | None, tag: Sequence[str], untag: Sequence[str], **flags: Any
+    ids: Sequence[str],
+    title: str | None,
+    tag: Sequence[str],
+    untag: Sequence[str],
+    sheet: Path | None,
+    **flags: Any,
 ) -> None:
     """Change the titles and tags of references.
 
     The change also applies to their past airings.
     """
-    from rerunwatch.daemon.library import editing
+    from rerunwatch.daemon.library import describing, editing
+    from rerunwatch.daemon.sheets.tables import read_file
 
-    if title is None and not tag and not untag:
-        raise UserError("say what to change: --title, --tag or --untag")
+    is_typed = title is not None or tag or untag
+    if (ids or is_typed) if sheet else not (ids and is_typed):
+        raise UserError("say what to change: ids with --title, --tag or --untag; or --from alone")
     with opened_store(flags) as store:
-        for new in editing.edit(store, ids, title, tag, untag):
-            print(f"{new.id}: {new.title} [{', '.join(new.tags)}]")
+        if sheet:
+            edited, problems = describing.describe_from_sheet(store, read_file(sheet), str(sheet))
+        else:
+            edited, problems = editing.edit(store, ids, title, tag, untag), []
+    for new in edited:
+        print(f"{new.id}: {new.title} [{', '.join(new.tags)}]")
+    for problem in problems:
+        complain(problem)
+    if problems:
+        sys.exit(1)
+    if not edited:
+        print("The library already says what the sheet says.", file=sys.stderr)
 
 
 @click.command()

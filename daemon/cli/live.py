@@ -25,6 +25,10 @@ def demo() -> None:
 @click.argument("feeds", nargs=-1, metavar="[NAME=]URL...")
 @click.option("--references", metavar="DIR", help="Keep the videos of this folder in the library.")
 @click.option("--channels", metavar="FILE|URL", help="Watch every channel of an M3U list.")
+@click.option("--schedule", metavar="FILE", help="Publish the verdicts of these bookings.")
+@click.option(
+    "--alias", "aliases", multiple=True, metavar="NAME=FEED", help="A feed's name in the schedule."
+)
 @store_options
 @click.option("--mqtt-url", metavar="URL", help="Use this MQTT broker in place of a private one.")
 @click.option("--http", metavar="HOST:PORT", help="Where to serve the status page and metrics.")

@@ -14,6 +14,7 @@ from rerunwatch.daemon.text import is_url, public_url
 from rerunwatch.daemon.times.moments import Days, use_zone
 
 if TYPE_CHECKING:
+    from rerunwatch.daemon.config.settings import Settings
     from rerunwatch.daemon.store.connection import Store
 
 Command = Callable[..., None]
@@ -65,6 +66,7 @@ format_options = _together(
     click.option(
         "--decimal-comma", is_flag=True, help="Print CSV with semicolons and decimal commas."
     ),
+    click.option("--xlsx", type=PATH, metavar="FILE", help="Write an Excel workbook."),
 )
 
 
@@ -81,7 +83,7 @@ def importing() -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def opened_log(flags: dict[str, Any]) -> Iterator[tuple["Store", Days]]:
+def opened_settings(flags: dict[str, Any]) -> Iterator[tuple["Store", "Settings"]]:
     """From here on, local time is the settings' zone: read the times that users typed inside."""
     with importing():
         from rerunwatch.daemon.config.settings import load_settings
@@ -90,9 +92,14 @@ def opened_log(flags: dict[str, Any]) -> Iterator[tuple["Store", Days]]:
     settings = load_settings(**flags)
     if settings.timezone:
         use_zone(settings.timezone)
-    days = Days.starting(settings.day_start)
     with open_store(settings) as store:
-        yield store, days
+        yield store, settings
+
+
+@contextlib.contextmanager
+def opened_log(flags: dict[str, Any]) -> Iterator[tuple["Store", Days]]:
+    with opened_settings(flags) as (store, settings):
+        yield store, Days.starting(settings.day_start)
 
 
 @contextlib.contextmanager

@@ -5,23 +5,32 @@ import math
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from datetime import datetime
+from pathlib import Path
 from typing import NamedTuple, Self
 
 from rerunwatch.daemon.errors import UserError
-from rerunwatch.daemon.reports.spreadsheets import Columns, Row, csv_lines
+from rerunwatch.daemon.reports.spreadsheets import Columns, Row, csv_lines, workbook
 from rerunwatch.daemon.text import clean_text, redact
+from rerunwatch.daemon.times.moments import wall_clock
 
 
 class Format(NamedTuple):
     json: bool
     csv: bool
     decimal_comma: bool
+    xlsx: Path | None
 
     @classmethod
-    def chosen(cls, json: bool, csv: bool, decimal_comma: bool) -> Self:
-        if json and (csv or decimal_comma):
-            raise UserError("choose either JSON or CSV")
-        return cls(json, csv or decimal_comma, decimal_comma)
+    def chosen(cls, json: bool, csv: bool, decimal_comma: bool, xlsx: Path | None) -> Self:
+        if json + (csv or decimal_comma) + bool(xlsx) > 1:
+            raise UserError("choose either JSON or CSV or a workbook")
+        if xlsx and xlsx.suffix.lower() != ".xlsx":
+            raise UserError(f"{xlsx}: a workbook's name must end in .xlsx")
+        return cls(json, csv or decimal_comma, decimal_comma, xlsx)
+
+    @property
+    def is_spreadsheet(self) -> bool:
+        return self.csv or self.xlsx is not None
 
 
 def complain(problem: object) -> None:
@@ -54,19 +63,25 @@ def print_rows(
         return
     # Laid out here because rich's Table takes a second for every few hundred rows.
     table.insert(0, [heading.lstrip(">") for heading in columns])
-    widths = [max(map(cell_len, column)) for column in zip(*table, strict=True)]
-    for number, cells in enumerate(table):
-        padded = []
-        for heading, width, cell in zip(columns, widths, cells, strict=True):
-            padding = " " * (width - cell_len(cell))
-            padded.append(padding + cell if heading.startswith(">") else cell + padding)
-        line = "  ".join(padded).rstrip()
+    padded = []
+    for heading, cells in zip(columns, zip(*table, strict=True), strict=True):
+        lengths = [len(cell) if cell.isascii() else cell_len(cell) for cell in cells]
+        width, pad = max(lengths), str.rjust if heading.startswith(">") else str.ljust
+        padded.append([pad(c, width + len(c) - n) for c, n in zip(cells, lengths, strict=True)])
+    for number, cells in enumerate(zip(*padded, strict=True)):
+        line = "  ".join(cells).rstrip()
         print(f"\x1b[1m{line}\x1b[0m" if number == 0 and sys.stdout.isatty() else line)
 
 
-def print_csv(rows: Iterable[Row], columns: Columns[Row], format: Format) -> None:
-    sys.stdout.buffer.writelines(csv_lines(rows, columns, format.decimal_comma))
-    sys.stdout.buffer.flush()
+def write_table(
+    rows: Iterable[Row], columns: Columns[Row], format: Format, summary: Iterable[str] = ()
+) -> None:
+    """As a workbook, which has room for the summary, or as CSV on standard output."""
+    if format.xlsx:
+        format.xlsx.write_bytes(workbook(rows, columns, summary))
+    else:
+        sys.stdout.buffer.writelines(csv_lines(rows, columns, format.decimal_comma))
+        sys.stdout.buffer.flush()
 
 
 def percent(share: float) -> str:
@@ -83,7 +98,7 @@ def position(seconds: float | None) -> str:
 
 
 def local(moment: datetime | None) -> str:
-    return moment.astimezone().isoformat(" ", "milliseconds")[:22] if moment else ""
+    return wall_clock(moment).isoformat(" ", "milliseconds")[:22] if moment else ""
 
 
 @contextlib.contextmanager

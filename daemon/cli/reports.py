@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from datetime import datetime
 from itertools import islice
 from operator import itemgetter
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -18,7 +19,7 @@ from rerunwatch.daemon.cli.options import (
     store_options,
     time_options,
 )
-from rerunwatch.daemon.cli.output import Format, local, percent, position, print_csv, print_rows
+from rerunwatch.daemon.cli.output import Format, local, percent, position, print_rows, write_table
 from rerunwatch.daemon.errors import UserError
 from rerunwatch.daemon.reports.spreadsheets import Columns, aired, airing_csv
 from rerunwatch.daemon.text import clean_text
@@ -28,7 +29,6 @@ if TYPE_CHECKING:
     from rerunwatch.daemon.records import AiringRecord
     from rerunwatch.daemon.reports.selection import Selection
 
-_GROUPS = ("reference", "feed", "day", "tag")
 _WORST_FEEDS = 5
 
 
@@ -60,7 +60,10 @@ AIRING_COLUMNS: Columns["AiringRecord"] = {
 )
 @click.option("--last", type=click.IntRange(1), metavar="N", help="Only the latest N airings.")
 @click.option(
-    "--by", multiple=True, metavar="GROUP,...", help=f"Print totals by any of {', '.join(_GROUPS)}."
+    "--by",
+    multiple=True,
+    metavar="GROUP,...",
+    help="Print totals by reference, feed, day, hour, tag, or a tag's key such as advertiser.",
 )
 @format_options
 @calendar_options
@@ -77,46 +80,52 @@ def airings(
     json: bool,
     csv: bool,
     decimal_comma: bool,
+    xlsx: Path | None,
     **flags: Any,
 ) -> None:
     """List what aired, or add it up.
 
     The report ends with the share of its period that was watched.
     """
-    from rerunwatch.daemon.reports.selection import Selection
+    from rerunwatch.daemon.reports.selection import Selection, tag_keys
+    from rerunwatch.daemon.reports.totals import groups_named
 
-    format = Format.chosen(json, csv, decimal_comma)
-    groups = list(dict.fromkeys(",".join(by).lower().replace(",", " ").split()))
-    if set(groups) - set(_GROUPS) or (groups and last):
-        raise UserError(f"--by takes any of {', '.join(_GROUPS)}, and cannot be given with --last")
+    format = Format.chosen(json, csv, decimal_comma, xlsx)
+    if by and last:
+        raise UserError("--by cannot be given with --last")
     with opened_log(flags) as (store, days):
         period = parse_period(since, until, day, days)
-        each = "reference" in groups or "tag" in groups
+        keys = tag_keys(store) if by or format.is_spreadsheet else []
+        groups = groups_named(by, keys)
+        each = bool(set(groups) - {"feed", "day", "hour"})
         selection = Selection(
             store, *period, feeds=feed, references=reference, tags=tag, each_reference=each
         )
+        shares = {name: selection.share(name) for name in selection.watched}
+        watched = watched_line(selection.start, selection.end, selection.share(), shares)
         if groups:
-            _print_totals(selection, groups, days, format)
+            _print_totals(selection, groups, days, format, watched)
         else:
             found = selection.airings(newest_first=last is not None)
             rows = reversed(list(islice(found, last))) if last else found
-            if format.csv:
-                print_csv(rows, airing_csv(selection, days), format)
+            if format.is_spreadsheet:
+                write_table(rows, airing_csv(selection, days, keys), format, [watched])
             else:
                 print_rows(rows, AIRING_COLUMNS, json=json, empty="No airings.", live=False)
-    shares = {name: selection.share(name) for name in selection.watched}
-    print_summary(format, watched_line(selection.start, selection.end, selection.share(), shares))
+    print_summary(format, watched)
 
 
-def _print_totals(selection: "Selection", groups: list[str], days: Days, format: Format) -> None:
+def _print_totals(
+    selection: "Selection", groups: list[str], days: Days, format: Format, watched: str
+) -> None:
     from rerunwatch.daemon.reports.totals import totals
 
     rows = totals(selection, groups, days)
     names = [*groups, *["title"] * ("reference" in groups)]
     counts = ["airings", "complete", "partial"]
-    if format.csv:
+    if format.is_spreadsheet:
         names += [*counts, "seconds", "watched"]
-        print_csv(rows, {name: itemgetter(name) for name in names}, format)
+        write_table(rows, {name: itemgetter(name) for name in names}, format, [watched])
         return
 
     def cell(name: str) -> Callable[[dict[str, Any]], object]:

@@ -18,11 +18,12 @@ from rerunwatch.daemon.config.feed_list import (
     relative_to,
 )
 from rerunwatch.daemon.errors import UserError
-from rerunwatch.daemon.text import is_url
+from rerunwatch.daemon.text import clean_text, is_url
 
 _PREFIX = "RERUNWATCH_"
 # Kubernetes sets these for a service whose name starts with the product's.
 _INJECTED = re.compile(r"(^|_)(service_(host|port)|port$|port_\d+_(tcp|udp))")
+_TABLES = {"aliases", "dayparts", "schedule_columns"}  # each layer adds to those below it
 
 Seconds = Annotated[float, msgspec.Meta(ge=1, le=3600)]
 Megabytes = Annotated[float, msgspec.Meta(gt=0, le=10_000_000)]
@@ -57,6 +58,15 @@ class Settings(msgspec.Struct, frozen=True, forbid_unknown_fields=True, kw_only=
     channels: str | None = None  # a file or a URL
     channels_refresh_s: Annotated[float, msgspec.Meta(ge=1, le=86_400)] = 240
     feeds: tuple[FeedSettings, ...] = ()
+    aliases: dict[str, str] = {}
+    dayparts: dict[str, str] = {}
+    schedule: Path | None = None
+    schedule_columns: dict[str, str] = {}
+    schedule_dates: Literal["dmy", "mdy", "ymd"] | None = None
+    schedule_feed: str | None = None
+    schedule_sheet: str | None = None
+    schedule_tolerance: str = "5m"
+    schedule_reach: str = "3h"
     timeout_s: Seconds = 10
     max_lag_s: Seconds = 20
     black_s: Seconds = 5
@@ -117,7 +127,7 @@ def load_settings(config: Path | None = None, **flags: object) -> Settings:
     for layer in layers:
         for key in layer:  # a password overrides a lower layer's password file
             values.pop(f"{key}_file", None)
-        values |= layer
+        values |= layer | {key: values.get(key, {}) | layer[key] for key in _TABLES & layer.keys()}
     return Settings(**values)
 
 
@@ -158,8 +168,11 @@ def _tidy(values: dict[str, Any]) -> dict[str, Any]:
 def _checked(values: dict[str, Any], folder: Path, origin: str) -> dict[str, Any]:
     """One layer's settings in their types, with paths made absolute."""
     values = {key: value for key, value in _tidy(values).items() if value != ""}
-    if isinstance(values.get("log_level"), str):
-        values["log_level"] = values["log_level"].lower()
+    for key in ("log_level", "schedule_dates"):
+        if isinstance(values.get(key), str):
+            values[key] = values[key].lower()
+    for key in _TABLES & values.keys():
+        values[key] = _table(values[key], origin)
     if isinstance(values.get("feeds"), list):
         values["feeds"] = [_feed(feed) for feed in values["feeds"]]
     for key, value in values.items():
@@ -184,6 +197,19 @@ def _checked(values: dict[str, Any], folder: Path, origin: str) -> dict[str, Any
     if settings.channels:
         checked["channels"] = located(folder, settings.channels, "the channel list")
     return checked
+
+
+def _table(typed: Any, origin: str) -> Any:
+    """A TOML table, repeated flags such as `WXYZ=one`, or such pairs with commas between."""
+    typed = re.split(",(?=[^,]*=)", typed) if isinstance(typed, str) else typed
+    if isinstance(typed, list | tuple):
+        pairs = [str(pair).partition("=") for pair in typed]
+        if lone := [name for name, equals, _ in pairs if not equals]:
+            raise UserError(f"{origin}: {lone[0]!r} must be two names with = between them")
+        typed = {name: value for name, _, value in pairs}
+    if not isinstance(typed, dict):
+        return typed
+    return {clean_text(k): clean_text(v) if isinstance(v, str) else v for k, v in typed.items()}
 
 
 def _feed(feed: Any) -> Any:

@@ -8,11 +8,12 @@ from typing import TypeVar, get_args
 
 import prometheus_client as prometheus
 
-from rerunwatch.daemon.records import Cause, State
+from rerunwatch.daemon.records import BookingVerdict, Cause, State
 
 _LOOKUP_BUCKETS = (0.0001, 0.00025, 0.0005, 0.001, 0.002, 0.005, 0.01, 0.025, 0.1, 0.5)
 _DELAY_BUCKETS = (1, 2, 3, 4, 5, 6, 8, 10, 15, 30, 60)
-_VALUES = {"cause": get_args(Cause), "state": get_args(State)}  # of the labels beside `feed`
+# Of the labels beside `feed`.
+_VALUES = {"cause": get_args(Cause), "state": get_args(State), "verdict": get_args(BookingVerdict)}
 Metric = TypeVar("Metric", prometheus.Gauge, prometheus.Counter)
 
 
@@ -57,6 +58,7 @@ class Metrics:
         self.history_loaded = gauge("history_loaded", "Whether the stored history has been read")
         self.history_dropped = counter("history_dropped_seconds", "History that was never stored")
         self.found_later = counter("found_later_airings", "Airings found by looking back")
+        self.schedule_problems = gauge("schedule_problems", "Unreadable rows of the schedule")
 
         self.up = gauge("feed_up", "Whether the feed is being watched", "feed")
         self.state = gauge("feed_state", "1 for the state that the feed is in", "feed", "state")
@@ -76,6 +78,7 @@ class Metrics:
         self.partial = counter("partial_airings", "Airings that ended incomplete", "feed")
         self.withdrawn = counter("withdrawn_airings", "Alerts taken back", "feed")
         self.reruns = counter("reruns", "Reruns that ended", "feed")
+        self.bookings = counter("booking_verdicts", "Verdicts published", "feed", "verdict")
         self.blind_spells = counter("blind_spells", "Blind spells begun", "feed", "cause")
         self.blind_seconds = counter("blind_seconds", "Length of blind spells that ended", "feed")
 

@@ -1,73 +1,69 @@
 """Booked against aired. docs/how-to/reconcile.md defines the verdicts."""
 
+import math
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import datetime
-from functools import cache
-from typing import Literal, NamedTuple
+from functools import cache, lru_cache
+from itertools import groupby
+from typing import NamedTuple
 
-from msgspec import Struct
-
+from rerunwatch.core.spans import Span
 from rerunwatch.daemon.records import AiringRecord
+from rerunwatch.daemon.reports.findings import Finding, Verdict
 from rerunwatch.daemon.reports.pairing import pair
-from rerunwatch.daemon.reports.schedule import Booking
 from rerunwatch.daemon.reports.selection import spelled_like
-from rerunwatch.daemon.reports.spots import Spots
+from rerunwatch.daemon.reports.slots import Slot
+from rerunwatch.daemon.reports.spots import Spots, has_length
 from rerunwatch.daemon.reports.watched import known_feeds, watched_feeds, watched_share
+from rerunwatch.daemon.schedules.bookings import Booking
+from rerunwatch.daemon.schedules.flights import Window
 from rerunwatch.daemon.store.airings import Airings
 from rerunwatch.daemon.store.connection import Store
 from rerunwatch.daemon.store.libraries import version_id
 from rerunwatch.daemon.store.references import References
 from rerunwatch.daemon.times.moments import DAY, Days, now, utc
 
-Verdict = Literal[
-    "aired", "partial", "wrong version", "wrong time", "missed", "not watched", "not booked"
-]
 _RECOGNISED_S = 10  # an airing of which this much is seen is not overlooked
 _UNSEEN_S = 0.5  # less than this is the play in an airing's dates
+_BLOCK_S = 6 * 3600  # the bookings in a block that was wholly watched need no sums of their own
 _EDGE_S = 2  # a spot booked from 18:00 that starts a moment sooner by our clock is on time
 
 
-class Finding(Struct, frozen=True, kw_only=True):
-    verdict: Verdict
-    line: int | None = None
-    booking: str = ""
-    feed: str
-    spot: str = ""
-    booked: datetime | None = None
-    booked_until: datetime | None = None
-    late_s: float | None = None  # from the booked time, or the nearer end of the window
-    watched: float | None = None  # the share of the time in which it could have aired
-    note: str = ""
-    airing: AiringRecord | None = None
+class Terms(NamedTuple):
+    days: Days
+    tolerance_s: float  # this near its time, a spot is on time
+    reach_s: float  # and this near, it is at the wrong time
+    aliases: Mapping[str, str]  # the feed for each other name
 
 
-class _Slot(NamedTuple):
-    """What is booked. Equal bookings share one."""
-
-    feed: str
-    references: frozenset[str]
-    start: float
-    end: float
-    slack_s: float
-
-    def late_s(self, moment: float) -> float:
-        return moment - min(max(moment, self.start), self.end)
+def feed_called(typed: str, feeds: Sequence[str], terms: Terms) -> str:
+    """The feed with this name or this other name, in any letter case; or else the name itself."""
+    # A feed on the left can only mean that the pair was written the other way round.
+    aliases = dict(
+        (feed, name)
+        if spelled_like(name, feeds) and not spelled_like(feed, feeds)
+        else (name, feed)
+        for name, feed in terms.aliases.items()
+    )
+    if others := spelled_like(typed, aliases):
+        typed = aliases[others[0]]
+    alike = spelled_like(typed, feeds)
+    return alike[0] if len(alike) == 1 else typed
 
 
 class Reconciliation:
     def __init__(
-        self,
-        store: Store,
-        bookings: Sequence[Booking],
-        days: Days,
-        tolerance_s: float,
-        reach_s: float,
+        self, store: Store, bookings: Sequence[Booking], terms: Terms, feed: str | None = None
     ) -> None:
-        self._bookings, self._days, self._reach_s = bookings, days, max(reach_s, tolerance_s)
-        self._known_feeds = known_feeds(store)
-        feed_of = {name: self._feed(name) for name in {booking.feed for booking in bookings}}
+        """With `feed`, all the bookings are that feed's, whatever they call it."""
+        self._bookings, self._terms, days = bookings, terms, terms.days
+        self._days, self._reach_s = days, max(terms.reach_s, terms.tolerance_s)
+        self._known_feeds = known = known_feeds(store)
+        names = {booking.feed for booking in bookings}
+        feed_of = {name: feed or feed_called(name, known, terms) for name in names}
+        self.unknown_feeds = sorted(set(feed_of.values()) - set(known))
         feeds = sorted(set(feed_of.values()))
         self.start = days.begin(days.of(min(booking.start for booking in bookings)))
         end = days.begin(days.of(max(map(_last_moment, bookings))) + DAY)
@@ -89,23 +85,23 @@ class Reconciliation:
         }
         self._starts = {id: a.start.timestamp() for id, a in self._airings.items() if a.start}
         self._spots = Spots(References(store), self._airings.values())
-        named = cache(lambda spot: self._spots.named(spot) & ids)
-        self._slots = [
-            _Slot(
-                feed_of[booking.feed],
-                named(booking.spot),
-                booking.start.timestamp(),
-                (booking.end or booking.start).timestamp(),
-                _EDGE_S if booking.end else tolerance_s,
-            )
-            for booking in bookings
-        ]
+        meant = cache(lambda spot, lengths_s: self._spots.meant(spot, lengths_s, ids))
+        self._slots: list[Slot] = []
+        for _, copies in groupby(bookings, key=id):  # a row with a count is one booking, repeated
+            each, *others = copies
+            what, when = meant(each.spot, each.lengths_s), self._timing(each.windows)
+            self._slots += [Slot(feed_of[each.feed], *what, *when)] * (1 + len(others))
+        self._sought, self._lengths = cache(self._sought_of), cache(self._lengths_of)
+        self._booked: defaultdict[str, set[str]] = defaultdict(set)  # each feed's references
+        for name, references in {slot[:2] for slot in self._slots}:
+            self._booked[name] |= self._sought(references)
+        self._is_whole = cache(self._is_watched_throughout)
         self._settled: dict[int, tuple[Verdict, AiringRecord]] = {}
         self._free = dict(self._airings)
 
     def findings(self) -> list[Finding]:
         """One for each booking, in the schedule's order; then the airings that nobody booked."""
-        doubt, share = cache(self._doubt), cache(self._share)
+        doubt, share = cache(self._doubt), lru_cache(1)(self._share)  # a row's copies are adjacent
         self._settle("aired", lambda airing: airing.complete and not airing.outdated)
         self._settle("partial")
         # What is left might have aired unseen, and then nothing else may be held against it.
@@ -116,21 +112,22 @@ class Reconciliation:
 
     def shares(self) -> dict[str, float]:
         """How much of the booked days each feed was watched, for the spots booked on it."""
-        booked: defaultdict[str, set[str]] = defaultdict(set)
-        for feed, references in {(slot.feed, slot.references) for slot in self._slots}:
-            booked[feed] |= self._sought(references)
         period = self.start.timestamp(), self.end.timestamp()
-        return {f: watched_share([each], *period, booked[f]) for f, each in self._watched.items()}
+        return {f: watched_share([w], *period, self._booked[f]) for f, w in self._watched.items()}
 
-    def _feed(self, typed: str) -> str:
-        alike = spelled_like(typed, self._known_feeds)
-        return alike[0] if len(alike) == 1 else typed
+    def ends(self) -> list[float]:
+        """For each booking, when the last airing that would be on time is over."""
+        return [self._spans(slot)[-1][1] for slot in self._slots]
+
+    def _timing(self, windows: tuple[Window, ...]) -> tuple[tuple[Span, ...], float]:
+        spans = tuple([(start.timestamp(), end.timestamp()) for start, end in windows])
+        return spans, _EDGE_S if spans[0][0] < spans[0][1] else self._terms.tolerance_s
 
     def _settle(
         self,
         verdict: Verdict,
         counts: Callable[[AiringRecord], bool] = lambda airing: not airing.outdated,
-        may: Callable[[_Slot], bool] = lambda _: True,
+        may: Callable[[Slot], bool] = lambda _: True,
     ) -> None:
         any_spot = verdict == "wrong version"
         lanes: defaultdict[tuple[str, str], list[str]] = defaultdict(list)
@@ -138,72 +135,88 @@ class Reconciliation:
             if counts(airing):
                 for reference in [""] if any_spot else {airing.reference, *airing.alternatives}:
                     lanes[airing.feed, reference].append(id)
-        waiting: defaultdict[_Slot, list[int]] = defaultdict(list)
+        if not lanes:
+            return
+        waiting: defaultdict[Slot, list[int]] = defaultdict(list)
         for number, slot in enumerate(self._slots):
             if number not in self._settled and may(slot):
                 waiting[slot].append(number)
         start_of = self._starts.__getitem__
-        choices: dict[_Slot, list[str]] = {}
+        choices: dict[Slot, list[str]] = {}
+        claims: dict[Slot, tuple[float, float, float, str]] = {}
         for slot in waiting:
             slack_s = self._reach_s if verdict == "wrong time" else slot.slack_s
             near: set[str] = set()
             for reference in [""] if any_spot else slot.references:
                 lane = lanes[slot.feed, reference]
-                first = bisect_left(lane, slot.start - slack_s, key=start_of)
-                near.update(lane[first : bisect_right(lane, slot.end + slack_s, key=start_of)])
+                for start, end in slot.windows:
+                    first = bisect_left(lane, start - slack_s, key=start_of)
+                    near.update(lane[first : bisect_right(lane, end + slack_s, key=start_of)])
             if any_spot:
                 near = {id for id in near if self._is_version(id, slot)}
             if near:
-                choices[slot] = sorted(near, key=lambda id: self._distance(slot, id))
-        # A booking to the minute has a better claim than a window that happens to hold it.
-        ranked = sorted(choices, key=lambda s: (s.end - s.start, self._distance(s, choices[s][0])))
+                nearest = sorted([(abs(slot.late_s(at := start_of(id))), at, id) for id in near])
+                choices[slot] = [id for _, _, id in nearest]
+                # A booking to the minute has a better claim than a window that happens to hold it.
+                claims[slot] = slot.open_s, *nearest[0]
+        ranked = sorted(claims, key=claims.__getitem__)
         holders = pair([slot for slot in ranked for _ in waiting[slot]], choices)
         numbers = {slot: iter(waiting[slot]) for slot in choices}
         for id in sorted(holders, key=start_of):
             self._settled[next(numbers[holders[id]])] = verdict, self._free.pop(id)
 
-    def _distance(self, slot: _Slot, id: str) -> tuple[float, float, str]:
-        return abs(slot.late_s(self._starts[id])), self._starts[id], id
-
-    def _is_version(self, id: str, slot: _Slot) -> bool:
+    def _is_version(self, id: str, slot: Slot) -> bool:
         airing = self._airings[id]
         if airing.reference in slot.references:
             return airing.outdated
+        if airing.reference in slot.other_lengths:
+            return True
         return any(self._spots.are_versions(each, airing.reference) for each in slot.references)
 
-    def _sought(self, references: frozenset[str]) -> frozenset[str]:
+    def _sought_of(self, references: frozenset[str]) -> frozenset[str]:
         """Those that were removed count only where a booking names no other."""
         return frozenset(id for id in references if id in self._spots.library) or references
 
-    def _lengths(self, slot: _Slot) -> list[float]:
-        return [self._spots.length_s(id) for id in self._sought(slot.references)] or [0]
+    def _lengths_of(self, references: frozenset[str]) -> list[float]:
+        return sorted(self._spots.length_s(id) for id in self._sought(references)) or [0]
 
-    def _span(self, slot: _Slot) -> tuple[float, float]:
-        return slot.start - slot.slack_s, slot.end + slot.slack_s + max(self._lengths(slot))
+    def _spans(self, slot: Slot) -> list[Span]:
+        after_s = slot.slack_s + self._lengths(slot.references)[-1]
+        return [(start - slot.slack_s, end + after_s) for start, end in slot.windows]
 
-    def _share(self, slot: _Slot) -> float:
-        sought = self._sought(slot.references)
-        return watched_share([self._watched[slot.feed]], *self._span(slot), sought) if sought else 0
+    def _is_watched_throughout(self, feed: str, first_block: float, last_block: float) -> bool:
+        start, end = first_block * _BLOCK_S, (last_block + 1) * _BLOCK_S
+        return self._watched[feed].seconds(start, end, self._booked[feed]) >= end - start
 
-    def _doubt(self, slot: _Slot) -> str:
+    def _share(self, slot: Slot) -> float:
+        sought, watched = self._sought(slot.references), [self._watched[slot.feed]]
+        spans = self._spans(slot)
+        if sought and self._is_whole(slot.feed, spans[0][0] // _BLOCK_S, spans[-1][1] // _BLOCK_S):
+            return 1.0
+        shares = [watched_share(watched, *span, sought) for span in spans if sought]
+        return math.floor(round(1e4 * sum(shares) / len(shares), 6)) / 1e4 if shares else 0
+
+    def _doubt(self, slot: Slot) -> str:
         """Why the spot could have aired in its time without being logged; empty if it could not."""
-        start, end = self._span(slot)
+        spans = self._spans(slot)
         if slot.feed not in self._known_feeds:
             return "no feed of this name was ever watched"
         if not slot.references:
             return "the spot is not in the library"
-        if end > now().timestamp():
+        if spans[-1][1] > now().timestamp():
             return "its time is not over yet"
-        watched = self._watched[slot.feed]
-        harmless_s = max(0.01, min(self._lengths(slot)) - _RECOGNISED_S)
-        if (blind_s := end - start - watched.seconds(start, end)) > harmless_s:
-            return f"{blind_s:.0f} s of its time were not watched"
-        blind_s = end - start - watched.seconds(start, end, self._sought(slot.references))
-        if blind_s > harmless_s:
-            return f"the spot was not being looked for in {blind_s:.0f} s of its time"
-        due = {self._spots.version_due(id, start) for id in self._sought(slot.references)}
-        if (blind_s := end - start - watched.seconds(start, end, due & self._askable)) > harmless_s:
-            return f"its new version was not being looked for in {blind_s:.0f} s of its time"
+        watched, sought = self._watched[slot.feed], self._sought(slot.references)
+        harmless_s = max(0.01, self._lengths(slot.references)[0] - _RECOGNISED_S)
+        due = {self._spots.version_due(id, start) for id in sought for start, _ in spans}
+        wanted: dict[str, Iterable[str]] = {
+            "{:.0f} s of its time were not watched": (),
+            "the spot was not being looked for in {:.0f} s of its time": sought,
+            "its new version was not being looked for in {:.0f} s of its time": due & self._askable,
+        }
+        for reason, ids in wanted.items():
+            blind_s = sum(end - start - watched.seconds(start, end, ids) for start, end in spans)
+            if blind_s > harmless_s:
+                return reason.format(blind_s)
         return ""
 
     def _is_cut_off(self, airing: AiringRecord) -> bool:
@@ -222,7 +235,7 @@ class Reconciliation:
         )
 
     def _finding(
-        self, number: int, doubt: Callable[[_Slot], str], share: Callable[[_Slot], float]
+        self, number: int, doubt: Callable[[Slot], str], share: Callable[[Slot], float]
     ) -> Finding:
         booking, slot = self._bookings[number], self._slots[number]
         verdict: Verdict
@@ -240,6 +253,15 @@ class Reconciliation:
             notes.append(_outdated(airing))
         if airing and slot.references.intersection(airing.alternatives):
             notes.append(f"it could not be told from {airing.reference}")
+        ran = airing.reference if airing else min(slot.references, default="")
+        lengths_s = booking.lengths_s
+        length_s = self._spots.length_s(ran) if ran and lengths_s else 0
+        booked_s = min(lengths_s, key=lambda each: abs(each - length_s)) if lengths_s else None
+        if length_s and not has_length(length_s, lengths_s):
+            verdict = "wrong length" if verdict == "aired" else verdict
+            notes.append(f"{booked_s:g} s were booked, but {ran} lasts {length_s:.0f} s")
+        if booking.note:
+            notes.append(booking.note)
         return Finding(
             verdict=verdict,
             line=booking.line,
@@ -252,6 +274,11 @@ class Reconciliation:
             watched=share(slot),
             note="; ".join(notes),
             airing=airing,
+            sheet=booking.sheet,
+            booked_length_s=booked_s,
+            value=None if booking.value is None else float(booking.value),
+            currency=booking.currency,
+            columns=booking.columns,
         )
 
     def _unbooked(self) -> list[Finding]:
@@ -272,7 +299,7 @@ def _outdated(airing: AiringRecord) -> str:
     return f"version {airing.version} had been replaced" if airing.outdated else ""
 
 
-def _grouped(bookings: Iterable[tuple[_Slot, Booking]]) -> dict[str, list[Booking]]:
+def _grouped(bookings: Iterable[tuple[Slot, Booking]]) -> dict[str, list[Booking]]:
     by_feed = defaultdict(list)
     for slot, booking in bookings:
         by_feed[slot.feed].append(booking)
@@ -281,4 +308,5 @@ def _grouped(bookings: Iterable[tuple[_Slot, Booking]]) -> dict[str, list[Bookin
 
 def _last_moment(booking: Booking) -> datetime:
     """A window that ends as a day does has no part in the next."""
-    return booking.end - datetime.resolution if booking.end else booking.start
+    start, end = booking.windows[-1]
+    return end - datetime.resolution if start < end else end

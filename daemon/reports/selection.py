@@ -1,34 +1,41 @@
 """The airings that a report is about, and how much of its period was watched."""
 
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from datetime import datetime
 from difflib import get_close_matches
 from heapq import merge
+from itertools import islice
 
+from rerunwatch.core.spans import Span
 from rerunwatch.daemon.errors import UserError
 from rerunwatch.daemon.records import AiringRecord, RerunRecord
-from rerunwatch.daemon.reports.watched import known_feeds, watched_feeds, watched_share
+from rerunwatch.daemon.reports.watched import (
+    known_feeds,
+    share_of_spans,
+    watched_feeds,
+    watched_share,
+)
 from rerunwatch.daemon.store.airings import Airings
 from rerunwatch.daemon.store.connection import Store
 from rerunwatch.daemon.store.history import HistoryStore
 from rerunwatch.daemon.store.references import References
-from rerunwatch.daemon.text import clean_text
+from rerunwatch.daemon.text import clean_text, folded, tag_parts
 from rerunwatch.daemon.times.moments import now, utc
-
-
-def folded(text: str) -> str:
-    return clean_text(text).casefold()
-
-
-def tag_parts(tag: str) -> tuple[str, str]:
-    """The kind and value of `advertiser=Fizz` or `advertiser:Fizz`. A plain tag has no kind."""
-    kind, separator, value = tag.casefold().replace(":", "=", 1 - ("=" in tag)).partition("=")
-    return (kind.strip(), value.strip()) if separator else ("", kind)
 
 
 def _ways(tags: Iterable[str]) -> set[tuple[str, str]]:
     """The ways to ask for these tags: with their kinds, and without."""
     return {way for kind, value in map(tag_parts, tags) for way in ((kind, value), ("", value))}
+
+
+def tag_keys(store: Store) -> list[str]:
+    """Such as `advertiser`. Those of references that were removed are found in the log."""
+    library, log = References(store).absent() | References(store).all(), Airings(store)
+    tags = {tag for each in library.values() for tag in each.tags}
+    for id in set(log.references()) - library.keys():
+        for airing in islice(log.find(reference=id, newest_first=True), 1):
+            tags.update(airing.tags)
+    return sorted({tag_parts(tag)[0] for tag in tags} - {""})
 
 
 def _hint(typed: str, names: Iterable[str]) -> str:
@@ -106,6 +113,14 @@ class Selection:
         feeds = [watched for name, watched in self.watched.items() if feed in (None, name)]
         start, end = max(start or self.start, self.start), min(end or self.end, self.end)
         return watched_share(feeds, start.timestamp(), end.timestamp(), references or self._sought)
+
+    def share_during(
+        self, feed: str | None, spans: Sequence[Span]
+    ) -> Callable[[Collection[str]], float]:
+        """Of these parts of the period, for whichever references it is then given."""
+        feeds = [watched for name, watched in self.watched.items() if feed in (None, name)]
+        share = share_of_spans(feeds, spans)
+        return lambda references: share(references or self._sought)
 
     def _check_tags(self, typed: Sequence[str], known: set[str]) -> None:
         """A mistyped tag is an error. One that only removed references had is found in the log."""

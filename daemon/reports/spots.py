@@ -5,9 +5,9 @@ from functools import cache
 from typing import TYPE_CHECKING
 
 from rerunwatch.daemon.records import AiringRecord, ReferenceRecord
-from rerunwatch.daemon.reports.selection import tag_parts
 from rerunwatch.daemon.store.libraries import version_id
 from rerunwatch.daemon.store.references import References
+from rerunwatch.daemon.text import code_key, tag_parts
 
 if TYPE_CHECKING:
     from rerunwatch.core.pictures.planes import Floats
@@ -17,12 +17,13 @@ _LONGEST_SPOT_S = 600
 _SAME_PICTURE = 0.95  # a cosine between descriptors
 _SHARED = 0.5  # of the pictures of either
 _COMPARED_STEP_S = 0.1
+_LENGTH_S = 1.5  # a spot may be this far from its booked length, as its black is trimmed
+_LENGTH_SHARE = 0.05  # or this far, as a half-hour slot holds 28:30
 _LATE_COPY_S = 4 * 86_400  # new copy may air for a long weekend before anyone adds it
 
 
-def _code(text: str) -> str:
-    """A spreadsheet drops a number's leading zeros."""
-    return text.lstrip("0") if text.isdecimal() else text.casefold()
+def has_length(length_s: float, booked_s: Iterable[float]) -> bool:
+    return any(abs(length_s - each) <= max(_LENGTH_S, _LENGTH_SHARE * each) for each in booked_s)
 
 
 class Spots:
@@ -43,17 +44,25 @@ class Spots:
         self._names: list[dict[str, set[str]]] = [{}, {}, {}]
         ids, tags, titles = self._names
         for id, described in self._described.items():
-            ids.setdefault(_code(id), set()).add(id)
-            titles.setdefault(_code(described.title), set()).add(id)
+            ids.setdefault(code_key(id), set()).add(id)
+            titles.setdefault(code_key(described.title), set()).add(id)
             for tag in described.tags:
                 for name in (tag, tag_parts(tag)[1]):
-                    tags.setdefault(_code(name), set()).add(id)
+                    tags.setdefault(code_key(name), set()).add(id)
 
     def named(self, spot: str) -> frozenset[str]:
         """By id, or else by tag, or else by title. Any of them fulfils the booking."""
         if spot in self._described:
             return frozenset([spot])
-        return frozenset(next(filter(None, (n.get(_code(spot)) for n in self._names)), ()))
+        return frozenset(next(filter(None, (n.get(code_key(spot)) for n in self._names)), ()))
+
+    def meant(
+        self, spot: str, lengths_s: Iterable[float], known: set[str]
+    ) -> tuple[frozenset[str], frozenset[str]]:
+        """Of those named, the ones with the booked length if any has it; and the others."""
+        named = self.named(spot) & known
+        fitting = frozenset(id for id in named if has_length(self.length_s(id), lengths_s)) or named
+        return fitting, named - fitting
 
     def version_due(self, id: str, moment: float) -> str:
         """The `version_id` of the newest copy that may have been on air then."""

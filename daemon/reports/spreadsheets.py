@@ -1,52 +1,83 @@
-"""Reports as CSV that a spreadsheet opens safely. It loads little, as every command imports it."""
+"""Reports as CSV or workbooks that open safely. It loads little, as every command imports it."""
 
+import io
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from datetime import datetime
 from functools import cache, lru_cache
+from itertools import islice
+from operator import attrgetter
 from typing import TYPE_CHECKING, TypeVar
 
-from rerunwatch.daemon.text import clean_text
-from rerunwatch.daemon.times.moments import Days
+from rerunwatch.daemon.text import clean_text, tag_values
+from rerunwatch.daemon.times.moments import Days, wall_clock
 
 if TYPE_CHECKING:
     from rerunwatch.daemon.records import AiringRecord
-    from rerunwatch.daemon.reports.reconcile import Finding
+    from rerunwatch.daemon.reports.findings import Finding
     from rerunwatch.daemon.reports.selection import Selection
 
 Row = TypeVar("Row")
 Columns = Mapping[str, Callable[[Row], object]]  # by their headings
 # Where a spreadsheet would see a formula start, even one that splits at the other delimiter.
 _FORMULA = re.compile(r'(?:^|(?<=[;,]))(?=[ "]*[-=+@\uff0b\uff0d\uff1d\uff20])')
+_MAX_TAG_COLUMNS = 100
+_ROWS_AT_ONCE = 500
 
-FINDING_CSV: Columns["Finding"] = {
-    "line": lambda f: f.line,
-    "booking": lambda f: f.booking,
-    "verdict": lambda f: f.verdict,
-    "feed": lambda f: f.feed,
-    "spot": lambda f: f.spot,
-    "booked": lambda f: f.booked,
-    "booked_until": lambda f: f.booked_until,
+_FINDINGS: Columns["Finding"] = {
+    "line": attrgetter("line"),
+    "booking": attrgetter("booking"),
+    "verdict": attrgetter("verdict"),
+    "feed": attrgetter("feed"),
+    "spot": attrgetter("spot"),
+    "booked": attrgetter("booked"),
+    "booked_until": attrgetter("booked_until"),
     "aired": lambda f: f.airing and f.airing.start,
-    "late_s": lambda f: f.late_s,
+    "late_s": attrgetter("late_s"),
     "reference": lambda f: f.airing and f.airing.reference,
     "title": lambda f: f.airing and f.airing.title,
     "coverage": lambda f: f.airing and f.airing.coverage,
-    "watched": lambda f: f.watched,
-    "note": lambda f: f.note,
+    "watched": attrgetter("watched"),
+    "note": attrgetter("note"),
     "airing_id": lambda f: f.airing and f.airing.id,
     "version": lambda f: f.airing and f.airing.version,
     "outdated": lambda f: "yes" if f.airing and f.airing.outdated else "",
+    "sheet": attrgetter("sheet"),
+    "booked_length_s": attrgetter("booked_length_s"),
+    "value": attrgetter("value"),
+    "currency": attrgetter("currency"),
 }
+
+
+def finding_csv(headings: Iterable[str]) -> Columns["Finding"]:
+    """With the schedule's own columns under these headings."""
+
+    def carried(heading: str) -> Callable[["Finding"], str]:
+        return lambda finding: finding.columns.get(heading, "")
+
+    return _extended(_FINDINGS, {heading: carried(heading) for heading in headings}, "schedule:")
+
+
+def _tag_columns(keys: Iterable[str]) -> Columns["AiringRecord"]:
+    def column(key: str) -> Callable[["AiringRecord"], str]:
+        joined = cache(lambda tags: ", ".join(tag_values(tags, key)))
+        return lambda airing: joined(airing.tags)
+
+    return {key: column(key) for key in islice(keys, _MAX_TAG_COLUMNS)}
+
+
+def _extended(own: Columns[Row], users: Columns[Row], prefix: str) -> Columns[Row]:
+    """The user's columns come last, and never take the place of ours."""
+    return {**own, **{prefix * (name in own) + name: cell for name, cell in users.items()}}
 
 
 def aired(airing: "AiringRecord") -> str:
     return "complete" if airing.complete else "interrupted" if airing.interrupted else "partial"
 
 
-def airing_csv(selection: "Selection", days: Days) -> Columns["AiringRecord"]:
+def airing_csv(selection: "Selection", days: Days, keys: Iterable[str]) -> Columns["AiringRecord"]:
     share = cache(selection.share)
-    return {
+    own: Columns[AiringRecord] = {
         "day": lambda a: a.start and days.of(a.start),
         "start": lambda a: a.start,
         "end": lambda a: a.end,
@@ -66,28 +97,42 @@ def airing_csv(selection: "Selection", days: Days) -> Columns["AiringRecord"]:
         "feed_watched": lambda a: share(a.feed),
         "outdated": lambda a: "yes" if a.outdated else "",
     }
+    return _extended(own, _tag_columns(keys), "tag:")
+
+
+def workbook(rows: Iterable[Row], columns: Columns[Row], summary: Iterable[str] = ()) -> bytes:
+    from rerunwatch.daemon.sheets.writing import write_workbook
+
+    cells = ([of(row) for of in columns.values()] for row in rows)
+    write_workbook(file := io.BytesIO(), list(columns), cells, summary)
+    return file.getvalue()
 
 
 def csv_lines(rows: Iterable[Row], columns: Columns[Row], decimal_comma: bool) -> Iterator[bytes]:
     """With the BOM by which Excel knows UTF-8, whatever the locale. Times are local."""
     delimiter, point = (";", ",") if decimal_comma else (",", ".")
 
+    @lru_cache(maxsize=4096, typed=True)
     def cell(value: object) -> str:
         if isinstance(value, str):
             return _quoted(value)
         if isinstance(value, float):
             return repr(value).replace(".", point)
         if isinstance(value, datetime):  # with a fraction, Excel shows minutes and seconds alone
-            return value.astimezone().isoformat(" ")[:19]
+            return wall_clock(value).isoformat(" ", "seconds")
         return "" if value is None else str(value)
 
-    yield f"{delimiter.join(columns)}\r\n".encode("utf-8-sig")
-    for row in rows:
-        yield f"{delimiter.join([cell(of(row)) for of in columns.values()])}\r\n".encode()
+    headings = [name if name.isidentifier() else _quoted(name) for name in columns]
+    yield f"{delimiter.join(headings)}\r\n".encode("utf-8-sig")
+    # A column of many rows at a time takes far fewer steps than a row at a time.
+    remaining = iter(rows)
+    while some := list(islice(remaining, _ROWS_AT_ONCE)):
+        cells = zip(*(map(cell, map(of, some)) for of in columns.values()), strict=True)
+        yield "\r\n".join([*map(delimiter.join, cells), ""]).encode()
 
 
-@lru_cache(maxsize=4096)
 def _quoted(text: str) -> str:
     """Always quoted, which the csv module cannot do for text alone if numbers have commas."""
-    text = _FORMULA.sub("'", clean_text(text))
+    if not (text.isascii() and text.isalnum()):  # for speed
+        text = _FORMULA.sub("'", clean_text(text))
     return '"' + text.replace('"', '""') + '"' if text else ""

@@ -1,17 +1,25 @@
-"""Counts and seconds for each reference, feed, day or tag."""
+"""Counts and seconds for each reference, feed, day, hour, tag or value of a tag's key."""
 
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
-from datetime import date
+from datetime import date, datetime, timedelta
+from functools import cache
 from itertools import product
 from typing import Any
 
+from rerunwatch.core.spans import Span
+from rerunwatch.daemon.errors import UserError
 from rerunwatch.daemon.records import AiringRecord
 from rerunwatch.daemon.reports.selection import Selection
-from rerunwatch.daemon.times.moments import DAY, Days
+from rerunwatch.daemon.text import folded, tag_values
+from rerunwatch.daemon.times.moments import DAY, Days, span
 
+GROUPS = ("reference", "feed", "day", "hour", "tag")
+_FIGURES = ("title", "airings", "complete", "partial", "seconds", "watched")
+_KEY = "tag:"  # before a key that is also the name of a group or a figure
 _MAX_EMPTY_DAYS = 3660
+_HOUR = timedelta(hours=1)
 
 
 @dataclass(slots=True)
@@ -21,55 +29,115 @@ class _Sum:
     seconds: float = 0
 
 
+def groups_named(typed: Sequence[str], keys: Sequence[str]) -> list[str]:
+    """From lists such as `advertiser,day`. `keys` are those that the tags have."""
+    known = [*GROUPS, *(_KEY + key if key in (*GROUPS, *_FIGURES) else key for key in keys)]
+    parts = [folded(part) for part in ",".join(typed).split(",")]
+    groups = [word for part in parts for word in ([part] if part in known else part.split())]
+    if unknown := [group for group in groups if group not in known]:
+        raise UserError(f"cannot total by {unknown[0]!r}: --by takes any of {', '.join(known)}")
+    return list(dict.fromkeys(groups))
+
+
 def totals(selection: Selection, by: Sequence[str], days: Days) -> list[dict[str, Any]]:
-    """Feeds and days with no airing get a row too: it says whether they were watched."""
+    """Feeds, days and hours with no airing get a row too: it says whether they were watched."""
     sums: defaultdict[tuple[Any, ...], _Sum] = defaultdict(_Sum)
+    hours = _hours_of(selection, days) if "hour" in by else {}
     expected: dict[str, Sequence[Any]] = {
         "feed": list(selection.watched),
         "reference": selection.references,
         "day": _days_of(selection, days),
-        "tag": (),
+        "hour": [hour for day, hour in hours if day is None],
     }
-    for key in product(*(expected[group] for group in by)):
-        sums[key] = _Sum()
-    titles = {}
-    tagged: defaultdict[str, set[str]] = defaultdict(set)
+    for key in product(*(expected.get(group, ()) for group in by)):
+        row = dict(zip(by, key, strict=True))
+        if "hour" not in row or (row.get("day"), row["hour"]) in hours:
+            sums[key] = _Sum()
+    titles, values = {}, _Values()
+    tagged: defaultdict[tuple[Any, ...], set[str]] = defaultdict(set)
+    tag_groups = [n for n, group in enumerate(by) if group not in GROUPS or group == "tag"]
     day, begin, end = None, selection.start, selection.start
     for airing in selection.airings():
         if airing.start and not begin <= airing.start < end:
             day = days.of(airing.start)
             begin, end = days.begin(day), days.begin(day + DAY)
         titles[airing.reference] = airing.title
-        for tag in _values(airing, "tag", day):
-            tagged[tag].add(airing.reference)
-        for key in product(*(_values(airing, group, day) for group in by)):
+        for key in product(*(values.of(airing, group, day) for group in by)):
+            if tag_groups:
+                tagged[tuple(key[n] for n in tag_groups)].add(airing.reference)
             total = sums[key]
             total.airings += 1
             total.complete += airing.complete
             total.seconds += (airing.end_s or airing.start_s) - airing.start_s
+    share = cache(selection.share)
+    hourly = cache(lambda feed, day, hour: selection.share_during(feed, hours[day, hour]))
+    first_hour = f"{days.start // _HOUR:02}:00"
+
+    def rank(group: str, value: object) -> tuple[bool, str]:
+        return group == "hour" and str(value) < first_hour, str(value)
+
     rows = []
-    for key in sorted(sums, key=lambda key: tuple(map(str, key))):
+    for key in sorted(sums, key=lambda key: tuple(map(rank, by, key))):
         row, total = dict(zip(by, key, strict=True)), sums[key]
-        day = row.get("day")
-        first, last = (days.begin(day), days.begin(day + DAY)) if day else (None, None)
+        day, feed = row.get("day"), row.get("feed")
         if "reference" in row:
             row["title"] = titles.get(row["reference"], "")
         row["airings"], row["complete"] = total.airings, total.complete
         row["partial"], row["seconds"] = total.airings - total.complete, round(total.seconds, 2)
-        sought = {row["reference"]} if "reference" in row else set()
-        sought = sought or (tagged[row["tag"]] if "tag" in row else sought)
-        row["watched"] = selection.share(row.get("feed"), first, last, sought)
+        ids = (
+            [row["reference"]] if "reference" in row else tagged[tuple(key[n] for n in tag_groups)]
+        )
+        sought = frozenset(ids)
+        if (day, row.get("hour")) in hours:
+            row["watched"] = hourly(feed, day, row["hour"])(sought)
+        else:
+            period = (days.begin(day), days.begin(day + DAY)) if day else (None, None)
+            row["watched"] = share(feed, *period, sought)
         rows.append(row)
     return rows
 
 
-def _values(airing: AiringRecord, group: str, day: date | None) -> Sequence[Any]:
-    if group == "day":
-        return [day if airing.start else None]
-    return (airing.tags or [""]) if group == "tag" else [getattr(airing, group)]
+class _Values:
+    """What an airing is counted under. Tags' values that differ in letter case alone are one."""
+
+    def __init__(self) -> None:
+        self._spellings: dict[tuple[str, str], str] = {}
+        self._keyed = cache(self._values_of_key)
+
+    def of(self, airing: AiringRecord, group: str, day: date | None) -> Sequence[Any]:
+        if group == "day":
+            return [day if airing.start else None]
+        if group == "hour":
+            return [airing.start and _hour(airing.start)]
+        if group == "tag":
+            return airing.tags or [""]
+        return [getattr(airing, group)] if group in GROUPS else self._keyed(airing.tags, group)
+
+    def _values_of_key(self, tags: tuple[str, ...], group: str) -> list[str]:
+        values = tag_values(tags, group.removeprefix(_KEY))
+        return sorted({self._spellings.setdefault((group, v.casefold()), v) for v in values}) or [
+            ""
+        ]
+
+
+def _hour(moment: datetime) -> str:
+    return f"{moment.astimezone().hour:02}:00"
 
 
 def _days_of(selection: Selection, days: Days) -> list[date]:
     last = days.of(selection.end)
     count = min((last - days.of(selection.start)).days + 1, _MAX_EMPTY_DAYS)
     return [day for n in range(count) if days.begin(day := last - DAY * n) < selection.end]
+
+
+def _hours_of(selection: Selection, days: Days) -> dict[tuple[date | None, Any], list[Span]]:
+    """The period's parts, by their day and hour, and under None by their hour alone."""
+    parts = defaultdict(list)
+    for day in _days_of(selection, days):
+        start, last = max(days.begin(day), selection.start), days.begin(day + DAY)
+        while start < (limit := min(last, selection.end)):
+            end = min(start.astimezone().replace(minute=0, second=0, microsecond=0) + _HOUR, limit)
+            for key in (day, None):
+                parts[key, _hour(start)].append(span(start, end))
+            start = end
+    return parts

@@ -6,9 +6,9 @@ Sets of references are bit masks over those that the report asks about.
 import math
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from datetime import datetime
-from itertools import accumulate, pairwise
+from itertools import accumulate, pairwise, product
 from operator import xor
 
 from rerunwatch.core.spans import Span, Spans
@@ -191,5 +191,26 @@ def watched_share(
     """The mean over feeds and references. Rounded down, so 1 means that no moment is missing."""
     if end <= start or not (seconds := [f.mean_seconds(start, end, references) for f in feeds]):
         return 0.0
-    share = (sum(seconds) / len(seconds) + 0.002) / (end - start + 0.001)
-    return min(1.0, math.floor(1e4 * share) / 1e4)
+    return _share(sum(seconds) / len(seconds), end - start)
+
+
+def share_of_spans(
+    feeds: Sequence[Watched], spans: Sequence[Span]
+) -> Callable[[Collection[str]], float]:
+    """Like `watched_share` over several spans, which are read once for any number of references."""
+    seconds: defaultdict[int, float] = defaultdict(float)  # by what was looked for
+    for feed, (start, end) in product(feeds, spans):
+        for length_s, sought in feed._parts(start, end):
+            seconds[sought] += length_s / len(feeds)
+    whole_s = sum(end - start for start, end in spans)
+
+    def share(references: Collection[str]) -> float:
+        wanted = feeds[0]._mask(references) if feeds else _ANYTHING
+        total = sum(s * (sought & wanted).bit_count() for sought, s in seconds.items())
+        return _share(total / wanted.bit_count(), whole_s)
+
+    return share
+
+
+def _share(watched_s: float, whole_s: float) -> float:
+    return min(1.0, math.floor(1e4 * (watched_s + 0.002) / (whole_s + 0.001)) / 1e4)

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from datetime import datetime
 from typing import Any
 
+from rerunwatch.daemon.records import BookingRecord
 from rerunwatch.daemon.store.coverage import CoverageRecord, write_coverage
 from rerunwatch.daemon.store.history import write_rerun
 from rerunwatch.daemon.store.tables import Row, Table
@@ -30,6 +31,9 @@ def register(name: str, kind: type[Row], moment: Callable[[Row], datetime | None
 
     _WRITERS[kind] = write
     return table
+
+
+BOOKINGS = register("bookings", BookingRecord, lambda record: record.booked)
 
 
 def write_record(transaction: Any, record: object) -> None:

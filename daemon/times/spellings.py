@@ -2,6 +2,7 @@
 
 import contextlib
 import re
+import unicodedata
 from datetime import date, timedelta
 from functools import lru_cache
 
@@ -19,6 +20,8 @@ _CLOCK = re.compile(
 _DATE_FIRST = re.compile(
     r"((?:[a-z]+[.,]* )?(?:\d{8}|\w+[-/., ]+\w+[-/., ]+\d{1,4}\.?))(?:(?:t|_|,? (?:at )?)(\d.*))?"
 )
+_BARE = re.compile(r"\d\d?|0\.\d+")
+_DASHES = re.compile("[\N{EN DASH}\N{EM DASH}]")
 _SPREADSHEET_EPOCH = date(1899, 12, 30)
 _YEARS = range(1971, 2200)
 _SHORT_YEARS = range(20, 70)
@@ -27,12 +30,19 @@ Clock = tuple[timedelta, timedelta | None]  # since midnight, and any offset fro
 
 
 def tidy(text: str) -> str:
-    return " ".join(text.lower().split())
+    return " ".join((text if text.isascii() else _in_plain_forms(text)).lower().split())
+
+
+def _in_plain_forms(text: str) -> str:
+    """Without full-width digits or a word processor's dashes, which here only ever mean `to`."""
+    return _DASHES.sub(" - ", unicodedata.normalize("NFKC", text))
 
 
 @lru_cache(maxsize=4096)
 def split_date(text: str) -> tuple[str, str]:
     """A tidy text's date and what follows it. Either may be empty."""
+    if ":" in text[:3]:  # for speed
+        return "", text
     if serial := re.fullmatch(r"([45]\d{4})[.,](\d+)", text):
         minutes, seconds = divmod(round(float(f"0.{serial[2]}") * 86400), 60)
         return serial[1], f"{minutes // 60}:{minutes % 60:02}:{seconds:02}"
@@ -48,6 +58,7 @@ def date_readings(text: str) -> dict[str, date]:
     if re.fullmatch(r"[45]\d{4}", text):  # a date cell that lost its format
         return dict.fromkeys(ORDERS, _SPREADSHEET_EPOCH + timedelta(int(text)))
     text = re.sub(r"^(\d{4})(\d\d)(\d\d)$", r"\1-\2-\3", _WEEKDAY.sub("", text))
+    text = re.sub(r"^(\d\d?)([a-z]{3})(\d+)$", r"\1-\2-\3", text)
     parts = re.split(r"[-/., ]+", re.sub(r"(?<=\d)(st|nd|rd|th)\b", "", text).strip("., "))
     if len(parts) != 3:
         return {}
@@ -82,7 +93,7 @@ def read_clock(text: str) -> Clock:
     """`18:00`, `6pm`, `18h00`, `1800`, a timecode, or a broadcaster's `25:30`. Or ValueError."""
     match = _CLOCK.fullmatch(text)
     # A bare number may be anything, and 0.25 is a spreadsheet's six o'clock.
-    if not match or re.fullmatch(r"\d\d?|0\.\d+", text):
+    if not match or _BARE.fullmatch(text):
         raise ValueError(text)
     hours, minutes = int(match["h"]), int(match["m"] or 0)
     seconds = float((match["s"] or "0").replace(",", "."))
@@ -90,8 +101,8 @@ def read_clock(text: str) -> Clock:
         raise ValueError(text)
     if match["half"]:
         hours = hours % 12 + 12 * (match["half"] == "p")
+    since_midnight = timedelta(0, 3600 * hours + 60 * minutes + seconds)
+    if not match["zone"]:
+        return since_midnight, None
     offset = timedelta(hours=int(match["zh"] or 0), minutes=int(match["zm"] or 0))
-    return (
-        timedelta(hours=hours, minutes=minutes, seconds=seconds),
-        (-offset if match["sign"] == "-" else offset) if match["zone"] else None,
-    )
+    return since_midnight, -offset if match["sign"] == "-" else offset

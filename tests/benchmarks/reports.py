@@ -3,6 +3,7 @@
 python -m tests.benchmarks.reports [FEEDS]
 """
 
+import csv
 import os
 import random
 import sys
@@ -11,6 +12,7 @@ import time
 from pathlib import Path
 
 from rerunwatch.daemon.config.settings import Settings
+from rerunwatch.daemon.sheets.writing import write_workbook
 from rerunwatch.daemon.store.airings import write_airings
 from rerunwatch.daemon.store.connection import open_store
 from rerunwatch.daemon.times.moments import utc
@@ -19,11 +21,12 @@ from tests.daemon.product import Product
 from tests.daemon.test_store import airing
 
 SPOTS, EVERY_S, DAYS = 200, 520, 30
+LOG_HEADINGS = ["Station", "Day", "Date", "Time", "Len", "Ad-ID", "Advertiser", "Rate", "Invoice"]
 
 
 def fill(store, feeds, folder):
     """One booking in twenty does not air, and one in twenty airs an hour late."""
-    chance, times, windows = random.Random(1), [], []
+    chance, times, windows, log = random.Random(1), [], [], []
     for spot in range(SPOTS):
         stock(store, f"spot-{spot}")
     for feed in (f"feed-{number}" for number in range(feeds)):
@@ -33,6 +36,8 @@ def fill(store, feeds, folder):
             spot, luck = f"spot-{chance.randrange(SPOTS)}", chance.random()
             times.append(f"{feed},{spot},{utc(booked):%FT%TZ}")
             windows.append(f"{feed},{spot},{utc(booked):%F} 00:00Z - 24:00Z")
+            when = f"{utc(booked + len(log) % 199 - 99):%a|%m/%d/%y|%I:%M:%S %p}".split("|")
+            log.append([feed, *when, ":10", spot, "Café Nord", "$450.00", len(log)])
             start = booked + chance.uniform(-60, 60) + 3600 * (luck < 0.1)
             if luck > 0.05:
                 filed.append(
@@ -41,6 +46,10 @@ def fill(store, feeds, folder):
         write_airings(store.redis, filed)
     for name, rows in (("times", times), ("windows", windows)):
         (folder / f"{name}.csv").write_text("\n".join(["feed,spot,time", *rows]))
+    with (folder / "log.csv").open("w", encoding="cp1252", newline="") as file:
+        csv.writer(file).writerows([LOG_HEADINGS, *log])
+    with (folder / "log.xlsx").open("wb") as file:
+        write_workbook(file, LOG_HEADINGS, log)
     print(f"{len(times)} bookings")
 
 
@@ -56,6 +65,9 @@ def main(feeds=20):
                 "airings --by reference,day",
                 "reconcile times.csv --csv",
                 "reconcile windows.csv --csv",
+                "reconcile log.csv --timezone UTC --csv",
+                "reconcile log.xlsx --timezone UTC --csv",
+                "reconcile log.csv --timezone UTC --xlsx out.xlsx",
                 "remove " + " ".join(f"spot-{spot}" for spot in range(SPOTS)),  # no signatures
                 "export backup",
                 "import backup --data-dir other",

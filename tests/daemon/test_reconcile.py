@@ -1,98 +1,22 @@
+from datetime import datetime
 from itertools import permutations
+from zipfile import ZipFile
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from msgspec.structs import replace
+from python_calamine import load_workbook
 
 from rerunwatch.core.synthetic import encode
-from rerunwatch.daemon.errors import UserError
 from rerunwatch.daemon.library import indexing
 from rerunwatch.daemon.reports.pairing import pair
-from rerunwatch.daemon.reports.schedule import read_schedule
 from rerunwatch.daemon.store.coverage import write_scan
 from rerunwatch.daemon.store.references import References
-from rerunwatch.daemon.times.moments import Days, utc
+from rerunwatch.daemon.times.moments import utc
 from tests.daemon.logs import air, at, stock, watch
 from tests.daemon.senders import pictures
-
-CLEAN = (
-    "feed,spot,start,end\none,cola,2024-03-13 18:00,\none,bank,2024-03-02 23:00,2024-03-03 01:00\n"
-)
-
-
-@pytest.fixture
-def read(tmp_path, in_utc):
-    def read(text, day_start="00:00", **options):
-        (path := tmp_path / "schedule.csv").write_bytes(text.encode())
-        bookings = read_schedule(path, Days.starting(day_start), **options)
-        return [(b.feed, b.spot, b.start, b.end) for b in bookings]
-
-    return read
-
-
-@pytest.mark.parametrize(
-    "text",
-    [
-        CLEAN,
-        CLEAN.replace(",", ";"),
-        CLEAN.replace(",", "\t"),
-        CLEAN.replace(",", " , ").replace("\n", "\n,,,\n\n"),
-        "\ufeffsep=,\r\nMarch, as booked,,\r\n\r\n" + CLEAN.replace("\n", "\r\n") + "Total,2,,",
-        "Channel;Spot Code;Date;Time\none;cola;13.03.2024;18h00\none;bank;02.03.2024;23:00-01:00",
-        "Date,Station,ISCI,From,To\n3/13/24,one,cola,6:00 PM\n3/2/24,one,bank,11 pm,1 am",
-        "feed,spot,date,time\none,cola,13-Mar-24,1800\none,bank,Sat 2 March 2024,23:00 - 25:00",
-        'feed,spot,date,start,end\none,cola,"Mar 13, 2024",18:00:00:00\none,bank,20240302,2300,100',
-        "feed,spot,time,end\none,cola,45364.75,\none,bank,2024-03-02T18:00-05:00,2024-03-03T01:00Z",
-        "feed,spot,date\none,cola,13/03/2024 18:00\none,bank,02/03/2024 23:00 to 01:00",
-    ],
-)
-def test_a_schedule_reads_the_same_however_it_was_saved(read, text):
-    assert read(text) == [
-        ("one", "cola", utc(at("13 18:00")), None),
-        ("one", "bank", utc(at("02 23:00")), utc(at("03 01:00"))),
-    ]
-
-
-@pytest.mark.parametrize(
-    ("rows", "cause"),
-    [
-        ("one,cola,02/03/2024 18:00", r"line 2: .*2024-03-02 \(--dates dmy\) or 2024-02-03"),
-        ("one,cola,13/03/2024 18:00\none,cola,03/13/2024 18:00", "line 3: .*order"),
-        ("one,cola,2024-02-30 18:00", "line 2: .*2024-02-30"),
-        ("one,cola,2024-03-02", "has no time"),
-        ("one,cola,18:00", "has no date"),
-        ("one,,2024-03-02 18:00", "has no spot"),
-        ("one,cola,2024-03-02 06:00-09:00", "window or have an offset"),
-        ("one,cola,2024-03-02 6:00 - 9:00pm", "am or pm"),
-        ("one,cola,2024-03-02 18:00 - 2024-03-01 19:00", "ends before"),
-        ("one,cola,Mar 2, 2024 18:00", "more cells"),
-        ("", "no bookings"),
-    ],
-)
-def test_what_is_unclear_gets_a_message(read, rows, cause):
-    with pytest.raises(UserError, match=cause):
-        read("feed,spot,time\n" + rows)
-
-
-def test_a_range_of_dates_is_never_taken_for_what_it_may_not_be(read):
-    row = "feed,spot,start date,start,end date,end\none,cola,2024-03-02,{},2024-03-05,{}"
-    assert read(row.format("00:00", "24:00"))[0][3] == utc(at("06 00:00"))
-    for end, cause in (("19:00", "on each day"), ("", "no end time")):
-        with pytest.raises(UserError, match=cause):
-            read(row.format("18:00", end))
-
-
-def test_what_a_file_leaves_open_can_be_given(read):
-    text = "spot,date,time,count\ncola,02/03/2024,01:00,2"
-    assert read(text, order="dmy", feed="one") == [("one", "cola", utc(at("02 01:00")), None)] * 2
-    with pytest.raises(UserError, match="--feed"):
-        read(text)
-    with pytest.raises(UserError, match="broadcast date"):
-        read(text, "06:00", order="dmy", feed="one")
-    for heading, day in (("broadcast date", "03"), ("calendar date", "02")):
-        [booking, _] = read(text.replace("date", heading), "06:00", order="dmy", feed="one")
-        assert booking[2] == utc(at(f"{day} 01:00"))
+from tests.daemon.test_store import reference
 
 
 @pytest.fixture
@@ -190,3 +114,42 @@ def test_as_many_bookings_are_settled_as_can_be(choices, wanted):
         sum(airing in choices[slot] for slot, airing in zip(wanted, order, strict=False))
         for order in permutations("abcde")
     )
+
+
+ORDER = """Call Letters,Dates,Time,Len,Copy ID,Spots,Rate,=Note,verdict
+KFIZ,3/1/24 - 3/4/24,6-9a,:10,cola,3,$250.00,=1+1,<r>&</r>
+KFIZ,3/6/24,6p,:30,cola,1,"$1,000",,
+KFIZ,3/7/24,6p,:10,Fizz,1,TBD,,
+KFIZ,3/7/24,teatime,:10,cola,1,$5,,
+KFIZ,3/4/24 - 3/5/24,11a-1p,:10,bank,1,$70,,
+"""
+
+
+def test_an_order_is_checked_for_hours_length_and_value(
+    reconcile, store, fresh, redis_server, tmp_path
+):
+    fresh.settings["redis_url"] = redis_server.url
+    References(store).put(replace(reference("long"), duration_s=30, tags=("brand=Fizz",)), {})
+    for when in ("01 06:30", "02 15:00", "03 08:00", "06 18:00"):
+        air(store, when)
+    air(store, "07 18:00", "long")
+    (order := tmp_path / "order.csv").write_text(ORDER)
+    arguments = ["reconcile", order, "--alias", "kfiz=one", "--dates", "mdy", "--timezone", "UTC"]
+    result = fresh.run(*arguments, "--xlsx", tmp_path / "out.xlsx", status=1)
+    assert "$250.00 did not run, $1,000.00 ran with a fault, $70.00 not watched," in result.stdout
+    assert "with no rate, which these leave out: 1." in result.stdout
+    assert "order.csv, line 5: cannot read the time 'teatime'" in result.stderr
+    book = load_workbook(tmp_path / "out.xlsx")
+    headings, *rows = book.get_sheet_by_name("Report", load_merged_cells=False).to_python()
+    found = [dict(zip(headings, row, strict=True)) for row in rows]
+    assert [(row["verdict"], row["value"]) for row in found] == [
+        *(("aired", 250), ("aired", 250), ("missed", 250), ("wrong length", 1000)),
+        *(("wrong version", ""), ("not watched", 70), ("unreadable", ""), ("not booked", "")),
+    ]
+    assert found[3]["note"] == "30 s were booked, but cola lasts 10 s"
+    assert found[0]["aired"] == datetime(2024, 3, 1, 6, 30)
+    assert (found[0]["=Note"], found[0]["schedule:verdict"]) == ("=1+1", "<r>&</r>")
+    assert b"<f>" not in ZipFile(tmp_path / "out.xlsx").read("xl/worksheets/sheet1.xml")
+    csv = fresh.run(*arguments, "--csv", status=1).stdout
+    assert '"\'=Note",' in csv
+    assert '"\'=1+1",' in csv

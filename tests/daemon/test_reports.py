@@ -52,7 +52,7 @@ def test_filters(commands, log, filters, expected):
         ("--timezone Paris", "time zone"),
         ("--day 02/03/2024", "2024-02-03 or 2024-03-02"),
         ("--day-start 25:00", "day's start"),
-        ("--by hour", "--by"),
+        ("--by colour", "--by"),
     ],
 )
 def test_a_mistake_is_never_an_empty_report(commands, log, arguments, cause):

@@ -1,0 +1,1 @@
+"""Bookings, read from orders and traffic logs as the trade exports them."""

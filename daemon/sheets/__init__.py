@@ -1,0 +1,1 @@
+"""Tables in the files that spreadsheets save: workbooks and delimited text."""
