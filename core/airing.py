@@ -1,7 +1,8 @@
 """What the matcher reports."""
 
-from dataclasses import dataclass
-from typing import Literal
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Literal, Self
 
 # A longer reference is a programme, inside which others air. What lies inside a shorter one, such
 # as its own cut-down, is only a part of it.
@@ -22,6 +23,41 @@ class Evidence:
     neighbour_motion_distance: float | None
 
 
+Aspect = Literal["picture", "lettering", "sound"]
+DifferenceKind = Literal["lettering", "sound", "silent", "missing", "covered"]
+
+
+@dataclass(frozen=True, slots=True)
+class Difference:
+    """A way in which an airing was not as its reference was delivered."""
+
+    kind: DifferenceKind
+    reference_start_s: float
+    reference_end_s: float
+    # Left, top, width and height, in shares of the 16:9 frame around the reference.
+    region: tuple[float, float, float, float] | None = None
+    # The reference's and the feed's, as WebP, for the proof.
+    pictures: tuple[bytes, bytes] | None = field(default=None, compare=False, repr=False)
+
+
+@dataclass(frozen=True, slots=True)
+class Findings:
+    """What checking has found in an airing."""
+
+    differences: tuple[Difference, ...] = ()
+    checked: tuple[Aspect, ...] = ()
+    loudness_lufs: float | None = None
+
+    @classmethod
+    def join(cls, several: Iterable[Self]) -> Self:
+        found = list(several)
+        return cls(
+            tuple(difference for each in found for difference in each.differences),
+            tuple(aspect for each in found for aspect in each.checked),
+            next((each.loudness_lufs for each in found if each.loudness_lufs is not None), None),
+        )
+
+
 @dataclass(frozen=True, slots=True)
 class Airing:
     """One showing of a reference. Times are seconds from the feed's first picture."""
@@ -35,7 +71,7 @@ class Airing:
     reference_start_s: float
     reference_end_s: float | None
     coverage: float
-    complete: bool
+    complete: bool  # in full and as delivered: it has no difference but `covered`
     score: float
     speed: float
     alternatives: tuple[str, ...]
@@ -43,6 +79,9 @@ class Airing:
     # What was frozen, black or lost inside it, in the reference's seconds. A playout that stalled,
     # and then went on from the same picture, leaves a stretch of no length.
     missing: tuple[tuple[float, float], ...] = ()
+    differences: tuple[Difference, ...] = ()  # in order of time
+    checked: tuple[Aspect, ...] = ("picture",)  # what was really compared
+    loudness_lufs: float | None = None
 
 
 @dataclass(frozen=True, slots=True)

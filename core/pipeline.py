@@ -1,9 +1,11 @@
 """What one feed's batches go through, whether it is watched live or read from a file."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import partial
 
 from rerunwatch.core.airing import Airing, Event
 from rerunwatch.core.analysis.batch import Batch, Feedback, Pace
+from rerunwatch.core.checking.checker import Checker
 from rerunwatch.core.errors import FormatError
 from rerunwatch.core.history.reruns import RerunEvent, RerunFinder
 from rerunwatch.core.history.segments import Segment
@@ -25,6 +27,7 @@ class Outcome:
 class FeedPipeline:
     """Batches in; airings, reruns and feedback for the analyser out.
 
+    The matcher finds airings, and the checker says what differs in them.
     Its public attributes may be changed between batches.
     """
 
@@ -39,7 +42,7 @@ class FeedPipeline:
         self.skim, self.reruns = skim, reruns
         self.keeps_history = reruns is not None
         self.epoch_s = 0.0  # the feed's zero on the clock that all feeds share
-        self._matcher = Matcher(library, on_lookup)
+        self._matcher, self._checker = Matcher(library, on_lookup), Checker()
 
     @property
     def on_air(self) -> list[Airing]:
@@ -48,13 +51,13 @@ class FeedPipeline:
 
     def push(self, batch: Batch) -> Outcome:
         matcher = self._matcher
-        outcome = Outcome(matcher.push(batch))
+        outcome = Outcome(matcher.push(batch, partial(self._checker.push, batch)))
         pace = matcher.pace if self.skim else Pace()
         if self.keeps_history:  # it needs every shot, but no more of a known video than matching
             pace = pace._replace(skim_s=0)
             if self.reruns and not batch.skimmed:
                 self._find_reruns(self.reruns, batch, outcome)
-        outcome.feedback = Feedback(list(matcher.wanted), pace)
+        outcome.feedback = replace(self._checker.take_feedback(), review=matcher.wanted, pace=pace)
         return outcome
 
     def close_reel(self) -> Outcome:

@@ -46,10 +46,11 @@ def batches(
     if edge_s:
         end_s = analyser.newest_s
         analyser.review([(0.0 if edges else max(end_s - edge_s, 0), end_s + 1)])
-    if batch := analyser.flush():
-        yield batch
-    else:
+    if not (batch := analyser.flush()):
         raise MediaError("has no picture that can be decoded")
+    while batch:
+        yield batch
+        batch = analyser.flush()
 
 
 def read(

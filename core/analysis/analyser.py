@@ -9,6 +9,7 @@ import numpy as np
 from rerunwatch.core.analysis.batch import Batch, Feedback
 from rerunwatch.core.analysis.pieces import PIECE_S, Piece, PieceCloser
 from rerunwatch.core.decoding.intake import Intake
+from rerunwatch.core.decoding.stills import Still, StillRequest
 from rerunwatch.core.pictures import blank
 from rerunwatch.core.pictures.planes import Floats, Pictures, Span
 from rerunwatch.core.pictures.wavelet import small_planes
@@ -35,6 +36,8 @@ class Analyser:
         self._newest_s = self._emitted_s = -inf
         self._recent: deque[float] = deque(maxlen=24)
         self._reviewed: list[Pictures] = []
+        self._stills: dict[StillRequest, Still] = {}
+        self._urgent = self._flushed = False
         self._last_s = 0.0
         self._last_key_frame: list[Floats] = []
 
@@ -64,12 +67,15 @@ class Analyser:
         due = times and (
             intake.skimming or times[-1] >= self._due_s(intake) or len(times) >= MAX_PICTURES
         )
-        if due or self._reviewed or time - self._emitted_s > SILENT_BATCH_S:
+        if due or self._reviewed or self._urgent or time - self._emitted_s > SILENT_BATCH_S:
             return self._batch(intake, end_of_feed=False)
         return None
 
     def flush(self) -> Batch | None:
-        """What is left when the packets end."""
+        """What is left when the packets end. Call it until it gives None: feedback may follow."""
+        if self._flushed:
+            return self._batch(self._intake, True) if self._intake and self._urgent else None
+        self._flushed = True
         return self._drain(end_of_feed=True)
 
     def review(self, spans: list[Span]) -> None:
@@ -82,7 +88,10 @@ class Analyser:
         if (intake := self._intake) is None or self._origin_s is None:
             return
         self.review(feedback.review)
-        pace = feedback.pace
+        for request in feedback.stills:
+            if still := intake.ring.still(request, self._origin_s):
+                self._stills[request] = still
+        pace, self._urgent = feedback.pace, feedback.urgent
         intake.relax(pace.relaxed)
         if not pace.skim_s:
             intake.replay(self._origin_s + pace.replay_s)
@@ -161,12 +170,15 @@ class Analyser:
         if end_of_feed:
             pieces += self._pieces.close(min(self._last_s + picture_s, self._keep[1]))
         reviewed, self._reviewed = Pictures.join(self._reviewed), []
+        stills, self._stills, self._urgent = self._stills, {}, False
         errors, decoder.errors = decoder.errors, 0
         self._emitted_s = self._newest_s
         return Batch(
             pictures=pictures,
             pieces=pieces,
             reviewed=reviewed,
+            stills=stills,
+            last=end_of_feed,
             skimmed=intake.skimming,
             aspect=intake.display.aspect,
             picture_s=picture_s,

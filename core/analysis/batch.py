@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from rerunwatch.core.analysis.pieces import Piece
+from rerunwatch.core.decoding.stills import Still, StillRequest
 from rerunwatch.core.pictures.planes import Pictures, Span
 
 
@@ -21,11 +22,14 @@ class Feedback:
 
     review: list[Span] = field(default_factory=list)  # every picture of these stretches
     pace: Pace = field(default_factory=Pace)
+    stills: list[StillRequest] = field(default_factory=list)
+    listen_s: float | None = None  # the sound is needed from this time on
+    urgent: bool = False  # an `end` waits for these, so the next batch is due at once
 
 
 @dataclass(frozen=True, slots=True)
 class Batch:
-    """A second or so of one feed."""
+    """A second or so of one feed. It may have no pictures."""
 
     pictures: Pictures
     aspect: float  # the display aspect that the stream states
@@ -33,6 +37,8 @@ class Batch:
     newest_s: float  # the newest packet read
     pieces: list[Piece] = field(default_factory=list)  # closed by these pictures
     reviewed: Pictures = field(default_factory=lambda: Pictures.blank(0))  # that feedback asked for
+    stills: dict[StillRequest, Still] = field(default_factory=dict)  # and these, if decodable
+    last: bool = False  # the packets have ended; any further batch only answers feedback
     skimmed: bool = False  # its pictures are lone key frames, which may come again with pieces
     shots: int = 0  # closed by these pictures
     decode_errors: int = 0

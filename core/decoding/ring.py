@@ -8,6 +8,7 @@ import av
 
 from rerunwatch.core.decoding.decoder import Decoder, Effort
 from rerunwatch.core.decoding.geometry import Display
+from rerunwatch.core.decoding.stills import Still, StillRequest, decode_still
 from rerunwatch.core.pictures.planes import Pictures
 from rerunwatch.core.sources.timeline import Packet
 
@@ -66,6 +67,12 @@ class PacketRing:
             if due is None or (decoder.times and decoder.times[0] <= due):
                 break
         return decoder.take_pictures(origin_s).between(start_s, end_s)
+
+    def still(self, request: StillRequest, origin_s: float) -> Still | None:
+        """One large picture, if the ring still holds it. Times are seconds from `origin_s`."""
+        first_s = origin_s + min(request.start_s, request.at_s)
+        packets = [(time - origin_s, packet) for time, packet in self.since(first_s, lead_in=1)]
+        return decode_still(self._new_context(), packets, request)
 
     def _decode(self, packets: list[tuple[float, Packet]], first: float, last: float) -> Decoder:
         decoder = Decoder(self._new_context(), self._tick_s, Effort.REVIEW, self._display)

@@ -39,6 +39,8 @@ MIN_MATCH_S = 0.3  # a shorter match is one or two pictures
 MIN_MOVING_S = 0.1  # a match that moves for less is of one frozen picture
 SAME_REVIEW_S = 0.1  # stretches that start this close together are decoded once
 
+# Is given all that run and those of them that are over, and returns those that may be reported.
+Gate = Callable[[list[Sighting], list[Sighting]], list[Sighting]]
 Timer = Callable[[], AbstractContextManager[object]]
 
 
@@ -75,7 +77,7 @@ class Matcher:
         likely = [each for each in self.in_sight if each.stretch.evidence > 0]
         return [each.stretch.span for each in self._tracker.raised + likely]
 
-    def push(self, batch: Batch) -> list[Event]:
+    def push(self, batch: Batch, gate: Gate) -> list[Event]:
         self._view_search.set_aspect(batch.aspect)
         if batch.skimmed:
             if len(batch.pictures):
@@ -88,13 +90,13 @@ class Matcher:
                 sighting.absorb(Samples.of(batch.reviewed, sighting.view))
         if len(batch.pictures):
             self._recent.push(batch.pictures)
-        events = self.advance(batch.pieces, batch.newest_s)
+        events = self.advance(batch.pieces, batch.newest_s, gate)
         if len(batch.pictures):
             pace = self._skimmer.after_analysis(batch, bool(self.in_sight))
             self.pace = pace._replace(relaxed=self._is_in_hand())
         return events
 
-    def advance(self, pieces: list[Piece], now_s: float) -> list[Event]:
+    def advance(self, pieces: list[Piece], now_s: float, gate: Gate | None = None) -> list[Event]:
         """Take in what the recent pictures have gained, and the pieces that they closed."""
         self._now_s = now_s
         for sighting in self._running:
@@ -106,7 +108,8 @@ class Matcher:
             self._neighbour = piece
         self.wanted = []
         over = [each for each in self._running if not self._has_more_to_see(each)]
-        return self._report([] if self.wanted else over)  # a review comes at once, and serves all
+        over = [] if self.wanted else over  # a review comes at once, and serves all
+        return self._report(gate(self._running, over) if gate else over)
 
     def flush(self) -> list[Event]:
         """Close whatever is open: no more pictures will come."""

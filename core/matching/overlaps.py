@@ -125,8 +125,17 @@ def strays(sighting: Sighting, other: Sighting) -> bool:
     return bool(steps @ (astray[1:] & astray[:-1]) > ASTRAY_S)
 
 
+def _faults(sighting: Sighting, other: Sighting) -> tuple[int, bool]:
+    """Its wrong lines of text and whether its sound is wrong, as far as both were checked."""
+    kinds, both = [each.kind for each in sighting.differences], other.findings.checked
+    wrong_sound = "sound" in both and ("sound" in kinds or "silent" in kinds)
+    return kinds.count("lettering") * ("lettering" in both), wrong_sound
+
+
 def preference(one: Sighting, other: Sighting, recent: Recent) -> int:
     """For two that explain one stretch: 1 if the first is right, -1 the second, 0 if unknown."""
+    if (faults := _faults(one, other)) != (others := _faults(other, one)):
+        return 1 if faults < others else -1
     if verdict := strays(other, one) - strays(one, other):
         return verdict
     end_s = one.stretch.end_s

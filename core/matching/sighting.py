@@ -3,14 +3,15 @@
 from collections.abc import Callable
 from dataclasses import replace
 
-from rerunwatch.core.airing import PROGRAMME_S, Evidence
-from rerunwatch.core.alignment.following import LOOK_BACK_S, Alignment, Proposal
+from rerunwatch.core.airing import PROGRAMME_S, Difference, Evidence, Findings
+from rerunwatch.core.alignment.following import Alignment, Proposal
 from rerunwatch.core.alignment.gaps import idle_pictures
 from rerunwatch.core.alignment.stretch import shares_of
 from rerunwatch.core.pictures.planes import Pictures, Span
 from rerunwatch.core.pictures.samples import Samples
 from rerunwatch.core.pictures.views import View
 from rerunwatch.core.references.library import Reference
+from rerunwatch.core.spans import overlap_s, uncovered
 
 COMPLETE_SLACK_S = 0.5  # what a playout may clip from an airing that still counts as whole
 # In a gap, an airing is waited for until it would have ended, within these limits. A playout that
@@ -26,6 +27,7 @@ class Sighting(Alignment):
     """It becomes an airing if it is accepted, and no other explains its pictures better."""
 
     found_by: Evidence
+    findings = Findings()
     crosses_gaps = True
 
     def __init__(
@@ -34,12 +36,11 @@ class Sighting(Alignment):
         view: View,
         proposal: Proposal,
         since: Callable[[float], Samples],
-        look_back_s: float = LOOK_BACK_S,
     ) -> None:
         self.reference, self.signatures, self.view = reference, reference.signatures, view
         self.reviewed: set[int] = set()  # its ends, 0 and 1, whose pictures have been asked for
         self.paused = False  # in a gap, after which it may go on
-        super().__init__(reference.signatures, proposal, since, look_back_s)
+        super().__init__(reference.signatures, proposal, since)
 
     @property
     def absent_s(self) -> float:
@@ -51,6 +52,26 @@ class Sighting(Alignment):
     @property
     def complete(self) -> bool:
         return self.absent_s + self.stretch.stalled_s <= COMPLETE_SLACK_S
+
+    @property
+    def missing(self) -> list[Span]:
+        """The reference's seconds that its gaps hide."""
+        gaps = self.stretch.gaps
+        return [gap.reference for gap in gaps if max(gap.feed_s, gap.reference_s) > 0]
+
+    @property
+    def differences(self) -> list[Difference]:
+        """Its gaps, unless they are slight, and what checking found in the rest of it."""
+        stretch = self.stretch
+        aired = uncovered((stretch.reference_start_s, stretch.reference_end_s), self.missing)
+        found = [] if self.complete else [Difference("missing", *span) for span in self.missing]
+        for each in self.findings.differences:
+            span = each.reference_start_s, each.reference_end_s
+            hidden_s = sum(overlap_s(span, gap) for gap in self.missing)
+            touches = any(first_s <= span[1] and span[0] <= last_s for first_s, last_s in aired)
+            if touches and hidden_s <= (span[1] - span[0]) / 2:
+                found.append(each)
+        return sorted(found, key=lambda each: each.reference_start_s)
 
     @property
     def from_head(self) -> bool:

@@ -1,10 +1,10 @@
 """Turning sightings into airings: one `start`, then one `end` or `withdrawn`."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import count
 from math import inf
 
-from rerunwatch.core.airing import Airing, Event
+from rerunwatch.core.airing import Airing, Difference, Event, Findings
 from rerunwatch.core.matching import acceptance
 from rerunwatch.core.matching.overlaps import (
     OWN_S,
@@ -228,6 +228,9 @@ class Tracker:
         shown_s = max(spanned_s - stretch.missing_s, 0)
         running_s = stretch.length_s - stretch.stalled_s
         names = {each.name for each in started.alternatives if not each.replaced}
+        findings = sighting.findings if ended else Findings()
+        differences = tuple(map(_rounded, sighting.differences)) if ended else ()
+        as_delivered = all(each.kind == "covered" for each in differences)
         return Airing(
             serial=started.serial,
             reference=reference.name,
@@ -238,14 +241,21 @@ class Tracker:
             reference_start_s=round(stretch.reference_start_s, 3) + 0.0,
             reference_end_s=round(stretch.reference_end_s, 3) if ended else None,
             coverage=round(shown_s / max(shown_s + sighting.absent_s, 1e-6), 3),
-            complete=ended and sighting.complete,
+            complete=ended and sighting.complete and as_delivered,
             score=round(max(1 - stretch.residual / 2, 0), 3),
             speed=round(spanned_s / running_s if running_s > 0 else 1.0, 3),
             alternatives=tuple(sorted(names - {reference.name})),
             evidence=sighting.found_by,
-            missing=tuple(
-                (round(gap.reference[0], 3), round(gap.reference[1], 3))
-                for gap in stretch.gaps
-                if max(gap.feed_s, gap.reference_s) > 0
-            ),
+            missing=tuple((round(first, 3), round(last, 3)) for first, last in sighting.missing),
+            differences=differences,
+            checked=("picture", *findings.checked),
+            loudness_lufs=findings.loudness_lufs,
         )
+
+
+def _rounded(difference: Difference) -> Difference:
+    return replace(
+        difference,
+        reference_start_s=round(difference.reference_start_s, 3) + 0.0,
+        reference_end_s=round(difference.reference_end_s, 3),
+    )

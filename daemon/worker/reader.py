@@ -49,7 +49,7 @@ def read(link: Link, order: Order, pipe: Connection | None) -> Ended:
         ended = Ended(str(error), isinstance(error, SourceEnded), recording=not source.live)
     link.allow(HUNG_S)
     for reader in readers.values():
-        if batch := reader.analyser.flush():
+        while batch := reader.analyser.flush():
             reader.send(batch)
     link.send(Problems([track.problem for track in readers]))
     return ended
@@ -126,7 +126,8 @@ class _FeedReader:
         )
         reply: Reply = self._link.ask(report)
         self._clipper.follow(reply.clips)
+        # Hurry costs an end some exactness. Checks go on, or a wrong version would pass unseen.
         feedback = replace(reply.feedback, review=[]) if arrivals.hurried else reply.feedback
-        if feedback.review:
-            self._link.allow(HUNG_S + sum(end - start for start, end in feedback.review))
+        if work_s := len(feedback.stills) + sum(end - start for start, end in feedback.review):
+            self._link.allow(HUNG_S + work_s)
         self.analyser.apply(feedback)

@@ -1,0 +1,1 @@
+"""Inside a found airing: which version it is, and what differs."""

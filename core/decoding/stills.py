@@ -1,0 +1,113 @@
+"""Large single pictures: asking for one, and decoding it where the packets are."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import NamedTuple, cast
+
+import av
+import numpy as np
+from PIL import Image
+
+from rerunwatch.core.pictures.boxes import Box
+from rerunwatch.core.pictures.planes import BLACK, NEUTRAL, Bytes
+from rerunwatch.core.pictures.views import View
+from rerunwatch.core.sources.timeline import Packet
+
+FRAME = Box(0, 0, 640, 360)  # a digit in a line 4% of the picture high is 10 pixels tall
+CHROMA_STEP = 4
+MAX_MISS_S = 0.06  # a picture further than this from the moment asked for is another picture
+_PLANAR = {"yuv420p", "yuvj420p", "yuv422p", "yuvj422p", "yuv444p"}
+
+
+class StillRequest(NamedTuple):
+    """For a key frame between two times, which is cheap, or else for the picture at a third."""
+
+    start_s: float
+    end_s: float
+    at_s: float
+    view: View
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Still:
+    """The 16:9 frame around a video, the right way round, at the size of FRAME."""
+
+    luma: Bytes
+    chroma: Bytes  # (2, rows, columns), with one pixel for CHROMA_STEP of the luma's
+    visible: Box  # the part of the frame that the picture reaches
+    lines: float  # how many of the picture's own lines the frame is high
+    time: float = 0.0
+    key_s: float = 0.0  # the time of the key frame that it was decoded from
+    damaged: bool = False  # something was lost since that key frame
+
+    def is_independent_of(self, other: "Still") -> bool:
+        """Whether they cannot share the damage from one lost packet."""
+        return self.key_s != other.key_s or not (self.damaged or other.damaged)
+
+    @classmethod
+    def of(
+        cls,
+        frame: av.VideoFrame,
+        view: View,
+        time: float = 0.0,
+        key_s: float = 0.0,
+        damaged: bool = False,
+    ) -> "Still":
+        if frame.format.name not in _PLANAR or frame.planes[0].line_size < 0:
+            frame = frame.reformat(format="yuv444p", threads=1)
+        y, u, v = (
+            np.frombuffer(cast(bytes, plane), np.uint8).reshape(plane.height, -1)[:, : plane.width]
+            for plane in frame.planes
+        )
+        luma, visible = _framed(y, view, 1, BLACK)
+        chroma = np.array([_framed(plane, view, CHROMA_STEP, NEUTRAL)[0] for plane in (u, v)])
+        return cls(luma, chroma, visible, frame.height * view.height, time, key_s, damaged)
+
+
+def _framed(plane: Bytes, view: View, step: int, blank: int) -> tuple[Bytes, Box]:
+    """The view's frame cut out of a plane, and the part of it that the plane reaches."""
+    if view.width < 0:
+        plane, view = plane[:, ::-1], View(1 - view.x, view.y, -view.width, view.height)
+    whole = FRAME.within(FRAME, step)
+    size, own = np.tile(whole[2:], 2), np.tile(plane.shape[::-1], 2)
+    centre, extent = np.tile(view[:2], 2), np.tile(view[2:], 2)
+    reach = np.rint(((np.array([0, 0, 1, 1]) - centre) / extent + 0.5) * size)
+    visible = Box(*reach.astype(int).tolist()) & whole
+    framed = np.full((whole.height, whole.width), blank, np.uint8)
+    if visible.area:
+        source = np.clip((np.array(visible) / size - 0.5) * extent + centre, 0, 1) * own
+        wanted, box = (visible.width, visible.height), tuple(source)
+        image = Image.fromarray(plane).resize(wanted, Image.Resampling.BICUBIC, box, 1.5)
+        framed[visible.slices] = np.asarray(image)
+    return framed, visible
+
+
+def decode_still(
+    context: av.VideoCodecContext, packets: Sequence[tuple[float, Packet]], request: StillRequest
+) -> Still | None:
+    """Answer a request with a new decoder, from timed packets that begin with a key frame."""
+    keys = [number for number, (_, packet) in enumerate(packets) if packet.is_keyframe]
+    within = [number for number in keys if request.start_s <= packets[number][0] <= request.end_s]
+    # Failing that, the nearest picture; which is decoded from the last key frame shown before it.
+    last = min(
+        within or range(len(packets)), key=lambda n: abs(packets[n][0] - request.at_s), default=None
+    )
+    if last is None or not (within or abs(packets[last][0] - request.at_s) <= MAX_MISS_S):
+        return None
+    time, wanted = packets[last]
+    first = max((key for key in keys if key <= last and packets[key][0] <= time), default=None)
+    if first is None:
+        return None
+    context.thread_count, found, damaged = 1, None, False
+    for packet in [*(packet for _, packet in packets[first : last + 1]), None]:
+        context.skip_frame = "DEFAULT" if packet is wanted or packet is None else "NONREF"
+        frames = None
+        with suppress(av.FFmpegError):
+            frames = context.decode(packet)
+        damaged |= frames is None or (packet is not None and packet.is_corrupt)
+        for frame in frames or ():
+            damaged |= frame.is_corrupt
+            if frame.pts == wanted.pts:
+                found = frame
+    return Still.of(found, request.view, time, packets[first][0], damaged) if found else None
