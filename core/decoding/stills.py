@@ -17,6 +17,7 @@ from rerunwatch.core.sources.timeline import Packet
 FRAME = Box(0, 0, 640, 360)  # a digit in a line 4% of the picture high is 10 pixels tall
 CHROMA_STEP = 4
 MAX_MISS_S = 0.06  # a picture further than this from the moment asked for is another picture
+MAX_STEP_S = 0.75  # between packets; past it, a worker that was behind has dropped some
 _PLANAR = {"yuv420p", "yuvj420p", "yuv422p", "yuvj422p", "yuv444p"}
 
 
@@ -99,7 +100,8 @@ def decode_still(
     first = max((key for key in keys if key <= last and packets[key][0] <= time), default=None)
     if first is None:
         return None
-    context.thread_count, found, damaged = 1, None, False
+    context.thread_count, found = 1, None
+    damaged = bool((np.diff(sorted(t for t, _ in packets[first : last + 1])) > MAX_STEP_S).any())
     for packet in [*(packet for _, packet in packets[first : last + 1]), None]:
         context.skip_frame = "DEFAULT" if packet is wanted or packet is None else "NONREF"
         frames = None
