@@ -69,6 +69,7 @@ class FeedPipeline:
 
     def flush(self) -> Outcome:
         """Close whatever is open: no more batches will come."""
+        self._checker.flush()
         outcome = self.close_reel()
         outcome.airings = self._matcher.flush()
         return outcome

@@ -22,7 +22,7 @@ class Check(Protocol):
 
     @property
     def findings(self) -> Findings:
-        """So far. They stand as they are if the feed is lost."""
+        """So far. They stand as they are if the daemon is killed."""
 
     def step(self, batch: Batch, ended: bool) -> Needs:
         """After each batch. `ended` if nothing more is airing, and the earlier checks are done.

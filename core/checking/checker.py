@@ -1,6 +1,6 @@
 """Runs the checks inside one feed's found airings, and holds each `end` until they are done."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import inf
 
 from rerunwatch.core.airing import Findings
@@ -18,6 +18,7 @@ MAX_STILLS = 32  # in one batch, which is about 8 MB
 @dataclass(slots=True)
 class _Checked:
     checks: list[Check]
+    newest: Batch  # that they have been given
     ended_s: float = inf  # when its `end` was first held
     rounds: int = 0
 
@@ -38,11 +39,18 @@ class Checker:
         held = []
         for sighting in running:
             if sighting not in self._checked and _is_likely(sighting):
-                self._checked[sighting] = _Checked(self._checks(sighting))
+                self._checked[sighting] = _Checked(self._checks(sighting), batch)
             followed = sighting in self._checked and not is_outrun(sighting, running)
             if followed and self._step(sighting, batch, closing=batch.last or sighting in over):
                 held.append(sighting)
         return [each for each in over if each not in held]
+
+    def flush(self) -> None:
+        """Nothing more can be decoded: each check concludes from what it has."""
+        for sighting, checked in self._checked.items():
+            unanswered = replace(checked.newest, stills={}, last=True)
+            while self._step(sighting, unanswered, closing=True):
+                pass
 
     def take_feedback(self) -> Feedback:
         """What the last steps need."""
@@ -56,6 +64,7 @@ class Checker:
     def _step(self, sighting: Sighting, batch: Batch, closing: bool) -> bool:
         """Whether its `end` is to be held."""
         checked, needs, done = self._checked[sighting], [], True
+        checked.newest = batch
         for check in checked.checks:
             # A gap may outlast the packets from before it, so what has aired is checked now.
             needs.append(check.step(batch, ended=done and (closing or sighting.paused)))

@@ -101,6 +101,16 @@ def test_a_check_gets_the_very_pictures_while_the_ring_holds_them(studio, whole,
     assert ended_s < plain_end_s + 0.5
 
 
+def test_a_check_concludes_when_the_packets_are_gone(studio, whole, monkeypatch):
+    looker = Looker(seen := {}, early=[0.52], late=[3.0, 4.0])
+    monkeypatch.setattr(Checker, "_checks", lambda _, each: [looker(each)])
+    pipeline = FeedPipeline(studio.library)
+    next(batch for batch, _ in read(whole, pipeline) if batch.newest_s > 10)
+    (event,) = pipeline.flush().airings
+    assert event.airing.checked == ("picture", "lettering")
+    assert {time: bool(still) for time, still in seen.items()} == {0.52: True, 3: False, 4: False}
+
+
 class Fixed:
     def __init__(self, findings, needs=lambda sighting: Needs()):
         self.findings, self.needs = findings, needs
