@@ -8,6 +8,7 @@ from os import PathLike, fspath
 from rerunwatch.core.airing import Event
 from rerunwatch.core.analysis.analyser import Analyser
 from rerunwatch.core.analysis.batch import Batch
+from rerunwatch.core.checking.lettering.builder import LetteringBuilder
 from rerunwatch.core.errors import MediaError
 from rerunwatch.core.history.history import History
 from rerunwatch.core.history.reruns import MIN_RERUN_S, Rerun, RerunFinder
@@ -148,6 +149,7 @@ def make_signatures(
     survey, builder, analyser = Survey(), None, Analyser(every_picture=True)
     with Source(path, whole=True) as source:
         lines = source.tracks[0].service.height
+        lettering = _collect_lettering(analyser, lambda aspect: master_view(aspect, lines))
         for batch in batches(source, analyser, progress):
             builder = builder or ReferenceBuilder(master_view(batch.aspect, lines))
             builder.push(batch)
@@ -168,8 +170,8 @@ def make_signatures(
     )
     view = survey.view(builder.view)
     if (trim.in_s, trim.out_s, view) != (0, runs[-1].end_s, builder.view):
-        builder = _build_again(path, view, (trim.in_s, trim.out_s), progress)
-    signatures = builder.finish()
+        builder, lettering = _build_again(path, view, (trim.in_s, trim.out_s), progress)
+    signatures = builder.finish(lettering.parts())
     for text in trim.notes:
         note(text)
     return signatures
@@ -184,15 +186,30 @@ def _still_signatures(path: Path, length_s: float, note: Callable[[str], None]) 
     builder = ReferenceBuilder(survey.view(master_view(first.aspect, image.height)))
     for batch in stills.slide(image, length_s):
         builder.push(batch)
-    return builder.finish()
+    lettering, frame = LetteringBuilder(), stills.over_black(image)
+    for time in (0, length_s - 1 / stills.RATE):
+        lettering.push(frame, time, builder.view)
+    return builder.finish(lettering.parts())
 
 
-def _build_again(path: Path, view: View, keep: Span, progress: Progress | None) -> ReferenceBuilder:
+def _collect_lettering(analyser: Analyser, view_of: Callable[[float], View]) -> LetteringBuilder:
+    """`view_of` gives the view for a display aspect, which only the first picture tells."""
+    lettering = LetteringBuilder()
+    analyser.on_picture = lambda frame, display, time: lettering.push(
+        frame, time, view_of(display.aspect), display.geometry
+    )
+    return lettering
+
+
+def _build_again(
+    path: Path, view: View, keep: Span, progress: Progress | None
+) -> tuple[ReferenceBuilder, LetteringBuilder]:
     if keep[0] >= keep[1]:
         raise MediaError(f"has its in point at {keep[0]:.2f} s, after its out point")
     builder = ReferenceBuilder(view)
     analyser = Analyser(every_picture=True, keep=(keep[0] - _EARLY_S, keep[1] - _EARLY_S))
+    lettering = _collect_lettering(analyser, lambda _: view)
     with Source(path) as source:
         for batch in batches(source, analyser, progress):
             builder.push(batch)
-    return builder
+    return builder, lettering

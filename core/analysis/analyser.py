@@ -1,13 +1,16 @@
 """One feed's packets in, batches of pictures and signatures out."""
 
 from collections import deque
+from collections.abc import Callable
 from itertools import pairwise
 from math import inf
 
+import av
 import numpy as np
 
 from rerunwatch.core.analysis.batch import Batch, Feedback
 from rerunwatch.core.analysis.pieces import PIECE_S, Piece, PieceCloser
+from rerunwatch.core.decoding.geometry import Display
 from rerunwatch.core.decoding.intake import Intake
 from rerunwatch.core.decoding.stills import Still, StillRequest
 from rerunwatch.core.pictures import blank
@@ -17,6 +20,8 @@ from rerunwatch.core.sources.timeline import Packet
 
 SILENT_BATCH_S = 3.0  # packets that give no picture for this long still make a batch
 MAX_PICTURES = 512
+
+OnPicture = Callable[[av.VideoFrame, Display, float], None]  # at full size, with its feed time
 
 
 class Analyser:
@@ -30,6 +35,7 @@ class Analyser:
         self, *, start_s: float = 0.0, every_picture: bool = False, keep: Span = (-inf, inf)
     ) -> None:
         self._start_s, self._every_picture, self._keep = start_s, every_picture, keep
+        self.on_picture: OnPicture | None = None
         self._intake: Intake | None = None
         self._pieces = PieceCloser()
         self._origin_s: float | None = None  # the stream's own time at the feed's zero
@@ -57,6 +63,8 @@ class Analyser:
             last = self._drain(end_of_feed=False)
             assert packet.stream
             self._intake = Intake(packet.stream, float(packet.time_base), self._every_picture)
+            if self.on_picture:
+                self._intake.decoder.on_picture = self._pass_on
             self._take(self._intake, packet)
             return last
         time = self._take(intake, packet)
@@ -125,6 +133,13 @@ class Analyser:
             self._emitted_s = time
         intake.take(packet, time)
         return time
+
+    def _pass_on(self, frame: av.VideoFrame, time: float) -> None:
+        assert self._intake and self.on_picture
+        first_s = self._intake.decoder.times[0]
+        time -= first_s - self._start_s if self._origin_s is None else self._origin_s
+        if self._keep[0] <= time < self._keep[1]:
+            self.on_picture(frame, self._intake.display, time)
 
     def _due_s(self, intake: Intake) -> float:
         """When the open piece is long enough to close."""

@@ -6,6 +6,7 @@ from math import inf
 from rerunwatch.core.airing import Findings
 from rerunwatch.core.analysis.batch import Batch, Feedback
 from rerunwatch.core.checking.check import Check, Needs
+from rerunwatch.core.checking.lettering.check import LetteringCheck
 from rerunwatch.core.matching import acceptance
 from rerunwatch.core.matching.overlaps import is_outrun
 from rerunwatch.core.matching.sighting import Sighting
@@ -31,7 +32,7 @@ class Checker:
 
     def _checks(self, sighting: Sighting) -> list[Check]:
         """Each may narrow the versions down for those after it."""
-        return []
+        return [LetteringCheck(sighting)]
 
     def push(self, batch: Batch, running: list[Sighting], over: list[Sighting]) -> list[Sighting]:
         """Take a step in every likely airing. Returns those of `over` that may now be reported."""

@@ -1,5 +1,6 @@
 """Turning packets into small pictures and motion vectors, decoding as little as will do."""
 
+from collections.abc import Callable
 from enum import Enum, auto
 from math import inf
 
@@ -38,6 +39,7 @@ class Decoder:
         self.context = context
         self.tick_s = tick_s
         self.bridge_pts: int | None = None  # a B picture that is decoded for its vectors alone
+        self.on_picture: Callable[[av.VideoFrame, float], None] | None = None  # that is kept
         self.decoded = 0
         self.errors = 0
         self.times: list[float] = []  # of the pictures not yet taken, in the stream's own seconds
@@ -115,6 +117,8 @@ class Decoder:
         self._planes.append(self._shrink(frame, self._display.geometry))
         self.times.append(time)
         self._kept_s, self._passed_over = time, None
+        if self.on_picture:
+            self.on_picture(frame, time)
 
     def _note_motion(self, frame: av.VideoFrame, time: float, bridging: bool) -> None:
         kind = frame.pict_type

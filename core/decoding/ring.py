@@ -72,7 +72,7 @@ class PacketRing:
         """One large picture, if the ring still holds it. Times are seconds from `origin_s`."""
         first_s = origin_s + min(request.start_s, request.at_s)
         packets = [(time - origin_s, packet) for time, packet in self.since(first_s, lead_in=1)]
-        return decode_still(self._new_context(), packets, request)
+        return decode_still(self._new_context(), packets, request, self._display.geometry)
 
     def _decode(self, packets: list[tuple[float, Packet]], first: float, last: float) -> Decoder:
         decoder = Decoder(self._new_context(), self._tick_s, Effort.REVIEW, self._display)

@@ -7,8 +7,10 @@ from typing import NamedTuple, cast
 
 import av
 import numpy as np
+from av.video.plane import VideoPlane
 from PIL import Image
 
+from rerunwatch.core.decoding.geometry import AS_CODED, Geometry
 from rerunwatch.core.pictures.boxes import Box
 from rerunwatch.core.pictures.planes import BLACK, NEUTRAL, Bytes
 from rerunwatch.core.pictures.views import View
@@ -51,19 +53,25 @@ class Still:
         cls,
         frame: av.VideoFrame,
         view: View,
+        geometry: Geometry = AS_CODED,
         time: float = 0.0,
         key_s: float = 0.0,
         damaged: bool = False,
     ) -> "Still":
         if frame.format.name not in _PLANAR or frame.planes[0].line_size < 0:
             frame = frame.reformat(format="yuv444p", threads=1)
-        y, u, v = (
-            np.frombuffer(cast(bytes, plane), np.uint8).reshape(plane.height, -1)[:, : plane.width]
-            for plane in frame.planes
-        )
+        y, u, v = (_shown(plane, geometry) for plane in frame.planes)
         luma, visible = _framed(y, view, 1, BLACK)
         chroma = np.array([_framed(plane, view, CHROMA_STEP, NEUTRAL)[0] for plane in (u, v)])
-        return cls(luma, chroma, visible, frame.height * view.height, time, key_s, damaged)
+        return cls(luma, chroma, visible, len(y) * view.height, time, key_s, damaged)
+
+
+def _shown(plane: VideoPlane, geometry: Geometry) -> Bytes:
+    left, top, width, height = geometry.box(plane.width, plane.height)
+    rows = np.frombuffer(cast(bytes, plane), np.uint8).reshape(plane.height, -1)
+    pixels = rows[top : top + height, left : left + width]
+    flips = np.s_[:: -1 if geometry.flip_y else 1, :: -1 if geometry.flip_x else 1]
+    return (pixels.T if geometry.transposed else pixels)[flips]
 
 
 def _framed(plane: Bytes, view: View, step: int, blank: int) -> tuple[Bytes, Box]:
@@ -85,7 +93,10 @@ def _framed(plane: Bytes, view: View, step: int, blank: int) -> tuple[Bytes, Box
 
 
 def decode_still(
-    context: av.VideoCodecContext, packets: Sequence[tuple[float, Packet]], request: StillRequest
+    context: av.VideoCodecContext,
+    packets: Sequence[tuple[float, Packet]],
+    request: StillRequest,
+    geometry: Geometry,
 ) -> Still | None:
     """Answer a request with a new decoder, from timed packets that begin with a key frame."""
     keys = [number for number, (_, packet) in enumerate(packets) if packet.is_keyframe]
@@ -112,4 +123,6 @@ def decode_still(
             damaged |= frame.is_corrupt
             if frame.pts == wanted.pts:
                 found = frame
-    return Still.of(found, request.view, time, packets[first][0], damaged) if found else None
+    return (
+        Still.of(found, request.view, geometry, time, packets[first][0], damaged) if found else None
+    )

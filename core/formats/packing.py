@@ -34,6 +34,11 @@ def unpack(blob: bytes, number: int) -> bytes:
     raise FormatError("signatures are damaged")
 
 
+def chunk_count(blob: bytes) -> int:
+    """Of what `pack` made, and `unpack` has accepted."""
+    return int(_HEAD.unpack_from(blob)[1])
+
+
 def deflate(data: bytes) -> bytes:
     # Small numbers among runs of zeros: looking for longer repeats only costs bits.
     compressor = zlib.compressobj(9, strategy=zlib.Z_RLE)

@@ -88,7 +88,7 @@ def _match(reel: Reel, library: Library, name: str, hits: deque[float]) -> Itera
             yield matcher.advance([_as_piece(mark)], mark.end_s)
             while hits and hits[0] < mark.end_s - reel.step_s:
                 hits.popleft()
-            names = {sighting.reference.name for sighting in matcher.in_sight}
+            names = {each.name for sighting in matcher.in_sight for each in sighting.versions}
             # Another spot that is on air may turn out to hold the next hit.
             if name not in names and not (names and hits and hits[0] < mark.end_s + PROGRAMME_S):
                 break

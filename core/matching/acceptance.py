@@ -42,12 +42,12 @@ def is_refuted(alignment: Alignment) -> bool:
 def is_under_way(sighting: Sighting) -> bool:
     """Enough to raise `start`."""
     length_s, evidence = FROM_HEAD if sighting.from_head else MIDWAY
-    return (
-        not sighting.signatures.still
-        and sighting.stretch.shown_s >= length_s
-        and is_proven(
-            sighting, evidence, MIN_RATE if sighting.from_head else fragment_rate(sighting)
-        )
+    if sighting.stretch.shown_s < length_s:
+        return False
+    if sighting.signatures.still:
+        return may_be_still(sighting)
+    return is_proven(
+        sighting, evidence, MIN_RATE if sighting.from_head else fragment_rate(sighting)
     )
 
 

@@ -9,7 +9,7 @@ from rerunwatch.core.analysis.pieces import Piece
 from rerunwatch.core.pictures import motion
 from rerunwatch.core.pictures.planes import Span
 from rerunwatch.core.pictures.views import View
-from rerunwatch.core.references.library import Library, Reference
+from rerunwatch.core.references.library import Family, Library, Reference
 from rerunwatch.core.references.signatures import FEATURE_SCALE
 
 MIN_ENTROPY = 5.0  # one short line of text on a plain slide has more
@@ -35,7 +35,7 @@ class Candidate:
     distance: float  # of appearance alone
 
     def takes_in(self, hit: "Candidate") -> bool:
-        """Whether a worse hit in the same reference is the same place, and needs no alignment."""
+        """Whether a worse hit in the same family is the same place, and needs no alignment."""
         (first_s, last_s), (start_s, _) = self.starts, hit.starts
         if not first_s - SAME_PLACE_S < start_s < last_s + SAME_PLACE_S:
             return False
@@ -66,13 +66,13 @@ class Lookup:
         """By LSI alone, the nearest first."""
         features = self.piece.features(self._views)
         found: list[Candidate] = []
-        of_reference: dict[Reference, list[Candidate]] = {}
+        of_family: dict[Family, list[Candidate]] = {}
         for cosine, query, reference, row in library.index.query(features, SHORTLIST, MIN_COSINE):
             if len(found) >= RANKED and 1 - cosine > found[0].distance + TIE:
                 break
             start_s = float(reference.signatures.pieces["start_s"][row])
             hit = Candidate(reference, self._views[query], row, (start_s, start_s), 1 - cosine)
-            siblings = of_reference.setdefault(reference, [])
+            siblings = of_family.setdefault(reference.family, [])
             if not any(known.takes_in(hit) for known in siblings):
                 siblings.append(hit)
                 found.append(hit)

@@ -11,7 +11,6 @@ from rerunwatch.core.alignment.places import (
     LEAD_IN_S,
     PIECE_SLACK_S,
     Sweep,
-    already_followed,
     proposals,
     reaches_over,
 )
@@ -19,10 +18,11 @@ from rerunwatch.core.analysis.batch import Batch, Pace
 from rerunwatch.core.analysis.pieces import PIECE_S, Piece
 from rerunwatch.core.matching import acceptance
 from rerunwatch.core.matching.candidates import MIN_ENTROPY, Candidate, Lookup
-from rerunwatch.core.matching.overlaps import check_card, is_outrun
+from rerunwatch.core.matching.overlaps import is_outrun
 from rerunwatch.core.matching.recent import DENSE_S, Recent
 from rerunwatch.core.matching.sighting import Sighting
 from rerunwatch.core.matching.skimmer import Skimmer
+from rerunwatch.core.matching.slides import LASTING_S, Slide
 from rerunwatch.core.matching.tracker import Tracker
 from rerunwatch.core.matching.view_search import ViewSearch, is_standard, refined
 from rerunwatch.core.pictures.planes import Pictures, Span
@@ -119,7 +119,6 @@ class Matcher:
         for sighting in over:
             self._running.remove(sighting)
             if acceptance.is_airing(sighting):
-                check_card(sighting, self._recent)
                 self._view_search.remember(sighting.view)
         finished = self._finished + over
         events, self._finished = self._tracker.update(self._running, finished, self._now_s)
@@ -183,14 +182,15 @@ class Matcher:
     def _has_more_to_see(self, sighting: Sighting) -> bool:
         """Ask for the pictures that its ends need. False once it can be judged."""
         if not sighting.over:
-            still = sighting.signatures.still and acceptance.may_be_still(sighting)
-            if still or acceptance.is_under_way(sighting):
+            if acceptance.is_under_way(sighting):
                 self._ask_for_review(sighting, ends=1 + sighting.paused)
             return True
         if acceptance.is_airing(sighting):
             return self._ask_for_review(sighting, ends=2)
         waited_s = sighting.newest_s - sighting.stretch.end_s
-        return acceptance.may_be_still(sighting) and waited_s <= acceptance.held_s(sighting)
+        if not acceptance.may_be_still(sighting) or sighting.leaves_at(backward=False) is not None:
+            return False
+        return waited_s <= max(acceptance.held_s(sighting), sighting.repeatable_s) + LASTING_S
 
     def _ask_for_review(self, sighting: Sighting, ends: int) -> bool:
         doubts = [
@@ -218,10 +218,11 @@ class Matcher:
             views = list(dict.fromkeys([self._view_search.own, *sure]))
         else:
             views = self._view_search.views(pictures)
-        lookup, known = Lookup(piece, self._neighbour, views), {each.reference for each in followed}
+        lookup = Lookup(piece, self._neighbour, views)
+        known = {each.reference.family for each in followed}
         with self._on_lookup():
             shortlist = lookup.shortlist(self._library)
-            candidates = lookup.ranked([each for each in shortlist if each.reference not in known])
+            candidates = lookup.ranked([c for c in shortlist if c.reference.family not in known])
         for candidate, proposal in self._best_proposals(candidates, piece):
             if len(self._running) < MAX_SIGHTINGS:
                 self._take_up(candidate, proposal, lookup)
@@ -247,28 +248,34 @@ class Matcher:
 
     def _take_up(self, candidate: Candidate, proposal: Proposal, lookup: Lookup) -> None:
         reference, view = candidate.reference, candidate.view
-        going_on = (each for each in self._running if each.reference is reference and not each.over)
-        if known := already_followed(going_on, reference.signatures, proposal):
+        kin = [each for each in self._running if each.reference.family is reference.family]
+        going_on = (each for each in kin if not each.over)
+        if known := next((e for e in going_on if e.on_line(proposal.line, proposal.seed_s)), None):
             if known.view != view:
                 known.try_view(view, self._recent.since(known.samples.times[0]))
             return
-        sighting = self._sight(candidate, view, proposal)
+        if (sighting := self._sight(candidate, view, proposal)) is None:
+            return
         if sighting.stretch.length_s < MIN_MATCH_S or (
             sighting.over and not acceptance.is_airing(sighting)
         ):
             return
         # Through hours of a frozen picture, each piece would start one more that proves nothing.
         idle = sighting.stretch.telling_s < MIN_MOVING_S and not lookup.piece.opens_shot
-        if idle and any(each.reference is reference and each.matching for each in self._running):
+        if idle and any(each.matching for each in kin):
             return
         self._refine_view(sighting)
         if sighting.view != view:  # seen more truly, it may reach further back
-            sighting = self._sight(candidate, sighting.view, proposal._replace(line=sighting.line))
+            proposal = proposal._replace(line=sighting.line)
+            sighting = self._sight(candidate, sighting.view, proposal) or sighting
         if not acceptance.is_refuted(sighting):
             sighting.found_by = lookup.evidence(candidate)
             self._running.append(sighting)
             if acceptance.is_under_way(sighting):
                 self._look_for_head(sighting)
 
-    def _sight(self, candidate: Candidate, view: View, proposal: Proposal) -> Sighting:
-        return Sighting(candidate.reference, view, proposal, partial(self._recent.samples, view))
+    def _sight(self, candidate: Candidate, view: View, proposal: Proposal) -> Sighting | None:
+        reference, since = candidate.reference, partial(self._recent.samples, view)
+        if reference.signatures.still:
+            return Slide.at(reference, view, proposal, since, self._running)
+        return Sighting(reference, view, proposal, since)

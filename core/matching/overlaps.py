@@ -7,9 +7,9 @@ import numpy as np
 from rerunwatch.core.matching.acceptance import MIN_PARTIAL_S
 from rerunwatch.core.matching.recent import Recent
 from rerunwatch.core.matching.sighting import Sighting
-from rerunwatch.core.matching.view_search import is_standard
 from rerunwatch.core.pictures.images import framed_luma
 from rerunwatch.core.references import cards
+from rerunwatch.core.references.signatures import LETTERING
 from rerunwatch.core.spans import overlap_s, uncovered
 
 OWN_S = 1.0  # what a sighting must explain alone to be an airing beside another
@@ -23,9 +23,6 @@ ASTRAY_S = 0.5  # of such pictures, to tell an edit from damage
 ASTRAY_STEP_S = 0.4  # the most that two of them speak for, so that two are never enough
 BEST_PART = 4  # the best one in so many of its pictures shows how well it can fit
 
-CARD_RESIDUAL = 0.04  # above it, a chain is too rough for lettering to be read
-CARD_COSINE = 0.98  # pictures this much like the end card are a part of it
-MIN_CARD_S, MAX_CARD_S = 0.5, 60.0  # what is taken off for a wrong card, before its picture
 SAME_CARD_S = 1.0  # two references' cards this near in time show the same moment
 CARD_REACH_S = 0.5, 0.3  # before and after a card, in which a feed has a picture of it
 CLEARLY_CLOSER = 0.25  # on the scale of `cards.closer`, from 0 for a tie to 1
@@ -85,29 +82,6 @@ def is_outrun(sighting: Sighting, others: Iterable[Sighting]) -> bool:
     )
 
 
-def check_card(sighting: Sighting, recent: Recent) -> None:
-    """Take the end card off a sighting if the feed showed other lettering on it."""
-    signatures, stretch = sighting.signatures, sighting.stretch
-    # Other lettering is itself a large residual in a still, which has no other proof.
-    exact = is_standard(sighting.view) and (signatures.still or stretch.residual < CARD_RESIDUAL)
-    if not exact or not (bold := signatures.lettering()).any():
-        return
-    time = sighting.line.to_feed(signatures.card_s)
-    pictures = recent.since(time - cards.BEFORE_S, min(time + cards.AFTER_S, stretch.end_s))
-    if len(pictures) < 2 or time > stretch.end_s:
-        return
-    chosen = dict.fromkeys([len(pictures) - 1, len(pictures) // 2, 0])
-    seen = [framed_luma(pictures[index : index + 1], sighting.view) for index in chosen]
-    if cards.lettering_differs(signatures.card(), bold, seen):
-        card = round(signatures.card_s / signatures.step_s)
-        first = max(card - round(MAX_CARD_S / signatures.step_s), 0)
-        known = signatures.descriptors(first, min(card + 1, signatures.count))
-        moving = (known @ known[-1] < CARD_COSINE).nonzero()[0]
-        since_s = (first + (moving[-1] + 1 if len(moving) else 0)) * signatures.step_s
-        end_s = sighting.line.to_feed(min(float(since_s), signatures.card_s - MIN_CARD_S))
-        sighting.keep_only(stretch.start_s, end_s)
-
-
 def strays(sighting: Sighting, other: Sighting) -> bool:
     """Whether for a while it fits far worse than the other does, and than it does elsewhere."""
     mine, theirs = sighting.comparison(), other.comparison()
@@ -138,6 +112,8 @@ def preference(one: Sighting, other: Sighting, recent: Recent) -> int:
         return 1 if faults < others else -1
     if verdict := strays(other, one) - strays(one, other):
         return verdict
+    if all(LETTERING in each.signatures.extras for each in (one, other)):
+        return 0
     end_s = one.stretch.end_s
     card_times = [each.line.to_feed(each.signatures.card_s) for each in (one, other)]
     if one.reference is other.reference or not abs(card_times[0] - card_times[1]) < SAME_CARD_S:

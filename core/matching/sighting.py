@@ -1,12 +1,13 @@
 """An alignment with a reference, seen in one view."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 
 from rerunwatch.core.airing import PROGRAMME_S, Difference, Evidence, Findings
 from rerunwatch.core.alignment.following import Alignment, Proposal
 from rerunwatch.core.alignment.gaps import idle_pictures
 from rerunwatch.core.alignment.stretch import shares_of
+from rerunwatch.core.matching.versions import Versions
 from rerunwatch.core.pictures.planes import Pictures, Span
 from rerunwatch.core.pictures.samples import Samples
 from rerunwatch.core.pictures.views import View
@@ -37,10 +38,27 @@ class Sighting(Alignment):
         proposal: Proposal,
         since: Callable[[float], Samples],
     ) -> None:
-        self.reference, self.signatures, self.view = reference, reference.signatures, view
+        self._versions, self.view = Versions(reference), view
+        self.reference = self.versions[0]
+        self.signatures = self.reference.signatures
         self.reviewed: set[int] = set()  # its ends, 0 and 1, whose pictures have been asked for
         self.paused = False  # in a gap, after which it may go on
-        super().__init__(reference.signatures, proposal, since)
+        super().__init__(self.signatures, proposal, since)
+
+    @property
+    def versions(self) -> list[Reference]:
+        """The members of its family that may be on air. The first is `reference`."""
+        return self._versions.likely
+
+    @property
+    def repeatable_s(self) -> float:
+        """For how long after its end the same picture may still be further showings of it."""
+        return 0.0
+
+    def rule_out(self, references: Iterable[Reference]) -> None:
+        """Unless that would leave no version at all."""
+        self._versions.rule_out(references)
+        self._follow_likeliest()
 
     @property
     def absent_s(self) -> float:
@@ -110,7 +128,19 @@ class Sighting(Alignment):
             gaps=tuple(gap for gap in old.gaps if start_s < sum(gap.feed) / 2 < end_s),
         )
 
+    def _follow_likeliest(self) -> None:
+        if self.reference is not self.versions[0]:
+            self.reference = self.versions[0]
+            self.track = self.signatures = self.reference.signatures
+
+    def _fold(self) -> None:
+        self.rule_out(())  # the pictures that told against some versions are about to go
+        super()._fold()
+
     def _judge(self) -> None:
+        if not self.over:
+            self._versions.weigh(self.samples, self.line)
+            self._follow_likeliest()
         super()._judge()
         if self.paused and self.matching:
             self.reviewed.discard(1)  # what was taken for its end was not

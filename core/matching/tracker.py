@@ -1,8 +1,8 @@
 """Turning sightings into airings: one `start`, then one `end` or `withdrawn`."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from itertools import count
-from math import inf
 
 from rerunwatch.core.airing import Airing, Difference, Event, Findings
 from rerunwatch.core.matching import acceptance
@@ -41,8 +41,11 @@ def _merit(sighting: Sighting) -> tuple[bool, int, float]:
 
 
 def _seniority(sighting: Sighting) -> float:
-    """Of those that tie, a current version comes first, and then the one that was so last."""
-    return -sighting.reference.version if sighting.reference.replaced else -inf
+    return sighting.reference.seniority
+
+
+def _versions(sightings: Iterable[Sighting]) -> set[Reference]:
+    return {version for sighting in sightings for version in sighting.versions}
 
 
 def _is_undecided(sighting: Sighting, longer: Sighting) -> bool:
@@ -126,7 +129,7 @@ class Tracker:
                 for other in running
                 if unexplained_s(sighting, [other]) < OWN_S and other.stretch.evidence > 0
             ]
-            started = self._open(sighting, {other.reference for other in alike}, now_s)
+            started = self._open(sighting, _versions([sighting, *alike]), now_s)
             events.append(Event("start", self._airing(started, sighting, ended=False)))
         return events
 
@@ -166,13 +169,18 @@ class Tracker:
         for other in others:
             if preference(best, other, self._recent) < 0:
                 best = other
-        tied = {a.reference for a in alike if a is best or preference(best, a, self._recent) <= 0}
+        tied = _versions(a for a in alike if a is best or preference(best, a, self._recent) <= 0)
         return best, tied, [each for each in accepted if each not in alike]
 
     def _silenced(self, sighting: Sighting, going_on: list[Sighting]) -> bool:
         stretch = sighting.stretch
         # No picture is reported twice as the same reference.
-        twins = [a for a in self._reported if a.reference.name == sighting.reference.name]
+        own = sighting.reference
+        twins = [
+            a
+            for a in self._reported
+            if a.reference.name == own.name or a.reference.family is own.family
+        ]
         if (
             unexplained_s(sighting, twins)
             < stretch.shown_s - COMPLETE_SLACK_S * sighting.complete - ROUNDING_S

@@ -1,6 +1,7 @@
 """Making a reference's signatures from its batches."""
 
 from collections import deque
+from collections.abc import Mapping
 
 import numpy as np
 
@@ -10,7 +11,6 @@ from rerunwatch.core.pictures import images
 from rerunwatch.core.pictures.descriptors import describe, flatness
 from rerunwatch.core.pictures.planes import Bytes, Floats, Pictures, Times
 from rerunwatch.core.pictures.views import View
-from rerunwatch.core.references import cards
 from rerunwatch.core.references.signatures import (
     PIECE,
     SHOT,
@@ -59,7 +59,7 @@ class ReferenceBuilder:
                 self._keep_thumbnail((piece.start_s + piece.end_s) / 2)
         self._add_shots(self._shot_closer.push(batch))
 
-    def finish(self) -> Signatures:
+    def finish(self, extras: Mapping[str, bytes] = {}) -> Signatures:
         if not self._times:
             raise MediaError("has no picture that can be decoded")
         self._add_shots(self._shot_closer.flush())
@@ -85,6 +85,7 @@ class ReferenceBuilder:
             motion_levels=self._motion,
             thumbnails=[(time - in_s, pixels) for time, pixels in self._thumbnails],
             card=self._card(in_s),
+            extras=extras,
         )
 
     @staticmethod
@@ -115,7 +116,5 @@ class ReferenceBuilder:
         bright_s = recent.times[contrast >= 0.9 * np.median(contrast)][-1]
         picture = recent.between(bright_s - CARD_MARGIN_S, np.inf)[:1]
         time, luma = float(picture.times[0]), images.framed_luma(picture, self.view)
-        moments = np.linspace(time - cards.BEFORE_S, time + cards.AFTER_S, 6)
-        around = [images.framed_luma(recent.nearest(moment), self.view) for moment in moments]
         pixels = np.clip(np.rint(luma), 0, 255).astype(np.uint8)
-        return Card(time - in_s, pixels, cards.lettering(luma, around))
+        return Card(time - in_s, pixels)

@@ -1,4 +1,4 @@
-"""Comparing end cards closely, where a price or a line of text is all that differs."""
+"""Telling siblings apart by their end cards, where one was stored without its lettering."""
 
 from collections.abc import Iterator
 from functools import cache
@@ -6,13 +6,9 @@ from itertools import product
 
 import numpy as np
 
-from rerunwatch.core.pictures.planes import HEIGHT, WIDTH, Floats, Mask
-from rerunwatch.core.pictures.views import CENTRE
+from rerunwatch.core.pictures.planes import HEIGHT, WIDTH, Floats
 
 PATCH = 6  # pixels along the side of the squares that are compared
-TEXT_CONTRAST = 9.0  # luma levels of fine detail; lettering has more, and coding never removes it
-OTHER = 0.48  # a patch that correlates less shows something else
-BEFORE_S, AFTER_S = 0.7, 0.25  # around the card, over which its lettering stays put
 MIN_DIFFERENCE = 3.0  # luma levels by which two cards must differ in a patch to be told apart
 # Coding changes all of a card's detail about alike. An edit changes one patch this many times as
 # much as nine in ten, or by as large a share of its energy as other lettering would.
@@ -43,40 +39,9 @@ def _patches(values: Floats) -> Floats:
     return _filters(HEIGHT)[2] @ values @ _filters(WIDTH)[2].T
 
 
-def _centre(patches: Floats) -> Floats:
-    top, left = (int(size * (1 - CENTRE) / 2) + 1 for size in patches.shape)
-    return patches[top:-top, left:-left]
-
-
 def _shifts(detail: Floats) -> Iterator[Floats]:
     """Blanking and overscan move a picture by a pixel or so."""
     return (np.roll(detail, shift, (0, 1)) for shift in product((0, -1, 1), repeat=2))
-
-
-def lettering(card: Floats, around: list[Floats]) -> Mask:
-    """The central patches with bold detail that stays put in the pictures around the card."""
-    known = _detail(card)
-    energy = _centre(_patches(known * known))
-    moved = np.max([_centre(_patches((_detail(each) - known) ** 2)) for each in around], axis=0)
-    bold: Mask = (energy > TEXT_CONTRAST**2) & (moved < 0.05 * energy)
-    return bold.ravel()
-
-
-def lettering_differs(card: Floats, bold: Mask, seen: list[Floats]) -> bool:
-    """Whether some of the card's lettering is absent from every one of the feed's pictures.
-
-    What a picture adds on a plain part of the card is a channel's overlay, and does not count.
-    """
-    known = _detail(card)
-    energy = _centre(_patches(known * known)).ravel()[bold]
-    best = np.zeros(len(energy), np.float32)
-    for picture in seen:
-        for shifted in _shifts(_detail(picture)):
-            shared, own = (_centre(_patches(shifted * o)).ravel()[bold] for o in (known, shifted))
-            best = np.maximum(best, shared / np.sqrt(energy * (own + 4)))
-            if best.min() > OTHER:
-                return False
-    return bool(seen)
 
 
 def closer(first: Floats, second: Floats, seen: Floats) -> float:

@@ -6,7 +6,7 @@ import numpy as np
 
 from rerunwatch.core.index.pieces import Index
 from rerunwatch.core.pictures.descriptors import flatness
-from rerunwatch.core.pictures.planes import Floats, Times
+from rerunwatch.core.pictures.planes import Floats, Mask, Times
 from rerunwatch.core.references.signatures import Signatures
 
 SPACING = 0.35  # the distance that the descriptors travel from one indexed picture to the next
@@ -32,13 +32,14 @@ class KeyFrameIndex:
         self._index: Index[Signatures] = Index()
         self._times: dict[Signatures, Times] = {}
 
-    def add(self, signatures: Signatures) -> bool:
-        """False if the track cannot be had at the moment."""
+    def add(self, signatures: Signatures, pieces: Mask) -> bool:
+        """Index the pictures of some pieces. False if the track cannot be had at the moment."""
         if not (track := signatures.descriptors(0, signatures.count)).any():
             return False
         steps = np.sqrt(np.maximum(2 - 2 * np.vecdot(track[1:], track[:-1]), 0)) / SPACING
         travelled = np.maximum(steps, signatures.step_s / MAX_SPACING_S).cumsum().astype(np.intp)
         chosen = (np.diff(travelled, prepend=[-1, 0]) > 0) & (flatness(track) < FLAT)
+        chosen &= pieces[signatures.piece_at(np.arange(len(track)) * signatures.step_s)]
         self._times[signatures] = chosen.nonzero()[0] * signatures.step_s
         self._index.add(signatures, np.rint(track[chosen] * 127).astype(np.int8))
         return True

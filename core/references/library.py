@@ -1,11 +1,17 @@
 """The references that feeds are matched against."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from math import inf
 
+import numpy as np
+from numpy.typing import NDArray
+
 from rerunwatch.core.index.pieces import Index
+from rerunwatch.core.pictures.descriptors import TERMS
+from rerunwatch.core.pictures.planes import Indices, Mask
+from rerunwatch.core.references import families
 from rerunwatch.core.references.key_frames import KeyFrameIndex
 from rerunwatch.core.references.signatures import Signatures
 
@@ -18,6 +24,47 @@ class Reference:
     version: int
     signatures: Signatures
     replaced: bool = False  # the library holds a later version
+    family: "Family" = field(init=False, repr=False)
+
+    def __post_init__(self) -> None:
+        self.found_family()
+
+    def found_family(self) -> None:
+        self.family = Family({self: np.ones(len(self.signatures.pieces), bool)})
+
+    @property
+    def seniority(self) -> float:
+        """Of those that tie, a current version comes first, and then the one that was so last."""
+        return -self.version if self.replaced else -inf
+
+
+@dataclass(eq=False, slots=True)
+class Family:
+    """The versions of one spot. What they share with the first of them is indexed only once."""
+
+    members: dict[Reference, Mask]  # each with its pieces that are indexed
+    tracks: tuple[Indices, NDArray[np.float16]] | None = None
+
+    @property
+    def first(self) -> Reference:
+        return next(iter(self.members))
+
+    def side_by_side(self) -> tuple[Indices, NDArray[np.float16]]:
+        """The numbers of the pictures in which members differ, and each member's descriptors."""
+        if self.tracks:
+            return self.tracks
+        first, *others = self.members
+        times = np.arange(first.signatures.count - 1) * first.signatures.step_s
+        own = [self.members[each][each.signatures.piece_at(times)] for each in others]
+        numbers = np.flatnonzero(np.any(own, axis=0))
+        tracks = np.zeros((len(self.members), len(numbers), TERMS), np.float16)
+        if len(numbers):
+            start, end = int(numbers[0]), int(numbers[-1]) + 1
+            for track, member in zip(tracks, self.members, strict=True):
+                track[:] = member.signatures.descriptors(start, end)[numbers - start]
+        if not len(numbers) or tracks.any(axis=(1, 2)).all():  # none was out of reach
+            self.tracks = numbers, tracks
+        return numbers, tracks
 
 
 class Library:
@@ -27,7 +74,8 @@ class Library:
         self.index: Index[Reference] = Index()
         self._references: dict[str, dict[int, Reference]] = {}
         self._key_frame_index = KeyFrameIndex()
-        self._unindexed: set[Signatures] = set()
+        self._unindexed: set[Reference] = set()
+        self._families: dict[int, Family] = {}  # by their members' keys
 
     def __len__(self) -> int:
         return len(self._references)
@@ -59,10 +107,10 @@ class Library:
 
     def key_frame_index(self) -> KeyFrameIndex | None:
         """The index of single pictures, made once a feed is skimmed. None while it lacks any."""
-        for signatures in list(self._unindexed):
-            if not self._key_frame_index.add(signatures):
+        for each in list(self._unindexed):
+            if not self._key_frame_index.add(each.signatures, each.family.members[each]):
                 return None
-            self._unindexed.remove(signatures)
+            self._unindexed.remove(each)
         return self._key_frame_index
 
     @cached_property
@@ -74,8 +122,7 @@ class Library:
         self.remove(name, version)
         reference = Reference(name, version, signatures)
         self._references.setdefault(name, {})[version] = reference
-        self.index.add(reference, signatures.pieces["features"])
-        self._unindexed.add(signatures)
+        self._enter(reference)
         self._mark_replaced(name)
 
     def remove(self, name: str, version: int | None = None) -> None:
@@ -84,14 +131,42 @@ class Library:
             vars(self).pop(total, None)
         versions = self._references.get(name, {})
         for number in [each for each in versions if version in (None, each)]:
-            reference = versions.pop(number)
-            self.index.remove(reference)
-            self._key_frame_index.remove(reference.signatures)
-            self._unindexed.discard(reference.signatures)
+            self._leave(versions.pop(number))
         if versions:
             self._mark_replaced(name)
         else:
             self._references.pop(name, None)
+
+    def _enter(self, reference: Reference) -> None:
+        """Index a reference, as one more of a family if it has one."""
+        signatures, keys = reference.signatures, families.keys(reference.signatures)
+        for family in dict.fromkeys(self._families[key] for key in keys if key in self._families):
+            if (own := families.own_pieces(signatures, family.first.signatures)) is not None:
+                reference.family, family.members[reference], family.tracks = family, own, None
+                break
+        if reference is reference.family.first:
+            self._families.update(dict.fromkeys(keys, reference.family))
+        if (own := reference.family.members[reference]).any():
+            self.index.add(reference, signatures.pieces["features"], own.nonzero()[0])
+            self._unindexed.add(reference)
+
+    def _leave(self, reference: Reference) -> None:
+        family = reference.family
+        leaving = [reference]
+        if reference is family.first:  # the others have relied on its pieces
+            leaving = list(family.members)
+            for key in families.keys(reference.signatures):
+                if self._families.get(key) is family:
+                    del self._families[key]
+        for each in leaving:
+            self.index.remove(each)
+            self._key_frame_index.remove(each.signatures)
+            self._unindexed.discard(each)
+            del family.members[each]
+            each.found_family()
+        family.tracks = None
+        for each in leaving[:0:-1]:  # from the last, as those that came first are apt to go first
+            self._enter(each)
 
     def _mark_replaced(self, name: str) -> None:
         current = self[name]

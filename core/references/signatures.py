@@ -5,13 +5,14 @@ Numbers are little-endian, times are in seconds, and deflated means zlib.
 outline     The head: f64 in point, duration and step; u32 count of descriptors; f64 start and end
             of what is not flat, and the end card's time (NaN if none); bytes `still` and `sparse`.
             The pieces: f32 start, f16 length, and 96 i8 features scaled by 254.
-            The shots: f32 start and f16 entropy. Last, the thumbnails' times as f32.
+            The shots: f32 start and f16 entropy. The thumbnails' times as f32.
+            Last, but not in format 1, the names of the optional parts, between spaces.
 track       A descriptor for each step, 512 to a chunk, as `formats.descriptors` codes them.
 motion      32 shots to a chunk, deflated. There is a byte for each bin, shot and cell, in that
             order, with the bin's share in quarters.
 thumbnails  WebP strips of up to 32 pictures of 80x48, one below the other.
-card        The end card's luma as WebP. Then, deflated, a byte for each patch that says whether
-            it holds lettering.
+card        The end card's luma as WebP. Format 1 has a second chunk, which is not used.
+lettering   Not in chunks, but as `checking.lettering.texts` packs it.
 """
 
 from collections.abc import Mapping, Sequence
@@ -23,11 +24,11 @@ from numpy.typing import NDArray
 
 from rerunwatch.core.errors import FormatError
 from rerunwatch.core.formats.descriptors import CHUNK, decode_chunk, encode_chunk
-from rerunwatch.core.formats.packing import deflate, inflate, pack, unpack
+from rerunwatch.core.formats.packing import chunk_count, deflate, inflate, pack, unpack
 from rerunwatch.core.pictures import images, motion
 from rerunwatch.core.pictures.appearance import FEATURES
 from rerunwatch.core.pictures.descriptors import flatness
-from rerunwatch.core.pictures.planes import Bytes, Floats, Mask, Span
+from rerunwatch.core.pictures.planes import Bytes, Floats, Indices, Span, Times
 
 HEAD = np.dtype(
     [
@@ -49,6 +50,7 @@ MOTION_LEVELS = 4  # a share is stored in quarters
 SHOTS_IN_CHUNK = THUMBNAILS_IN_CHUNK = 32
 THUMBNAIL_QUALITY, CARD_QUALITY = 35, 70
 STILL_COSINE = 0.999
+LETTERING = "lettering"  # the name of a part that programmes and format 1 lack
 Table = NDArray[Any]
 
 
@@ -57,10 +59,6 @@ class Card(NamedTuple):
 
     time: float
     luma: Bytes
-    lettering: Mask
-
-    def chunks(self) -> list[bytes]:
-        return [images.to_webp(self.luma, CARD_QUALITY), deflate(self.lettering.tobytes())]
 
 
 def quantise_features(features: Floats) -> NDArray[np.int8]:
@@ -92,11 +90,14 @@ class Signatures:
     def __init__(self, parts: Mapping[str, bytes]) -> None:
         self.parts = parts
         try:
+            outline = self._part("outline")
             self._head, self.pieces, self.shots, self.thumbnail_times = (
-                np.frombuffer(unpack(self._part("outline"), number), kind)
+                np.frombuffer(unpack(outline, number), kind)
                 for number, kind in enumerate((HEAD, PIECE, SHOT, np.dtype("<f4")))
             )
             (head,) = self._head
+            # The parts that not every reference has. Format 1 has none.
+            self.extras = unpack(outline, 4).decode().split() if chunk_count(outline) > 4 else []
         except ValueError as error:
             raise FormatError("signatures are damaged") from error
         self.in_s, self.duration_s = float(head["in_s"]), float(head["duration_s"])
@@ -122,6 +123,7 @@ class Signatures:
         thumbnails: Sequence[tuple[float, Bytes]],
         card: Card | None,
         sparse: bool = False,
+        extras: Mapping[str, bytes] = {},
     ) -> Self:
         lit = np.flatnonzero(flatness(descriptors) < 0.5)
         shown = descriptors[lit][
@@ -133,8 +135,9 @@ class Signatures:
         head = in_s, duration_s, step_s, len(descriptors), *lit_s, card_s, still, sparse
         times = np.array([time for time, _ in thumbnails], "<f4")
         strips = _in_chunks([pixels for _, pixels in thumbnails], THUMBNAILS_IN_CHUNK)
+        tables = np.array([head], HEAD), pieces, shots, times
         chunks = {
-            "outline": [t.tobytes() for t in (np.array([head], HEAD), pieces, shots, times)],
+            "outline": [*(table.tobytes() for table in tables), " ".join(extras).encode()],
             "track": [encode_chunk(c) for c in _in_chunks(descriptors, CHUNK)],
             # Bin by bin, since neighbouring cells move alike.
             "motion": [
@@ -142,9 +145,9 @@ class Signatures:
                 for levels in _in_chunks(motion_levels, SHOTS_IN_CHUNK)
             ],
             "thumbnails": [images.to_webp(np.concatenate(s), THUMBNAIL_QUALITY) for s in strips],
-            "card": card.chunks() if card else [b"", deflate(b"")],
+            "card": [images.to_webp(card.luma, CARD_QUALITY) if card else b""],
         }
-        return cls({name: pack(part) for name, part in chunks.items()})
+        return cls({name: pack(part) for name, part in chunks.items()} | dict(extras))
 
     @property
     def out_s(self) -> float:
@@ -160,6 +163,10 @@ class Signatures:
 
     def shot_at(self, time: float) -> int:
         return max(int(self._shot_starts.searchsorted(np.float32(time), "right")) - 1, 0)
+
+    def piece_at(self, times: Times | Floats) -> Indices:
+        """The rows of the last pieces that start by these times, or of the first piece."""
+        return np.maximum(self.pieces["start_s"].searchsorted(times, "right") - 1, 0)
 
     def shot_around(self, time: float) -> Span:
         shot = self.shot_at(time)
@@ -192,9 +199,9 @@ class Signatures:
         """The luma of the picture at `card_s`, with black at zero."""
         return np.asarray(images.from_webp(unpack(self._part("card"), 0)), np.float32)[..., 1]
 
-    def lettering(self) -> Mask:
-        """Which of the card's patches hold lettering."""
-        return np.frombuffer(inflate(unpack(self._part("card"), 1)), bool)
+    def extra(self, name: str) -> bytes | None:
+        """One of the parts that not every reference has."""
+        return self._part(name) if name in self.extras else None
 
     def _part(self, name: str) -> bytes:
         try:

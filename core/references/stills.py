@@ -55,15 +55,18 @@ def read_still(path: str | PathLike[str]) -> "Image":
     return image
 
 
+def over_black(image: "Image") -> av.VideoFrame:
+    rgba = np.asarray(image)
+    rgb = (rgba[..., :3] * (rgba[..., 3:] / np.float32(255))).astype(np.uint8)
+    return av.VideoFrame.from_ndarray(rgb, format="rgb24")
+
+
 def slide(image: "Image", length_s: float) -> Iterator[Batch]:
     """The batches of a video that shows the image over black."""
     if not length_s <= MAX_LENGTH_S:
         raise MediaError(f"is a still picture, which may last {MAX_LENGTH_S} s at most")
-    rgba = np.asarray(image)
-    rgb = (rgba[..., :3] * (rgba[..., 3:] / np.float32(255))).astype(np.uint8)
     one = Pictures.blank(1)
-    frame = av.VideoFrame.from_ndarray(rgb, format="rgb24")
-    one.luma[0], one.chroma[0, 0], one.chroma[0, 1] = Shrinker()(frame)
+    one.luma[0], one.chroma[0, 0], one.chroma[0, 1] = Shrinker()(over_black(image))
     count = max(int(np.ceil(length_s * RATE - 1e-6)), 1)
     picture_s, closer = length_s / count, PieceCloser()
     for first in range(0, count, RATE):

@@ -105,6 +105,7 @@ def _check_picture(webp: bytes) -> None:
 
 def _check_signatures(entry: entries.ReferenceEntry) -> None:
     """Open every chunk, as a daemon does only when the reference is about to match."""
+    from rerunwatch.core.checking.lettering.texts import Lettering
     from rerunwatch.core.formats.descriptors import CHUNK
     from rerunwatch.core.formats.packing import unpack
     from rerunwatch.core.references import signatures as stored
@@ -125,15 +126,20 @@ def _check_signatures(entry: entries.ReferenceEntry) -> None:
         and all(-1 < moment < signatures.duration_s + 1 for moment in moments),
         problem,
     )
-    card, lettering = chunks("card", 2, 1)
+    (card,) = chunks("card", 1, 1)
     motion = chunks("motion", shots, stored.SHOTS_IN_CHUNK)
-    for chunk in (*chunks("track", count, CHUNK), *motion, lettering):
+    for chunk in (*chunks("track", count, CHUNK), *motion):
         inflater = zlib.decompressobj()
         inflater.decompress(chunk, _MAX_CHUNK_BYTES)
         _require(inflater.eof, problem)
     pictures = chunks("thumbnails", len(times), stored.THUMBNAILS_IN_CHUNK)
     for chunk in pictures if math.isnan(signatures.card_s) else [*pictures, card]:
         _check_picture(chunk)
+    lettering = Lettering.of(signatures)
+    for text in lettering.texts if lettering else ():
+        _check_picture(text.picture)
+        _check_picture(text.backdrop)
+        _ = text.planes(), text.backdrop_planes()
     for first in range(0, count, CHUNK):
         last = min(first + CHUNK, count)
         _require(len(signatures.descriptors(first, last)) == last - first, problem)

@@ -7,7 +7,7 @@ import numpy as np
 from rerunwatch.core.errors import FormatError
 from rerunwatch.core.pictures import motion
 from rerunwatch.core.pictures.descriptors import TERMS
-from rerunwatch.core.pictures.planes import HEIGHT, WIDTH, Floats, Mask
+from rerunwatch.core.pictures.planes import HEIGHT, WIDTH, Floats
 from rerunwatch.core.references.library import Library
 from rerunwatch.core.references.signatures import Signatures
 from rerunwatch.daemon.errors import UserError
@@ -17,8 +17,8 @@ from rerunwatch.daemon.store.libraries import version_id
 from rerunwatch.daemon.store.parts import Parts
 from rerunwatch.daemon.store.references import References, signatures_key
 
-_PARTS = ("outline", "track", "motion", "thumbnails", "card")
-_BYTES_A_SECOND = 1000  # of a reference, rounded up
+_PARTS = ("outline", "track", "motion", "thumbnails", "card", "lettering")
+_BYTES_A_SECOND = 2500  # of a spot, rounded up; a programme takes less
 _COMMAND_CACHE_BYTES, _COMMAND_WHOLE_BYTES = 256e6, 16e6
 _AT_ONCE = 500
 
@@ -47,8 +47,8 @@ class _FetchedSignatures(Signatures):
     def card(self) -> Floats:
         return super().card() if self._has("card") else np.zeros((HEIGHT, WIDTH), np.float32)
 
-    def lettering(self) -> Mask:
-        return super().lettering() if self._has("card") else np.zeros(1, bool)
+    def extra(self, name: str) -> bytes | None:
+        return super().extra(name) if name in self.extras and self._has(name) else None
 
     def _has(self, name: str) -> bool:
         if not (found := name in self.parts) and not self._stored.gone:

@@ -101,7 +101,8 @@ def test_a_price_or_a_line_of_text_tells_siblings_apart(studio, codec, moving):
 def test_other_lettering_than_the_library_s_is_not_complete(studio, edit):
     studio.add("plain", offer())
     found = studio.airings(offer(**edit), offer(), clip(901, 2, SIZE))
-    assert summary(found) == [airing("plain", 0, 3, False), airing("plain", 5, 10)]
+    assert summary(found) == [airing("plain", 0, 5, False), airing("plain", 5, 10)]
+    assert [[each.kind for each in one.differences] for one in found] == [["lettering"], []]
 
 
 def add_version(studio, name, version, pictures, crf=20):
@@ -113,12 +114,12 @@ def versions_in(studio, *parts):
     """What airs, as a scan and as looking back find it."""
     path = studio.file(chain(*parts, clip(901, 2, SIZE)))
     events = list(scan(path, studio.library))
-    assert [event.type for event in events] == ["start", "end"] * len(parts)
+    assert sorted(event.type for event in events) == ["end"] * len(parts) + ["start"] * len(parts)
     list(RerunScanner(history := History()).scan(path, "feed"))
     past = [each.airing for step in look_back(history, studio.library, "spot") for each in step]
     return tuple(
         [(a.reference, a.version, a.complete, a.alternatives) for a in airings]
-        for airings in ([event.airing for event in events[1::2]], past)
+        for airings in ([event.airing for event in events if event.type == "end"], past)
     )
 
 

@@ -1,0 +1,1 @@
+"""Whether an airing shows the prices, numbers and lines of text that its reference has."""

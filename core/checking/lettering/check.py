@@ -1,0 +1,169 @@
+"""Checking one airing's lettering while it is on, and at its end choosing the version."""
+
+from collections.abc import Hashable, Iterator
+from functools import cache
+
+from rerunwatch.core.airing import Findings
+from rerunwatch.core.analysis.batch import Batch
+from rerunwatch.core.checking.check import Needs, Part, parts
+from rerunwatch.core.checking.lettering import additions, report, versions
+from rerunwatch.core.checking.lettering.cases import (
+    APART_S,
+    KEY_FRAME_S,
+    SAME_PICTURE_S,
+    Case,
+    Look,
+    Seen,
+    examine,
+)
+from rerunwatch.core.checking.lettering.comparison import Verdict
+from rerunwatch.core.checking.lettering.texts import SLACK_S, Lettering, Text
+from rerunwatch.core.decoding.ring import RING_S
+from rerunwatch.core.decoding.stills import StillRequest
+from rerunwatch.core.matching.sighting import Sighting
+from rerunwatch.core.references.library import Reference
+from rerunwatch.core.spans import overlap_s
+
+OTHERS = 4  # versions whose lines are looked for too, where the one that is followed has none
+
+
+class LetteringCheck:
+    """Every picture that is fetched is kept, since it may serve other texts and other versions."""
+
+    def __init__(self, sighting: Sighting) -> None:
+        self.findings = Findings()
+        self._sighting = sighting
+        self._lettering = cache(lambda reference: Lettering.of(reference.signatures))
+        self._cases: dict[Hashable, Case] = {}
+        self._pool: list[Seen] = []
+        self._answers: dict[Look, Seen | None] = {}
+        self._asked: dict[StillRequest, tuple[Look, Part]] = {}
+        self._parts: list[Part] = []
+        self._ended = self._chosen = False
+        self._oldest_s = sighting.line.to_reference(sighting.newest_s - RING_S + 1)
+
+    def step(self, batch: Batch, ended: bool) -> Needs:
+        for request, (look, part) in self._asked.items():
+            still = batch.stills.get(request)
+            seen = Seen(part.line.to_reference(still.time), still) if still else None
+            self._answers[look] = seen
+            self._pool += [seen] if seen else []
+        ended |= self._sighting.over  # a slide's `end` may wait for longer than the packets last
+        self._asked, self._parts, self._ended = {}, parts(self._sighting), ended
+        self._chosen &= ended
+        self._advance()
+        if ended and not (self._asked or self._chosen):
+            self._chosen = True
+            self._choose()
+            self._advance()
+        return Needs(stills=list(self._asked))
+
+    def _advance(self) -> None:
+        """Take each case as far as the pictures at hand allow, and ask for the next ones."""
+        reference = self._sighting.reference
+        if (lettering := self._lettering(reference)) is None:
+            self.findings = Findings()
+            return
+        own = [*self._own_cases(lettering), *self._addition_cases(reference, lettering)]
+        cases = own + [self._case(text, its) for text, its in self._other_texts(lettering)]
+        for case in cases:
+            while case.look and self._has_answer(case.look):
+                case.answer(self._answers[case.look])
+        for look in sorted({case.look for case in cases if case.look}, key=_narrowest):
+            self._ask(look)
+        over = self._ended and not self._asked
+        if over and (self._chosen or len(self._sighting.versions) == 1):
+            results = [result for case in own for result in case.results]
+            said = {e.verdict for e in results if e.text and e.text.promised}
+            found = report.differences(results)
+            compared = Verdict.SAME in said and Verdict.UNCLEAR not in said and lettering.whole
+            wrong = any(each.kind == "lettering" for each in found)
+            self.findings = Findings(tuple(found), ("lettering",) if compared or wrong else ())
+
+    def _aired(self, lettering: Lettering) -> list[Text]:
+        return [
+            text
+            for text in lettering.texts
+            if any(overlap_s(text.inner_span, part.span) > APART_S for part in self._parts)
+        ]
+
+    def _case(self, text: Text, lettering: Lettering) -> Case:
+        if text not in self._cases:
+            start_s, end_s = text.inner_span
+            span = min(max(start_s, self._oldest_s, self._parts[0].span[0]), end_s), end_s
+            self._cases[text] = Case(examine(text, lettering, span, text.at_s))
+        return self._cases[text]
+
+    def _own_cases(self, lettering: Lettering) -> Iterator[Case]:
+        for text in self._aired(lettering):
+            yield self._case(text, lettering)
+            if self._ended and self._sighting.signatures.still:
+                # Another slide on the template may have taken its place, with no cut to show it.
+                if (key := (text, "last")) not in self._cases:
+                    end_s = min(text.inner_span[1], self._parts[-1].span[1] - 2 * APART_S)
+                    span = max(text.inner_span[0], end_s - KEY_FRAME_S / 2), end_s
+                    self._cases[key] = Case(examine(text, lettering, span, end_s))
+                yield self._cases[key]
+
+    def _addition_cases(self, reference: Reference, lettering: Lettering) -> Iterator[Case]:
+        """In pictures that were fetched anyway, and at the end, where a dealer's name is added."""
+        looks = {s.time // KEY_FRAME_S: Look(s.time, s.time, s.time) for s in self._pool[::-1]}
+        if self._ended and self._parts:
+            end_s = min(self._parts[-1].span[1], reference.signatures.lit[1]) - APART_S
+            looks[-round(end_s)] = Look.within((end_s - KEY_FRAME_S, end_s), end_s - APART_S)
+        for slot, look in looks.items():
+            if (reference, slot) not in self._cases:
+                self._cases[reference, slot] = Case(additions.examine(lettering, look))
+            yield self._cases[reference, slot]
+
+    def _other_texts(self, lettering: Lettering) -> Iterator[tuple[Text, Lettering]]:
+        others = self._sighting.versions[1:]
+        for version in others[:: len(others) // OTHERS + 1]:
+            if its := self._lettering(version):
+                yield from ((text, its) for text in self._aired(its) if lettering.lacks(text))
+
+    def _has_answer(self, look: Look) -> bool:
+        """Whether a picture at hand will do, or none is to be had."""
+        if look not in self._answers:
+            start_s, end_s = look.start_s - SAME_PICTURE_S, look.end_s + SAME_PICTURE_S
+            if near := [seen for seen in self._pool if start_s <= seen.time <= end_s]:
+                self._answers[look] = min(near, key=lambda seen: abs(seen.time - look.at_s))
+            elif self._is_due(look) and self._within_airing(look) is None:
+                self._answers[look] = None
+        return look in self._answers
+
+    def _is_due(self, look: Look) -> bool:
+        return self._ended or any(look.end_s + SLACK_S < part.span[1] for part in self._parts)
+
+    def _within_airing(self, look: Look) -> tuple[Look, Part] | None:
+        for part in self._parts:
+            start_s = max(look.start_s, part.span[0] + SLACK_S)
+            end_s = min(look.end_s, part.span[1] - SLACK_S)
+            if start_s <= end_s:
+                return Look.within((start_s, end_s), look.at_s), part
+        return None
+
+    def _ask(self, look: Look) -> None:
+        # A picture that is on its way may serve this look too.
+        served = any(look.start_s <= o.at_s <= look.end_s for o, _ in self._asked.values())
+        if self._is_due(look) and not served and (within := self._within_airing(look)):
+            (start_s, end_s, at_s), part = map(within[1].line.to_feed, within[0]), within[1]
+            self._asked[StillRequest(start_s, end_s, at_s, self._sighting.view)] = look, part
+
+    def _choose(self) -> None:
+        sighting = self._sighting
+        if len(sighting.versions) < 2 or not (lettering := self._lettering(sighting.reference)):
+            return
+        places = self._aired(lettering) + [text for text, _ in self._other_texts(lettering)]
+        results = [each for text in places for each in self._cases[text].results]
+        wrong = {each.text for each in results if each.text and each.verdict is Verdict.DIFFERENT}
+        # The feed may well be nearer to a replaced version than to a poorer copy of the same spot.
+        rivals = [
+            e for e in sighting.versions if wrong or e is sighting.reference or not e.replaced
+        ]
+        letterings = {each: its for each in rivals if (its := self._lettering(each))}
+        sighting.rule_out(versions.ruled_out(letterings, places, wrong, self._pool))
+
+
+def _narrowest(look: Look) -> tuple[float, float]:
+    return look.end_s - look.start_s, look.at_s

@@ -1,0 +1,131 @@
+"""What one picture of a feed shows in the place of one text."""
+
+from enum import StrEnum
+from typing import NamedTuple
+
+import numpy as np
+
+from rerunwatch.core.checking.lettering import graphics
+from rerunwatch.core.checking.lettering.fitting import Fit, Template
+from rerunwatch.core.checking.lettering.planes import detail, mean_along, mean_around
+from rerunwatch.core.checking.lettering.texts import Lettering, Text
+from rerunwatch.core.decoding.stills import FRAME, Still
+from rerunwatch.core.pictures.planes import Floats, Mask
+
+# Misfits are in units of the line's contrast. Between the first two, nothing is said.
+MAX_SAME = 0.45
+MIN_DIFFERENT = 0.6
+# Somewhere, a changed glyph reaches this, or more in a line that may be scenery; and this many
+# luma levels, as faint lines are the first that coding spoils.
+MIN_PEAK, MIN_SCENERY_PEAK, MIN_LEVELS = 0.74, 0.9, 11.0
+MOSTLY_HIDDEN = 0.4  # of a line: the contrast of the rest can then not be told
+OVER_NOISE = 3.7  # a changed glyph stands out by this factor from the better part of its line
+OVER_UNREST = 0.8  # and from what the reference itself does, since timing may be a picture off
+CONFINED_UNREST = 0.6  # the share of that which counts where the rows beside the line fit
+LASTING = 0.7  # the share of a misfit that a second picture has too, whatever moves behind it
+REWRITTEN = 1.0  # a misfit that coding does not make, however bad the rest of the line is
+KEPT = 0.7  # the gain from which a line that fits badly all along is only a poor copy
+GONE = 0.15  # the gain below which a line is not there: coding leaves more of a plain one
+MAX_BLUR = 0.02  # of the line's height squared: past it, an 8 and a 6 look alike
+# Of the feed's own, across a line of text: to read it, and for coding never to wipe it out.
+MIN_LINES, SURE_LINES = 5.5, 7.5
+
+
+class Verdict(StrEnum):
+    SAME = "same"
+    DIFFERENT = "different"
+    COVERED = "covered"  # by a station's graphics, or cut off by the picture's edge
+    UNCLEAR = "unclear"
+
+
+class Reading(NamedTuple):
+    verdict: Verdict
+    fit: Fit
+    wrong: Mask  # where it is different, or hidden
+
+
+class Comparer:
+    """Only a picture of the text's own moment can show a difference: at another, so may motion."""
+
+    def __init__(self, text: Text, lettering: Lettering) -> None:
+        self.text, self._lettering = text, lettering
+        self.template = Template(detail(text.planes()[0]), text.box, text.line, text.step)
+        self._proven = np.zeros(self.template.width, bool)  # the columns that some picture fitted
+
+    def read(self, still: Still, at_its_moment: bool) -> Reading:
+        fit = self.template.find(still.luma, still.visible)
+        nowhere = np.zeros(fit.misfit.shape, bool)
+        if self._fits(fit, still):
+            return Reading(Verdict.COVERED if self.is_cut(still) else Verdict.SAME, fit, nowhere)
+        if not at_its_moment:
+            return Reading(Verdict.UNCLEAR, fit, nowhere)
+        backdrop = graphics.compare_backdrop(
+            self.text, still, self._lettering.lines_at(self.text.at_s)
+        )
+        if not backdrop.agrees:
+            return Reading(Verdict.UNCLEAR, fit, nowhere)
+        hidden = graphics.hidden_columns(self.text, self.template, fit, still, backdrop)
+        if backdrop.same_scene and (wrong := self._wrong(fit, hidden, self._lines(still))).any():
+            return Reading(Verdict.DIFFERENT, fit, wrong)
+        if (wrong := hidden & self._unexplained(fit)).any():
+            return Reading(Verdict.COVERED, fit, wrong)
+        return Reading(Verdict.COVERED if self.is_cut(still) else Verdict.UNCLEAR, fit, nowhere)
+
+    def confirm(self, reading: Reading, its_still: Still, still: Still) -> Verdict:
+        """A reading stands if another picture is wrong in the same way, as noise is not."""
+        first = reading.fit
+        second = self.template.fit(still.luma, first.place, still.visible)
+        if self._fits(second, still):
+            return Verdict.SAME
+        if not reading.wrong.any() or not still.is_independent_of(its_still):
+            return Verdict.UNCLEAR
+        one, other = first.residual[reading.wrong], second.residual[reading.wrong]
+        least = MAX_SAME**2
+        if reading.verdict is Verdict.DIFFERENT:  # a ticker moves
+            least = max(least, min(np.mean((one - other) ** 2), LASTING * np.mean(one**2)))
+        return reading.verdict if np.mean(one * other) > least else Verdict.UNCLEAR
+
+    def is_cut(self, still: Still) -> bool:
+        line = self.text.line
+        return (line & still.visible).area < 0.9 * line.area
+
+    def _lines(self, still: Still) -> float:
+        return self.text.line.height * still.lines / FRAME.height
+
+    def _fits(self, fit: Fit, still: Still) -> bool:
+        """Whether every glyph has now been seen: what moves behind one spoils it only at times."""
+        line = self.template.line
+        sharp = fit.blur < MAX_BLUR * line.height**2
+        large = self._lines(still) >= MIN_LINES
+        spoilt = (fit.misfit.max(axis=0) >= MAX_SAME).astype("f")
+        if sharp and large and spoilt.mean() < 0.5:
+            self._proven |= mean_along(spoilt, self.template.window, 0) == 0
+        return bool(self._proven.all())
+
+    def _wrong(self, fit: Fit, hidden: Mask, lines: float) -> Mask:
+        line = self.template.line
+        along: Floats = fit.misfit.max(axis=0)
+        along = along[line.slices[1]][((along > 0) & ~hidden)[line.slices[1]]]
+        mostly_hidden = hidden[line.slices[1]].mean() > MOSTLY_HIDDEN
+        if lines < MIN_LINES or len(along) < line.height or mostly_hidden:
+            return np.zeros(fit.misfit.shape, bool)
+        noise = float(np.percentile(along, 30))
+        # Coding wipes strokes out, but it does not draw bold new ones.
+        bold = mean_around(fit.seen**2, self.template.window) > (0.7 * fit.contrast) ** 2
+        wrong = (fit.misfit > OVER_NOISE * noise) | (
+            bold & (fit.misfit > REWRITTEN) & (fit.gain < KEPT)
+        )
+        if self.text.promised and lines >= SURE_LINES and fit.gain < GONE and not hidden.any():
+            wrong |= fit.misfit > REWRITTEN
+        least = max(MIN_PEAK if self.text.plain else MIN_SCENERY_PEAK, MIN_LEVELS / fit.contrast)
+        possible = self._unexplained(fit) & ~hidden
+        peaks = (wrong & possible & (fit.misfit > least)).astype(np.float32)
+        return np.asarray(possible & (mean_around(peaks, self.template.window) > 0))
+
+    def _unexplained(self, fit: Fit) -> Mask:
+        unrest = self.text.unrest_by_column(self.template.width)
+        # What moves behind a line is seldom confined to its rows, as another glyph is.
+        spilt = mean_along(graphics.spills(self.template, fit).astype("f"), self.template.window, 0)
+        unrest = np.where(spilt > 0, unrest, CONFINED_UNREST * unrest)
+        least = np.maximum(OVER_UNREST * unrest, MIN_DIFFERENT)
+        return np.asarray((fit.misfit > least) & ~self._proven)

@@ -1,0 +1,71 @@
+"""From the results for single texts to an airing's differences."""
+
+from collections.abc import Iterable
+from functools import reduce
+
+import numpy as np
+from PIL import Image
+
+from rerunwatch.core.airing import Difference
+from rerunwatch.core.checking.lettering.cases import Result
+from rerunwatch.core.checking.lettering.comparison import Verdict
+from rerunwatch.core.decoding.stills import FRAME
+from rerunwatch.core.pictures import images
+from rerunwatch.core.pictures.boxes import Box
+from rerunwatch.core.pictures.planes import BLACK, NEUTRAL, Floats
+
+JOINED_S = 0.5  # between two results for one line, which a cut may have parted
+PROOF_QUALITY = 80
+
+
+def differences(results: Iterable[Result]) -> list[Difference]:
+    """One for each line that is wrong or covered, though it may have been stored in parts."""
+    groups: list[list[Result]] = []
+    for result in sorted(results, key=lambda each: each.span):
+        promised = result.text is None or result.text.promised
+        if result.verdict is Verdict.DIFFERENT or (result.verdict is Verdict.COVERED and promised):
+            if group := next((g for g in groups if any(_joins(e, result) for e in g)), None):
+                group.append(result)
+            else:
+                groups.append([result])
+    return [_difference(group) for group in groups]
+
+
+def _joins(earlier: Result, later: Result) -> bool:
+    near = later.span[0] < earlier.span[1] + JOINED_S and (earlier.box & later.box).area > 0
+    return near and earlier.verdict is later.verdict
+
+
+def _difference(group: list[Result]) -> Difference:
+    box = reduce(Box.__or__, (each.box for each in group))
+    region = np.divide((box.left, box.top, box.width, box.height), FRAME[2:] * 2)
+    left, top, width, height = region.round(3).tolist()
+    wrong = group[0].verdict is Verdict.DIFFERENT
+    return Difference(
+        "lettering" if wrong else "covered",
+        round(group[0].span[0], 3),
+        round(max(each.span[1] for each in group), 3),
+        (left, top, width, height),
+        _pictures(max(group, key=lambda each: each.box.width)) if wrong else None,
+    )
+
+
+def _pictures(result: Result) -> tuple[bytes, bytes] | None:
+    """The reference's frame, of which only the line is stored sharp, and the frame that aired."""
+    if not (text := result.text) or not (still := result.still):
+        return None
+    backdrop, (luma, chroma) = text.backdrop_planes(), text.planes()
+    known = _in_colour(backdrop[0], backdrop[1:], FRAME)
+    known.paste(_in_colour(luma, chroma, text.box), text.box[:2])
+    aired = _in_colour(still.luma.astype(np.float32), still.chroma.astype(np.float32), FRAME)
+    return _as_webp(known), _as_webp(aired)
+
+
+def _in_colour(luma: Floats, chroma: Floats, box: Box) -> Image.Image:
+    full_range = (luma - BLACK) * (255 / 219), *((chroma - NEUTRAL) * (255 / 224) + NEUTRAL)
+    planes = [Image.fromarray(each.clip(0, 255).astype(np.uint8)) for each in full_range]
+    return Image.merge("YCbCr", [each.resize((box.width, box.height)) for each in planes])
+
+
+def _as_webp(image: Image.Image) -> bytes:
+    return images.to_webp(np.asarray(image.convert("RGB")), PROOF_QUALITY, hurried=True)

@@ -1,0 +1,66 @@
+"""Choosing among the versions of one spot by their lettering, from the pictures at hand."""
+
+from collections.abc import Iterator, Mapping, Sequence, Set
+
+from rerunwatch.core.checking.lettering.cases import Seen
+from rerunwatch.core.checking.lettering.contests import Contest, Wording
+from rerunwatch.core.checking.lettering.texts import Lettering, Text
+from rerunwatch.core.references.library import Reference
+
+FEW = 8  # wordings of one place; so many show whether it is worth opening all the others
+PICTURES = 2  # that are tried for one place
+
+
+def ruled_out(
+    letterings: Mapping[Reference, Lettering],
+    places: Sequence[Text],
+    wrong: Set[Text],
+    pool: Sequence[Seen],
+) -> set[Reference]:
+    """The versions that did not air. `wrong` are those of the places' texts that did not."""
+    running = dict(letterings)
+    # Once the place that varies has decided, the others need not be opened.
+    for place in sorted(places, key=lambda text: (text not in wrong, -text.worth)):
+        start_s, end_s = place.inner_span
+        near = [seen for seen in pool if start_s <= seen.time <= end_s]
+        near.sort(key=lambda seen: abs(seen.time - place.at_s))
+        for seen in near[:PICTURES]:
+            if len(running) > 1:
+                for version in list(_losers(running, place, wrong, seen)):
+                    del running[version]
+    return letterings.keys() - running.keys()
+
+
+def _losers(
+    running: Mapping[Reference, Lettering], place: Text, wrong: Set[Text], seen: Seen
+) -> Iterator[Reference]:
+    owners: dict[Wording, list[Reference]] = {}
+    for version, lettering in running.items():
+        wording = tuple(text for text in lettering.texts if _shares_place(place, text))
+        owners.setdefault(wording, []).append(version)
+    lacking = [each for each in owners.pop((), []) if running[each].lacks(place)]
+    wordings = list(owners)
+    if len(wordings) + bool(lacking) < 2:
+        return
+    if len(wordings) > FEW and place not in wrong and not lacking:
+        _, _, beaten = Contest(wordings[:: len(wordings) // FEW]).judge(seen.still)
+        if not beaten:
+            return
+    best, plainly, beaten = Contest(wordings).judge(seen.still)
+    if not wrong.isdisjoint(wordings[best]):
+        plainly = False
+    elif plainly:
+        beaten |= {n for n, wording in enumerate(wordings) if not wrong.isdisjoint(wording)}
+    if plainly:
+        yield from lacking
+    elif lacking and place in wrong:
+        beaten = set(range(len(wordings)))
+    for number in beaten:
+        yield from owners[wordings[number]]
+
+
+def _shares_place(text: Text, other: Text) -> bool:
+    if not other.start_s <= text.at_s <= other.end_s:
+        return False
+    shared, taller = text.line & other.line, max(text.line.height, other.line.height)
+    return shared.height > taller / 2 and shared.width > 0

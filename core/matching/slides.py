@@ -1,0 +1,105 @@
+"""Following a still, whose place in time only the changes of picture around it can tell."""
+
+from collections.abc import Callable, Iterable
+from math import inf
+
+import numpy as np
+
+from rerunwatch.core.alignment.comparison import UNLIKE, Line
+from rerunwatch.core.alignment.following import MARGIN_S, SPEEDS, Proposal
+from rerunwatch.core.matching.sighting import Sighting
+from rerunwatch.core.pictures.samples import Samples
+from rerunwatch.core.pictures.views import View
+from rerunwatch.core.references.library import Reference
+
+# Other lettering on one template changes a picture by this residual, and coding by less. Damage
+# may change it by more, but not for this long.
+CHANGED, LASTING_S = 0.01, 0.8
+HALFWAY = 0.25  # of the residual across a change: the middle of a fade or a dissolve
+# A picture that stays for a whole number of showings is that many, unless the feed may be frozen.
+MAX_SHOWINGS, ON_TIME_S = 6, 0.3
+
+
+def change_s(samples: Samples, time: float, backward: bool) -> float | None:
+    """When the picture at a time came, or went. None if the samples do not show it."""
+    at = min(int(samples.times.searchsorted(time - 1e-4)), len(samples) - 1)
+    outward = samples[at::-1] if backward else samples[at:]
+    residuals = 2 - 2 * (outward.descriptors @ outward.descriptors[0])
+    away = np.abs(outward.times - outward.times[0])
+    for first in np.flatnonzero(np.diff(residuals > CHANGED, prepend=False))[::2]:
+        after = residuals[first : away.searchsorted(away[first] + LASTING_S)]
+        lasts = after.min() > CHANGED and away[-1] >= away[first] + LASTING_S
+        if lasts or after.max() > UNLIKE:
+            other = first + int((after >= HALFWAY * after.max()).argmax())
+            return float(outward.times[other - 1 : other + 1].mean())
+    return None
+
+
+class Slide(Sighting):
+    """It starts where its picture comes, or where the showing before it ends."""
+
+    def __init__(
+        self,
+        reference: Reference,
+        view: View,
+        proposal: Proposal,
+        since: Callable[[float], Samples],
+        showing: int,
+    ) -> None:
+        self.showing = showing  # how many came before it with no change of picture to be seen
+        super().__init__(reference, view, proposal, since)
+
+    @classmethod
+    def at(
+        cls,
+        reference: Reference,
+        view: View,
+        proposal: Proposal,
+        since: Callable[[float], Samples],
+        known: Iterable[Sighting],
+    ) -> "Slide | None":
+        """The showing that a proposal lies in. None if that is known, or has no start."""
+        signatures, seed_s = reference.signatures, proposal.seed_s
+        earliest_s = seed_s - signatures.duration_s
+        start_s, showing = change_s(since(earliest_s - MARGIN_S), seed_s, backward=True), 0
+        start_s = -inf if start_s is None else start_s - signatures.lit[0]
+        for other in (each for each in known if isinstance(each, Slide)):
+            if other.reference.family is reference.family and other.end_s > start_s + ON_TIME_S:
+                start_s, showing = other.end_s, other.showing + 1
+        if not earliest_s < start_s <= seed_s or showing >= MAX_SHOWINGS:
+            return None
+        return cls(reference, view, proposal._replace(line=Line(start_s, 1.0)), since, showing)
+
+    @property
+    def end_s(self) -> float:
+        return self.line.to_feed(self.signatures.duration_s)
+
+    @property
+    def repeatable_s(self) -> float:
+        return (MAX_SHOWINGS - self.showing - 1) * self.signatures.duration_s + ON_TIME_S
+
+    def refit(self, reach_s: float) -> None:
+        (lit_start_s, lit_end_s), picture_s = self.signatures.lit, self.track.step_s
+        origin_s, speed = self.line.origin_s, 1.0
+        came_s, went_s = (change_s(self.samples, self._seed_s, way) for way in (True, False))
+        if came_s is not None and not self.showing:
+            origin_s = came_s + picture_s / 2 - lit_start_s
+        if went_s is not None:
+            late = {each: went_s + picture_s / 2 - origin_s - lit_end_s / each for each in SPEEDS}
+            nearest = min(SPEEDS, key=lambda each: abs(late[each]))
+            if abs(late[nearest]) < ON_TIME_S:
+                speed, origin_s = (1.0, origin_s + late[1]) if self.showing else (nearest, origin_s)
+        self.line, self.slack = Line(origin_s, speed), 1
+        self._judge()
+
+    def leaves_at(self, backward: bool) -> float | None:
+        if backward:
+            return max(self.stretch.reference_start_s - self.signatures.lit[0], 0)
+        last_s = float(self.samples.times[max(self._last - 1, self._first)])
+        if (went_s := change_s(self.samples, last_s, backward=False)) is None:
+            return None
+        held_s, length_s = max(went_s - self.stretch.end_s, 0), self.signatures.duration_s
+        on_time = abs(held_s - round(held_s / length_s) * length_s) < ON_TIME_S
+        if on_time and held_s < self.repeatable_s and self.complete:
+            return 0
+        return inf if self.showing else held_s

@@ -1,0 +1,130 @@
+"""Prices, numbers and lines of text: right, wrong, covered and unreadable."""
+
+from functools import cache
+from io import BytesIO
+from itertools import chain
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from rerunwatch.core.checking.lettering.texts import Lettering
+from rerunwatch.core.decoding.ring import PacketRing
+from rerunwatch.core.errors import FormatError
+from rerunwatch.core.references.library import Library
+from tests.core.studio import Studio, airing, card, clip, hold, lettered, part, summary
+
+SIZE = 640, 360
+TERMS = "Offer ends 18 March. Terms apply."
+
+
+@cache
+def scene():
+    return [picture // 2 for picture in clip(1, 4, SIZE)]
+
+
+def spot(terms=TERMS, extra=()):
+    """A line 4% of the picture high over moving pictures, and then a plain end card."""
+    small = [lettered(picture, (terms, 0.04, 0.92)) for picture in part(scene(), 0.6, 2.6)]
+    end = card(("SOFA SALE", 0.16, 0.3), *extra, size=SIZE)
+    return part(scene(), 0, 0.6) + small + part(scene(), 2.6, 3) + hold(end, 1.6)
+
+
+@pytest.fixture(scope="module")
+def studio(tmp_path_factory):
+    studio = Studio(tmp_path_factory.mktemp("lettering"))
+    studio.add("spot", spot())
+    return studio
+
+
+def aired(studio, pictures, **encoding):
+    other = card(("NEXT", 0.4, 0.7), size=pictures[0].shape[1::-1], colour=(200, 120, 0))
+    (found,) = studio.airings(pictures, hold(other, 0.4), **encoding)
+    return found
+
+
+def kinds(found):
+    return [each.kind for each in found.differences]
+
+
+def test_right_lettering_is_checked_from_a_few_pictures(studio, monkeypatch):
+    requests, still = [], PacketRing.still
+    monkeypatch.setattr(PacketRing, "still", lambda *each: requests.append(each) or still(*each))
+    found = aired(studio, spot())
+    assert (found.complete, kinds(found), found.checked) == (True, [], ("picture", "lettering"))
+    assert 2 <= len(requests) <= 8
+
+
+@pytest.mark.parametrize(("codec", "flip"), [("mpeg2video", 1), ("libx264", -1)])
+def test_one_other_digit_in_small_print_is_a_difference(studio, codec, flip):
+    pictures = [picture[:, ::flip] for picture in spot(TERMS.replace("18", "16"))]
+    found = aired(studio, pictures, codec=codec)
+    assert summary([found]) == [airing("spot", 0, 4.6, False)]
+    (difference,) = found.differences
+    assert difference.kind == "lettering"
+    assert 0.6 <= difference.reference_start_s < difference.reference_end_s <= 2.6
+    left, top, width, height = difference.region
+    assert left < 0.4 < 0.6 < left + width
+    assert 0.88 < top < 0.92 < top + height < 0.96
+    known, seen = (Image.open(BytesIO(each)) for each in difference.pictures)
+    assert known.size == seen.size == SIZE
+    line = np.s_[322:340, 200:440]
+    apart = np.abs(np.asarray(known, float) - np.asarray(seen))[line].mean(axis=(0, 2))
+    assert 90 < apart.argmax() < 120  # at the digit
+
+
+def test_a_line_that_is_left_out_is_a_difference(studio):
+    assert kinds(aired(studio, spot(terms=""))) == ["lettering"]
+
+
+def test_a_line_that_is_added_to_the_end_card_is_a_difference(studio):
+    found = aired(studio, spot(extra=[("Ripon 01765 4321", 0.045, 0.55)]))
+    assert (found.complete, kinds(found)) == (False, ["lettering"])
+
+
+@pytest.mark.parametrize("width", [640, 370])
+def test_a_ticker_over_all_or_most_of_a_line_only_covers_it(studio, width):
+    pictures = []
+    for number, picture in enumerate(spot()):
+        ticker = card(("STORM WARNING 1234", 0.6, 0.5), size=(640, 50), colour=(130, 0, 0))
+        pictures.append(picture.copy())
+        pictures[-1][310:, :width] = np.roll(ticker, -4 * number, axis=1)[:, :width]
+    found = aired(studio, pictures)
+    assert (found.complete, kinds(found)) == (True, ["covered"])
+
+
+def test_a_feed_that_is_too_poor_to_read_is_not_judged(studio):
+    small = [np.asarray(Image.fromarray(picture).reduce(4)) for picture in spot()]
+    found = aired(studio, small, codec="libx264", options={"crf": "32"})
+    assert (found.complete, kinds(found), found.checked) == (True, [], ("picture",))
+
+
+def test_stored_lettering_opens_as_it_was_and_damage_is_refused(studio):
+    blob = studio.library["spot"].signatures.parts["lettering"]
+    assert Lettering.unpack(blob).pack() == blob
+    for length in range(0, len(blob), 37):
+        with pytest.raises(FormatError):
+            Lettering.unpack(blob[:length])
+
+
+def test_a_page_full_of_small_print_stays_within_its_bytes_and_is_not_called_checked(tmp_path):
+    random = np.random.default_rng(1)
+    pages = [
+        card(*((random.bytes(30).hex(), 0.045, row / 14) for row in range(1, 14)), size=SIZE)
+        for _ in range(2)
+    ]
+    signatures = Studio(tmp_path).add("print", chain(*(hold(page, 1.6) for page in pages)))
+    assert len(signatures.parts["lettering"]) <= 40_000
+    assert not Lettering.of(signatures).whole
+
+
+def test_a_version_with_one_more_line_and_the_one_without_are_told_apart(studio, tmp_path):
+    both = Studio(tmp_path)
+    both.add("bare", spot(terms=""))
+    bare, lined = both.library["bare"].signatures, studio.library["spot"].signatures
+    for order in ({"bare": bare, "spot": lined}, {"spot": lined, "bare": bare}):
+        both.library = Library()
+        for name, signatures in order.items():
+            both.library.add(name, 1, signatures)
+        found = aired(both, spot() if name == "spot" else spot(terms=""))
+        assert (found.reference, found.complete, found.alternatives) == (name, True, ())

@@ -1,0 +1,56 @@
+"""Slides on one template, with little or nothing to show where one gives way to the next."""
+
+import pytest
+
+from tests.core.studio import Studio, airing, card, clip, hold, lettered, summary
+
+LENGTH_S = 3.2
+TEMPLATES = {"plain": card(("LOCAL OFFERS", 0.2, 0.3)), "photograph": clip(5, 1)[0] // 2}
+KNOWN = "Hill Tyres $49", "Oak Roofs $72", "Hill Tyres $69"
+
+
+def slide(template, text, seconds=LENGTH_S):
+    return hold(lettered(TEMPLATES[template], (text, 0.1, 0.6)), seconds)
+
+
+@pytest.fixture(scope="module", params=TEMPLATES)
+def template(request):
+    return request.param
+
+
+@pytest.fixture(scope="module")
+def studio(tmp_path_factory, template):
+    studio = Studio(tmp_path_factory.mktemp("slides"))
+    for text in KNOWN:
+        studio.add(text, slide(template, text))
+    return studio
+
+
+@pytest.mark.parametrize("order", [(0, 1, 2), (0, 2, 1), (1, 1, 1)])
+def test_slides_back_to_back_or_repeated_each_start_while_they_are_on(studio, template, order):
+    slides = [slide(template, KNOWN[number]) for number in order]
+    found = studio.airings(clip(900, 1), *slides, clip(901, 2))
+    assert summary(found) == [
+        airing(KNOWN[number], 1 + LENGTH_S * place, 1 + LENGTH_S * (place + 1))
+        for place, number in enumerate(order)
+    ]
+    assert all(each.detected_s < each.end_s and not each.alternatives for each in found)
+
+
+def complete(events):
+    return [each.airing.reference for each in events if each.type == "end" and each.airing.complete]
+
+
+def test_another_advertiser_s_slide_is_never_complete(studio, template):
+    slides = [slide(template, text) for text in ("Mill Bakery $12", KNOWN[1], "Oak Roofs $27")]
+    assert complete(studio.events(clip(900, 1), *slides, clip(901, 2))) == [KNOWN[1]]
+
+
+def test_a_slide_that_gives_way_to_another_too_soon_is_not_complete(studio, template):
+    halves = slide(template, KNOWN[1], 1.8), slide(template, "Oak Roofs $27", 1.4)
+    assert complete(studio.events(clip(900, 1), *halves, clip(901, 2))) == []
+
+
+def test_a_feed_that_freezes_on_a_slide_is_no_run_of_airings(studio, template):
+    events = studio.events(clip(900, 1), slide(template, KNOWN[1], 2.6 * LENGTH_S), clip(901, 2))
+    assert {each.type for each in events} == {"start", "withdrawn"}
