@@ -88,7 +88,11 @@ def test_a_slide_does_not_go_on_into_another_on_its_template(studio):
     slide, other = (made.card(title, (by, 0.2, 0.65), size=SIZE) for by in ("by Acme", "Zeta Ltd"))
     studio.add("slide", hold(slide, 5))
     found = studio.airings(clip(900, 2), hold(slide, 3.2), black(1), hold(other, 5), clip(901, 2))
-    assert summary(found) == [airing("slide", 2, 5.2, False, 0.1)]
+    assert summary(found) == [
+        airing("slide", 2, 5.2, False, 0.1),
+        airing("slide", 6.2, 11.2, False),
+    ]
+    assert [[each.kind for each in one.differences] for one in found] == [[], ["lettering"]]
 
 
 def test_lost_packets_leave_one_incomplete_airing(studio, tmp_path):
