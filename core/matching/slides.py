@@ -17,7 +17,7 @@ from rerunwatch.core.references.library import Reference
 CHANGED, LASTING_S = 0.01, 0.8
 HALFWAY = 0.25  # of the residual across a change: the middle of a fade or a dissolve
 # A picture that stays for a whole number of showings is that many, unless the feed may be frozen.
-MAX_SHOWINGS, ON_TIME_S = 6, 0.3
+MAX_SHOWINGS, ON_TIME_S = 4, 0.3
 
 
 def change_s(samples: Samples, time: float, backward: bool) -> float | None:

@@ -49,6 +49,16 @@ class Family:
     def first(self) -> Reference:
         return next(iter(self.members))
 
+    def sharing(self, member: Reference, row: int) -> Iterator[tuple[Reference, int]]:
+        """The members and rows that one indexed piece stands for, itself included."""
+        start_s, length_s, _ = member.signatures.pieces[row].item()
+        for each, own in self.members.items():
+            (its,) = each.signatures.piece_at(np.array([start_s + length_s / 2])).tolist()
+            if each is member:
+                yield member, row
+            elif member is self.first and not own[its]:
+                yield each, its
+
     def side_by_side(self) -> tuple[Indices, NDArray[np.float16]]:
         """The numbers of the pictures in which members differ, and each member's descriptors."""
         if self.tracks:

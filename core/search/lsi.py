@@ -43,5 +43,9 @@ def places(library: Library, clip: Clip, views: int, limit: int) -> list[Place]:
         alike = float(np.where(inside, np.vecdot(queries[view], stored), OUTSIDE).mean())
         return Place(max(1 - alike, 0), reference, Line(-offset_s, 1.0), clip.views[view])
 
-    found = [place(reference, row, query) for (reference, row), query in pairs.items()]
+    found = [
+        place(member, its_row, query)
+        for (reference, row), query in pairs.items()
+        for member, its_row in reference.family.sharing(reference, row)
+    ]
     return sorted(found, key=lambda each: each.distance)

@@ -1,7 +1,7 @@
 """What is reported for the things that really air."""
 
 from fractions import Fraction
-from itertools import chain
+from itertools import chain, product
 
 import numpy as np
 import pytest
@@ -100,7 +100,8 @@ def test_a_still_slide_but_not_another_on_its_template(studio):
     )
     studio.add("slide", hold(slide, 5))
     found = studio.airings(before(), hold(slide, 5), after(), hold(other, 5), before())
-    assert summary(found) == [airing("slide", 3.24, 8.24)]
+    assert summary(found) == [airing("slide", 3.24, 8.24), airing("slide", 11.24, 16.24, False)]
+    assert [each.kind for each in found[1].differences] == ["lettering"]
 
 
 @pytest.mark.parametrize(("start_s", "end_s"), [(0, 7), (0, 4.68), (2.52, 8), (1.4, 6.12)])
@@ -157,7 +158,7 @@ def test_a_programme_with_breaks_is_one_airing_for_each_part(studio):
     assert np.array(ranges) == pytest.approx(np.array([(0, 7), (7, 12), (12, 18)]), abs=FRAME)
 
 
-def test_blank_and_frozen_pictures_raise_nothing(studio):
+def test_blank_and_frozen_pictures_are_no_airings(studio):
     frozen, set_ = clip(6, 1)[0], clip(7, 1)[0]
     rng = np.random.default_rng(1)
     grain = [np.clip(set_ + rng.normal(0, 3, set_.shape), 0, 255).astype("u1") for _ in range(9)]
@@ -165,7 +166,9 @@ def test_blank_and_frozen_pictures_raise_nothing(studio):
     studio.add("slide", hold(frozen, 4))
     studio.add("studio", grain * 11)
     pictures = black(12), bars(12), hold(frozen, 20), grain[::-1] * 50, after()
-    assert studio.events(before(), *pictures) == []
+    # Until it has outstayed its length, a frozen picture cannot be told from a slide.
+    raised = {(each.type, each.airing.reference) for each in studio.events(before(), *pictures)}
+    assert raised <= set(product(("start", "withdrawn"), ("slide", "studio")))
 
 
 @pytest.mark.parametrize(

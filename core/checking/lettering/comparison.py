@@ -25,6 +25,7 @@ CONFINED_UNREST = 0.6  # the share of that which counts where the rows beside th
 LASTING = 0.7  # the share of a misfit that a second picture has too, whatever moves behind it
 REWRITTEN = 1.0  # a misfit that coding does not make, however bad the rest of the line is
 KEPT = 0.7  # the gain from which a line that fits badly all along is only a poor copy
+SHARP_LINES = 240  # a feed with fewer keeps that much less of the strokes
 GONE = 0.15  # the gain below which a line is not there: coding leaves more of a plain one
 MAX_BLUR = 0.02  # of the line's height squared: past it, an 8 and a 6 look alike
 # Of the feed's own, across a line of text: to read it, and for coding never to wipe it out.
@@ -65,7 +66,7 @@ class Comparer:
         if not backdrop.agrees:
             return Reading(Verdict.UNCLEAR, fit, nowhere)
         hidden = graphics.hidden_columns(self.text, self.template, fit, still, backdrop)
-        if backdrop.same_scene and (wrong := self._wrong(fit, hidden, self._lines(still))).any():
+        if backdrop.same_scene and (wrong := self._wrong(fit, hidden, still)).any():
             return Reading(Verdict.DIFFERENT, fit, wrong)
         if (wrong := hidden & self._unexplained(fit)).any():
             return Reading(Verdict.COVERED, fit, wrong)
@@ -102,8 +103,8 @@ class Comparer:
             self._proven |= mean_along(spoilt, self.template.window, 0) == 0
         return bool(self._proven.all())
 
-    def _wrong(self, fit: Fit, hidden: Mask, lines: float) -> Mask:
-        line = self.template.line
+    def _wrong(self, fit: Fit, hidden: Mask, still: Still) -> Mask:
+        line, lines = self.template.line, self._lines(still)
         along: Floats = fit.misfit.max(axis=0)
         along = along[line.slices[1]][((along > 0) & ~hidden)[line.slices[1]]]
         mostly_hidden = hidden[line.slices[1]].mean() > MOSTLY_HIDDEN
@@ -112,8 +113,9 @@ class Comparer:
         noise = float(np.percentile(along, 30))
         # Coding wipes strokes out, but it does not draw bold new ones.
         bold = mean_around(fit.seen**2, self.template.window) > (0.7 * fit.contrast) ** 2
+        kept = KEPT * min(still.lines * self.text.step / SHARP_LINES, 1)
         wrong = (fit.misfit > OVER_NOISE * noise) | (
-            bold & (fit.misfit > REWRITTEN) & (fit.gain < KEPT)
+            bold & (fit.misfit > REWRITTEN) & (fit.gain < kept)
         )
         if self.text.promised and lines >= SURE_LINES and fit.gain < GONE and not hidden.any():
             wrong |= fit.misfit > REWRITTEN
