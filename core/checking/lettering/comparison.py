@@ -23,13 +23,12 @@ OVER_NOISE = 3.7  # a changed glyph stands out by this factor from the better pa
 OVER_UNREST = 0.8  # and from what the reference itself does, since timing may be a picture off
 CONFINED_UNREST = 0.6  # the share of that which counts where the rows beside the line fit
 LASTING = 0.7  # the share of a misfit that a second picture has too, whatever moves behind it
-REWRITTEN = 1.0  # a misfit that coding does not make, however bad the rest of the line is
-KEPT = 0.7  # the gain from which a line that fits badly all along is only a poor copy
-SHARP_LINES = 240  # a feed with fewer keeps that much less of the strokes
+REWRITTEN = 1.5  # a misfit that coding does not make, however bad the rest of the line is
 GONE = 0.15  # the gain below which a line is not there: coding leaves more of a plain one
 MAX_BLUR = 0.02  # of the line's height squared: past it, an 8 and a 6 look alike
 # Of the feed's own, across a line of text: to read it, and for coding never to wipe it out.
 MIN_LINES, SURE_LINES = 5.5, 7.5
+MIN_PICTURE_LINES = 120  # and down the whole picture: with fewer, strokes that were stored are lost
 
 
 class Verdict(StrEnum):
@@ -58,7 +57,7 @@ class Comparer:
         nowhere = np.zeros(fit.misfit.shape, bool)
         if self._fits(fit, still):
             return Reading(Verdict.COVERED if self.is_cut(still) else Verdict.SAME, fit, nowhere)
-        if not at_its_moment:
+        if not at_its_moment or still.lines * self.text.step < MIN_PICTURE_LINES:
             return Reading(Verdict.UNCLEAR, fit, nowhere)
         backdrop = graphics.compare_backdrop(
             self.text, still, self._lettering.lines_at(self.text.at_s)
@@ -83,7 +82,7 @@ class Comparer:
         one, other = first.residual[reading.wrong], second.residual[reading.wrong]
         least = MAX_SAME**2
         if reading.verdict is Verdict.DIFFERENT:  # a ticker moves
-            least = max(least, min(np.mean((one - other) ** 2), LASTING * np.mean(one**2)))
+            least = max(least, float(min(np.mean((one - other) ** 2), LASTING * np.mean(one**2))))
         return reading.verdict if np.mean(one * other) > least else Verdict.UNCLEAR
 
     def is_cut(self, still: Still) -> bool:
@@ -113,12 +112,9 @@ class Comparer:
         noise = float(np.percentile(along, 30))
         # Coding wipes strokes out, but it does not draw bold new ones.
         bold = mean_around(fit.seen**2, self.template.window) > (0.7 * fit.contrast) ** 2
-        kept = KEPT * min(still.lines * self.text.step / SHARP_LINES, 1)
-        wrong = (fit.misfit > OVER_NOISE * noise) | (
-            bold & (fit.misfit > REWRITTEN) & (fit.gain < kept)
-        )
+        wrong = (fit.misfit > OVER_NOISE * noise) | (bold & (fit.misfit > REWRITTEN))
         if self.text.promised and lines >= SURE_LINES and fit.gain < GONE and not hidden.any():
-            wrong |= fit.misfit > REWRITTEN
+            wrong |= fit.misfit > 1
         least = max(MIN_PEAK if self.text.plain else MIN_SCENERY_PEAK, MIN_LEVELS / fit.contrast)
         possible = self._unexplained(fit) & ~hidden
         peaks = (wrong & possible & (fit.misfit > least)).astype(np.float32)
