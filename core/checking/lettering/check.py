@@ -13,6 +13,7 @@ from rerunwatch.core.checking.lettering.cases import (
     SAME_PICTURE_S,
     Case,
     Look,
+    Result,
     Seen,
     examine,
 )
@@ -39,6 +40,7 @@ class LetteringCheck:
         self._answers: dict[Look, Seen | None] = {}
         self._asked: dict[StillRequest, tuple[Look, Part]] = {}
         self._parts: list[Part] = []
+        self._results: list[Result] = []
         self._ended = self._chosen = False
         self._oldest_s = sighting.line.to_reference(sighting.newest_s - RING_S + 1)
 
@@ -62,7 +64,7 @@ class LetteringCheck:
         """Take each case as far as the pictures at hand allow, and ask for the next ones."""
         reference = self._sighting.reference
         if (lettering := self._lettering(reference)) is None:
-            self.findings = Findings()
+            self.findings, self._results = Findings(), []
             return
         own = [*self._own_cases(lettering), *self._addition_cases(reference, lettering)]
         cases = own + [self._case(text, its) for text, its in self._other_texts(lettering)]
@@ -71,14 +73,18 @@ class LetteringCheck:
                 case.answer(self._answers[case.look])
         for look in sorted({case.look for case in cases if case.look}, key=_narrowest):
             self._ask(look)
-        over = self._ended and not self._asked
-        if over and (self._chosen or len(self._sighting.versions) == 1):
-            results = [result for case in own for result in case.results]
-            said = {e.verdict for e in results if e.text and e.text.promised}
-            found = report.differences(results)
-            compared = Verdict.SAME in said and Verdict.UNCLEAR not in said and lettering.whole
-            wrong = any(each.kind == "lettering" for each in found)
-            self.findings = Findings(tuple(found), ("lettering",) if compared or wrong else ())
+        if self._chosen or len(self._sighting.versions) == 1:
+            self._report([result for case in own for result in case.results], lettering)
+
+    def _report(self, results: list[Result], lettering: Lettering) -> None:
+        found = self.findings.differences
+        if results != self._results:  # or the proof would be drawn anew at each step
+            self._results, found = results, tuple(report.differences(results))
+        said = {each.verdict for each in results if each.text and each.text.promised}
+        compared = Verdict.SAME in said and Verdict.UNCLEAR not in said and lettering.whole
+        finished = self._ended and not self._asked
+        wrong = any(each.kind == "lettering" for each in found)
+        self.findings = Findings(found, ("lettering",) if wrong or (compared and finished) else ())
 
     def _aired(self, lettering: Lettering) -> list[Text]:
         return [

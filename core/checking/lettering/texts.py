@@ -1,4 +1,11 @@
-"""A reference's lettering, as it is stored."""
+"""A reference's lettering, as it is stored. Numbers are little-endian.
+
+The head    u16 texts, u16 backdrops, u32 bytes of the map, and the byte `whole`.
+The map     Deflated bits: for each second and each cell of GRID, whether it has any edge.
+Backdrops   Each a u16 length and a WebP.
+Texts       Each has f32 start, end and moment; u16 left, top, right and bottom; the bytes `step`
+            and `boldness`; u16 backdrop, length of the picture and of the unrest; and those two.
+"""
 
 import struct
 import zlib
@@ -160,12 +167,11 @@ class Lettering:
         """Whether it surely has nothing in the place of another version's text."""
         if text.boldness < SURE_BOLDNESS or text.end_s - text.start_s < SURE_S:
             return False
-        return self.is_bare(text.line, text.at_s) or (
-            self.whole
-            and not any(
-                overlap_s(text.span, own.span) and (text.line & own.line).area for own in self.texts
-            )
-        )
+        if any(
+            overlap_s(text.span, own.span) and (text.line & own.line).area for own in self.texts
+        ):
+            return False
+        return self.whole or self.is_bare(text.line, text.at_s)
 
     def pack(self) -> bytes:
         backdrops = list(dict.fromkeys(text.backdrop for text in self.texts))
