@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from rerunwatch.core.checking.lettering import lines
 from rerunwatch.core.checking.lettering.cases import APART_S, Examination, Look, Result
 from rerunwatch.core.checking.lettering.comparison import Verdict
-from rerunwatch.core.checking.lettering.texts import Lettering
+from rerunwatch.core.checking.lettering.texts import Lettering, cells, detailed_cells
 from rerunwatch.core.decoding.stills import FRAME, Still
 from rerunwatch.core.pictures.boxes import Box
 
@@ -30,6 +30,8 @@ def examine(lettering: Lettering, look: Look) -> Examination:
 
 def _find(lettering: Lettering, stills: Sequence[Still], time: float) -> list[Box]:
     """The lines that all the stills have, in the middle, where the reference is bare."""
+    if not (detailed_cells(stills[0].luma) & lettering.bare(time) & cells(MIDDLE)).any():
+        return []  # as it nearly always is, and far quicker to see
     edges = lines.steady([lines.edges(still.luma[MIDDLE.slices]) for still in stills])
     found = []
     for (left, top, right, bottom), step, boldness in lines.find_lines(edges):

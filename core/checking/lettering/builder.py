@@ -13,7 +13,7 @@ from rerunwatch.core.checking.lettering import lines, texts
 from rerunwatch.core.checking.lettering.fitting import Template
 from rerunwatch.core.checking.lettering.lines import Edges, Line
 from rerunwatch.core.checking.lettering.planes import cut, detail, mean_along
-from rerunwatch.core.checking.lettering.texts import GRID, Lettering, Text
+from rerunwatch.core.checking.lettering.texts import Lettering, Text
 from rerunwatch.core.decoding.geometry import AS_CODED, Geometry
 from rerunwatch.core.decoding.stills import CHROMA_STEP, FRAME, Still
 from rerunwatch.core.pictures.planes import Bytes, Floats, Mask
@@ -32,7 +32,6 @@ RESTLESS = 0.7  # unrest, in units of contrast, that could hide another digit
 FADED = 0.5  # the share of its edges below which a line is no longer the same
 REPLACED = 0.05  # the share of a glyph's pixels that lose, and that gain, an edge when it changes
 UNCHANGED = 12  # luma levels by which coding alone moves a pixel of a picture that is held
-ANY_EDGE = 24  # luma levels over two pixels
 
 
 @dataclass(slots=True, eq=False)
@@ -103,10 +102,10 @@ class LetteringBuilder:
         self._edges.append(
             lines.edges(still.luma) if self._held_since == number else self._edges[-1]
         )
-        edged = np.abs(self._edges[-1][0]).reshape(GRID[0], -1, FRAME.width).max(axis=1)
-        cells = edged.reshape(*GRID, -1).max(axis=2) > ANY_EDGE
         second = int(number * SAMPLE_S + 0.01)
-        self._detailed[second] = self._detailed.get(second, False) | cells
+        self._detailed[second] = self._detailed.get(second, False) | texts.detailed_cells(
+            still.luma
+        )
         if number - self._held_since >= STEADY_SAMPLES:  # nothing can have come or gone
             self._extend(self._tracks)
         elif len(self._samples) == STEADY_SAMPLES:

@@ -10,6 +10,7 @@ Texts       Each has f32 start, end and moment; u16 left, top, right and bottom;
 import struct
 import zlib
 from dataclasses import dataclass
+from functools import lru_cache
 from io import BytesIO
 from typing import NamedTuple, Self
 
@@ -30,6 +31,8 @@ from rerunwatch.core.spans import overlap_s
 TEXT_QUALITY, BACKDROP_QUALITY = 50, 60
 BACKDROP_CELL = 20  # pixels along the side of a cell, in the backdrop and in the map of detail
 GRID = FRAME.height // BACKDROP_CELL, FRAME.width // BACKDROP_CELL
+ANY_EDGE = 24  # luma levels over two pixels
+MOSTLY_BARE = 0.75  # of the cells under a line
 UNREST_COLUMNS, UNREST_LEVELS = 4, 100  # pixels across each value of unrest, and levels for 1.0
 CALM = 0.2  # of the contrast: the unrest of coding alone
 SLACK_S = 0.08  # by which an airing's timing may be off
@@ -57,6 +60,14 @@ def cells(box: Box) -> Mask:
     reach = Box(box.left, box.top, box.right + BACKDROP_CELL - 1, box.bottom + BACKDROP_CELL - 1)
     touched[reach.within(FRAME, BACKDROP_CELL).slices] = box.area > 0
     return touched
+
+
+def detailed_cells(luma: Bytes) -> Mask:
+    """The cells of GRID with any upright edge."""
+    slopes = np.abs(np.subtract(luma, np.roll(luma, 2, axis=1), dtype=np.int16))
+    slopes[:, :2] = 0
+    rows = slopes.reshape(GRID[0], -1, FRAME.width).max(axis=1)
+    return np.asarray(rows.reshape(*GRID, -1).max(axis=2) > ANY_EDGE)
 
 
 def cut_chroma(still: Still, place: Place, width: int, height: int) -> Floats:
@@ -155,10 +166,13 @@ class Lettering:
     detailed: Mask  # (seconds, *GRID): the cells with any edges at any time in each second
     whole: bool  # no plain text was left out for lack of room
 
-    def is_bare(self, box: Box, time: float) -> bool:
-        """Whether the reference has nothing like lettering in a place, around a time."""
+    def bare(self, time: float) -> Mask:
+        """The cells in which the reference has nothing like lettering, around a time."""
         seconds = self.detailed[max(int(time - 0.5), 0) : int(time + 0.5) + 1]
-        return bool(len(seconds) and np.max(seconds, axis=0)[cells(box)].mean() < 0.25)
+        return ~np.max(seconds, axis=0) if len(seconds) else np.zeros(GRID, bool)
+
+    def is_bare(self, box: Box, time: float) -> bool:
+        return bool(self.bare(time)[cells(box)].mean() > MOSTLY_BARE)
 
     def lines_at(self, time: float) -> list[Box]:
         return [text.line for text in self.texts if text.start_s <= time <= text.end_s]
@@ -191,6 +205,7 @@ class Lettering:
         return None if blob is None else cls.unpack(blob)
 
     @classmethod
+    @lru_cache(maxsize=1024)  # a large family is opened whole at each airing
     def unpack(cls, blob: bytes) -> Self:
         stream = BytesIO(blob)
 
