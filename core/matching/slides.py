@@ -38,16 +38,7 @@ def change_s(samples: Samples, time: float, backward: bool) -> float | None:
 class Slide(Sighting):
     """It starts where its picture comes, or where the showing before it ends."""
 
-    def __init__(
-        self,
-        reference: Reference,
-        view: View,
-        proposal: Proposal,
-        since: Callable[[float], Samples],
-        showing: int,
-    ) -> None:
-        self.showing = showing  # how many came before it with no change of picture to be seen
-        super().__init__(reference, view, proposal, since)
+    showing = 0  # how many came before it with no change of picture to be seen
 
     @classmethod
     def at(
@@ -68,7 +59,9 @@ class Slide(Sighting):
                 start_s, showing = other.end_s, other.showing + 1
         if not earliest_s < start_s <= seed_s or showing >= MAX_SHOWINGS:
             return None
-        return cls(reference, view, proposal._replace(line=Line(start_s, 1.0)), since, showing)
+        slide = cls(reference, view, proposal._replace(line=Line(start_s, 1.0)), since)
+        slide.showing = showing
+        return slide
 
     @property
     def end_s(self) -> float:
