@@ -10,6 +10,7 @@ from rerunwatch.core.errors import FormatError
 from rerunwatch.core.history.reruns import RerunEvent, RerunFinder
 from rerunwatch.core.history.segments import Segment
 from rerunwatch.core.matching.matcher import Matcher, Timer
+from rerunwatch.core.matching.radio import RadioMatcher
 from rerunwatch.core.references.library import Library
 
 
@@ -27,7 +28,8 @@ class Outcome:
 class FeedPipeline:
     """Batches in; airings, reruns and feedback for the analyser out.
 
-    The matcher finds airings, and the checker says what differs in them.
+    The matcher finds airings, and the checker says what differs in them. A feed with sound
+    alone has a matcher of its own for both.
     Its public attributes may be changed between batches.
     """
 
@@ -41,23 +43,35 @@ class FeedPipeline:
     ) -> None:
         self.skim, self.reruns = skim, reruns
         self.keeps_history = reruns is not None
+        self.all_sound = False  # decode all of television's sound too, and keep it in history
         self.epoch_s = 0.0  # the feed's zero on the clock that all feeds share
         self._matcher, self._checker = Matcher(library, on_lookup), Checker()
+        self._radio = RadioMatcher(library, on_lookup)
 
     @property
     def on_air(self) -> list[Airing]:
         """The airings that have started, as they would be closed now."""
-        return self._matcher.on_air
+        return self._matcher.on_air or self._radio.on_air
 
     def push(self, batch: Batch) -> Outcome:
-        matcher = self._matcher
-        outcome = Outcome(matcher.push(batch, partial(self._checker.push, batch)))
+        if batch.radio is not None:
+            outcome = Outcome(self._radio.push(batch), Feedback(listen_s=self._radio.listen_s))
+            if self.keeps_history and self.reruns:
+                self._find_reruns(self.reruns, batch, outcome)
+            return outcome
+        matcher, ended = self._matcher, self._radio.flush()  # a service may gain pictures
+        outcome = Outcome(ended + matcher.push(batch, partial(self._checker.push, batch)))
         pace = matcher.pace if self.skim else Pace()
         if self.keeps_history:  # it needs every shot, but no more of a known video than matching
             pace = pace._replace(skim_s=0)
-            if self.reruns and not batch.skimmed:
+            if self.reruns and not (batch.skimmed or self.reruns.radio):
                 self._find_reruns(self.reruns, batch, outcome)
-        outcome.feedback = replace(self._checker.take_feedback(), review=matcher.wanted, pace=pace)
+        outcome.feedback = replace(
+            self._checker.take_feedback(),
+            review=matcher.wanted,
+            pace=pace,
+            all_sound=self.all_sound,
+        )
         return outcome
 
     def close_reel(self) -> Outcome:
@@ -71,12 +85,12 @@ class FeedPipeline:
         """Close whatever is open: no more batches will come."""
         self._checker.flush()
         outcome = self.close_reel()
-        outcome.airings = self._matcher.flush()
+        outcome.airings = self._matcher.flush() + self._radio.flush()
         return outcome
 
     def _find_reruns(self, finder: RerunFinder, batch: Batch | None, outcome: Outcome) -> None:
         try:
-            explained = self._matcher.explained
+            explained = self._matcher.explained + self._radio.explained
             outcome.reruns = (
                 finder.push(batch, self.epoch_s, explained) if batch else finder.flush()
             )

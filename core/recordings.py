@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from functools import cache
 from os import PathLike, fspath
 
 from rerunwatch.core.airing import Event
@@ -19,10 +18,11 @@ from rerunwatch.core.references import stills
 from rerunwatch.core.references.builder import ReferenceBuilder
 from rerunwatch.core.references.library import Library
 from rerunwatch.core.references.signatures import Signatures
-from rerunwatch.core.references.silences import Silences
+from rerunwatch.core.references.soundtrack import MasterSound, radio_signatures
 from rerunwatch.core.references.survey import Survey, master_view
-from rerunwatch.core.references.trimming import MASTERING_CODECS, MAX_LEADER_S, find_trim
+from rerunwatch.core.references.trimming import MASTERING_CODECS, find_trim
 from rerunwatch.core.shots.closer import Shot, ShotCloser
+from rerunwatch.core.sources.services import UNDECODABLE_SOUND
 from rerunwatch.core.sources.source import Source, SourceEnded
 
 Path = str | PathLike[str]
@@ -36,9 +36,11 @@ def batches(
     """Every picture of the first and the last `edge_s` comes too, as reviewed."""
     edges = [(0.0, edge_s)] if edge_s else []
     duration_s = source.duration_s if progress else None
+    has_shown = False
     with suppress(SourceEnded):  # the orderly end of a pipe
         for packet in source.packets():
             if batch := analyser.push(packet):
+                has_shown = has_shown or len(batch.times) > 0
                 yield batch
                 if progress:
                     progress(batch.newest_s, duration_s)
@@ -49,6 +51,8 @@ def batches(
         analyser.review([(0.0 if edges else max(end_s - edge_s, 0), end_s + 1)])
     if not (batch := analyser.flush()):
         raise MediaError("has no picture that can be decoded")
+    if batch.radio is not None and not (has_shown or len(batch.times)):
+        raise MediaError(UNDECODABLE_SOUND)
     while batch:
         yield batch
         batch = analyser.flush()
@@ -66,8 +70,8 @@ def read(
 
     `on_leap` is called before each batch whose times may be early, as data may have been lost.
     """
-    analyser = Analyser()
-    with Source(path, services=[service] if service else []) as source:
+    with Source(path, services=[service] if service else [], sound=True) as source:
+        analyser = Analyser(source.tracks[0].sound)
         for batch in batches(source, analyser, progress, edge_s):
             if on_leap and source.tracks[0].timeline.leaps:
                 on_leap()
@@ -146,32 +150,36 @@ def make_signatures(
         if out_s is None:
             raise MediaError("is a still picture: give its length with --length")
         return _still_signatures(path, out_s - (in_s or 0), note)
-    survey, builder, analyser = Survey(), None, Analyser(every_picture=True)
-    with Source(path, whole=True) as source:
-        lines = source.tracks[0].service.height
+    survey, sound, builder = Survey(), MasterSound(), None
+    with Source(path, whole=True, sound=True) as source:
+        track = source.tracks[0]
+        analyser = Analyser(track.sound, every_picture=True, all_sound=True)
+        lines = track.service.height
         lettering = _collect_lettering(analyser, lambda aspect: master_view(aspect, lines))
         for batch in batches(source, analyser, progress):
             builder = builder or ReferenceBuilder(master_view(batch.aspect, lines))
             builder.push(batch)
             survey.push(batch)
+            sound.push(batch)
             length_s = batch.newest_s + batch.picture_s
+    if track.service.radio:
+        return radio_signatures(sound, in_s, out_s, note)
     if builder is None or not (runs := survey.runs()):
         raise MediaError("has no picture that can be decoded")
     if max(in_s or 0, out_s or 0) > length_s + 0.1:
         raise MediaError(f"lasts only {length_s:.2f} s, less than its in or out point")
-    soundtrack = cache(lambda: Silences(path, MAX_LEADER_S))  # few files leave a doubt
     trim = find_trim(
         runs,
         survey.picture_s,
         mastered=analyser.codec in MASTERING_CODECS or fspath(path).lower().endswith(".mxf"),
-        listen=lambda start_s, end_s: soundtrack().most(start_s, end_s),
+        listen=sound.most,
         in_s=in_s,
         out_s=out_s,
     )
     view = survey.view(builder.view)
     if (trim.in_s, trim.out_s, view) != (0, runs[-1].end_s, builder.view):
         builder, lettering = _build_again(path, view, (trim.in_s, trim.out_s), progress)
-    signatures = builder.finish(lettering.parts())
+    signatures = builder.finish(lettering.parts() | sound.parts((trim.in_s, trim.out_s)))
     for text in trim.notes:
         note(text)
     return signatures

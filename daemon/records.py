@@ -27,7 +27,7 @@ Cause = Literal[
 BookingVerdict = Literal[
     "aired", "partial", "wrong version", "wrong length", "wrong time", "missed", "not watched"
 ]
-State = Literal["up", "down", "black", "frozen"]
+State = Literal["up", "down", "black", "frozen", "silent"]
 
 
 class ReferenceRecord(Struct, frozen=True, kw_only=True):

@@ -3,10 +3,11 @@
 from collections import deque
 from collections.abc import Callable
 from itertools import pairwise
-from math import inf
+from math import ceil, inf
 
 import av
 import numpy as np
+from av.audio.stream import AudioStream
 
 from rerunwatch.core.analysis.batch import Batch, Feedback
 from rerunwatch.core.analysis.pieces import PIECE_S, Piece, PieceCloser
@@ -15,11 +16,16 @@ from rerunwatch.core.decoding.intake import Intake
 from rerunwatch.core.decoding.stills import Still, StillRequest
 from rerunwatch.core.pictures import blank
 from rerunwatch.core.pictures.planes import Floats, Pictures, Span
+from rerunwatch.core.pictures.views import WIDESCREEN
 from rerunwatch.core.pictures.wavelet import small_planes
+from rerunwatch.core.sound.levels import STEP_S, Sound
+from rerunwatch.core.sound.reading import SoundReader
+from rerunwatch.core.sources.sound import ServiceSound, SoundRing
 from rerunwatch.core.sources.timeline import Packet
 
 SILENT_BATCH_S = 3.0  # packets that give no picture for this long still make a batch
 MAX_PICTURES = 512
+RADIO_BATCH_S = 1.0
 
 OnPicture = Callable[[av.VideoFrame, Display, float], None]  # at full size, with its feed time
 
@@ -29,13 +35,24 @@ class Analyser:
 
     A feed is decoded in part. With `every_picture`, as for a reference, nothing is skipped, and
     `keep` limits the work to a stretch. `start_s` is the time given to the first picture.
+    `sound` is the track's. It is decoded where feedback asks for it; on radio, or with
+    `all_sound`, all the time.
     """
 
     def __init__(
-        self, *, start_s: float = 0.0, every_picture: bool = False, keep: Span = (-inf, inf)
+        self,
+        sound: ServiceSound | None = None,
+        *,
+        start_s: float = 0.0,
+        every_picture: bool = False,
+        keep: Span = (-inf, inf),
+        all_sound: bool = False,
     ) -> None:
         self._start_s, self._every_picture, self._keep = start_s, every_picture, keep
         self.on_picture: OnPicture | None = None
+        self.all_sound = all_sound
+        self._sound = SoundReader(sound)
+        self._radio_frame: int | None = None  # the next to be heard, while the feed is radio
         self._intake: Intake | None = None
         self._pieces = PieceCloser()
         self._origin_s: float | None = None  # the stream's own time at the feed's zero
@@ -52,6 +69,10 @@ class Analyser:
         return self._intake.decoder.context.name if self._intake else None
 
     @property
+    def sound_rings(self) -> list[SoundRing]:
+        return self._sound.rings
+
+    @property
     def newest_s(self) -> float:
         """The newest packet's place in the feed."""
         return 0.0 if self._origin_s is None else self._newest_s - self._origin_s
@@ -60,7 +81,9 @@ class Analyser:
         """Take a packet with a `pts`, and return a batch whenever a piece is due to close."""
         intake = self._intake
         if intake is None or packet.stream is not intake.stream:
-            last = self._drain(end_of_feed=False)
+            if isinstance(packet.stream, AudioStream):
+                return self._push_radio(packet)
+            last, self._radio_frame = self._drain(end_of_feed=False), None
             assert packet.stream
             self._intake = Intake(packet.stream, float(packet.time_base), self._every_picture)
             if self.on_picture:
@@ -84,6 +107,8 @@ class Analyser:
         if self._flushed:
             return self._batch(self._intake, True) if self._intake and self._urgent else None
         self._flushed = True
+        if self._radio_frame is not None:
+            return self._radio_batch(end_of_feed=True)
         return self._drain(end_of_feed=True)
 
     def review(self, spans: list[Span]) -> None:
@@ -93,6 +118,8 @@ class Analyser:
 
     def apply(self, feedback: Feedback) -> None:
         """Do as the pipeline asks after each batch."""
+        self._sound.listen(feedback.listen_s)
+        self.all_sound = feedback.all_sound
         if (intake := self._intake) is None or self._origin_s is None:
             return
         self.review(feedback.review)
@@ -110,19 +137,46 @@ class Analyser:
 
     def feed_time(self, packet: Packet) -> float | None:
         """A packet's place in the feed, once there is a first picture to count from."""
-        if self._origin_s is None or packet.pts is None or self._intake is None:
+        if self._origin_s is None or packet.pts is None:
             return None
-        same = packet.stream is self._intake.stream
-        return (
-            packet.pts * (self._intake.decoder.tick_s if same else float(packet.time_base))
-            - self._origin_s
-        )
+        if (intake := self._intake) and packet.stream is intake.stream:
+            return packet.pts * intake.decoder.tick_s - self._origin_s
+        return packet.pts * float(packet.time_base) - self._origin_s
 
-    def intake_at(self, feed_s: float) -> tuple[Intake, float] | None:
-        """Where the packets are kept, and a feed time in their own seconds."""
-        if self._intake is None or self._origin_s is None:
+    def intake_at(self, feed_s: float) -> tuple[Intake | None, float] | None:
+        """Where the pictures' packets are kept, and a feed time in their own seconds."""
+        return None if self._origin_s is None else (self._intake, self._origin_s + feed_s)
+
+    def _push_radio(self, packet: Packet) -> Batch | None:
+        time = (packet.pts or 0) * float(packet.time_base)
+        if self._radio_frame is None:
+            self._origin_s, self._emitted_s = time - self._start_s, time
+            self._radio_frame = ceil(self._start_s / STEP_S)
+        self._newest_s = max(self._newest_s, time)
+        if time - self._emitted_s >= RADIO_BATCH_S:
+            return self._radio_batch(end_of_feed=False)
+        return None
+
+    def _radio_batch(self, end_of_feed: bool) -> Batch | None:
+        assert self._origin_s is not None
+        assert self._radio_frame is not None
+        self._emitted_s = self._newest_s
+        if not (sound := self._sound.read(self._origin_s, always=True, last=end_of_feed)[:1]):
             return None
-        return self._intake, self._origin_s + feed_s
+        frames = range(max(self._radio_frame, sound[0].first), sound[0].last)
+        self._radio_frame = max(frames.start, frames.stop)
+        return Batch(
+            Pictures.blank(0),
+            aspect=WIDESCREEN,
+            picture_s=STEP_S,
+            newest_s=self.newest_s,
+            last=end_of_feed,
+            has_sound=True,
+            all_sound=True,
+            silent=self._sound.silent,
+            sound=sound,
+            radio=range(frames.start, self._radio_frame),
+        )
 
     def _take(self, intake: Intake, packet: Packet) -> float:
         time = (packet.pts or 0) * intake.decoder.tick_s
@@ -188,6 +242,9 @@ class Analyser:
         stills, self._stills, self._urgent = self._stills, {}, False
         errors, decoder.errors = decoder.errors, 0
         self._emitted_s = self._newest_s
+        sound: tuple[Sound, ...] = ()
+        if self._origin_s is not None:
+            sound = self._sound.read(origin_s, always=self.all_sound, last=end_of_feed)
         return Batch(
             pictures=pictures,
             pieces=pieces,
@@ -202,4 +259,8 @@ class Analyser:
             decode_errors=errors,
             black=black,
             frozen=frozen,
+            has_sound=bool(self._sound.rings),
+            all_sound=self.all_sound,
+            silent=self._sound.silent,
+            sound=sound,
         )

@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 from rerunwatch.core.analysis.pieces import Piece
 from rerunwatch.core.decoding.stills import Still, StillRequest
-from rerunwatch.core.pictures.planes import Pictures, Span
+from rerunwatch.core.pictures.planes import Pictures, Span, Times
+from rerunwatch.core.sound.levels import Sound
 
 
 class Pace(NamedTuple):
@@ -24,6 +25,7 @@ class Feedback:
     pace: Pace = field(default_factory=Pace)
     stills: list[StillRequest] = field(default_factory=list)
     listen_s: float | None = None  # the sound is needed from this time on
+    all_sound: bool = False  # and all the rest, as on radio
     urgent: bool = False  # an `end` waits for these, so the next batch is due at once
 
 
@@ -44,3 +46,15 @@ class Batch:
     decode_errors: int = 0
     black: bool = False
     frozen: bool = False
+    has_sound: bool = False  # the feed lists a sound track
+    silent: bool = False  # and nothing can be heard on any
+    sound: tuple[Sound, ...] = ()  # a run for each track, while sound is being decoded
+    all_sound: bool = False  # no sound is skipped, so history keeps it
+    radio: range | None = None  # the frames of sound that are new, if the feed has sound alone
+
+    @property
+    def times(self) -> Times:
+        """The moments that it shows: those of its pictures, or on radio of its sound."""
+        if self.radio is None:
+            return self.pictures.times
+        return self.sound[0].between(self.radio.start, self.radio.stop).heard_times()

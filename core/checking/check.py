@@ -15,6 +15,7 @@ class Needs(NamedTuple):
     stills: Sequence[StillRequest] = ()  # the next batch has those that can be decoded
     listen_s: float | None = None  # the feed's sound, from this time on
     waiting: bool = False  # for something that has not aired yet, such as late sound
+    late_s: float = 0.0  # for how much longer than usual that is worth waiting
 
 
 class Check(Protocol):

@@ -7,6 +7,7 @@ from rerunwatch.core.airing import Findings
 from rerunwatch.core.analysis.batch import Batch, Feedback
 from rerunwatch.core.checking.check import Check, Needs
 from rerunwatch.core.checking.lettering.check import LetteringCheck
+from rerunwatch.core.checking.sound import FeedSound, SoundCheck
 from rerunwatch.core.matching import acceptance
 from rerunwatch.core.matching.overlaps import is_outrun
 from rerunwatch.core.matching.sighting import Sighting
@@ -29,14 +30,16 @@ class Checker:
         self._checked: dict[Sighting, _Checked] = {}
         self._needs: list[Needs] = []
         self._urgent = False
+        self._sound = FeedSound()
 
     def _checks(self, sighting: Sighting) -> list[Check]:
         """Each may narrow the versions down for those after it."""
-        return [LetteringCheck(sighting)]
+        return [LetteringCheck(sighting), SoundCheck(sighting, self._sound)]
 
     def push(self, batch: Batch, running: list[Sighting], over: list[Sighting]) -> list[Sighting]:
         """Take a step in every likely airing. Returns those of `over` that may now be reported."""
         self._checked = {each: self._checked[each] for each in running if each in self._checked}
+        self._sound.push(batch.sound)
         held = []
         for sighting in running:
             if sighting not in self._checked and _is_likely(sighting):
@@ -77,7 +80,8 @@ class Checker:
             return False
         checked.ended_s, checked.rounds = min(checked.ended_s, batch.newest_s), checked.rounds + 1
         at_once = batch.last or any(each.stills for each in needs)
-        in_time = at_once or batch.newest_s < checked.ended_s + MAX_HOLD_S
+        hold_s = MAX_HOLD_S + max((each.late_s for each in needs if each.waiting), default=0)
+        in_time = at_once or batch.newest_s < checked.ended_s + hold_s
         if held := not done and in_time and checked.rounds <= MAX_ROUNDS:
             self._needs += needs
             self._urgent |= at_once

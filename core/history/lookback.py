@@ -9,6 +9,7 @@ import numpy as np
 from rerunwatch.core.airing import PROGRAMME_S, Airing, Event
 from rerunwatch.core.alignment.following import LOOK_BACK_S
 from rerunwatch.core.analysis.pieces import Piece
+from rerunwatch.core.history import radio
 from rerunwatch.core.history.history import History
 from rerunwatch.core.history.reels import Mark, Reel
 from rerunwatch.core.history.segments import OPENS_SHOT, SEARCHABLE
@@ -52,12 +53,17 @@ def look_back(history: History, library: Library, name: str) -> Iterator[list[Pa
     hits: dict[Reel, set[float]] = defaultdict(set)
     for piece in pieces[:: len(pieces) // (queries + 1) + 1]:
         features = unit(piece["features"][None].astype(np.float32))
-        for hit in history.firsts(features, None) + history.repeats(features, None):
+        for hit in history.pictures.everywhere(features):
             if hit.cosine > MIN_COSINE:
                 hits[hit.reel].add(hit.start_s)
         yield []
+    for found in radio.hits_of(history, reference):
+        for hit in found:
+            hits[hit.reel].add(hit.start_s)
+        yield []
     for reel, starts in hits.items():
-        for events in _match(reel, library, name, deque(sorted(starts))):
+        match = radio.replay if reel.radio else _match
+        for events in match(reel, library, name, deque(sorted(starts))):
             ended = (event.airing for event in events if event.type == "end")
             yield [
                 PastAiring(reel, own) for each in ended if (own := _as_airing_of(reference, each))

@@ -6,6 +6,7 @@ from math import inf
 
 import numpy as np
 
+from rerunwatch.core.alignment.comparison import Line
 from rerunwatch.core.alignment.following import Alignment, Proposal
 from rerunwatch.core.alignment.places import (
     BEST_PROPOSALS,
@@ -15,6 +16,7 @@ from rerunwatch.core.alignment.places import (
     proposals,
     reaches_over,
 )
+from rerunwatch.core.alignment.stretch import Stretch
 from rerunwatch.core.history.history import History, HistoryHit
 from rerunwatch.core.history.reels import Mark, Reel
 from rerunwatch.core.history.segments import REPEATED
@@ -41,24 +43,23 @@ LOOP_SHARE, LOOP_SLACK_S = 1.3, 1.0  # a match that outlasts its own delay by bo
 PATIENCE_S, PATIENCE_EARNED, MAX_PATIENCE_S = 1.0, 1 / 60, 4.0
 
 
-class RerunMatch(Alignment):
-    """An alignment of a feed's reel with an earlier stretch of any reel."""
+class ReelMatch:
+    """A stretch of a feed's reel that repeats an earlier one of any reel, by picture or sound."""
 
-    def __init__(self, reel: Reel, source: Reel, proposal: Proposal) -> None:
-        self.reel, self.source, self.line = reel, source, proposal.line
-        super().__init__(source, proposal, self._comparable_since)
+    reel: Reel
+    source: Reel
+    line: Line
+    stretch: Stretch
+    over: bool
+
+    @property
+    def proven(self) -> bool:
+        raise NotImplementedError
 
     @property
     def delay_s(self) -> float:
         stretch = self.stretch
         return self.reel.clock(stretch.start_s) - self.source.clock(stretch.reference_start_s)
-
-    @property
-    def proven(self) -> bool:
-        moves = self.stretch.telling_s >= MIN_MOVING_S
-        return moves and acceptance.is_proven(
-            self, PROVEN_EVIDENCE, acceptance.fragment_rate(self) / 2
-        )
 
     @property
     def is_itself(self) -> bool:
@@ -71,6 +72,31 @@ class RerunMatch(Alignment):
         return (
             self.source is self.reel
             and self.stretch.length_s > LOOP_SHARE * self.delay_s + LOOP_SLACK_S
+        )
+
+    def note_repeat(self, marks: list[Mark]) -> None:
+        stretch = self.stretch
+        for mark in marks:
+            if stretch.start_s < (mark.start_s + mark.end_s) / 2 < stretch.end_s:
+                mark.flags |= REPEATED
+        if self.is_loop:
+            source_s, loops = stretch.reference_start_s, self.reel.loops
+            known = (a for a, b in loops.items() if a - LOOP_SLACK_S < source_s < b)
+            loops[next(known, round(source_s, 1))] = stretch.end_s
+
+
+class RerunMatch(Alignment, ReelMatch):
+    """An alignment of a reel's pictures with earlier ones."""
+
+    def __init__(self, reel: Reel, source: Reel, proposal: Proposal) -> None:
+        self.reel, self.source, self.line = reel, source, proposal.line
+        super().__init__(source, proposal, self._comparable_since)
+
+    @property
+    def proven(self) -> bool:
+        moves = self.stretch.telling_s >= MIN_MOVING_S
+        return moves and acceptance.is_proven(
+            self, PROVEN_EVIDENCE, acceptance.fragment_rate(self) / 2
         )
 
     def follow(self) -> None:
@@ -108,29 +134,19 @@ class HistoryMatcher:
         self.running = [match for match in self.running if not match.is_itself]
         for match in self.running:
             if match.proven:
-                self._note_repeat(match)
+                match.note_repeat(self._reel.open_marks)
         over = [
             match for match in self.running if last or match.over or acceptance.is_refuted(match)
         ]
         self.running = [match for match in self.running if match not in over]
         return over
 
-    def _note_repeat(self, match: RerunMatch) -> None:
-        stretch = match.stretch
-        for mark in self._reel.open_marks:
-            if stretch.start_s < (mark.start_s + mark.end_s) / 2 < stretch.end_s:
-                mark.flags |= REPEATED
-        if match.is_loop:
-            source_s, loops = stretch.reference_start_s, self._reel.loops
-            known = (a for a, b in loops.items() if a - LOOP_SLACK_S < source_s < b)
-            loops[next(known, round(source_s, 1))] = stretch.end_s
-
     def _look_up(self, mark: Mark) -> None:
         if any(m.proven and reaches_over(m, mark.start_s, mark.end_s) for m in self.running):
             return
         features = (mark.features / np.float32(FEATURE_SCALE))[None].astype(np.float32)
         # Copies serve only where the first showing has expired.
-        for search in (self._history.firsts, self._history.repeats):
+        for search in (self._history.pictures.firsts, self._history.pictures.repeats):
             if self._try(mark, search(features, SHORTLIST)):
                 return
 
@@ -140,7 +156,7 @@ class HistoryMatcher:
         proposed = [
             (source, fit)
             for source, fit in proposals(self._sweeps(mark, hits), mark.start_s)
-            if self._is_earlier(source, fit.line.to_reference(fit.seed_s), fit.seed_s)
+            if is_earlier(self._reel, source, fit.line.to_reference(fit.seed_s), fit.seed_s)
         ]
         for source, proposal in proposed[:BEST_PROPOSALS]:
             if already_followed(self.running, source, proposal):
@@ -154,7 +170,9 @@ class HistoryMatcher:
 
     def _sweeps(self, mark: Mark, hits: list[HistoryHit]) -> Iterator[Sweep[Reel]]:
         hits = [
-            h for h in hits if self._is_earlier(h.reel, h.start_s, mark.start_s, LOOK_UP_AFTER_S)
+            h
+            for h in hits
+            if is_earlier(self._reel, h.reel, h.start_s, mark.start_s, LOOK_UP_AFTER_S)
         ]
         tied = sum(hit.cosine > hits[0].cosine - TIE for hit in hits)
         reach_s, tried = (SLOW_REACH_S, SLOW_TRIED) if tied > TRIED else (REACH_S, TRIED)
@@ -173,14 +191,14 @@ class HistoryMatcher:
                 last_s = min(last_s, mark.start_s - MIN_DELAY_S - OFFSET_SLACK_S)
             yield Sweep(source, source, samples, (start_s - reach_s, last_s))
 
-    def _is_earlier(self, source: Reel, source_s: float, time: float, slack_s: float = 0) -> bool:
-        reel = self._reel
-        if source is reel:
-            return time - source_s >= MIN_DELAY_S + slack_s
-        if source_s >= source.end_s - 2 * source.step_s:
-            return False
-        needed_s = -TOGETHER_S if source.feed < reel.feed else TOGETHER_S
-        return (
-            source.feed == reel.feed
-            or reel.clock(time) - source.clock(source_s) >= needed_s - slack_s
-        )
+
+def is_earlier(reel: Reel, source: Reel, source_s: float, time: float, slack_s: float = 0) -> bool:
+    """Whether a moment of the source aired before one of the reel."""
+    if source is reel:
+        return time - source_s >= MIN_DELAY_S + slack_s
+    if source_s >= source.end_s - 2 * source.step_s:
+        return False
+    needed_s = -TOGETHER_S if source.feed < reel.feed else TOGETHER_S
+    return (
+        source.feed == reel.feed or reel.clock(time) - source.clock(source_s) >= needed_s - slack_s
+    )

@@ -19,6 +19,8 @@ from rerunwatch.core.pictures.planes import Floats, Times
 from rerunwatch.core.pictures.samples import Samples
 from rerunwatch.core.references.builder import MIN_DURATION_S
 from rerunwatch.core.references.signatures import PIECE, SHOT, Signatures, quantise_motion
+from rerunwatch.core.references.soundtrack import sound_signatures
+from rerunwatch.core.sound.levels import STEP_S, Sound, frames_of, is_lost
 
 # A guess can be out by about this many times the residual between the samples on either side.
 # A picture that is further from it than that is of something else, such as another end card.
@@ -59,14 +61,30 @@ class _Draft:
         self._samples = joined[np.unique(joined.times, return_index=True)[1]]
 
 
+def _start_in(reel: Reel, showing: Showing) -> float:
+    start_s = showing.start_s - reel.clock(0)
+    start_s += showing.start_s - reel.clock(start_s)  # the reel's clock drifts
+    return round(start_s / reel.step_s) * reel.step_s
+
+
+def _find_on_radio(history: History, showing: Showing) -> Sound | None:
+    """The sound of the whole showing, from its start."""
+    for reel in history:
+        if reel.feed == showing.feed and reel.radio:
+            start_s = _start_in(reel, showing)
+            frames = frames_of((start_s, start_s + showing.length_s))
+            levels = reel.levels(frames.start, frames.stop)
+            if np.count_nonzero(is_lost(levels)) * STEP_S <= OUTAGE_S:
+                return Sound(0, levels)
+    return None
+
+
 def _find(history: History, showing: Showing) -> tuple[Reel, float, Samples] | None:
     """The reel that holds the whole showing, its start there, and its samples from that start."""
     for reel in history:
         if reel.feed != showing.feed:
             continue
-        start_s = showing.start_s - reel.clock(0)
-        start_s += showing.start_s - reel.clock(start_s)  # the reel's clock drifts
-        start_s = round(start_s / reel.step_s) * reel.step_s
+        start_s = _start_in(reel, showing)
         seen = reel.samples(start_s - reel.step_s / 2, start_s + showing.length_s - reel.step_s / 2)
         times = seen.times - start_s
         if len(seen) > 1 and np.diff([0, *times, showing.length_s]).max() <= OUTAGE_S:
@@ -86,6 +104,8 @@ def signatures_of(
     """
     if showing.length_s < MIN_DURATION_S:
         raise MediaError(f"lasts {showing.length_s:.2f} s; a reference needs {MIN_DURATION_S:g} s")
+    if sound := _find_on_radio(history, showing):
+        return sound_signatures(sound, (0, showing.length_s))
     if (found := _find(history, showing)) is None:
         raise MediaError("is not in the history, or not the whole of it")
     reel, start_s, samples = found

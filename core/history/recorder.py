@@ -23,6 +23,8 @@ from rerunwatch.core.pictures.views import (
     own_view,
 )
 from rerunwatch.core.references.signatures import quantise_features
+from rerunwatch.core.sound.levels import STEP_S, Sound
+from rerunwatch.core.sound.patches import PATCH, PATCH_S, patches
 
 LETTERBOX_AFTER_S = 60.0  # a centre cut of a wide film has the same bars, for a while
 BAR_SHARE = 0.9  # of a bar that is clear of the picture's edge
@@ -30,6 +32,7 @@ BAR_LEVEL, FILLED_SHARE = BLACK + 6, 0.25  # more of the bars is brighter than a
 SIDE = 3  # pixels in from the edge, past any blanking
 LIT_LEVEL, LIT_SHARE = BLACK + 14, 0.5  # of the sides, for a picture to reach them
 BEFORE_S = 1.5  # of samples before a piece, to take in the piece before it
+PATCH_EVERY = 25  # frames; the shortest rerun still holds two patches
 STILL = 0.0005  # the residual within which a piece is the same picture as the one before
 
 
@@ -41,6 +44,7 @@ class HistoryRecorder:
         self.view = FULL
         self._history = history
         self._recent: deque[tuple[float, View]] = deque(maxlen=MAX_PICTURES)
+        self._next_patch: int | None = None
         self._boxed = False
         self._filled_s = -np.inf  # when the picture last reached into the bars
 
@@ -49,6 +53,11 @@ class HistoryRecorder:
         self.reel.epoch_s = epoch_s
         if len(batch.pictures):
             self._record(batch.pictures, batch.aspect)
+        if batch.radio is not None:
+            self.reel.radio = True
+            self._record_sound(batch.sound[0].between(batch.radio.start, batch.radio.stop))
+        elif batch.all_sound and batch.sound:
+            self._record_sound(batch.sound[0])
         marks = []
         for piece in batch.pieces:
             seen = self.reel.samples(piece.start_s - BEFORE_S, piece.end_s).descriptors
@@ -70,6 +79,16 @@ class HistoryRecorder:
         if last:
             self._history.close_reel(self.reel)
         return segments
+
+    def _record_sound(self, run: Sound) -> None:
+        self.reel.record_sound(run)
+        first = max(run.first - PATCH, self._next_patch or run.first)
+        if due := range(first, run.last - PATCH + 1, PATCH_EVERY):
+            starts, vectors = patches(self.reel, due)
+            found = zip((starts * STEP_S).tolist(), quantise_features(vectors), strict=True)
+            marks = [Mark(time, time + PATCH_S, SEARCHABLE, features) for time, features in found]
+            self._history.add_patches(self.reel, marks)
+        self._next_patch = first + len(due) * PATCH_EVERY
 
     def _record(self, pictures: Pictures, aspect: float) -> None:
         views = self._views_of(pictures, aspect)

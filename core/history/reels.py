@@ -4,19 +4,23 @@ from bisect import bisect_left, bisect_right, insort
 from collections.abc import Iterator
 from dataclasses import dataclass
 from math import inf
+from typing import Any
 
 import numpy as np
 
 from rerunwatch.core.alignment.stretch import OUTAGE_S
-from rerunwatch.core.history.segments import PIECE, Segment
+from rerunwatch.core.history.segments import PATCH, PIECE, Segment
 from rerunwatch.core.index.pieces import Features
 from rerunwatch.core.pictures.descriptors import TERMS, unit
-from rerunwatch.core.pictures.planes import Floats, Span, Times
+from rerunwatch.core.pictures.planes import Bytes, Floats, Span, Times
 from rerunwatch.core.pictures.samples import Samples
+from rerunwatch.core.references.signatures import Table
+from rerunwatch.core.sound.levels import STEP_S, Sound, frames_of
 from rerunwatch.core.spans import overlap_s
 
 SEGMENT_S = 30.0
 UNSEALED_S = 10.0  # long enough to learn whether a piece is a repeat
+SOUND_SKEW_S = 1.0  # a segment's sound reaches no further than this past its pictures
 MAX_PAIR_S = 0.22  # no three samples lie closer together, which bounds the bytes
 CUT = 0.9  # the residual between two samples past which nothing lies between them
 
@@ -62,16 +66,32 @@ class Reel:
         self.feed, self.name = feed, name
         self.segments: list[Segment] = []
         self.open_marks: list[Mark] = []
+        self.open_patches: list[Mark] = []
+        self.radio = False  # it has sound alone
         self.loops: dict[float, float] = {}  # the end of each, by its start
         self.epoch_s = 0.0  # of the open part
-        self._open = Samples.join([])
+        self._open, self._sound = Samples.join([]), Sound.empty()
+        self._has_sound = False
         self._last_times = [-inf, -inf]
 
     @property
     def end_s(self) -> float:
         if len(self._open):
             return float(self._open.times[-1]) + self.step_s
+        if self.radio and self._sound:
+            return self._sound.last * STEP_S
         return self.segments[-1].end_s if self.segments else 0.0
+
+    @property
+    def start_s(self) -> float:
+        if self.segments:
+            return self.segments[0].start_s
+        return float(times[0]) if len(times := self._open_times()) else self.end_s
+
+    @property
+    def known(self) -> Span:
+        """The stretch of its sound that may be matched."""
+        return self.segments[0].start_s if self.segments else self._sound.first * STEP_S, self.end_s
 
     @property
     def count(self) -> int:
@@ -79,7 +99,9 @@ class Reel:
 
     def clock(self, time: float) -> float:
         """A time of this reel on the clock that all feeds share."""
-        if not self.segments or (len(self._open) and time >= self.segments[-1].end_s):
+        if not self.segments or (
+            (len(self._open) or self._sound) and time >= self.segments[-1].end_s
+        ):
             return self.epoch_s + time
         return (
             self.segments[max(bisect_right(self.segments, time, key=_start) - 1, 0)].epoch_s + time
@@ -96,7 +118,13 @@ class Reel:
                 kept.append(index)
         self._open = Samples.join([self._open, samples[np.array(kept, np.intp)]])
 
+    def record_sound(self, run: Sound) -> None:
+        """Frames that it has had already are passed over."""
+        if run := run.between(self._sound.last if self._has_sound else run.first, run.last):
+            self._sound, self._has_sound = Sound.join([self._sound, run]), True
+
     def insert(self, segment: Segment) -> None:
+        self.radio = segment.radio
         insort(self.segments, segment, key=_start)
         if segment.loop:
             self.loops[segment.loop[0]] = max(self.loops.get(segment.loop[0], 0), segment.loop[1])
@@ -108,24 +136,34 @@ class Reel:
 
     def seal(self, everything: bool) -> Iterator[Segment]:
         """The segments that are due. They leave the open part, to come back by `insert`."""
-        while len(self._open):
-            start_s = float(self._open.times[0])
+        while len(times := self._open_times()):
+            start_s = float(times[0])
             if not everything and self.end_s - start_s < SEGMENT_S + UNSEALED_S:
                 return
-            samples = self._open.between(start_s, start_s + SEGMENT_S)
-            self._open = self._open[len(samples) :]
-            end_s = float(samples.times[-1]) + self.step_s
-            until_s = float(self._open.times[0]) if len(self._open) else inf
-            marks = [mark for mark in self.open_marks if mark.start_s < until_s]
-            self.open_marks = self.open_marks[len(marks) :]
-            for mark in marks:
-                mark.sealed = True
-            rows = [(m.start_s - start_s, m.end_s - m.start_s, m.flags, m.features) for m in marks]
+            count = int(times.searchsorted(start_s + SEGMENT_S))
+            end_s = float(times[count - 1]) + self.step_s
+            until_s = float(times[count]) if count < len(times) else inf
+            samples, self._open = self._open[:count], self._open[count:]
+            frames = frames_of((start_s - SOUND_SKEW_S, min(until_s, end_s + SOUND_SKEW_S)))
+            sound = self._sound.between(frames.start, frames.stop)
+            self._sound = self._sound.between(frames.stop, self._sound.last)
+            pieces = _sealed(self.open_marks, start_s, until_s, PIECE)
+            patches = _sealed(self.open_patches, start_s, until_s, PATCH)
             loop = next((span for span in reversed(self.loops.items()) if span[1] > start_s), None)
             span = start_s, end_s
             yield Segment.build(
-                self.feed, self.name, self.epoch_s, span, samples, np.array(rows, PIECE), loop
+                self.feed, self.name, self.epoch_s, span, samples, pieces, loop, sound, patches
             )
+
+    def levels(self, first: int, last: int) -> Bytes:
+        """As a sound track. It is LOST where the reel has no sound."""
+        runs = [self._sound]
+        if not (self._sound and self._sound.first <= first):
+            span = first * STEP_S - SOUND_SKEW_S, last * STEP_S + SOUND_SKEW_S
+            runs = [*(segment.sound() for segment in self._overlapping(span)), self._sound]
+        if len(runs := [run.between(first, last) for run in runs]) > 1:
+            return Sound.join(runs).levels(first, last)
+        return runs[0].levels(first, last)
 
     def samples(self, start_s: float, end_s: float = inf) -> Samples:
         runs = [segment.samples() for segment in self._overlapping((start_s, end_s))]
@@ -151,3 +189,17 @@ class Reel:
         first = max(bisect_right(self.segments, span[0], key=_start) - 1, 0)
         last = bisect_left(self.segments, span[1], key=_start)
         return [segment for segment in self.segments[first:last] if segment.end_s > span[0]]
+
+    def _open_times(self) -> Times:
+        """Those of the open part's pictures, or on radio of the sound that was heard."""
+        return self._sound.heard_times() if self.radio else self._open.times
+
+
+def _sealed(marks: list[Mark], start_s: float, until_s: float, kind: np.dtype[Any]) -> Table:
+    """Take the marks that start before a time out of a list."""
+    taken = [mark for mark in marks if mark.start_s < until_s]
+    del marks[: len(taken)]
+    for mark in taken:
+        mark.sealed = True
+    rows = [(m.start_s - start_s, m.end_s - m.start_s, m.flags, m.features) for m in taken]
+    return np.array(rows, kind)

@@ -8,7 +8,8 @@ from typing import Literal
 
 from rerunwatch.core.analysis.batch import Batch
 from rerunwatch.core.history.history import History
-from rerunwatch.core.history.matching import HistoryMatcher, RerunMatch
+from rerunwatch.core.history.matching import HistoryMatcher, ReelMatch
+from rerunwatch.core.history.radio import RadioHistoryMatcher
 from rerunwatch.core.history.recorder import HistoryRecorder
 from rerunwatch.core.history.reels import Reel
 from rerunwatch.core.history.segments import OPENS_SHOT, Segment
@@ -64,12 +65,22 @@ class RerunFinder:
         self.sealed: list[Segment] = []  # by the last call, to be stored
         self._recorder = HistoryRecorder(history, feed, reel)
         self._matcher = HistoryMatcher(history, self._recorder.reel)
+        self._radio = RadioHistoryMatcher(history, self._recorder.reel)
         self._min_s = min_s - SAMPLING_S
         self._serials = count(1)
-        self._over: list[RerunMatch] = []
+        self._over: list[ReelMatch] = []
         self._reported_s = -inf  # reruns do not overlap
         self._explained: list[Span] = []
         self._stills: deque[Pictures] = deque(maxlen=12)
+
+    @property
+    def radio(self) -> bool:
+        """Whether its reel has sound alone. It cannot go on with pictures."""
+        return self._recorder.reel.radio
+
+    @property
+    def _running(self) -> list[ReelMatch]:
+        return [*self._matcher.running, *self._radio.running]
 
     def push(self, batch: Batch, epoch_s: float, explained: list[Span]) -> list[RerunEvent]:
         """`epoch_s` is the feed's zero on the shared clock; `explained` is the matcher's."""
@@ -82,20 +93,22 @@ class RerunFinder:
         if len(batch.pictures):
             self._stills.append(batch.pictures[batch.pictures.times == batch.pictures.times[0]])
         self._over += self._matcher.push(self._recorder.push(batch, epoch_s), last=False)
+        if batch.radio is not None:
+            self._over += self._radio.push(batch.radio)
         events = self._report(self._recorder.reel.end_s)
         self.sealed = self._recorder.seal(last=False)
         return events
 
     def flush(self) -> list[RerunEvent]:
         """Close what is open and seal the reel: no more pictures will come."""
-        self._over += self._matcher.push([], last=True)
+        self._over += [*self._matcher.push([], last=True), *self._radio.flush()]
         events = self._report(inf)
         self.sealed = self._recorder.seal(last=True)
         return events
 
     def _report(self, now_s: float) -> list[RerunEvent]:
         events = []
-        matches = list(filter(self._may_be_reported, self._matcher.running + self._over))
+        matches = list(filter(self._may_be_reported, self._running + self._over))
         while (ready := list(filter(self._own_span, matches))) or self.on_air:
             if self.on_air is None:
                 first = min(ready, key=self._span)
@@ -107,23 +120,23 @@ class RerunFinder:
             if (best := self._best(ready, current.start_s)) is not None:
                 current = self.on_air = self._rerun(best, current.serial, current.thumbnail)
             end_s = current.end_s or current.start_s
-            if best in self._matcher.running or now_s < end_s + LINGER_S:
+            if best in self._running or now_s < end_s + LINGER_S:
                 break
             events.append(RerunEvent("end", current))
             self.on_air, self._reported_s = None, end_s
         self._over = [match for match in self._over if match.stretch.end_s > now_s - KEPT_S]
         return events
 
-    def _may_be_reported(self, match: RerunMatch) -> bool:
+    def _may_be_reported(self, match: ReelMatch) -> bool:
         stretch = match.stretch
         # What follows its own source at once may be a spot twice in a row, or become a loop.
         follows_itself = match.source is match.reel and match.delay_s < MAX_LOOP_S
-        undecided = follows_itself and match in self._matcher.running
+        undecided = follows_itself and match in self._running
         source = stretch.reference_start_s, stretch.reference_end_s
         looped = match.source.looped_s(source) > stretch.telling_s / 2
         return match.proven and not (undecided or match.is_loop or looped)
 
-    def _best(self, matches: list[RerunMatch], start_s: float) -> RerunMatch | None:
+    def _best(self, matches: list[ReelMatch], start_s: float) -> ReelMatch | None:
         """Of those that reach back to a time, the one that goes on longest; then the earliest."""
         reaching = [match for match in matches if self._span(match)[0] < start_s + SAME_END_S]
         end_s = max((match.stretch.end_s for match in reaching), default=0)
@@ -132,7 +145,7 @@ class RerunFinder:
             longest, key=lambda e: (not e.over, round(e.delay_s), -e.stretch.residual), default=None
         )
 
-    def _own_span(self, match: RerunMatch) -> Span | None:
+    def _own_span(self, match: ReelMatch) -> Span | None:
         """Without what is already reported or a reference explains, if enough is left."""
         span = max(match.stretch.start_s, self._reported_s), match.stretch.end_s
         parts = [
@@ -142,10 +155,10 @@ class RerunFinder:
             return None
         return parts[0][0], parts[-1][1]
 
-    def _span(self, match: RerunMatch) -> Span:
+    def _span(self, match: ReelMatch) -> Span:
         return self._own_span(match) or match.stretch.span
 
-    def _thumbnail(self, match: RerunMatch) -> bytes | None:
+    def _thumbnail(self, match: ReelMatch) -> bytes | None:
         stills = Pictures.join(list(self._stills)).between(*self._span(match))
         if not len(stills):
             return None
@@ -153,7 +166,7 @@ class RerunFinder:
         pixels = images.to_rgb(stills[boldest : boldest + 1], self._recorder.view, *THUMBNAIL_SIZE)
         return images.to_webp(pixels, THUMBNAIL_QUALITY)
 
-    def _rerun(self, match: RerunMatch, serial: int, thumbnail: bytes | None) -> Rerun:
+    def _rerun(self, match: ReelMatch, serial: int, thumbnail: bytes | None) -> Rerun:
         stretch, (start_s, end_s) = match.stretch, self._span(match)
         source_start_s = stretch.reference_start_s + (start_s - stretch.start_s) * match.line.speed
         source_end_s = stretch.reference_end_s - (stretch.end_s - end_s) * match.line.speed

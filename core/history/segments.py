@@ -3,8 +3,11 @@
 outline  JSON with the feed, the reel, the zero of the feed's seconds, the start, the end, and the
          loop that it lies in or null. Then the pieces: f32 start within the segment, f16 length,
          u8 flags (1 opens a shot, 2 searchable, 4 repeated), and the features.
+         With sound, then its patches in the same form, and JSON with the number of its first
+         frame and whether it is radio, which has no track.
 track    The milliseconds from each sample to the next, the first from the start, as u32 in four
          planes of bytes, deflated. Then their descriptors, as `formats.descriptors` codes them.
+sound    One mix, as `sound.stored` codes it.
 """
 
 import json
@@ -15,16 +18,21 @@ import numpy as np
 
 from rerunwatch.core.errors import FormatError
 from rerunwatch.core.formats.descriptors import Precision, decode_chunk, encode_chunk
-from rerunwatch.core.formats.packing import deflate, inflate, pack, unpack
+from rerunwatch.core.formats.packing import chunk_count, deflate, inflate, pack, unpack
 from rerunwatch.core.pictures.appearance import FEATURES
 from rerunwatch.core.pictures.planes import Span
 from rerunwatch.core.pictures.samples import Samples
 from rerunwatch.core.references.signatures import Table
+from rerunwatch.core.sound import stored
+from rerunwatch.core.sound.levels import Sound
+from rerunwatch.core.sound.patches import PATCH_TERMS
 
 OPENS_SHOT, SEARCHABLE, REPEATED = 1, 2, 4
-PIECE = np.dtype(
-    [("start_s", "<f4"), ("length_s", "<f2"), ("flags", "u1"), ("features", "i1", FEATURES)]
+PIECE, PATCH = (
+    np.dtype([("start_s", "<f4"), ("length_s", "<f2"), ("flags", "u1"), ("features", "i1", terms)])
+    for terms in (FEATURES, PATCH_TERMS)
 )
+_NO_PATCHES = np.zeros(0, PATCH)
 _PRECISION = Precision(share=0.01, finest=0.007, coarsest=0.012)  # a block spans several shots
 
 
@@ -40,8 +48,14 @@ class Segment:
             outline = parts["outline"]
             feed, reel, epoch_s, start_s, end_s, loop = json.loads(unpack(outline, 0))
             self.pieces = np.frombuffer(unpack(outline, 1), PIECE)  # timed from `start_s`
+            self.patches, first, radio = _NO_PATCHES, None, False
+            if chunk_count(outline) > 2:
+                self.patches = np.frombuffer(unpack(outline, 2), PATCH)
+                first, radio = json.loads(unpack(outline, 3))
         except (KeyError, ValueError) as error:
             raise FormatError("a part of the history is damaged") from error
+        self._first_frame: int | None = first
+        self.radio: bool = radio
         self.feed: str = feed
         self.reel: str = reel
         self.epoch_s: float = epoch_s  # the feed's zero on the clock that all feeds share
@@ -59,6 +73,8 @@ class Segment:
         samples: Samples,
         pieces: Table,
         loop: Span | None,
+        sound: Sound | None = None,
+        patches: Table = _NO_PATCHES,
     ) -> Self:
         head = [
             feed,
@@ -66,17 +82,28 @@ class Segment:
             *(round(time, 3) for time in (epoch_s, *span)),
             loop and [round(t, 1) for t in loop],
         ]
-        ticks = np.diff(np.rint((samples.times - round(span[0], 3)) * 1000), prepend=0).astype(
-            "<u4"
-        )
-        planes = ticks.view(np.uint8).reshape(-1, 4).T
-        track = [deflate(planes.tobytes()), encode_chunk(samples.descriptors, _PRECISION)]
         outline = [json.dumps(head, separators=(",", ":")).encode(), pieces.tobytes()]
-        return cls({"outline": pack(outline), "track": pack(track)})
+        parts = {}
+        if len(samples):
+            ticks = np.diff(np.rint((samples.times - round(span[0], 3)) * 1000), prepend=0)
+            planes = ticks.astype("<u4").view(np.uint8).reshape(-1, 4).T
+            descriptors = encode_chunk(samples.descriptors, _PRECISION)
+            parts["track"] = pack([deflate(planes.tobytes()), descriptors])
+        if sound:
+            outline += [patches.tobytes(), json.dumps([sound.first, not len(samples)]).encode()]
+            parts[stored.PART] = stored.encode_mixes([sound], range(sound.first, sound.last))
+        return cls({"outline": pack(outline), **parts})
+
+    def sound(self) -> Sound:
+        """Empty if it has none, or that can no longer be had."""
+        if self._first_frame is not None:
+            for mix in stored.decode_mixes(self.parts.get(stored.PART)):
+                return Sound(self._first_frame, mix.levels(0, mix.count))
+        return Sound.empty()
 
     def samples(self) -> Samples:
         """Empty if the track can no longer be had."""
-        if (track := self.parts.get("track")) is None:
+        if self.radio or (track := self.parts.get("track")) is None:
             return Samples.join([])
         planes = np.frombuffer(inflate(unpack(track, 0)), np.uint8).reshape(4, -1)
         times = self.start_s + np.ascontiguousarray(planes.T).view("<u4")[:, 0].cumsum() / 1000

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from rerunwatch.core.history.reels import Mark, Reel
-from rerunwatch.core.pictures.appearance import FEATURES
 from rerunwatch.core.pictures.planes import Floats
 from rerunwatch.core.references.signatures import FEATURE_SCALE
 
@@ -27,9 +26,9 @@ class Overflow:
 class Unsealed:
     """One table of the newest pieces, which is cheaper to add to than an index is."""
 
-    def __init__(self) -> None:
+    def __init__(self, terms: int) -> None:
         self._marks: list[tuple[Reel, Mark]] = []
-        self._features = np.zeros((MAX_ROWS, FEATURES), np.float32)
+        self._features = np.zeros((MAX_ROWS, terms), np.float32)
         self._room = MIN_ROWS
 
     def add(self, reel: Reel, mark: Mark) -> Overflow | None:

@@ -14,6 +14,7 @@ from rerunwatch.core.pictures.planes import Indices, Mask
 from rerunwatch.core.references import families
 from rerunwatch.core.references.key_frames import KeyFrameIndex
 from rerunwatch.core.references.signatures import Signatures
+from rerunwatch.core.references.sound_index import SoundIndex
 
 MAX_SKIMMED_S = 10 * 3600  # skimming needs every track opened
 
@@ -82,6 +83,7 @@ class Library:
 
     def __init__(self) -> None:
         self.index: Index[Reference] = Index()
+        self.sound_index: SoundIndex[Reference] = SoundIndex()
         self._references: dict[str, dict[int, Reference]] = {}
         self._key_frame_index = KeyFrameIndex()
         self._unindexed: set[Reference] = set()
@@ -109,7 +111,8 @@ class Library:
     @cached_property
     def shortest_s(self) -> float:
         """The least that any reference shows between its black ends."""
-        return min((each.signatures.lit[1] - each.signatures.lit[0] for each in self), default=inf)
+        shown = (each.signatures.lit for each in self if each.signatures.has_pictures)
+        return min((end_s - start_s for start_s, end_s in shown), default=inf)
 
     @property
     def can_be_skimmed(self) -> bool:
@@ -133,6 +136,7 @@ class Library:
         reference = Reference(name, version, signatures)
         self._references.setdefault(name, {})[version] = reference
         self._enter(reference)
+        self.sound_index.add(reference, signatures)
         self._mark_replaced(name)
 
     def remove(self, name: str, version: int | None = None) -> None:
@@ -141,6 +145,7 @@ class Library:
             vars(self).pop(total, None)
         versions = self._references.get(name, {})
         for number in [each for each in versions if version in (None, each)]:
+            self.sound_index.remove(versions[number])
             self._leave(versions.pop(number))
         if versions:
             self._mark_replaced(name)

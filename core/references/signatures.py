@@ -13,6 +13,9 @@ motion      32 shots to a chunk, deflated. There is a byte for each bin, shot an
 thumbnails  WebP strips of up to 32 pictures of 80x48, one below the other.
 card        The end card's luma as WebP. Format 1 has a second chunk, which is not used.
 lettering   Not in chunks, but as `checking.lettering.texts` packs it.
+sound       As `sound.stored` codes it.
+
+A reference with sound alone has only an outline, one thumbnail and its sound.
 """
 
 from collections.abc import Mapping, Sequence
@@ -29,6 +32,7 @@ from rerunwatch.core.pictures import images, motion
 from rerunwatch.core.pictures.appearance import FEATURES
 from rerunwatch.core.pictures.descriptors import flatness
 from rerunwatch.core.pictures.planes import Bytes, Floats, Indices, Span, Times
+from rerunwatch.core.sound.levels import STEP_S
 
 HEAD = np.dtype(
     [
@@ -148,6 +152,19 @@ class Signatures:
             "card": [images.to_webp(card.luma, CARD_QUALITY) if card else b""],
         }
         return cls({name: pack(part) for name, part in chunks.items()} | dict(extras))
+
+    @classmethod
+    def of_sound(cls, span: Span, thumbnail: Bytes, extras: Mapping[str, bytes]) -> Self:
+        """A reference with sound alone. It has no descriptors, pieces or shots."""
+        in_s, duration_s = span[0], span[1] - span[0]
+        head = np.array([(in_s, duration_s, STEP_S, 0, 0, duration_s, np.nan, False, False)], HEAD)
+        outline = [head.tobytes(), b"", b"", bytes(4), " ".join(extras).encode()]
+        picture = images.to_webp(thumbnail, THUMBNAIL_QUALITY)
+        return cls({"outline": pack(outline), "thumbnails": pack([picture]), **extras})
+
+    @property
+    def has_pictures(self) -> bool:
+        return self.count > 0
 
     @property
     def out_s(self) -> float:

@@ -7,10 +7,10 @@ in doubt then is kept, and the user is told.
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from enum import Enum, auto
 from itertools import product
 from typing import NamedTuple
 
-from rerunwatch.core.references.silences import Heard
 from rerunwatch.core.references.survey import Kind, Run
 
 MASTERING_CODECS = {"prores", "dnxhd", "jpeg2000", "v210"}
@@ -26,6 +26,13 @@ SLATE_S, MASTERED_SLATE_S = 4.9, 1.95  # outside a mastering format, a shorter o
 # How sure a point is. A faint one is only mentioned, and only if it gives a spot's length. A
 # possible one is taken if it gives one, and a likely one unless only the file with it has one.
 FAINT, POSSIBLE, LIKELY, CERTAIN = range(4)
+
+
+class Heard(Enum):
+    SILENCE = auto()
+    TONE = auto()
+    PROGRAMME = auto()
+
 
 Listener = Callable[[float, float], Heard | None]
 

@@ -65,7 +65,8 @@ def places(library: Library, clip: Clip, query: MotionQuery, limit: int) -> list
     """The shots that the first stage keeps, the nearest pair first."""
     shot, *neighbours = query.shots
     found: list[tuple[float, int, Place]] = []  # with its first distance and rank in its reference
-    for reference in sorted(library, key=lambda each: each.name):
+    shown = [each for each in library if each.signatures.has_pictures]
+    for reference in sorted(shown, key=lambda each: each.name):
         signatures = reference.signatures  # one at a time, so that memory has a bound
         table = MotionTable(np.array([*map(signatures.motion_roots, range(signatures.shot_count))]))
         pairs = firsts = table.distances(roots(shot))

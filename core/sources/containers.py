@@ -166,7 +166,7 @@ def check_whole(descriptor: int) -> None:
                 raise MediaError("is truncated: its index lists pictures past its end")
             if container.format.name == "avi":  # FFmpeg scales the length down to what is there
                 stated_s = max(stated_s, float(stream.frames * (stream.time_base or 0)))
-        if container.format.name in ("mpeg", "mpegvideo", "m4v"):
+        if container.format.name in ("mpeg", "mpegvideo", "m4v", "mp3", "aac", "ac3", "eac3"):
             return  # their length is FFmpeg's guess
         # Every stream counts, since the sound may well outlast the pictures.
         found_s = 0.0

@@ -14,12 +14,14 @@ from rerunwatch.core.sources.track import Track
 _PACKETS_FOR_EACH_SERVICE = 300  # more than the longest group of pictures
 
 
-def probe(url: str | os.PathLike[str], *, timeout_s: float = 10.0) -> list[Service]:
+def probe(
+    url: str | os.PathLike[str], *, timeout_s: float = 10.0, sound: bool = False
+) -> list[Service]:
     """A source's services. One that cannot be watched says why in its `problem`.
 
-    Raises `MediaError` if no service can be found at all.
+    With `sound`, radio can be watched too. Raises `MediaError` if no service can be found at all.
     """
-    with _EveryService(url, timeout_s=timeout_s) as source, suppress(MediaError):
+    with _EveryService(url, timeout_s=timeout_s, sound=sound) as source, suppress(MediaError):
         sent = [track for track in source.tracks if track.service.watchable]
         for _ in islice(source.packets(), _PACKETS_FOR_EACH_SERVICE * len(sent)):
             if all(track.stream for track in sent):

@@ -8,6 +8,9 @@ from rerunwatch.core.errors import MediaError
 
 NO_VIDEO = "has no video (audio or data only)"
 NOT_SENT = "lists video but sends none"
+NOTHING = "has no video and no sound"
+SOUND_NOT_SENT = "lists sound but sends none"
+UNDECODABLE_SOUND = "has sound that does not decode"
 SCRAMBLED = "is scrambled"
 UNDECODABLE = "has video that does not decode"
 # Turkish has two small letters for I, and ISO 6937 has one capital for eth and for d with a stroke.
@@ -29,6 +32,7 @@ class Service:
     width: int | None = None
     height: int | None = None
     problem: str | None = None  # why it cannot be watched
+    radio: bool = False  # it has sound alone, which `pid` and `codec` then describe
 
     @property
     def watchable(self) -> bool:
@@ -48,13 +52,19 @@ def number_in(choice: str) -> int | None:
 
 
 def choose(choice: str | None, services: Sequence[Service]) -> Service:
-    """The service with this number or name; with no choice, the only one to be watched."""
+    """The service with this number or name; with no choice, the only one to be watched.
+
+    Radio is not chosen by default from a multiplex that also has television.
+    """
     if choice is None:
+        if any(service.pid is not None and not service.radio for service in services):
+            services = [service for service in services if not service.radio]
         found = [service for service in services if service.watchable]
         found = found or [service for service in services if service.problem == SCRAMBLED][:1]
         if not found:
-            listed = any(service.problem == NOT_SENT for service in services)
-            raise MediaError(NOT_SENT if listed else NO_VIDEO)
+            problems = {service.problem for service in services}
+            telling = [each for each in (NOT_SENT, SOUND_NOT_SENT, NOTHING) if each in problems]
+            raise MediaError(telling[0] if telling else NO_VIDEO)
         if len(found) > 1:
             raise AmbiguousService(f"carries several services; choose one of {_list(found)}")
         return found[0]

@@ -28,8 +28,9 @@ from rerunwatch.core.sources.chunks import (
 )
 from rerunwatch.core.sources.mpegts.framing import SNIFF_BYTES, is_transport_stream
 from rerunwatch.core.sources.mpegts.multiplex import Multiplex
-from rerunwatch.core.sources.services import NO_VIDEO, AmbiguousService, Service
+from rerunwatch.core.sources.services import NO_VIDEO, NOTHING, AmbiguousService, Service
 from rerunwatch.core.sources.sessions import SESSIONS, open_session
+from rerunwatch.core.sources.sound import SoundRing, SoundStream
 from rerunwatch.core.sources.timeline import Packet
 from rerunwatch.core.sources.track import Track
 from rerunwatch.core.sources.transports import open_transport
@@ -38,6 +39,8 @@ __all__ = ["AmbiguousService", "Service", "Source", "SourceEnded", "Track"]
 
 _OPEN_CONTAINERS = 3  # the caller may still be decoding packets of the ones before
 _DASH = re.compile(rb"(\xef\xbb\xbf)?\s*(<[?!][^>]*>\s*)*<(\w+:)?MPD\b")
+
+_Streams = tuple[Sequence[VideoStream], Sequence[SoundStream]]  # those of one track
 
 
 class Source:
@@ -48,6 +51,8 @@ class Source:
     `services` are numbers or names in a multiplex, which is read once for all of them.
     With none, the source must carry only one video service, or `AmbiguousService` lists them.
     `timeout_s` is how long a source may send no video. `whole` refuses a truncated file.
+    With `sound`, each track's sound is kept in `Track.sound`, and a service that has sound alone is
+    read too: for such radio, what is said here of video holds for its sound.
 
     Opening blocks until the first video packet is there. It succeeds if any chosen service can be
     watched; the others say why not in `Track.problem`, and join in when they can. Every failure
@@ -67,10 +72,11 @@ class Source:
         services: Sequence[str | int] = (),
         timeout_s: float = 10.0,
         whole: bool = False,
+        sound: bool = False,
     ) -> None:
         choices = [services] if isinstance(services, str) else services
         self.tracks = [Track(str(choice)) for choice in choices] or [Track(None)]
-        self._timeout_s, self._whole = timeout_s, whole
+        self._timeout_s, self._whole, self._sound = timeout_s, whole, sound
         self._cleanup = ExitStack()
         self._containers: list[InputContainer] = []
         self._owners: dict[Stream, Track] = {}
@@ -112,7 +118,7 @@ class Source:
         try:
             quick = {"analyzeduration": "100000", "fpsprobesize": "0", "correct_ts_overflow": "1"}
             with suppress(av.FFmpegError), containers.open_file(file, **quick) as container:
-                for stream in container.streams.video:
+                for stream in container.streams:
                     if stream.id == pid and stream.duration:
                         return stream.duration / 90_000
             return None
@@ -143,7 +149,8 @@ class Source:
             if scheme_of(url) in SESSIONS:
                 yield from self._read_container(open_session(url, self._timeout_s))
             else:
-                self._transport = open_transport(url, self._timeout_s, self._cleanup)
+                sound = self.tracks[0].sound if self._sound else None
+                self._transport = open_transport(url, self._timeout_s, self._cleanup, sound)
                 self.live = self._transport.live
                 yield from self._read_bytes()
         except (av.InvalidDataError, av.EOFError, av.ArgumentError):
@@ -160,7 +167,7 @@ class Source:
         if transport.patience_s:
             self._watchdog = Watchdog(transport.patience_s)
         chunks = Chunks(transport.items, self._watchdog if transport.patience_s else None)
-        multiplex = Multiplex(chunks)
+        multiplex = Multiplex(chunks, self._sound)
         sniff_bytes = SNIFF_BYTES if transport.descriptor is None else CHUNK_BYTES
         head = chunks.peek(sniff_bytes)
         if not head:
@@ -218,15 +225,20 @@ class Source:
         self._keep(container)
         if any(track.choice is not None for track in self.tracks):
             raise MediaError("is not a multiplex, so it has no services to choose from")
-        if not (videos := containers.videos_of(container)):
-            raise MediaError(NO_VIDEO)
-        return self._demux(container, [videos])
+        videos = containers.videos_of(container)
+        sounds = container.streams.audio[: None if videos else 1] if self._sound else ()
+        may_be_radio = self._sound and not self.tracks[0].service.width
+        if not (videos or (sounds and may_be_radio)):
+            raise MediaError(NOTHING if may_be_radio else NO_VIDEO)
+        if not videos:
+            self.tracks[0].assign(Service(radio=True))
+        return self._demux(container, [(videos, [SoundStream(each) for each in sounds])])
 
     def _read_multiplex(self, multiplex: Multiplex) -> Iterator[Packet]:
         while True:
             self._survey(multiplex)
             pids, selection = multiplex.select(self.tracks)
-            if not any(pids):
+            if not any(map(any, pids)):
                 if multiplex.is_hopeless:
                     raise self._no_video()
                 return
@@ -236,9 +248,16 @@ class Source:
                     file, options=containers.NO_PROBE, format="mpegts", buffer_size=CHUNK_BYTES
                 )
                 self._keep(container)
-                streams = {stream.id: stream for stream in container.streams.video}
-                candidates = [[streams[pid] for pid in own if pid in streams] for own in pids]
-                yield from self._demux(container, candidates)
+                videos = {stream.id: stream for stream in container.streams.video}
+                sounds = {stream.id: stream for stream in container.streams.audio}
+                streams = [
+                    (
+                        [videos[pid] for pid in own.videos if pid in videos],
+                        [SoundStream(sounds.get(pid or 0), codec) for pid, codec in own.sounds],
+                    )
+                    for own in pids
+                ]
+                yield from self._demux(container, streams)
             except av.FFmpegError:
                 pass  # the bytes come from us, so only they can be at fault: go on after them
             finally:
@@ -249,27 +268,36 @@ class Source:
     def _survey(self, multiplex: Multiplex) -> None:
         multiplex.survey(self.tracks)
 
-    def _demux(
-        self, container: InputContainer, candidates: list[list[VideoStream]]
-    ) -> Iterator[Packet]:
+    def _demux(self, container: InputContainer, streams: Sequence[_Streams]) -> Iterator[Packet]:
         silence_s = self._timeout_s if self.live else 0
         clocking = containers.clocking_of(
             container, silence_s=silence_s, dated=self._transport.dated
         )
         owners: dict[Stream, Track] = {}
-        for track, streams in zip(self.tracks, candidates, strict=True):
-            track.begin(streams, clocking)
-            owners.update(dict.fromkeys(streams, track))
+        rings: dict[Stream, SoundRing] = {}
+        for track, (videos, sounds) in zip(self.tracks, streams, strict=True):
+            track.begin(videos, clocking)
+            owners.update(dict.fromkeys(videos, track))
+            for sound, ring in track.sound.begin(sounds, clocking).items():
+                rings[sound] = ring
+                if track.service.radio and not videos:
+                    track.begin_radio(ring, clocking)
+                    owners[sound] = track
         self._owners = owners | {track.stream: track for track in self.tracks if track.stream}
         for stream in container.streams:
-            if stream not in owners:
+            if stream not in owners and stream not in rings:
                 stream.discard = Discard.all
         watchdog = self._watchdog
         failure = None
         try:
-            for packet in _packets_of(container, list(owners)):
-                if packet.size:
-                    for placed in owners[cast(Stream, packet.stream)].take(packet):
+            for packet in _packets_of(container, [*owners, *rings]):
+                if not packet.size:
+                    continue
+                stream = cast(Stream, packet.stream)
+                if stream in rings:
+                    rings[stream].take(packet)
+                if stream in owners:
+                    for placed in owners[stream].take(packet):
                         watchdog.idle_periods = 0
                         yield placed
         except av.FFmpegError as error:
@@ -281,7 +309,9 @@ class Source:
 
     def _keep(self, container: InputContainer) -> None:
         self._containers.append(container)
-        in_use = [track.stream.container for track in self.tracks if track.stream]
+        streams = [track.stream for track in self.tracks]
+        streams += [ring.stream for track in self.tracks for ring in track.sound.rings]
+        in_use = [stream.container for stream in streams if stream]
         for old in self._containers[:-_OPEN_CONTAINERS]:
             if old not in in_use:
                 self._containers.remove(old)
@@ -295,7 +325,8 @@ class Source:
         """Why no track gets packets."""
         if len(self.tracks) == 1 and self.tracks[0].failure:
             return self.tracks[0].failure
-        silent = f"has sent no video for {self._transport.patience_s or 0:g} s"
+        lacking = "sound" if all(track.service.radio for track in self.tracks) else "video"
+        silent = f"has sent no {lacking} for {self._transport.patience_s or 0:g} s"
         problems = {track.choice: track.problem or silent for track in self.tracks}
         if len(problems) == 1:
             return MediaError(*problems.values())

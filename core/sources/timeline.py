@@ -9,6 +9,7 @@ from collections import deque
 from collections.abc import Iterable, Iterator
 from fractions import Fraction
 from itertools import islice, pairwise
+from math import inf
 from statistics import median_low
 from typing import TYPE_CHECKING, Any
 
@@ -28,6 +29,8 @@ _LOOK_AHEAD, _LOOK_AHEAD_S = 24, 2
 _WITNESSES = 5
 _MAX_RATE = 300  # pictures a second; above it, FFmpeg has taken the time base for the rate
 _SKIPPED_BYTES = 32 << 10
+_HOLE_S = 0.7  # a longer step forward is lost data, as far as the sound is concerned
+_CLOCKS_KEPT = 16
 
 
 class Timeline:
@@ -36,6 +39,9 @@ class Timeline:
     def __init__(self) -> None:
         self.jumps = 0
         self.leaps = 0  # those of the jumps that may as well have been lost data
+        # For sound to follow: from when on, and how many seconds are added to stated times.
+        self.clocks = deque([(-inf, 0.0)], _CLOCKS_KEPT)
+        self.resumed_s = -inf  # when packets last began, or went on after a hole or a jump
         self._second = Fraction(1)
         self._longest_gap_s = 0.0
         self._wrap = self._offset = self._dts = self._nominal = self._last_frame = 0
@@ -45,6 +51,11 @@ class Timeline:
         self._before: deque[Packet] = deque(maxlen=3)
         self._held: deque[Packet] = deque()
         self._break: Discontinuity | None = None
+
+    @property
+    def newest_s(self) -> float | None:
+        """The time of the packet that was placed last."""
+        return self._recent[-1] / float(self._second) if self._recent else None
 
     def begin(
         self, time_base: Fraction, rate: Fraction | None, *, longest_gap_s: float, bits: int = 0
@@ -221,6 +232,8 @@ class Timeline:
 
     def _moved(self, pts: int, to: int) -> int:
         self._offset += to - pts
+        self.resumed_s = float(to / self._second)
+        self.clocks.append((self.resumed_s, float(self._offset / self._second)))
         return to
 
     def _earliest(self, pts: int, ahead: list[int]) -> int:
@@ -258,6 +271,8 @@ class Timeline:
         elif packet.dts is not None and 0 < pts - self._shifted(packet.dts) <= self._delay:
             dts = max(dts, self._shifted(packet.dts)) if self._recent else self._shifted(packet.dts)
         packet.pts, packet.dts = pts, dts
+        if not self._recent or pts - max(self._recent) > _HOLE_S * self._second:
+            self.resumed_s = float(pts / self._second)
         self._dts = dts
         self._recent.append(pts)
         self._set_frame(self._frame)

@@ -9,6 +9,7 @@ from fractions import Fraction
 from functools import partial
 from operator import itemgetter
 
+from av.audio.stream import AudioStream
 from av.stream import Discard
 from av.video.stream import VideoStream
 
@@ -21,7 +22,8 @@ from rerunwatch.core.sources.containers import (
     learn_format,
 )
 from rerunwatch.core.sources.order import Reordering
-from rerunwatch.core.sources.services import UNDECODABLE, Service
+from rerunwatch.core.sources.services import UNDECODABLE, UNDECODABLE_SOUND, Service
+from rerunwatch.core.sources.sound import ServiceSound, SoundRing
 from rerunwatch.core.sources.timeline import Packet, Timeline
 
 _MAX_DATES = 4096
@@ -33,7 +35,7 @@ class Track:
     """One entry of `Source(services=...)`.
 
     `choice` is that entry, or None where none was given. `service` is what it has been found to
-    mean, and is replaced when the stream changes.
+    mean, and is replaced when the stream changes. `sound` has its last seconds of sound.
     """
 
     def __init__(self, choice: str | None) -> None:
@@ -41,9 +43,10 @@ class Track:
         self.service = Service()
         self.number: int | None = None  # of the service, once it has played
         self.timeline = Timeline()
+        self.sound = ServiceSound(self.timeline)
         self._placer: Timeline | Reordering = self.timeline
         self.failure: MediaError | None = None  # why there is no such service
-        self.stream: VideoStream | None = None
+        self.stream: VideoStream | AudioStream | None = None  # the one that gives its packets
         self.is_unchanged = False  # whether the next demuxer goes on with the same video
         self._position = 0  # of `stream` among the candidates
         # Takes the next packet of any candidate stream, and returns those to deliver.
@@ -60,7 +63,8 @@ class Track:
         """Why no packets are coming for this track, as far as is known now."""
         if self.failure:
             return str(self.failure)
-        return self.service.problem or (None if self.stream else UNDECODABLE)
+        undecodable = UNDECODABLE_SOUND if self.service.radio else UNDECODABLE
+        return self.service.problem or (None if self.stream else undecodable)
 
     @property
     def jumps(self) -> int:
@@ -88,7 +92,7 @@ class Track:
 
     def assign(self, service: Service) -> None:
         self.failure = None
-        if self.stream and service.number == self.service.number:
+        if self.stream and (service.number, service.radio) == (self.number, self.service.radio):
             service = replace(self.service, name=service.name, problem=service.problem)
         self.service = service
 
@@ -108,6 +112,21 @@ class Track:
         self._rates = {}
         self.take = self._audition
 
+    def begin_radio(self, ring: SoundRing, clocking: Clocking) -> None:
+        """Go on with sound alone, whose timestamps then make the timeline."""
+        assert ring.stream
+        self.stream, self.number, self._order = ring.stream, self.service.number, None
+        is_listed = ring.codec == "mp3" and self.service.pid  # a PMT does not tell the layer
+        codec = "mp2 or mp3" if is_listed else ring.codec
+        self.service = replace(self.service, codec=codec, radio=True)
+        self._placer, self.take = self.timeline, self._take_sound
+        self.timeline.begin(
+            fraction(ring.stream.time_base),
+            None,
+            longest_gap_s=clocking.longest_gap_s,
+            bits=clocking.bits,
+        )
+
     def flush(self) -> Iterator[Packet]:
         """Deliver what is still held, at the end of the streams."""
         if not self.stream and self._rates:
@@ -116,6 +135,10 @@ class Track:
             yield from self._dated(self._placer.place(packet))
         yield from self._dated(self._placer.flush())
         self._coming_dates.clear()
+
+    def _take_sound(self, packet: Packet) -> Iterable[Packet]:
+        placed = () if packet.pts is None else self.timeline.place(packet)
+        return self._dated(placed) if self._coming_dates else placed
 
     def _carry_on(self, twin: VideoStream, packet: Packet) -> Iterable[Packet]:
         """Keep the caller's decoder going when the demuxer was replaced for another track."""
@@ -146,7 +169,11 @@ class Track:
         context, clocking = stream.codec_context, self._clocking
         self.stream, self.number = stream, self.service.number
         self.service = replace(
-            self.service, codec=context.name, width=context.width, height=context.height
+            self.service,
+            codec=context.name,
+            width=context.width,
+            height=context.height,
+            radio=False,
         )
         if self._unproven and self.service.pid is not None:
             self.service = replace(self.service, pid=stream.id)

@@ -10,12 +10,18 @@ from urllib.parse import unquote
 from rerunwatch.core.errors import MediaError
 from rerunwatch.core.sources.addresses import INVALID, WEB, scheme_of
 from rerunwatch.core.sources.chunks import CHUNK_BYTES, Transport, describe
+from rerunwatch.core.sources.sound import ServiceSound
 
 _STANDARD_INPUT = ("-", "pipe:", "pipe:0")
 
 
-def open_transport(url: str, timeout_s: float, cleanup: ExitStack) -> Transport:
-    """Open a `url` that has been checked, leaving in `cleanup` whatever must be closed."""
+def open_transport(
+    url: str, timeout_s: float, cleanup: ExitStack, sound: ServiceSound | None
+) -> Transport:
+    """Open a `url` that has been checked, leaving in `cleanup` whatever must be closed.
+
+    `sound` gets the sound that does not come among the bytes.
+    """
     scheme = scheme_of(url)
     try:
         if scheme in ("udp", "rtp"):
@@ -24,7 +30,7 @@ def open_transport(url: str, timeout_s: float, cleanup: ExitStack) -> Transport:
             # Loaded late: httpx and TLS would slow down every command on files.
             from rerunwatch.core.sources.http.opening import open_http
 
-            return open_http(url, timeout_s, cleanup)
+            return open_http(url, timeout_s, cleanup, sound)
         if scheme == "file":
             path = unquote(url[len("file://") :], errors="surrogateescape")
             return _open_path(path, timeout_s, cleanup)

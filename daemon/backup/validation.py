@@ -103,6 +103,26 @@ def _check_picture(webp: bytes) -> None:
     picture.load()
 
 
+def _check_chunk(deflated: bytes, problem: str) -> None:
+    inflater = zlib.decompressobj()
+    inflater.decompress(deflated, _MAX_CHUNK_BYTES)
+    _require(inflater.eof, problem)
+
+
+def _check_sound(part: bytes | None, duration_s: float, problem: str) -> None:
+    from rerunwatch.core.formats.packing import chunk_count, unpack
+    from rerunwatch.core.sound.levels import STEP_S
+    from rerunwatch.core.sound.stored import decode_mixes
+
+    if part is not None:
+        _require(bool(mixes := decode_mixes(part)), problem)
+        for number in range(1, chunk_count(part)):
+            _check_chunk(unpack(part, number), problem)
+        for mix in mixes:
+            _require(abs(mix.count * STEP_S - duration_s) < 1, problem)
+            mix.levels(0, mix.count)
+
+
 def _check_signatures(entry: entries.ReferenceEntry) -> None:
     """Open every chunk, as a daemon does only when the reference is about to match."""
     from rerunwatch.core.checking.lettering.texts import Lettering
@@ -117,6 +137,12 @@ def _check_signatures(entry: entries.ReferenceEntry) -> None:
     def chunks(part: str, items: int, size: int) -> list[bytes]:
         return [unpack(entry.parts.get(part, b""), n) for n in range(math.ceil(items / size))]
 
+    _check_sound(signatures.extra("sound"), signatures.duration_s, problem)
+    if not signatures.has_pictures:
+        same = abs(signatures.duration_s - entry.record.duration_s) < 1
+        _require(same and "sound" in signatures.extras and not len(signatures.pieces), problem)
+        _check_picture(unpack(entry.parts.get("thumbnails", b""), 0))
+        return
     moments = [*signatures.lit, *times, *signatures.shots["start_s"], *signatures.pieces["start_s"]]
     _require(
         min(count, shots, len(times)) > 0
@@ -129,9 +155,7 @@ def _check_signatures(entry: entries.ReferenceEntry) -> None:
     (card,) = chunks("card", 1, 1)
     motion = chunks("motion", shots, stored.SHOTS_IN_CHUNK)
     for chunk in (*chunks("track", count, CHUNK), *motion):
-        inflater = zlib.decompressobj()
-        inflater.decompress(chunk, _MAX_CHUNK_BYTES)
-        _require(inflater.eof, problem)
+        _check_chunk(chunk, problem)
     pictures = chunks("thumbnails", len(times), stored.THUMBNAILS_IN_CHUNK)
     for chunk in pictures if math.isnan(signatures.card_s) else [*pictures, card]:
         _check_picture(chunk)

@@ -70,7 +70,7 @@ def probe(url: str, timeout: float, json: bool) -> None:
     from rerunwatch.core.sources.probe import probe as find_services
 
     try:
-        services = find_services(url, timeout_s=timeout)
+        services = find_services(url, timeout_s=timeout, sound=True)
     except MediaError as error:
         raise UserError(f"{public_url(url)}: {error}") from None
     print_rows(
@@ -80,7 +80,7 @@ def probe(url: str, timeout: float, json: bool) -> None:
             "Name": lambda s: s["name"],
             ">PID": lambda s: s["pid"] or "",
             "Codec": lambda s: s["codec"] or "",
-            "Size": lambda s: f"{s['width']}x{s['height']}" if s["width"] else "",
+            "Size": lambda s: f"{s['width']}x{s['height']}" if s["width"] else "radio" * s["radio"],
             "Can be watched": lambda s: "yes" if s["watchable"] else f"no: it {s['problem']}",
         },
         json=json,

@@ -71,6 +71,7 @@ class Settings(msgspec.Struct, frozen=True, forbid_unknown_fields=True, kw_only=
     max_lag_s: Seconds = 20
     black_s: Seconds = 5
     frozen_s: Seconds = 10
+    silent_s: Seconds = 10
     skim: bool = True
     history: bool = True
     history_days: Days = 7

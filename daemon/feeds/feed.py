@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from rerunwatch.core.airing import Airing
 from rerunwatch.core.analysis.batch import Batch
 from rerunwatch.core.pipeline import FeedPipeline, Outcome
+from rerunwatch.core.sources.services import NO_VIDEO
 from rerunwatch.daemon.config.feed_list import FeedSettings
 from rerunwatch.daemon.config.settings import Settings
 from rerunwatch.daemon.feeds.coverage import LiveCoverage
@@ -49,7 +50,8 @@ class Feed:
         self._pipeline: FeedPipeline | None = None
         self._recording: str | None = None
         self._state: State = "down"
-        self._still: tuple[State, float] = ("up", 0.0)
+        self._faults: dict[State, float] = {}  # the feed second since which each has lasted
+        self._has_had_pictures = False
         self._state_since = now()
         self._detail = ""
         self._hurried = False
@@ -95,22 +97,26 @@ class Feed:
         self._newest = (batch.newest_s, time.monotonic())
         for tie in report.ties:
             coverage.timeline.add(tie)
-        if len(batch.pictures):
+        if batch.radio is not None and self._has_had_pictures:  # its sound alone proves no airing
+            await self.lose("source_down", f"the source {NO_VIDEO}")
+            return Reply()
+        self._has_had_pictures |= len(batch.pictures) > 0
+        if times := batch.times.tolist():
             self.heard_at = time.monotonic()
         if matching.emptied:
             await self.lose("store_lost", "Redis lost every reference")
             return Reply()
         if self._pipeline is None:
-            if not len(batch.pictures):
+            if not times:
                 return Reply()
             self._follow_clock(at_once=True)
-            self._see(batch)
+            self._see(times[0])
         pipeline, settings = self._pipeline, self._settings()
         assert pipeline
         for hole in report.holes:
             coverage.note_hole(hole)
             self._ledger.note_break(hole.to_s)
-        coverage.note_pictures(batch.pictures.times.tolist(), batch.picture_s)
+        coverage.note_pictures(times, batch.picture_s)
         self._follow_clock()
         pipeline.skim, pipeline.keeps_history = settings.skim, settings.keeps_history(self.settings)
         if pipeline.keeps_history and not batch.skimmed:
@@ -119,7 +125,8 @@ class Feed:
         def match() -> tuple[Outcome, list[Airing], int, Held]:
             before = matching.catalogue.misses
             outcome = self._reruns.step(lambda: pipeline.push(batch))
-            return outcome, pipeline.on_air, matching.catalogue.misses - before, matching.held
+            held = matching.held if batch.radio is None else matching.held_on_radio
+            return outcome, pipeline.on_air, matching.catalogue.misses - before, held
 
         outcome, on_air, misses, held = await matching.do(match)
         coverage.note_library(held)
@@ -128,9 +135,9 @@ class Feed:
         self.collector.see(batch, settings.saves_clips(self.settings), report.clip_problem)
         self._ledger.update(outcome.airings, on_air, coverage.is_cut_off)
         clips = self.collector.settle(batch.newest_s, on_air)
-        if len(batch.pictures):
-            coverage.saw(float(batch.pictures.times[-1]))
-            self._set_state(self._picture_state(batch))
+        if times:
+            coverage.saw(times[-1])
+            self._set_state(self._state_of(batch, times[0], times[-1]))
         await self._reruns.report(pipeline, outcome)
         self._publish()
         return Reply(outcome.feedback, clips)
@@ -161,26 +168,34 @@ class Feed:
         """This is a recording, which has no place on the clock and so no blind spells."""
         self.coverage.watched_until = None
 
-    def _see(self, batch: Batch) -> None:
+    def _see(self, first_s: float) -> None:
         library = self._matching.catalogue.library
         self._pipeline = FeedPipeline(library, on_lookup=self._metrics.lookup.time)
         self._ledger.begin(self.coverage.timeline, self._recording or token())
-        self.coverage.resume(float(batch.pictures.times[0]))
-        self._still, self._detail = ("up", 0.0), ""
+        self.coverage.resume(first_s)
+        self._faults, self._detail = {}, ""
 
     def _follow_clock(self, *, at_once: bool = False) -> None:
         if step := self.coverage.follow_clock(at_once=at_once):
             self._ledger.redate(step.since_s, step.by_s)
 
-    def _picture_state(self, batch: Batch) -> State:
-        kind: State = "black" if batch.black else "frozen" if batch.frozen else "up"
-        if kind != self._still[0]:
-            self._still = (kind, float(batch.pictures.times[0]))
+    def _state_of(self, batch: Batch, first_s: float, last_s: float) -> State:
+        """The picture's faults go before the sound's."""
         settings = self._settings()
-        needed_s = settings.black_s if kind == "black" else settings.frozen_s
-        if kind == "up" or batch.pictures.times[-1] - self._still[1] >= needed_s:
-            return kind
-        return "up" if self._state == "down" else self._state
+        present: dict[State, float] = {}  # with how long each must last
+        if batch.black:
+            present["black"] = settings.black_s
+        elif batch.frozen:
+            present["frozen"] = settings.frozen_s
+        if batch.silent:
+            present["silent"] = settings.silent_s
+        self._faults = {fault: self._faults.get(fault, first_s) for fault in present}
+        for fault, needed_s in present.items():
+            if last_s - self._faults[fault] >= needed_s:
+                return fault
+        # A picture that goes from black to frozen is not up meanwhile.
+        was_still = self._state in ("black", "frozen")
+        return self._state if was_still and (batch.black or batch.frozen) else "up"
 
     def _set_state(self, state: State) -> None:
         if state != self._state:
@@ -198,7 +213,7 @@ class Feed:
         if report.hurried and not self._hurried:
             log.warning("%s: is %.0f s behind, so ends are less exact", self.name, report.lag_s)
         self._hurried = report.hurried
-        if len(batch.pictures):
+        if len(batch.times):
             metrics.last_picture.labels(self.name).set_to_current_time()
 
     def _publish(self) -> None:

@@ -58,11 +58,13 @@ class Reruns:
         """For each batch: this, `step` on the matching thread, and then `report`."""
         reel, clock = self._reel, timeline.clock
         epoch_s = timeline.timestamp(batch.newest_s) - batch.newest_s if clock else None
-        if reel and epoch_s is not None and _has_leapt(reel, clock, epoch_s - pipeline.epoch_s):
+        gains_pictures = pipeline.reruns and pipeline.reruns.radio and batch.radio is None
+        leaps = reel and epoch_s is not None and _has_leapt(reel, clock, epoch_s - pipeline.epoch_s)
+        if leaps or gains_pictures:
             await self.close(pipeline)
             recording = None  # its first reel has the name that it is known by
-        if not self._reel and len(batch.pictures):
-            pipeline.reruns = await self._open(float(batch.pictures.times[0]), clock, recording)
+        if not self._reel and len(batch.times):
+            pipeline.reruns = await self._open(float(batch.times[0]), clock, recording)
             pipeline.epoch_s = undated_epoch()
         if epoch_s is not None:
             pipeline.epoch_s = epoch_s

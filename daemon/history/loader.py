@@ -19,7 +19,7 @@ from rerunwatch.daemon.store.history import (
 
 log = logging.getLogger(__name__)
 
-_PARTS = ("track",)  # the outline is opened at once, and not kept
+_PARTS = ("track", "sound")  # the outline is opened at once, and not kept
 _COMMAND_CACHE_BYTES = 64e6
 
 
@@ -44,8 +44,9 @@ class HistoryLoader:
 
     def stored(self, segment: Segment, number: int) -> None:
         if self._segments.get(key := key_of(segment)) is segment:
-            track = segment.parts["track"]
-            self.cache.keep(self._leave_in_redis(segment, key, number), "track", track)
+            own, parts = segment.parts, self._leave_in_redis(segment, key, number)
+            for name in own.keys() & _PARTS:
+                self.cache.keep(parts, name, own[name])
 
     def drop(self, key: str) -> None:
         if segment := self._segments.pop(key, None):

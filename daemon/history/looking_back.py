@@ -16,7 +16,6 @@ from msgspec.structs import replace
 from rerunwatch.core.errors import FormatError
 from rerunwatch.core.history.history import History
 from rerunwatch.core.history.lookback import PastAiring, look_back
-from rerunwatch.core.history.reels import Reel
 from rerunwatch.core.pictures.planes import Span
 from rerunwatch.daemon.airings.combining import seen_within
 from rerunwatch.daemon.airings.identity import same_airing
@@ -64,10 +63,12 @@ class Backfill:
 
     async def search(self, versions: dict[str, int]) -> dict[str, int]:
         """Look for these references. Returns those of which nothing is left to find."""
-        spans = await self.do(partial(_spans, self.history))
-        done = {id: each for id, each in versions.items() if not spans or await self._search(id)}
-        found = await self.do(partial(_findable, self.catalogue, done))
-        await asyncio.to_thread(Coverage(self.store).looked_back, found, spans)
+        spans = {on: await self.do(partial(_spans, self.history, on)) for on in (False, True)}
+        is_empty = not any(spans.values())
+        done = {id: each for id, each in versions.items() if is_empty or await self._search(id)}
+        for radio, searched in spans.items():
+            found = await self.do(partial(_findable, self.catalogue, done, radio))
+            await asyncio.to_thread(Coverage(self.store).looked_back, found, searched)
         await asyncio.to_thread(References(self.store).searched, done)
         return done
 
@@ -108,31 +109,28 @@ class Backfill:
             timestamp=partial(add, reel.clock(airing.start_s) - airing.start_s),
         )
         if not record.complete:
-            record = seen_within(record, [(_start_s(reel), reel.end_s)])
+            record = seen_within(record, [(reel.start_s, reel.end_s)])
         return replace(record, found_later=True)
 
 
-def _start_s(reel: Reel) -> float:
-    if reel.segments:
-        return reel.segments[0].start_s
-    return reel.open_marks[0].start_s if reel.open_marks else reel.end_s
-
-
-def _spans(history: History) -> dict[str, list[Span]]:
+def _spans(history: History, radio: bool) -> dict[str, list[Span]]:
     """What a search that begins now will cover of each feed, in seconds since 1970."""
     spans: dict[str, list[Span]] = defaultdict(list)
-    for reel in history:
+    for reel in (each for each in history if each.radio == radio):
         own = [(each.start_s, each.end_s, each.epoch_s) for each in reel.segments]
-        if (sealed_s := own[-1][1] if own else _start_s(reel)) < reel.end_s:
+        if (sealed_s := own[-1][1] if own else reel.start_s) < reel.end_s:
             own.append((sealed_s, reel.end_s, reel.epoch_s))
         spans[reel.feed] += [(zero_s + first_s, zero_s + last_s) for first_s, last_s, zero_s in own]
     return spans
 
 
-def _findable(catalogue: Catalogue, ids: Collection[str]) -> set[str]:
+def _findable(catalogue: Catalogue, ids: Collection[str], radio: bool) -> set[str]:
     """With their current versions. The history is too coarse to prove a still."""
-    moving = [id for id in ids if id in catalogue and not catalogue.library[id].signatures.still]
-    return {*moving, *(version_id(id, catalogue.described[id].version) for id in moving)}
+    held = {id: catalogue.library[id].signatures for id in ids if id in catalogue}
+    found = [
+        id for id, each in held.items() if ("sound" in each.extras if radio else not each.still)
+    ]
+    return {*found, *(version_id(id, catalogue.described[id].version) for id in found)}
 
 
 def store_past(

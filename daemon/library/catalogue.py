@@ -17,7 +17,7 @@ from rerunwatch.daemon.store.libraries import version_id
 from rerunwatch.daemon.store.parts import Parts
 from rerunwatch.daemon.store.references import References, signatures_key
 
-_PARTS = ("outline", "track", "motion", "thumbnails", "card", "lettering")
+_PARTS = ("outline", "track", "motion", "thumbnails", "card", "lettering", "sound")
 _BYTES_A_SECOND = 2500  # of a spot, rounded up; a programme takes less
 _COMMAND_CACHE_BYTES, _COMMAND_WHOLE_BYTES = 256e6, 16e6
 _AT_ONCE = 500
@@ -74,6 +74,7 @@ class Catalogue:
             str, ReferenceRecord
         ] = {}  # by the keys of their signatures, as are the parts
         self._parts: dict[str, StoredParts] = {}
+        self._audible: set[str] = set()  # the keys of those that have sound
         self._revision: tuple[bytes | None, ...] = ()
 
     def __contains__(self, id: str) -> bool:
@@ -83,9 +84,13 @@ class Catalogue:
         """Of any version that has been loaded. `described` has the current ones."""
         return self._records[id, version]
 
-    def sought(self) -> frozenset[str]:
-        """The references and versions that are looked for, as a stored library lists them."""
-        held = [each for key, each in self._held.items() if key in self._parts]
+    def sought(self, *, radio: bool = False) -> frozenset[str]:
+        """The references and versions that are looked for, as a stored library lists them.
+
+        On radio, those that have no sound stored cannot be.
+        """
+        keys = self._audible if radio else self._parts
+        held = [each for key, each in self._held.items() if key in keys]
         return frozenset(name for r in held for name in (r.id, version_id(r.id, r.version)))
 
     @property
@@ -150,11 +155,14 @@ class Catalogue:
         for name in parts.keys() - {"outline"}:
             self.cache.keep(stored, name, parts[name])
         self._parts[stored.key] = stored
+        if "sound" in signatures.extras:
+            self._audible.add(stored.key)
         self.library.add(reference.id, reference.version, signatures)
 
     def _remove(self, reference: ReferenceRecord) -> None:
         if (parts := self._parts.pop(signatures_key(reference), None)) is not None:
             self.cache.forget(parts)
+            self._audible.discard(parts.key)
             self.library.remove(reference.id, reference.version)
 
     def _miss(self) -> None:

@@ -173,7 +173,7 @@ def _is_remade(references: References, prepared: Prepared, old: ReferenceRecord 
     """Whether the same file now gives other pictures than those stored."""
     if not (old and prepared.parts and old.content == prepared.reference.content):
         return False
-    return references.part(signatures_key(old), "track") != prepared.parts["track"]
+    return references.part(signatures_key(old), "track") != prepared.parts.get("track", b"")
 
 
 def _same_content(old: ReferenceRecord, new: ReferenceRecord) -> ReferenceRecord:

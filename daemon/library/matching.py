@@ -31,13 +31,18 @@ class Held(NamedTuple):
     ids: frozenset[str] = frozenset()
     changed: frozenset[str] = frozenset()  # those that have just come or gone
 
+    def now(self, ids: frozenset[str]) -> "Held":
+        return self if ids == self.ids else Held(library_name(ids), ids, ids ^ self.ids)
+
 
 class Matching:
     """Work is done in the order asked, and a feed asks for one batch at a time, so none starves."""
 
     def __init__(self, store: Store, metrics: Metrics, cache_bytes: float) -> None:
-        references, self._libraries = References(store), Libraries(store)
+        references = References(store)
+        self._libraries = Libraries(store), Libraries(store)
         self.held = Held()  # only the matching thread changes it, along with the library
+        self.held_on_radio = Held()
         self.fetcher = Fetcher(references.part)
         self.catalogue = Catalogue(references, Cache(self.fetcher, cache_bytes), cache_bytes)
         self.emptied = False  # a flushed Redis took every reference, so nothing can be found
@@ -87,7 +92,10 @@ class Matching:
             if changed:
                 await self.do(self._settle)
             # Each time, in case Redis has lost it.
-            await asyncio.to_thread(self._libraries.put, self.held.name, self.held.ids)
+            for libraries, held in zip(
+                self._libraries, (self.held, self.held_on_radio), strict=True
+            ):
+                await asyncio.to_thread(libraries.put, held.name, held.ids)
 
     def _apply(self, changes: list[Change]) -> list[str]:
         problems = self.catalogue.apply(changes)
@@ -96,9 +104,8 @@ class Matching:
         return problems
 
     def _note_held(self) -> None:
-        ids = self.catalogue.sought()
-        if ids != self.held.ids:
-            self.held = Held(library_name(ids), ids, ids ^ self.held.ids)
+        self.held = self.held.now(self.catalogue.sought())
+        self.held_on_radio = self.held_on_radio.now(self.catalogue.sought(radio=True))
 
     def _settle(self) -> None:
         self._note_held()

@@ -1,7 +1,10 @@
 """The retained messages by which Home Assistant discovers a feed's entities."""
 
+from typing import get_args
+
 import msgspec
 
+from rerunwatch.daemon.records import State
 from rerunwatch.daemon.text import short_hash, topic_level
 
 _EVENT = "{{ dict(value_json, event_type=value_json.type) | tojson }}"
@@ -25,6 +28,14 @@ def discovery(prefix: str, feed: str, daemon: str) -> dict[str, bytes]:
             "json_attributes_template": _ATTRIBUTES,
             "availability": [running, {"topic": state, "value_template": _WATCHED}],
             "availability_mode": "all",
+        },
+        ("sensor", "state"): {
+            "name": "State",
+            "state_topic": state,
+            "value_template": "{{ value_json.state }}",
+            "device_class": "enum",
+            "options": get_args(State),
+            "availability": [running],
         },
         # It stays available while the feed is down, for the `end` of an airing that was cut off.
         ("event", "airing"): {

@@ -51,7 +51,11 @@ class Clipper:
         if found := self._analyser.intake_at(order.start_s):
             make_folder(order.path.parent)
             with contextlib.ExitStack() as stack:
-                copy = PacketCopy(stack.enter_context(order.path.open("wb", 0)), *found)
+                copy = PacketCopy(
+                    stack.enter_context(order.path.open("wb", 0)),
+                    *found,
+                    self._analyser.sound_rings,
+                )
                 stack.callback(copy.close)
                 self._open[order] = copy, stack.pop_all()
 

@@ -99,6 +99,8 @@ class Spots:
         if not parts:
             return None
         signatures = Signatures(parts)
+        if not signatures.has_pictures:
+            return None
         step = max(1, round(_COMPARED_STEP_S / signatures.step_s))
         track = signatures.descriptors(0, signatures.count)[::step]
         lit: Floats = track[flatness(track) < 0.5]

@@ -40,7 +40,7 @@ class Scan:
         self._file, self._feed, self._start, self._service = file, feed, start, service
         self._zero = start.timestamp() if start else 0.0
         self._timeline = short_hash(feed, self._zero, Path(file).name)
-        self._edges = EdgeCollector()
+        self._edges, self._radio = EdgeCollector(), False
         self._seen: list[tuple[float, float]] = []  # the stretches that had pictures
         self._sure_until_s = inf  # its timestamps leap after here, so later dates may be early
 
@@ -86,7 +86,7 @@ class Scan:
         with store.redis.pipeline() as transaction:  # last, so that it covers no unstored airing
             sure = [span for span in spans if span[0] < until]
             spans = [(first, min(last, until)) for first, last in sure]
-            write_scan(transaction, self._feed, spans, catalogue.sought())
+            write_scan(transaction, self._feed, spans, catalogue.sought(radio=self._radio))
             transaction.execute()
         return counts
 
@@ -119,9 +119,10 @@ class Scan:
             )
 
     def _note(self, batch: Batch) -> None:
+        self._radio |= batch.radio is not None
         if self._start:
             self._edges.push(batch)
-        for time in batch.pictures.times.tolist():
+        for time in batch.times.tolist():
             if self._seen and time < self._seen[-1][1]:
                 continue  # replayed after skimming
             goes_on = self._seen and time - self._seen[-1][1] < _LONGEST_STEP_S

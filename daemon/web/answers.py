@@ -144,7 +144,7 @@ class Answers:
         }
 
     def _state_elsewhere(self, checkpoint: Checkpoint) -> FeedState:
-        """As far as the store knows it, which cannot tell black or frozen from up."""
+        """As far as the store knows it, which cannot tell black, frozen or silent from up."""
         up = not checkpoint.blind and self._coverage.is_held(checkpoint)
         spell = None if up else spell_after(checkpoint)
         return FeedState(

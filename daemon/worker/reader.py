@@ -29,7 +29,7 @@ def read(link: Link, order: Order, pipe: Connection | None) -> Ended:
             url = STANDARD_INPUT
         link.allow(_patience_s(order))
         try:
-            source = Source(url, services=order.services, timeout_s=order.timeout_s)
+            source = Source(url, services=order.services, timeout_s=order.timeout_s, sound=True)
             break
         except MediaError as error:
             ended = Ended(str(error), isinstance(error, SourceEnded), recording=False, waits=True)
@@ -87,7 +87,7 @@ class _FeedReader:
     def __init__(
         self, number: int, track: Track, link: Link, order: Order, recording: str | None
     ) -> None:
-        self.analyser = Analyser(start_s=order.start_s[number])
+        self.analyser = Analyser(track.sound, start_s=order.start_s[number])
         self._number, self._track, self._link, self._recording = number, track, link, recording
         self._clipper = Clipper(self.analyser)
         self._arrivals = Arrivals(order.max_lag_s)

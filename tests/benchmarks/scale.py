@@ -66,7 +66,7 @@ def match(store, suite, truth):
         history.settle()
     references, past, events, reruns = Stopwatch(), Stopwatch(), defaultdict(list), []
     paths = {name: suite / "feeds" / f"{name}.ts" for name in truth}
-    history.firsts, epoch_s = past()(history.firsts), time.time()
+    history.pictures.firsts, epoch_s = past()(history.pictures.firsts), time.time()
     for number, (name, path) in enumerate(paths.items()):
         own_epoch_s = epoch_s + 3600 * number
         for _, outcome in watched(path, library, history, name, own_epoch_s, on_lookup=references):

@@ -41,7 +41,10 @@ def test_the_index_gives_every_one_of_thousands_of_copies(tmp_path):
     history = history_of(studio := Studio(tmp_path), 4_500)
     assert history.pieces > MAX_SCANNED
     features = unit(studio.library["spot"].signatures.pieces["features"][:1].astype("f"))
-    assert len({moment.start_s // EVERY_S for moment in history.repeats(features, None)}) == 4_500
+    assert (
+        len({moment.start_s // EVERY_S for moment in history.pictures.repeats(features, None)})
+        == 4_500
+    )
 
 
 @pytest.mark.parametrize("copies", [40, pytest.param(4_500, marks=pytest.mark.slow)])
@@ -66,7 +69,7 @@ def test_each_piece_of_500_feeds_is_found_once_before_and_after_it_is_sealed():
 
     def check():
         for number in range(0, len(reels), 7):
-            moments = history.firsts(features[time := number % 12, number][None], 8)
+            moments = history.pictures.firsts(features[time := number % 12, number][None], 8)
             assert [(m.reel, m.start_s) for m in moments].count((reels[number], time)) == 1
 
     check()

@@ -209,7 +209,12 @@ def test_stray_bytes_between_packets_lose_nothing(tmp_path, picture):
 def test_ffmpeg_reads_the_tables_that_are_written(tmp_path):
     listed = dict.fromkeys(range(0x100, 0x130), MPEG2)  # too many for one packet
     video = b"".join(p for p in streams.split(clip()) if streams.pid_of(p) == 0x100)
-    with av.open(saved(tmp_path, tables.write_tables(listed) + video)) as container:
+    with av.open(
+        saved(
+            tmp_path,
+            tables.write_tables({pid: tables.Coding(kind) for pid, kind in listed.items()}) + video,
+        )
+    ) as container:
         assert [stream.id for stream in container.streams.video] == list(listed)
 
 
@@ -237,7 +242,7 @@ def test_service_names_in_dvb_character_sets(data, text):
 def test_any_table_with_a_right_checksum_is_survived(place, body):
     known = tables.Tables()
     for packet in streams.split(
-        tables.write_tables({0x100: MPEG2}) + tables.write_section(*place, 1, body)
+        tables.write_tables({0x100: tables.Coding(MPEG2)}) + tables.write_section(*place, 1, body)
     ):
         known.read(streams.pid_of(packet), packet)
     assert known.streams.keys() <= known.pmt_pids.keys()

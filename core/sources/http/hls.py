@@ -6,8 +6,9 @@ FFmpeg's own HLS reader hides dates and discontinuities and takes a frozen playl
 import re
 import threading
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
+from functools import partial
 from itertools import chain, islice
 
 from rerunwatch.core.errors import MediaError
@@ -16,21 +17,24 @@ from rerunwatch.core.sources.http import playlists
 from rerunwatch.core.sources.http.client import Web
 from rerunwatch.core.sources.http.deadline import TooSlow
 from rerunwatch.core.sources.http.playlists import MediaSegment, Playlist, Variant
+from rerunwatch.core.sources.http.renditions import Rendition, unpacked
 from rerunwatch.core.sources.http.segments import Scrambled, Segments
 from rerunwatch.core.sources.http.sequence import PlaylistUpdate, Sequence
+from rerunwatch.core.sources.sound import ServiceSound
 
 _ENOUGH_LINES = 360  # larger pictures cost more to decode and match no better
 _AUDIO_CODECS = ("mp4a", "ac-3", "ec-3", "ac-4", "opus", "flac")
 _VARIANTS_TRIED = 4
+_MAX_RENDITIONS = 4  # of sound; each costs two requests for each segment
 _OVERDUE_TARGETS, _FROZEN_TARGETS = 2, 3  # a playlist must grow within 1.5 target durations
 _MAX_FAILURES = 3  # segments in a row
 _MP4_RUN_SEGMENTS = 200  # FFmpeg keeps an index of every MP4 sample until its demuxer is closed
 
 
-def open_hls(web: Web, playlist: Playlist) -> Transport:
+def open_hls(web: Web, playlist: Playlist, sound: ServiceSound | None) -> Transport:
     """Read a media playlist, or the best variant of a master playlist that works."""
     if not playlist.variants:
-        return _start(web, playlist, [web.url], {})
+        return _start(web, playlist, [web.url], {}, list)
     ranked = sorted(playlist.variants, key=_rank)
     ranked = [variant for variant in ranked if not _is_sound(variant)] or ranked
     failures = []
@@ -38,19 +42,48 @@ def open_hls(web: Web, playlist: Playlist) -> Transport:
         twins = [other for other in ranked if other != variant and _rank(other) == _rank(variant)]
         try:
             urls = [each.playlist.url for each in (variant, *twins[:1])]
-            return _start(web, _load(web, urls[0], playlist.variables), urls, playlist.variables)
+            media = _load(web, urls[0], playlist.variables)
+            renditions = partial(_renditions, web, playlist, variant, sound)
+            return _start(web, media, urls, playlist.variables, renditions)
         except MediaError as error:
             failures.append(error)
     raise failures[0]
 
 
-def _start(web: Web, playlist: Playlist, urls: list[str], names: Mapping[str, str]) -> Transport:
+def _start(
+    web: Web,
+    playlist: Playlist,
+    urls: list[str],
+    names: Mapping[str, str],
+    renditions: Callable[[], list[Rendition]],
+) -> Transport:
     frozen_s = max(web.timeout_s, _FROZEN_TARGETS * playlist.target_s)
-    items = _Follower(web, playlist, urls, names, frozen_s).items()
+    follower = _Follower(web, playlist, urls, names, frozen_s)
+    items = follower.items()
     first = list(islice(items, 1))  # a variant has failed if its segments do
+    follower.renditions = renditions()
     return Transport(
         chain(first, items), live=not playlist.ended, patience_s=2 * frozen_s, dated=True
     )
+
+
+def _renditions(
+    web: Web, master: Playlist, variant: Variant, sound: ServiceSound | None
+) -> list[Rendition]:
+    """The sound of the variant's group, the default first."""
+    if not sound or _is_sound(variant):
+        return []
+    group = variant.attributes.get("AUDIO")
+    listed = [each for each in master.sounds if each.attributes.get("GROUP-ID") == group]
+    listed.sort(key=lambda each: each.attributes.get("DEFAULT") != "YES")
+
+    def load(rendition: Variant) -> Playlist:
+        return _load(web, rendition.playlist.url, master.variables)
+
+    for _ in listed[_MAX_RENDITIONS:][:1]:
+        sound.add_rendition()  # it stays empty, to show that not every track is heard
+    chosen = listed[:_MAX_RENDITIONS]
+    return [Rendition(web, partial(load, each), sound.add_rendition()) for each in chosen]
 
 
 def _load(web: Web, url: str, variables: Mapping[str, str]) -> Playlist:
@@ -88,7 +121,9 @@ class _Follower:
         variables: Mapping[str, str],
         frozen_s: float,
     ) -> None:
+        self.renditions: list[Rendition] = []
         self._web, self._playlist, self._spares = web, playlist, spares
+        self._live, self._unheard_s = not playlist.ended, 0.0
         self._variables, self._frozen_s = variables, frozen_s
         self._segments = Segments(web)
         self._sequence = Sequence(playlist, time.monotonic(), self._segments.media)
@@ -150,6 +185,7 @@ class _Follower:
         return steps
 
     def _deliver(self, segment: MediaSegment) -> Iterator[Item]:
+        self._unheard_s += segment.duration_s
         if segment.discontinuity:
             self._interrupt(Discontinuity(new_clock=True))
         if segment.is_gap:
@@ -181,7 +217,10 @@ class _Follower:
             self._header, self._run_length = header, 0
             yield header
         self._run_length += 1
-        yield data
+        for rendition in self.renditions:
+            rendition.keep_up(self._unheard_s, live=self._live)
+        self._unheard_s = 0.0
+        yield unpacked(data)[0]
 
     def _end_of_run(self, header: bytes) -> Discontinuity | None:
         if header != self._header:

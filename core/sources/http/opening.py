@@ -7,11 +7,14 @@ from itertools import chain
 from rerunwatch.core.sources.chunks import Transport
 from rerunwatch.core.sources.http import hls, playlists
 from rerunwatch.core.sources.http.client import Web, gather
+from rerunwatch.core.sources.sound import ServiceSound
 
 _HEAD_BYTES = 16
 
 
-def open_http(url: str, timeout_s: float, cleanup: ExitStack) -> Transport:
+def open_http(
+    url: str, timeout_s: float, cleanup: ExitStack, sound: ServiceSound | None
+) -> Transport:
     web = cleanup.enter_context(closing(Web(url, timeout_s)))
     with web.deadline.within(web.answer_s):
         response = cleanup.enter_context(closing(web.open(web.url)))
@@ -21,7 +24,7 @@ def open_http(url: str, timeout_s: float, cleanup: ExitStack) -> Transport:
             endless = "Content-Length" not in response.headers
             return Transport(chain([head], body), live=endless, patience_s=timeout_s)
         data = gather(chain([head], body), playlists.MAX_BYTES)
-    return hls.open_hls(web, playlists.parse(data, str(response.url), {}))
+    return hls.open_hls(web, playlists.parse(data, str(response.url), {}), sound)
 
 
 def _head(body: Iterator[bytes]) -> bytes:

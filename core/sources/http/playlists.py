@@ -82,6 +82,7 @@ class Playlist:
     url: str
     segments: list[MediaSegment] = field(default_factory=list)
     variants: list[Variant] = field(default_factory=list)
+    sounds: list[Variant] = field(default_factory=list)  # with a playlist of their own
     variables: dict[str, str] = field(default_factory=dict)
     target_s: float = 0
     ended: bool = False
@@ -157,6 +158,10 @@ def _read(playlist: Playlist, lines: Iterable[str]) -> None:
                 header = InitSection(
                     Resource(base, given["URI"], _span(given.get("BYTERANGE"))), key
                 )
+            elif tag == "#EXT-X-MEDIA" and len(playlist.sounds) < _MAX_VARIANTS:
+                given = _attributes(value)
+                if given.get("TYPE") == "AUDIO" and given.get("URI"):
+                    playlist.sounds.append(Variant(Resource(base, given["URI"]), given))
             elif tag == "#EXT-X-PROGRAM-DATE-TIME":
                 date = datetime.fromisoformat(value)
                 date = date.replace(tzinfo=date.tzinfo or UTC).astimezone(UTC)

@@ -93,4 +93,5 @@ def _unpadded(data: bytes) -> bytes:
 
 
 def _is_media(data: bytes) -> bool:
-    return data[4:8] in _MP4_BOXES or is_transport_stream(data[:SNIFF_BYTES])
+    is_packed_audio = data.startswith(b"ID3")
+    return is_packed_audio or data[4:8] in _MP4_BOXES or is_transport_stream(data[:SNIFF_BYTES])

@@ -4,6 +4,7 @@ import re
 import unicodedata
 import zlib
 from collections.abc import Iterator, Mapping
+from typing import NamedTuple
 
 PAT_PID, SDT_PID, NULL_PID = 0x00, 0x11, 0x1FFF
 MPEG2, H264, HEVC = 0x02, 0x1B, 0x24
@@ -16,6 +17,14 @@ VIDEO_TYPES = {
     0x33: "vvc",
     0xEA: "vc1",
 }
+PRIVATE = 0x06
+# MPEG audio, AAC, and ATSC's AC-3 and E-AC-3; each with the type that FFmpeg is told.
+_SOUND_TYPES = {0x03: 0x03, 0x04: 0x03, 0x0F: 0x0F, 0x81: 0x81, 0x87: 0x87}
+_LATM = 0x11
+_SOUND_DESCRIPTORS = {0x6A: 0x81, 0x7A: 0x87, 0x7B: 0x8A}  # DVB's AC-3, E-AC-3 and DTS
+_REGISTRATION, _EXTENSION = 0x05, 0x7F
+_REGISTERED_SOUND = (b"AC-3", b"EAC3", b"Opus", b"BSSD")  # the last is PCM, by SMPTE 302M
+_MPEG_H, _AC_4 = 0x2D, b"\x15"  # a stream type and an extension, which FFmpeg cannot decode
 _REVERSED_BITS = bytes(int(f"{byte:08b}"[::-1], 2) for byte in range(256))
 # ISO 6937 writes an accent, from 0xC1 on, before its letter.
 _ACCENTS = (
@@ -32,12 +41,21 @@ _ISO_6937 = bytes(range(0xA0)).decode("latin-1") + (
 )
 
 
+class Coding(NamedTuple):
+    """What a PMT must say of a stream for FFmpeg to read it."""
+
+    kind: int  # the stream type; 0 for sound that cannot be decoded
+    descriptors: bytes = b""
+    codec: str | None = None  # the true one, where FFmpeg is told another
+
+
 class Tables:
     """What a transport stream says about its services, kept up to date packet by packet."""
 
     def __init__(self) -> None:
         self.pmt_pids: dict[int, int] = {}  # by service number
         self.streams: dict[int, dict[int, int]] = {}  # by service number: each PID's stream type
+        self.sounds: dict[int, dict[int, Coding]] = {}  # likewise, for the PIDs that have sound
         self.names: dict[int, str] = {}
         self.pids = {PAT_PID, SDT_PID}  # where tables are found
         self.has_names = False
@@ -83,10 +101,11 @@ class Tables:
     def _read_section(self, pid: int, section: bytes) -> bool:
         table, number = section[0], int.from_bytes(section[3:5])
         if table == 0x02 and self.pmt_pids.get(number) == pid:
-            entries = _entries(section, 12 + _length(section, 10))
+            entries = list(_entries(section, 12 + _length(section, 10)))
             streams = {_pid(entry, 1): entry[0] for entry in entries}
-            changed = self.streams.get(number) != streams
-            self.streams[number] = streams
+            sounds = {_pid(entry, 1): found for entry in entries if (found := _sound_of(entry))}
+            changed = (self.streams.get(number), self.sounds.get(number)) != (streams, sounds)
+            self.streams[number], self.sounds[number] = streams, sounds
             self._find_pids()
             return changed
         if (pid, table) not in ((PAT_PID, 0x00), (SDT_PID, 0x42)):
@@ -108,6 +127,7 @@ class Tables:
         }
         listed.pop(0, None)  # the network's own table
         self.streams = {n: s for n, s in self.streams.items() if listed.get(n) == self.pmt_pids[n]}
+        self.sounds = {number: self.sounds[number] for number in self.streams}
         self.pmt_pids = listed
         self._find_pids()
         self._repeated.clear()
@@ -123,11 +143,12 @@ def payload_of(packet: bytes) -> bytes:
     return packet[5 + packet[4] :] if packet[3] & 0x20 else packet[4:]
 
 
-def write_tables(streams: Mapping[int, int]) -> bytes:
-    """A PAT and a PMT for one service with these PIDs and stream types."""
+def write_tables(streams: Mapping[int, Coding]) -> bytes:
+    """A PAT and a PMT for one service with these PIDs."""
     pmt_pid = next(pid for pid in range(0x20, NULL_PID) if pid not in streams)
     entries = b"".join(
-        bytes([kind]) + (0xE000 | pid).to_bytes(2) + b"\xf0\0" for pid, kind in streams.items()
+        bytes([kind]) + (0xE000 | pid).to_bytes(2) + (0xF000 | len(said)).to_bytes(2) + said
+        for pid, (kind, said, _) in streams.items()
     )
     pat = write_section(PAT_PID, 0x00, 1, b"\0\1" + (0xE000 | pmt_pid).to_bytes(2))
     return pat + write_section(pmt_pid, 0x02, 1, b"\xff\xff\xf0\0" + entries)
@@ -164,12 +185,32 @@ def decode_text(data: bytes) -> str:
 
 def _service_names(section: bytes) -> Iterator[tuple[int, str]]:
     for entry in _entries(section, 11):
-        descriptors = entry[5:]
-        while len(descriptors) >= 2:
-            tag, body = descriptors[0], descriptors[2 : 2 + descriptors[1]]
+        for tag, body in _descriptors(entry):
             if tag == 0x48 and len(body) >= 3:  # its type, its provider's name, then its own
                 yield int.from_bytes(entry[:2]), decode_text(body[3 + body[1] :])
-            descriptors = descriptors[2 + len(body) :]
+
+
+def _sound_of(entry: bytes) -> Coding | None:
+    """Languages and the like are left out, so that a change of them restarts no demuxer."""
+    if entry[0] == _LATM:  # FFmpeg knows it only by probing, but passes on PCM's packets whole
+        return Coding(PRIVATE, b"\x05\x04BSSD", "aac_latm")
+    if entry[0] != PRIVATE:
+        kind = 0 if entry[0] == _MPEG_H else _SOUND_TYPES.get(entry[0])
+        return None if kind is None else Coding(kind)
+    found = dict(_descriptors(entry))
+    for tag in found.keys() & _SOUND_DESCRIPTORS.keys():
+        return Coding(_SOUND_DESCRIPTORS[tag])
+    if found.get(_REGISTRATION, b"")[:4] in _REGISTERED_SOUND:
+        needed = [(tag, found[tag][:4]) for tag in (_REGISTRATION, _EXTENSION) if tag in found]
+        return Coding(PRIVATE, b"".join(bytes([tag, len(body)]) + body for tag, body in needed))
+    return Coding(0) if found.get(_EXTENSION, b"")[:1] == _AC_4 else None
+
+
+def _descriptors(entry: bytes) -> Iterator[tuple[int, bytes]]:
+    rest = entry[5:]
+    while len(rest) >= 2:
+        yield rest[0], rest[2 : 2 + rest[1]]
+        rest = rest[2 + rest[1] :]
 
 
 def _entries(section: bytes, start: int) -> Iterator[bytes]:

@@ -1,0 +1,125 @@
+"""Comparing two sounds, frame by frame, by how their levels move."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from math import ceil, floor, log
+
+import numpy as np
+
+from rerunwatch.core.alignment.comparison import Line
+from rerunwatch.core.pictures.planes import Floats, Mask, Times
+from rerunwatch.core.sound.levels import BAND_RATIO, BANDS, STEP_S, Soundtrack, decibels, is_lost
+from rerunwatch.core.sound.movement import STEADY_OVER, movement, moving_mean, widened
+
+# Squared decibels in each band by which a sound must move before its movement counts. Codecs and
+# time stretching move a steady sound by about this much.
+JITTER = 2.0
+# The correlation over a second. Right sound stays above 0.55 through harsh chains, and another
+# voice over the same music goes below 0.4 unless the music drowns it.
+SAME = 0.42
+SCORED_OVER = 5  # frames, about a syllable
+DETAIL_BANDS = 5  # a music's notes stand out from the mean of so many
+PAUSE_SHARE = 0.15  # of the time, a voice leaves a band to the music
+COVERED_DB = 5.0  # above that level, where a band counts for a third
+_SUBSTEPS = 2  # offsets are tried this many to a frame
+
+
+def fit(
+    known: Soundtrack, heard: Soundtrack, frames: range, lines: Sequence[Line], reach_s: float
+) -> Line:
+    """The best of these lines for some of the known frames, each moved by up to `reach_s`."""
+    times = np.arange(frames.start, frames.stop) * STEP_S
+    places = np.array([line.origin_s + times / line.speed for line in lines]) / STEP_S
+    reach = ceil(reach_s / STEP_S)
+    first, last = floor(places.min()) - reach, ceil(places.max()) + reach + 1
+    wanted = movement(decibels(known.levels(frames.start, frames.stop)))
+    seen = movement(decibels(heard.levels(first, last)))
+    between = seen[:-1] + seen[1:]
+    between *= np.sqrt(np.vdot(seen, seen) / (np.vdot(between, between) + 1))  # or it would lose
+    fine = np.stack([seen[:-1], between], axis=1).reshape(-1, BANDS)
+    shifts = np.arange(-reach * _SUBSTEPS, reach * _SUBSTEPS + 1)
+    columns = np.rint((places - first) * _SUBSTEPS).astype(np.intp)[..., None] + shifts
+    products = wanted @ fine.T
+    totals = products[np.arange(len(wanted))[:, None], columns.clip(0, len(fine) - 1)].sum(axis=1)
+    # Where nothing tells them apart, the earlier line and the smaller shift win.
+    which, shift = divmod(int((totals - np.abs(shifts)).argmax()), len(shifts))
+    best = lines[which]
+    return best._replace(origin_s=best.origin_s + float(shifts[shift]) * STEP_S / _SUBSTEPS)
+
+
+@dataclass(frozen=True, slots=True)
+class SoundComparison:
+    """Frame by frame of the known sound."""
+
+    known_db: Floats
+    heard_db: Floats
+    lost: Mask  # on either side
+    known: Floats  # the movements
+    heard: Floats
+
+    def likeness(self, window: int, ignored: Mask | None = None) -> Floats:
+        """The correlation around each frame. It is near 1 too where neither sound moves."""
+        ignored = widened(self.lost if ignored is None else self.lost | ignored, STEADY_OVER // 2)
+        pairs = (self.known, self.heard), (self.known, self.known), (self.heard, self.heard)
+        sums = np.stack([np.vecdot(*pair) for pair in pairs], axis=1) * ~ignored[:, None]
+        # Windows stay inside, or one at an end would rest on half as many frames.
+        means = moving_mean(sums, window) + np.float32(JITTER * BANDS)
+        half = min(window // 2, (len(means) - 1) // 2)
+        shared, known, heard = means[np.arange(len(means)).clip(half, len(means) - 1 - half)].T
+        correlation: Floats = shared / np.sqrt(known * heard)
+        return correlation
+
+    def music_likeness(self, equalising: Floats) -> float:
+        """How alike the spectra's peaks and dips are where neither voice covers them."""
+        if 2 * self.lost.sum() > len(self.lost):
+            return 0.0
+        pair = self.known_db[~self.lost], self.heard_db[~self.lost] - equalising
+        known, heard = (each - moving_mean(each.T, DETAIL_BANDS).T for each in pair)
+        weights = np.ones_like(known)
+        for smooth in (moving_mean(each.T, 3).T for each in pair):
+            above_db = np.maximum(smooth - np.quantile(smooth, PAUSE_SHARE, axis=0), 0)
+            weights *= np.exp(-above_db / COVERED_DB)
+        own, others = np.vdot(weights, known**2), np.vdot(weights, heard**2)
+        return float(np.vdot(weights, known * heard) / np.sqrt(own * others + 1))
+
+    def scores(self) -> Floats:
+        """For each frame: above 0 if it is the same sound, below if not, and 0 if nothing moves."""
+        shared = moving_mean(np.vecdot(self.known, self.heard), SCORED_OVER)
+        energies = np.vecdot(self.known, self.known) + np.vecdot(self.heard, self.heard)
+        energy = moving_mean(energies, SCORED_OVER) / 2
+        scores = (shared - SAME * energy) / (energy + JITTER * BANDS)
+        return (scores * ~widened(self.lost, STEADY_OVER // 2)).astype(np.float32, copy=False)
+
+
+def compare(known: Soundtrack, heard: Soundtrack, frames: range, line: Line) -> SoundComparison:
+    """A change of speed may or may not have changed the pitch: the better reading is taken."""
+    known_levels = known.levels(frames.start, frames.stop)
+    places = (line.origin_s + np.arange(frames.start, frames.stop) * STEP_S / line.speed) / STEP_S
+    heard_db, lost = _at(heard, places)
+    known_db = decibels(known_levels)
+    wanted = movement(known_db)
+    readings = [heard_db @ _pitched_back(pitch) for pitch in {1.0, line.speed}]
+    heard_db, seen = max(
+        ((each, movement(each)) for each in readings),
+        key=lambda pair: -float(np.square(pair[1] - wanted).sum()),
+    )
+    return SoundComparison(known_db, heard_db, lost | is_lost(known_levels), wanted, seen)
+
+
+def _at(track: Soundtrack, places: Times) -> tuple[Floats, Mask]:
+    """The decibels between frames, and whether a frame beside each place is lost."""
+    first = floor(places[0])
+    levels = track.levels(first, floor(places[-1]) + 2)
+    before = (places - first).astype(np.intp)
+    share = (places - first - before).astype(np.float32)[:, None]
+    levels_db, lost = decibels(levels), is_lost(levels)
+    between: Floats = levels_db[before] * (1 - share) + levels_db[before + 1] * share
+    return between, lost[before] | lost[before + 1]
+
+
+def _pitched_back(pitch: float) -> Floats:
+    """The matrix that takes levels back to the bands that they had before a change of pitch."""
+    bands = np.arange(BANDS, dtype=np.float32)
+    sources = (bands + log(pitch) / log(BAND_RATIO)).clip(0, BANDS - 1)
+    matrix: Floats = np.maximum(1 - np.abs(sources - bands[:, None]), 0)
+    return matrix

@@ -1,0 +1,119 @@
+"""Radio's side of history: its reruns, and looking back through its sound."""
+
+from collections import deque
+from collections.abc import Iterator
+from math import inf
+
+from rerunwatch.core.airing import Event
+from rerunwatch.core.alignment.sound_following import SoundAlignment, SoundFinder, SoundHit
+from rerunwatch.core.history.history import History, HistoryHit
+from rerunwatch.core.history.matching import MAX_WAIT_S, SHORTLIST, ReelMatch, is_earlier
+from rerunwatch.core.history.reels import Reel
+from rerunwatch.core.matching.radio import RadioMatcher
+from rerunwatch.core.pictures.planes import Floats
+from rerunwatch.core.references.library import Library, Reference
+from rerunwatch.core.sound import stored
+from rerunwatch.core.sound.levels import STEP_S, Soundtrack, frames_of
+from rerunwatch.core.sound.patches import ASKED_EVERY, MIN_COSINE, PATCH, PATCH_S, patches
+
+PROVEN_EVIDENCE = 1.2  # about three seconds of the same sound
+# Music repeats its bars and its chorus. So what a feed played less than a song ago must be the
+# same for longer, and more plainly, to be a rerun.
+SONG_S, SONG_EVIDENCE, SONG_RATE = 300.0, 3.5, 0.4
+ASKED_S, ASKED_EVERY_S = 3.0, 10.0  # of a reference, in looking back
+REPLAY_STEP_S = 2.0
+
+
+class SoundRerunMatch(SoundAlignment[Reel], ReelMatch):
+    grows = True
+
+    def __init__(self, hit: SoundHit[Reel], heard: Soundtrack) -> None:
+        super().__init__(hit, heard)
+        assert isinstance(heard, Reel)
+        self.reel, self.source = heard, hit.track
+
+    @property
+    def proven(self) -> bool:
+        if self.source is self.reel and self.delay_s < SONG_S:
+            return self.has_evidence(max(SONG_EVIDENCE, SONG_RATE * self.stretch.telling_s))
+        return self.has_evidence(PROVEN_EVIDENCE)
+
+    def follow(self, now_s: float) -> None:
+        super().follow(now_s)
+        self.over |= now_s - self.stretch.end_s > MAX_WAIT_S  # its source has stalled
+
+
+class RadioHistoryMatcher:
+    """Looks up one reel's sound, and follows the matches that come of it."""
+
+    def __init__(self, history: History, reel: Reel) -> None:
+        self._history, self._reel = history, reel
+        self._finder = SoundFinder(reel, self._search, SoundRerunMatch)
+        self._lagging: deque[range] = deque()
+
+    @property
+    def running(self) -> list[SoundRerunMatch]:
+        return self._finder.running
+
+    def push(self, frames: range) -> list[SoundRerunMatch]:
+        """Returns the matches that are over.
+
+        It keeps two batches behind, by when a simulcast's source has the same patches.
+        """
+        self._lagging.append(frames)
+        return self._advance() if len(self._lagging) > 2 else []
+
+    def flush(self) -> list[SoundRerunMatch]:
+        over = [match for _ in range(len(self._lagging)) for match in self._advance()]
+        return over + self._finder.flush()
+
+    def _advance(self) -> list[SoundRerunMatch]:
+        # A match within a song may be passed by one of the whole song's earlier play.
+        settled = (m.proven and m.matching and not _is_within_song(m) for m in self.running)
+        over = self._finder.push(self._lagging.popleft(), asks=not any(settled))
+        for match in filter(lambda each: each.proven, [*self.running, *over]):
+            match.note_repeat(self._reel.open_patches)
+        return over
+
+    def _search(self, vectors: Floats, times: list[float]) -> list[SoundHit[Reel]]:
+        # Copies serve only where the first showing has expired.
+        for search in (self._history.sound.firsts, self._history.sound.repeats):
+            hits = [
+                SoundHit(cosine, times[query], source, start_s)
+                for cosine, query, source, start_s in search(vectors, SHORTLIST)
+                if cosine > MIN_COSINE and is_earlier(self._reel, source, start_s, times[query])
+            ]
+            if hits:
+                break
+        return hits
+
+
+def _is_within_song(match: SoundRerunMatch) -> bool:
+    return match.source is match.reel and match.delay_s < SONG_S
+
+
+def hits_of(history: History, reference: Reference) -> Iterator[list[HistoryHit]]:
+    """Where radio has played something like a reference, in small steps."""
+    if not any(reel.radio for reel in history):
+        return
+    for mix in stored.decode_mixes(reference.signatures.extra(stored.PART)):
+        for first in range(0, mix.count, round(ASKED_EVERY_S / STEP_S)):
+            last = min(first + round(ASKED_S / STEP_S), mix.count - PATCH + 1)
+            if len(vectors := patches(mix, range(first, last, ASKED_EVERY))[1]):
+                hits = history.sound.everywhere(vectors)
+                yield [hit for hit in hits if hit.reel.radio and hit.cosine > MIN_COSINE]
+
+
+def replay(reel: Reel, library: Library, name: str, hits: deque[float]) -> Iterator[list[Event]]:
+    """Match from each hit on, until the reference is out of sight."""
+    matcher, now_s = RadioMatcher(library, sound=reel), -inf
+    while hits:
+        now_s = max(now_s, hits.popleft() - PATCH_S)
+        until_s = now_s + 2 * REPLAY_STEP_S
+        while now_s < reel.end_s and (now_s < until_s or name in matcher.in_sight):
+            frames = frames_of((now_s, now_s := min(now_s + REPLAY_STEP_S, reel.end_s)))
+            yield matcher.advance(frames)
+        while hits and hits[0] < now_s - PATCH_S:
+            hits.popleft()
+        if not hits or hits[0] - PATCH_S > now_s:
+            yield matcher.flush()

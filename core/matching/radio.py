@@ -1,0 +1,179 @@
+"""Airings on a feed that has sound alone: one `start`, then one `end` or `withdrawn`."""
+
+from collections.abc import Iterable
+from contextlib import nullcontext
+from dataclasses import dataclass, replace
+from itertools import count
+
+from rerunwatch.core.airing import PROGRAMME_S, Airing, Event
+from rerunwatch.core.alignment.sound_following import SoundFinder, SoundHit
+from rerunwatch.core.analysis.batch import Batch
+from rerunwatch.core.matching.matcher import Timer
+from rerunwatch.core.matching.overlaps import OWN_S
+from rerunwatch.core.matching.radio_sighting import RadioSighting
+from rerunwatch.core.pictures.planes import Floats, Span
+from rerunwatch.core.references.library import Library, Reference
+from rerunwatch.core.references.sound_index import KnownMix
+from rerunwatch.core.sound.levels import RECENT_S, STEP_S, RecentSound, Soundtrack
+from rerunwatch.core.spans import overlap_s
+
+TIED_EVIDENCE = 0.1  # one other word costs more
+
+
+@dataclass(slots=True)
+class _Started:
+    serial: int
+    sighting: RadioSighting
+    detected_s: float
+
+
+class RadioMatcher:
+    def __init__(
+        self, library: Library, on_lookup: Timer | None = None, sound: Soundtrack | None = None
+    ) -> None:
+        """`sound` is given to `advance` through what is stored. Otherwise batches bring it."""
+        self._library, self._on_lookup = library, on_lookup or nullcontext
+        self._recent = RecentSound()
+        self._finder = SoundFinder(sound or self._recent, self._search, RadioSighting)
+        self._serials = count(1)
+        self._started: list[_Started] = []
+        self._waiting: list[RadioSighting] = []  # over, while it or a rival may go on
+        self._reported: list[RadioSighting] = []
+        self._now_s = 0.0
+
+    @property
+    def on_air(self) -> list[Airing]:
+        """The airings that have started, as they would be closed now."""
+        return [self._airing(started) for started in self._started]
+
+    @property
+    def explained(self) -> list[Span]:
+        """The recent stretches that references account for, or soon may."""
+        return [each.stretch.span for each in self._reported + self._open if each.is_proven]
+
+    @property
+    def in_sight(self) -> set[str]:
+        return {reference.name for each in self._open for reference in each.references}
+
+    @property
+    def listen_s(self) -> float | None:
+        """From when on the loudness is needed."""
+        starts = (each.stretch.start_s for each in self._open if each.is_proven)
+        return min((start_s // 2 * 2 - 2 for start_s in starts), default=None)  # it holds still
+
+    @property
+    def _open(self) -> list[RadioSighting]:
+        return self._finder.running + self._waiting
+
+    def push(self, batch: Batch) -> list[Event]:
+        self._recent.push(batch.sound)
+        return self.advance(batch.radio) if batch.radio else []
+
+    def advance(self, frames: range) -> list[Event]:
+        self._now_s = frames.stop * STEP_S
+        self._waiting += self._finder.push(frames, asks=bool(self._library.sound_index))
+        self._join_parts()
+        return self._report(self._settled()) + self._start()
+
+    def flush(self) -> list[Event]:
+        """Close whatever is open: no more sound will come."""
+        settled, self._waiting = self._waiting + self._finder.flush(), []
+        return self._report(settled)
+
+    def _search(self, vectors: Floats, times: list[float]) -> list[SoundHit[KnownMix[Reference]]]:
+        with self._on_lookup():
+            hits = self._library.sound_index.query(vectors)
+            return [SoundHit(cosine, times[query], mix, at_s) for cosine, query, mix, at_s in hits]
+
+    def _join_parts(self) -> None:
+        """An airing that goes on after another line, or a silence, is one airing."""
+        for earlier in list(self._waiting):
+            for later in self._open:
+                if later is not earlier and later.go_on_from(earlier):
+                    self._waiting.remove(earlier)
+                    for started in (s for s in self._started if s.sighting is earlier):
+                        started.sighting = later
+                    break
+
+    def _settled(self) -> list[RadioSighting]:
+        """One that aired whole waits only for a rival that goes on; a part, for any that may."""
+        held = [each for each in self._waiting if each.may_go_on(self._now_s)]
+        undecided = [each for each in self._finder.running if each.is_proven] + held
+        going_on = [each for each in self._finder.running if each.is_under_way]
+        for each in self._waiting:
+            if any(_awaits(each, other) for other in (going_on if each.is_whole else undecided)):
+                held.append(each)
+        settled = [each for each in self._waiting if each not in held]
+        self._waiting = [each for each in self._waiting if each in held]
+        return settled
+
+    def _start(self) -> list[Event]:
+        events = []
+        ready = [each for each in self._finder.running if each.is_under_way]
+        for sighting in sorted(ready, key=lambda each: (each.from_head, each.merit), reverse=True):
+            others = [*self._reported, *(started.sighting for started in self._started)]
+            if not any(_are_rivals(sighting, other) for other in others):
+                self._started.append(_Started(next(self._serials), sighting, self._now_s))
+                events.append(Event("start", _as_started(self._airing(self._started[-1]))))
+        return events
+
+    def _report(self, settled: list[RadioSighting]) -> list[Event]:
+        events = []
+        believed = sorted((s for s in settled if s.is_airing), key=lambda s: s.merit, reverse=True)
+        for sighting in believed:
+            # A sibling that broke off sooner is outdone by one that is still waiting, or going on.
+            better = (each for each in self._open if each.is_airing and each.merit > sighting.merit)
+            if not any(_are_rivals(sighting, other) for other in [*self._reported, *better]):
+                events += self._end(sighting, [each for each in believed if _ties(sighting, each)])
+                self._reported.append(sighting)
+        for started in [each for each in self._started if each.sighting in settled]:
+            heirs = [s for s in self._open if s.is_proven and _are_rivals(s, started.sighting)]
+            if heirs and not any(_are_rivals(heirs[0], each) for each in self._reported):
+                started.sighting = heirs[0]
+            else:
+                self._started.remove(started)
+                events.insert(0, Event("withdrawn", self._airing(started)))
+        self._reported = [s for s in self._reported if s.stretch.end_s > self._now_s - RECENT_S]
+        return events
+
+    def _end(self, sighting: RadioSighting, tied: list[RadioSighting]) -> list[Event]:
+        """A `start` that was raised for a sibling is this airing's."""
+        started = next((s for s in self._started if _are_rivals(s.sighting, sighting)), None)
+        if is_new := started is None:
+            started = _Started(next(self._serials), sighting, self._now_s)
+        else:
+            self._started.remove(started)
+        others = [each for each in self._reported + self._open if each.is_proven]
+        taken = [each.stretch.span for each in others if not _are_rivals(each, sighting)]
+        airing = sighting.checked(started.serial, started.detected_s, taken, _names(tied))
+        return [*([Event("start", _as_started(airing))] * is_new), Event("end", airing)]
+
+    def _airing(self, started: _Started) -> Airing:
+        return started.sighting.airing(started.serial, started.detected_s)
+
+
+def _as_started(airing: Airing) -> Airing:
+    opened = replace(airing, end_s=None, reference_end_s=None, complete=False, missing=())
+    return replace(opened, differences=(), loudness_lufs=None)
+
+
+def _names(sightings: Iterable[RadioSighting]) -> set[str]:
+    return {reference.name for each in sightings for reference in each.references}
+
+
+def _ties(best: RadioSighting, other: RadioSighting) -> bool:
+    return _are_rivals(best, other) and other.merit[0] > best.merit[0] - TIED_EVIDENCE
+
+
+def _are_rivals(one: RadioSighting, other: RadioSighting) -> bool:
+    shorter, longer = sorted((one, other), key=lambda each: each.stretch.length_s)
+    inside = longer.stretch.length_s > shorter.stretch.length_s + OWN_S
+    if inside and shorter.known_s <= PROGRAMME_S < longer.known_s and shorter.is_whole:
+        return False
+    shared_s = overlap_s(one.stretch.span, other.stretch.span)
+    return shared_s > min(OWN_S, shorter.stretch.length_s / 2)
+
+
+def _awaits(sighting: RadioSighting, other: RadioSighting) -> bool:
+    began = other.stretch.start_s < sighting.stretch.start_s + OWN_S
+    return other is not sighting and began and _are_rivals(sighting, other)

@@ -1,0 +1,1 @@
+"""Sound as levels in bands: decoding it, measuring it and storing it."""
