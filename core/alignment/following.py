@@ -160,8 +160,7 @@ class Alignment:
         """Take samples from between those already seen."""
         samples = samples.between(self.samples.times[0], self.newest_s)
         if len(samples):
-            joined = Samples.join([self.samples, samples])
-            self.samples = joined[np.unique(joined.times.round(5), return_index=True)[1]]
+            self.samples = self.samples.merged(samples)
             self.refit(REVIEW_REACH_S)
 
     def improve(self, samples: Samples) -> bool:
@@ -179,6 +178,16 @@ class Alignment:
         self.samples = Samples(self.samples.times, seen)
         self.refit(NARROW_REACH_S)
         return True
+
+    def start_over(self, track: DescriptorTrack, samples: Samples) -> None:
+        """Take other descriptors of both sides. Those of the feed need not reach as far back."""
+        oldest_s = max(self.stretch.start_s, self.samples.times[0])
+        if oldest_s < samples.times[0] - MAX_SILENCE_S:
+            self._fold()
+        self.track = track
+        self.samples = samples.between(self.samples.times[0]) if self._past else samples
+        self._judge()
+        self.refit(NARROW_REACH_S)
 
     def refit(self, reach_s: float) -> None:
         """Settle offset and speed again from all that has been seen."""

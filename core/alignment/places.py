@@ -35,11 +35,9 @@ def proposals(sweeps: Iterable[Sweep[Owner]], start_s: float) -> list[tuple[Owne
     return sorted(found, key=lambda pair: -pair[1].gain)
 
 
-def already_followed(
-    running: Iterable[Followed], track: DescriptorTrack, proposal: Proposal
-) -> Followed | None:
-    line, _, seed_s = proposal
-    return next((a for a in running if a.track is track and a.on_line(line, seed_s)), None)
+def already_followed(running: Iterable[Followed], proposal: Proposal) -> Followed | None:
+    """Of those on the proposal's track, the one that is on its line."""
+    return next((each for each in running if each.on_line(proposal.line, proposal.seed_s)), None)
 
 
 def reaches_over(alignment: Alignment, start_s: float, end_s: float) -> bool:

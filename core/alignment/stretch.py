@@ -1,7 +1,7 @@
 """From a picture-by-picture comparison to the stretch of a feed that matches."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
@@ -30,8 +30,10 @@ EDGE_NOISE = 0.005  # residuals below this are all alike on the log scale
 MIN_JUMP = 0.3  # in the residual or its log, weighted by the pictures on each side, at an end
 TAIL_PICTURES = 1.5  # a reference that ends this soon after the next picture ran to its end
 
+Residual = TypeVar("Residual", float, Floats)
 
-def exact_residual(usual: float) -> float:
+
+def exact_residual(usual: Residual) -> Residual:
     """Below this, a picture fits about as well as those with the usual residual."""
     return EXACT_TIMES * usual + RESIDUAL_MARGIN
 

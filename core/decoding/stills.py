@@ -80,7 +80,7 @@ def _framed(plane: Bytes, view: View, step: int, blank: int) -> tuple[Bytes, Box
         plane, view = plane[:, ::-1], View(1 - view.x, view.y, -view.width, view.height)
     whole = FRAME.within(FRAME, step)
     size, own = np.tile(whole[2:], 2), np.tile(plane.shape[::-1], 2)
-    centre, extent = np.tile(view[:2], 2), np.tile(view[2:], 2)
+    centre, extent = np.tile(view.frame[:2], 2), np.tile(view.frame[2:], 2)
     reach = np.rint(((np.array([0, 0, 1, 1]) - centre) / extent + 0.5) * size)
     visible = Box(*reach.astype(int).tolist()) & whole
     framed = np.full((whole.height, whole.width), blank, np.uint8)

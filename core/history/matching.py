@@ -159,7 +159,7 @@ class HistoryMatcher:
             if is_earlier(self._reel, source, fit.line.to_reference(fit.seed_s), fit.seed_s)
         ]
         for source, proposal in proposed[:BEST_PROPOSALS]:
-            if already_followed(self.running, source, proposal):
+            if already_followed((each for each in self.running if each.track is source), proposal):
                 found = True
             elif len(self.running) < MAX_MATCHES:
                 match = RerunMatch(self._reel, source, proposal)

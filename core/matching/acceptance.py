@@ -17,6 +17,7 @@ MIN_PARTIAL_S, MIN_PARTIAL_SHARE = 3.0, 0.6
 STILL_RESIDUAL = 0.08  # with no movement to prove it, a picture must look this much alike
 MOVING_SHARE = 0.6  # of its length; a match that moves for longer must be proven by that
 STILL_RATE, STILL_NOISE = 0.1, 0.03  # evidence due for each telling second, and excused for any
+COVERED_EVIDENCE = 0.3  # due under graphics, which may hide all that tells two stills apart
 ENTRY_S = 0.5  # the longest that a still may have been on before its match starts
 MIN_HELD_S, MAX_HELD_S = 1.0, 5.0  # limits on holding it past its end, for half its length
 
@@ -60,6 +61,8 @@ def may_be_still(sighting: Sighting) -> bool:
     """Where little moves, the proof is that the pictures come and go when they should."""
     stretch = sighting.stretch
     if not (sighting.complete or sighting.signatures.still) or stretch.residual > STILL_RESIDUAL:
+        return False
+    if sighting.view.covers and stretch.evidence < COVERED_EVIDENCE:
         return False
     moves = stretch.telling_s > MOVING_SHARE * stretch.length_s
     if moves or stretch.evidence < STILL_RATE * stretch.telling_s - STILL_NOISE * stretch.length_s:

@@ -5,19 +5,23 @@ from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 
 from rerunwatch.core.airing import Airing, Event
+from rerunwatch.core.alignment.comparison import targets
 from rerunwatch.core.alignment.following import Proposal
 from rerunwatch.core.alignment.places import (
     BEST_PROPOSALS,
     LEAD_IN_S,
     PIECE_SLACK_S,
     Sweep,
+    already_followed,
     proposals,
     reaches_over,
 )
+from rerunwatch.core.alignment.visible import seen_in
 from rerunwatch.core.analysis.batch import Batch, Pace
 from rerunwatch.core.analysis.pieces import PIECE_S, Piece
-from rerunwatch.core.matching import acceptance
+from rerunwatch.core.matching import acceptance, graphics
 from rerunwatch.core.matching.candidates import MIN_ENTROPY, Candidate, Lookup
+from rerunwatch.core.matching.obscured_search import ObscuredSearch, best_cover
 from rerunwatch.core.matching.overlaps import is_outrun
 from rerunwatch.core.matching.recent import DENSE_S, Recent
 from rerunwatch.core.matching.sighting import Sighting
@@ -55,6 +59,7 @@ class Matcher:
         self._library, self._on_lookup = library, on_lookup or nullcontext
         self._recent, self._view_search = recent or Recent(), ViewSearch()
         self._skimmer = Skimmer(library, self._view_search)
+        self._obscured = ObscuredSearch(library, self._view_search)
         self._tracker = Tracker(self._recent)
         self._running: list[Sighting] = []
         self._finished: list[Sighting] = []
@@ -119,6 +124,8 @@ class Matcher:
         for sighting in over:
             self._running.remove(sighting)
             if acceptance.is_airing(sighting):
+                graphics.note_graphics(sighting, self._recent)
+                graphics.disown_other_card(sighting, self._recent)
                 self._view_search.remember(sighting.view)
         finished = self._finished + over
         events, self._finished = self._tracker.update(self._running, finished, self._now_s)
@@ -150,6 +157,9 @@ class Matcher:
             tail_s = sighting.line.to_feed(sighting.signatures.duration_s)
             lost = self._recent.since(sighting.stretch.end_s, tail_s - sighting.track.step_s / 2)
             any(sighting.try_view(view, lost) for view in self._other_views(sighting, lost))
+        if under_way:
+            graphics.look_for_graphics(sighting, self._recent, samples.times[0])
+        graphics.note_graphics(sighting, self._recent)
         if under_way and not sighting.over:
             self._refine_view(sighting)
 
@@ -160,15 +170,26 @@ class Matcher:
             lost = self._recent.since(head_s, sighting.stretch.start_s - sighting.track.step_s / 2)
             for view in self._other_views(sighting, lost):
                 sighting.improve(Samples.of(lost, view))
+        graphics.look_for_graphics(sighting, self._recent, sighting.line.origin_s)
 
     def _other_views(self, sighting: Sighting, pictures: Pictures) -> list[View]:
-        views = self._view_search.views(pictures[-2:]) if len(pictures) else []
-        return [view for view in views if view != sighting.view]
+        if sighting.view.hides or not len(pictures):
+            return []
+        views = self._view_search.views(pictures[-2:])
+        return [view for view in views if view != sighting.view and not view.hides]
+
+    def _try_view(self, sighting: Sighting, view: View) -> None:
+        if view == sighting.view:
+            return
+        if view.hides or sighting.view.hides:
+            graphics.switch_view(sighting, view, self._recent)
+        else:
+            sighting.try_view(view, self._recent.since(sighting.samples.times[0]))
 
     def _refine_view(self, sighting: Sighting) -> None:
-        stretch = sighting.stretch
+        stretch, view = sighting.stretch, sighting.view
         if (
-            is_standard(sighting.view)
+            (is_standard(view) and not view.covers)
             or stretch.residual < EXACT_RESIDUAL
             or stretch.length_s > DENSE_S
         ):
@@ -176,8 +197,12 @@ class Matcher:
         pictures = self._recent.since(stretch.start_s, stretch.end_s)
         if len(pictures):
             sample = pictures[:: len(pictures) // 8 + 1]
-            view = refined(sighting.view, sample, sighting.targets(sample.times))
-            sighting.try_view(view, self._recent.since(sighting.samples.times[0]))
+            if view.covers:
+                known = targets(sighting.signatures, sighting.line, sample.times)
+                better = best_cover(sample, known, View(*view.frame))
+            else:
+                better = refined(view, sample, sighting.targets(sample.times))
+            self._try_view(sighting, better)
 
     def _has_more_to_see(self, sighting: Sighting) -> bool:
         """Ask for the pictures that its ends need. False once it can be judged."""
@@ -223,6 +248,9 @@ class Matcher:
         with self._on_lookup():
             shortlist = lookup.shortlist(self._library)
             candidates = lookup.ranked([c for c in shortlist if c.reference.family not in known])
+            if len(pictures) and not followed:
+                middle = pictures.nearest((piece.start_s + piece.end_s) / 2)
+                candidates += self._obscured.piece(piece, middle)
         for candidate, proposal in self._best_proposals(candidates, piece):
             if len(self._running) < MAX_SIGHTINGS:
                 self._take_up(candidate, proposal, lookup)
@@ -240,7 +268,8 @@ class Matcher:
     ) -> list[tuple[Candidate, Proposal]]:
         seen = partial(self._recent.samples, start_s=piece.start_s - LEAD_IN_S)
         sweeps = (
-            Sweep(c, c.reference.signatures, seen(c.view), c.starts_of(piece)) for c in candidates
+            Sweep(c, seen_in(c.reference.signatures, c.view), seen(c.view), c.starts_of(piece))
+            for c in candidates
         )
         proposed = proposals(sweeps, piece.start_s)
         tied = [pair for pair in proposed if pair[1].gain > proposed[0][1].gain - TIED_GAIN]
@@ -250,9 +279,8 @@ class Matcher:
         reference, view = candidate.reference, candidate.view
         kin = [each for each in self._running if each.reference.family is reference.family]
         going_on = (each for each in kin if not each.over)
-        if known := next((e for e in going_on if e.on_line(proposal.line, proposal.seed_s)), None):
-            if known.view != view:
-                known.try_view(view, self._recent.since(known.samples.times[0]))
+        if known := already_followed(going_on, proposal):
+            self._try_view(known, view)
             return
         if (sighting := self._sight(candidate, view, proposal)) is None:
             return
@@ -264,6 +292,10 @@ class Matcher:
         idle = sighting.stretch.telling_s < MIN_MOVING_S and not lookup.piece.opens_shot
         if idle and any(each.matching for each in kin):
             return
+        if view.covers:  # a view that hides part of a video fits it with nothing hidden, too
+            for other in self._view_search.views(self._recent.since(proposal.seed_s)):
+                if is_standard(other):
+                    self._try_view(sighting, other)
         self._refine_view(sighting)
         if sighting.view != view:  # seen more truly, it may reach further back
             proposal = proposal._replace(line=sighting.line)
@@ -276,6 +308,8 @@ class Matcher:
 
     def _sight(self, candidate: Candidate, view: View, proposal: Proposal) -> Sighting | None:
         reference, since = candidate.reference, partial(self._recent.samples, view)
-        if reference.signatures.still:
-            return Slide.at(reference, view, proposal, since, self._running)
+        if reference.signatures.still:  # graphics may hide all that tells it from another
+            return (
+                None if view.covers else Slide.at(reference, view, proposal, since, self._running)
+            )
         return Sighting(reference, view, proposal, since)

@@ -112,7 +112,10 @@ def preference(one: Sighting, other: Sighting, recent: Recent) -> int:
         return 1 if faults < others else -1
     if verdict := strays(other, one) - strays(one, other):
         return verdict
-    if all(LETTERING in each.signatures.extras for each in (one, other)):
+    # What one takes for a station's graphic may be the other's own.
+    if verdict := bool(other.covered.spells) - bool(one.covered.spells):
+        return verdict
+    if one.view.covers or all(LETTERING in each.signatures.extras for each in (one, other)):
         return 0
     end_s = one.stretch.end_s
     card_times = [each.line.to_feed(each.signatures.card_s) for each in (one, other)]

@@ -3,11 +3,17 @@
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 
+import numpy as np
+
 from rerunwatch.core.airing import PROGRAMME_S, Difference, Evidence, Findings
+from rerunwatch.core.alignment.comparison import UNLIKE, Comparison, targets
 from rerunwatch.core.alignment.following import Alignment, Proposal
 from rerunwatch.core.alignment.gaps import idle_pictures
-from rerunwatch.core.alignment.stretch import shares_of
+from rerunwatch.core.alignment.stretch import exact_residual, shares_of
+from rerunwatch.core.alignment.visible import seen_in, without_traces
+from rerunwatch.core.matching.covered import Covered
 from rerunwatch.core.matching.versions import Versions
+from rerunwatch.core.pictures.descriptors import visible
 from rerunwatch.core.pictures.planes import Pictures, Span
 from rerunwatch.core.pictures.samples import Samples
 from rerunwatch.core.pictures.views import View
@@ -43,7 +49,8 @@ class Sighting(Alignment):
         self.signatures = self.reference.signatures
         self.reviewed: set[int] = set()  # its ends, 0 and 1, whose pictures have been asked for
         self.paused = False  # in a gap, after which it may go on
-        super().__init__(self.signatures, proposal, since)
+        self.covered = Covered()
+        super().__init__(seen_in(self.signatures, view), proposal, since)
 
     @property
     def versions(self) -> list[Reference]:
@@ -79,10 +86,11 @@ class Sighting(Alignment):
 
     @property
     def differences(self) -> list[Difference]:
-        """Its gaps, unless they are slight, and what checking found in the rest of it."""
+        """Its gaps, unless slight, any large graphics, and what checking found in the rest."""
         stretch = self.stretch
         aired = uncovered((stretch.reference_start_s, stretch.reference_end_s), self.missing)
         found = [] if self.complete else [Difference("missing", *span) for span in self.missing]
+        found += self.covered.differences(stretch.reference_start_s, stretch.reference_end_s)
         for each in self.findings.differences:
             span = each.reference_start_s, each.reference_end_s
             hidden_s = sum(overlap_s(span, gap) for gap in self.missing)
@@ -104,6 +112,24 @@ class Sighting(Alignment):
         if better := self.improve(Samples.of(pictures, view)):
             self.view = view
         return better
+
+    def see_through(self, view: View, samples: Samples) -> None:
+        """Switch to a view that hides another part, given the feed's samples in it."""
+        track = seen_in(self.signatures, view)
+        # Few of the older pictures are still at hand, so their samples stay wherever they fit.
+        old = Samples(self.samples.times, visible(self.samples.descriptors, view))
+        before = 2 - 2 * np.vecdot(self.samples.descriptors, self.targets(old.times))
+        after = 2 - 2 * np.vecdot(old.descriptors, targets(track, self.line, old.times))
+        kept = old[after < np.minimum(exact_residual(before), UNLIKE)]
+        self.view = view
+        self.reviewed.clear()
+        self.start_over(track, samples.merged(kept))
+
+    def comparison(self) -> Comparison:
+        if not self.view.covers:
+            return super().comparison()
+        known = self.targets(self.samples.times)
+        return without_traces(super().comparison(), self.samples.descriptors, known)
 
     def doubts(self) -> tuple[Span | None, Span | None]:
         """Around each end that skipped pictures leave in doubt, the stretch to look at."""
@@ -131,7 +157,8 @@ class Sighting(Alignment):
     def _follow_likeliest(self) -> None:
         if self.reference is not self.versions[0]:
             self.reference = self.versions[0]
-            self.track = self.signatures = self.reference.signatures
+            self.signatures = self.reference.signatures
+            self.track = seen_in(self.signatures, self.view)
 
     def _fold(self) -> None:
         self.rule_out(())  # the pictures that told against some versions are about to go
@@ -139,7 +166,7 @@ class Sighting(Alignment):
 
     def _judge(self) -> None:
         if not self.over:
-            self._versions.weigh(self.samples, self.line)
+            self._versions.weigh(self.samples, self.line, self.view)
             self._follow_likeliest()
         super()._judge()
         if self.paused and self.matching:

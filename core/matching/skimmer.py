@@ -3,6 +3,7 @@
 from collections import deque
 
 from rerunwatch.core.analysis.batch import Batch, Pace
+from rerunwatch.core.matching.obscured_search import ObscuredSearch
 from rerunwatch.core.matching.view_search import ViewSearch
 from rerunwatch.core.pictures.descriptors import describe_views, flatness
 from rerunwatch.core.pictures.planes import Pictures
@@ -22,6 +23,7 @@ REMEMBERED = 3  # key frames, so that one or two without a hit do not break a li
 class Skimmer:
     def __init__(self, library: Library, view_search: ViewSearch) -> None:
         self._library, self._view_search = library, view_search
+        self._obscured = ObscuredSearch(library, view_search)
         self._last: list[Pictures] = []
         self._busy_s: float | None = None  # when something was last in sight
         self._earlier: deque[tuple[float, list[KeyFrameHit]]] = deque(maxlen=REMEMBERED)
@@ -59,6 +61,7 @@ class Skimmer:
             or self._follows(each, now_s)
         ]
         self._earlier.append((now_s, found))
+        worthy = worthy or self._obscured.key_frame(picture, key_frame_index)
         if not worthy:
             return Pace(gap_s)
         self._busy_s = now_s

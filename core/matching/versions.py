@@ -6,7 +6,9 @@ import numpy as np
 
 from rerunwatch.core.alignment.comparison import UNLIKE, Line
 from rerunwatch.core.alignment.stretch import shares_of
+from rerunwatch.core.pictures.descriptors import visible
 from rerunwatch.core.pictures.samples import Samples
+from rerunwatch.core.pictures.views import View
 from rerunwatch.core.references.library import Reference
 
 # A version is out once its residual is so many times the best one's, with a margin for a poorer
@@ -24,7 +26,7 @@ class Versions:
         self.likely = sorted(self._rows, key=lambda each: (each.seniority, each is not found))
         self._possible = self.likely
 
-    def weigh(self, samples: Samples, line: Line) -> None:
+    def weigh(self, samples: Samples, line: Line, view: View) -> None:
         """Judge afresh, as the line or the view may have changed."""
         if len(self._possible) < 2 or not len(self._numbers):
             return
@@ -33,7 +35,8 @@ class Versions:
             return
         known = self._tracks[:, self._numbers.searchsorted(numbers[telling])]
         rows = [self._rows[each] for each in self._possible]
-        residuals = 2 - 2 * np.vecdot(known[rows].astype(np.float32), samples.descriptors[telling])
+        shown = visible(known[rows].astype(np.float32), view)
+        residuals = 2 - 2 * np.vecdot(shown, samples.descriptors[telling])
         best = residuals.min(axis=0).clip(0)
         shares = np.minimum(shares_of(samples.times)[telling], MAX_PICTURE_S) * (best < UNLIKE)
         worse_s = (residuals > WORSE_TIMES * best + WORSE_MARGIN) @ shares

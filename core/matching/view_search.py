@@ -6,9 +6,9 @@ from operator import sub
 
 import numpy as np
 
-from rerunwatch.core.matching.windows import find_windows
-from rerunwatch.core.pictures.descriptors import describe_views
-from rerunwatch.core.pictures.planes import BLACK, HEIGHT, WIDTH, Floats, Pictures
+from rerunwatch.core.matching.windows import between_smooth_sides, find_windows
+from rerunwatch.core.pictures.descriptors import describe_views, visible
+from rerunwatch.core.pictures.planes import BLACK, HEIGHT, WIDTH, Bytes, Floats, Pictures
 from rerunwatch.core.pictures.views import (
     CENTRE_CUT,
     FULL,
@@ -17,8 +17,10 @@ from rerunwatch.core.pictures.views import (
     SHAPES,
     WIDESCREEN,
     WINDOWBOX,
+    Clear,
     View,
     fitted,
+    middle,
     own_view,
 )
 
@@ -31,12 +33,14 @@ _REMEMBERED = 2  # views that have carried an airing; each costs time in every l
 _NUDGE = 0.01  # of a view's width: the step over which slopes are taken
 _MAX_NUDGES = 4  # in one refinement, as the slopes hold no further
 _DAMPING = 1e-4  # a residual for each picture; it holds a view still where nothing places it
+_NARROW = 9 / 16, 2 / 3, 3 / 4, 4 / 5, 1.0  # shapes whose bars may reach into the centre
 _SAME_WINDOW = 0.012  # of the picture: about what its edges can be found to
 _SAME_FIT = 0.035  # of the picture: what blanking and overscan change, and matching allows
 
 
 def is_standard(view: View) -> bool:
     """Whether the view is exact, as one that was found from edges is not."""
+    view = View(*view.frame)
     return view in _STANDARD or view.mirrored() in _STANDARD
 
 
@@ -56,6 +60,16 @@ def _between_bars(aspect: float) -> list[tuple[tuple[slice, slice, slice], View]
             known.append(view)
             found.append(((slice(None), slice(rows or None), slice(columns or None)), view))
     return found
+
+
+def _between_blurred_sides(luma: Bytes, aspect: float) -> list[View]:
+    """The view of a narrow video, if two smooth sides end about where its edges would be."""
+    if (width := between_smooth_sides(luma)) is None or _dark(luma[:, :, :_SIDE_BAR]):
+        return []
+    shapes = (fitted(shape, aspect) for shape in _NARROW)
+    box, view = min(shapes, key=lambda pair: abs(pair[0].width - width))
+    barred = view._replace(clear=Clear(columns=middle(box.width), barred=True))
+    return [barred] if abs(box.width - width) < _SAME_FIT else []
 
 
 class ViewSearch:
@@ -80,6 +94,7 @@ class ViewSearch:
             true = View(width=WIDESCREEN / self._aspect)
             views += [] if near(true, self.own, _SAME_FIT) else [true]
         views += [view for bar, view in _between_bars(self._aspect) if _dark(luma[bar])]
+        views += _between_blurred_sides(luma, self._aspect)
         for window in find_windows(luma):
             if not any(near(window, view) for view in views):
                 views.append(window)
@@ -92,16 +107,22 @@ class ViewSearch:
 
 
 def near(view: View, other: View, within: float = _SAME_WINDOW) -> bool:
-    return bool(max(map(abs, map(sub, view, other))) < within)
+    return bool(max(map(abs, map(sub, view.frame, other.frame))) < within)
+
+
+def _moved(view: View, frame: np.ndarray) -> View:
+    x, y, width, height = frame.tolist()
+    return View(x, y, width, height, view.clear)
 
 
 def refined(view: View, pictures: Pictures, targets: Floats) -> View:
     """One Gauss-Newton step towards the view in which the pictures match their targets."""
     nudge = _NUDGE * abs(view.width)
-    nudged = [View(*(np.array(view) + row).tolist()) for row in nudge * np.eye(4)]
-    here, *moved = describe_views(pictures, (view, *nudged)).reshape(5, -1)
+    frame = np.array(view.frame)
+    nudged = [_moved(view, frame + row) for row in nudge * np.eye(4)]
+    here, *moved = visible(describe_views(pictures, (view, *nudged)), view).reshape(5, -1)
     slopes = np.array(moved) - here
     normal = slopes @ slopes.T + _DAMPING * len(pictures) * np.eye(4)
     step = np.linalg.solve(normal, slopes @ (targets.ravel() - here))
     step = np.clip(step, -_MAX_NUDGES, _MAX_NUDGES)
-    return View(*(np.array(view) + nudge * step).tolist())
+    return _moved(view, frame + nudge * step)

@@ -5,7 +5,7 @@ from functools import reduce
 import numpy as np
 
 from rerunwatch.core.pictures.planes import HEIGHT, WIDTH, Bytes, Floats
-from rerunwatch.core.pictures.views import View
+from rerunwatch.core.pictures.views import CENTRE, View
 
 LINES = 5  # the strongest in each direction
 MIN_SHARE, MAX_SHARE = 0.24, 0.97  # of the picture's width or height
@@ -18,6 +18,9 @@ MIN_STRETCH, MAX_STRETCH = 0.7, 1.4  # of a window's shape: 4:3 shown as 16:9, a
 SAME_SHAPE, STRETCH_COST = 0.03, 0.5  # a stretch of more than this share is rare, and costs score
 OVERHANG = 0.003  # of the picture: half a pixel, by which a side may lie outside it
 SAME_WINDOW = 3 / max(WIDTH, HEIGHT)  # of the picture: the width over which one edge shows
+# Blur leaves slopes in luma, but no bends. A side's edge bends it so many times as much, and more.
+SIDE_TIMES, SIDE_LEVELS = 2.0, 2.0
+SIDE_EDGE, SIDE_WITHIN = 4, 9  # pixels over which a bend is taken, and the side is judged
 _BORDERS = 2  # among the lines of each direction
 _STRIDE = 4  # pixels between the starts of the runs that are tried along a line
 
@@ -92,6 +95,18 @@ def _completed(pairs: Floats, lines: Floats, others: Floats) -> Floats:
     rows, columns = ((starts > -OVERHANG) & (starts + size < 1 + OVERHANG)).nonzero()
     start = starts[rows, columns]
     return np.concatenate([pairs.take(rows, axis=1), [start, start + size.take(rows)]])
+
+
+def between_smooth_sides(luma: Bytes) -> float | None:
+    """The width left in the middle of a few pictures, if their sides reach into the centre."""
+    rows = luma[:, ::_STRIDE].astype(np.int16)
+    ends, middles = rows[..., SIDE_EDGE:] + rows[..., :-SIDE_EDGE], rows[..., SIDE_EDGE // 2 :]
+    bends = np.abs(ends - 2 * middles[..., : ends.shape[-1]]).mean(axis=(0, 1))
+    inward = np.array([bends, bends[::-1]])
+    edges = np.arange(round(WIDTH * (1 - CENTRE) / 2), round(WIDTH * (1 - MIN_SHARE) / 2))
+    within = inward[:, edges - 2 * SIDE_EDGE - np.arange(SIDE_WITHIN)[:, None]].max(axis=1)
+    found = (inward[:, edges - SIDE_EDGE] > SIDE_TIMES * within + SIDE_LEVELS).all(axis=0)
+    return 1 - 2 * int(edges[found.argmax()]) / WIDTH if found.any() else None
 
 
 def find_windows(luma: Bytes, count: int = 3) -> list[View]:

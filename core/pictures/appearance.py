@@ -5,9 +5,10 @@ from functools import lru_cache
 
 import numpy as np
 
+from rerunwatch.core.pictures import hidden
 from rerunwatch.core.pictures.descriptors import unit
 from rerunwatch.core.pictures.planes import SMALL_HEIGHT, SMALL_WIDTH, Floats
-from rerunwatch.core.pictures.views import CENTRE, View, cell_matrix, cosine_matrix
+from rerunwatch.core.pictures.views import View, cell_matrix, cosine_matrix
 
 BLOCK, BLOCKS = 8, 2  # the centre is resampled to 2 x 2 blocks of 8 x 8
 SIDE = BLOCK * BLOCKS
@@ -74,9 +75,9 @@ _CENTRED = (np.eye(GRID**2) - 1 / GRID**2).astype(np.float32)
 
 @lru_cache(maxsize=64)
 def _resamplers(views: tuple[View, ...]) -> tuple[Floats, Floats]:
-    rows = [cell_matrix(view.y, view.height * CENTRE, SMALL_HEIGHT, SIDE) for view in views]
-    columns = [cell_matrix(view.x, view.width * CENTRE, SMALL_WIDTH, SIDE).T for view in views]
-    return np.array(rows)[:, None], np.array(columns)[:, None]
+    pairs = (hidden.matrices(cell_matrix, v, (SMALL_HEIGHT, SMALL_WIDTH), SIDE) for v in views)
+    rows, columns = map(np.array, zip(*pairs, strict=True))
+    return rows[:, None], np.ascontiguousarray(columns[:, None].mT)
 
 
 def features(maps: Floats, views: Sequence[View]) -> Floats:
@@ -85,7 +86,7 @@ def features(maps: Floats, views: Sequence[View]) -> Floats:
     planes = (rows @ maps @ columns).reshape(len(views), -1, SIDE * SIDE)
     lab = to_lab(planes[:, :3])
     colour = [lab[:, 0] @ _LIGHTNESS_DCT, (lab[:, 1:] @ _COLOUR_DCT).reshape(len(views), -1)]
-    cells = np.sqrt(planes[:, 3:] @ _CELL_MEANS) @ _CENTRED
+    cells = np.sqrt(np.maximum(planes[:, 3:] @ _CELL_MEANS, 0)) @ _CENTRED
     parts = [
         unit(np.concatenate(colour, axis=1), floor=0.2),
         unit(cells[:, 0], floor=0.3) * EDGE_WEIGHT,

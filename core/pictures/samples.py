@@ -27,6 +27,11 @@ class Samples:
         first, last = self.times.searchsorted((start_s, end_s))
         return self if last - first == len(self.times) else self[first:last]
 
+    def merged(self, other: Self) -> Self:
+        """In order of time, with those of the other's that are of further pictures."""
+        joined = self.join([self, other])
+        return joined[np.unique(joined.times.round(5), return_index=True)[1]]
+
     @classmethod
     def of(cls, pictures: Pictures, view: View) -> Self:
         return cls(pictures.times, describe(pictures, view))

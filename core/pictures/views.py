@@ -5,11 +5,19 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rerunwatch.core.pictures.planes import Floats
+from rerunwatch.core.pictures.planes import Floats, Span
 
 WIDESCREEN, ACADEMY = 16 / 9, 4 / 3
 SHAPES = 4 / 5, 1.0, ACADEMY, 14 / 9, WIDESCREEN, 2.0, 64 / 27  # in which videos are made
 CENTRE = 0.7  # the share of each side that counts: clear of logos, tickers and a 4:3 centre cut
+
+
+class Clear(NamedTuple):
+    """The rows and columns of a picture that show a video, where some of the video is hidden."""
+
+    rows: tuple[Span, ...] = ((0.0, 1.0),)
+    columns: tuple[Span, ...] = ((0.0, 1.0),)
+    barred: bool = False  # the rest is no part of the video, but stands in place of its bars
 
 
 class View(NamedTuple):
@@ -22,6 +30,26 @@ class View(NamedTuple):
     y: float = 0.5
     width: float = 1.0
     height: float = 1.0
+    clear: Clear | None = None  # with none, whatever lies past the picture's edges is black
+
+    @property
+    def frame(self) -> tuple[float, float, float, float]:
+        return self.x, self.y, self.width, self.height
+
+    @property
+    def hides(self) -> bool:
+        """Whether some of the video is out of sight."""
+        return self.clear is not None and not self.clear.barred
+
+    @property
+    def zooms(self) -> bool:
+        """Whether only the picture's own edges hide some of it."""
+        return self.clear == Clear()
+
+    @property
+    def covers(self) -> bool:
+        """Whether graphics do."""
+        return self.hides and not self.zooms
 
     def mirrored(self) -> "View":
         return self._replace(width=-self.width)
@@ -42,6 +70,11 @@ def own_view(aspect: float) -> View:
     if 1.7 < aspect < 1.83:
         return FULL
     return View(width=max(WIDESCREEN / aspect, 1), height=max(aspect / WIDESCREEN, 1))
+
+
+def middle(width: float) -> tuple[Span, ...]:
+    """The columns between two sides."""
+    return ((0.5 - width / 2, 0.5 + width / 2),)
 
 
 def fitted(shape: float, aspect: float) -> tuple[View, View]:

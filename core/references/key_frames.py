@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rerunwatch.core.index.pieces import Index
+from rerunwatch.core.index.pieces import Features, Index
 from rerunwatch.core.pictures.descriptors import flatness
 from rerunwatch.core.pictures.planes import Floats, Mask, Times
 from rerunwatch.core.references.signatures import Signatures
@@ -23,6 +23,7 @@ class KeyFrameHit(NamedTuple):
     query: int
     signatures: Signatures
     time: float
+    descriptor: Features
 
 
 class KeyFrameIndex:
@@ -30,7 +31,7 @@ class KeyFrameIndex:
 
     def __init__(self) -> None:
         self._index: Index[Signatures] = Index()
-        self._times: dict[Signatures, Times] = {}
+        self._rows: dict[Signatures, tuple[Times, Features]] = {}
 
     def add(self, signatures: Signatures, pieces: Mask) -> bool:
         """Index the pictures of some pieces. False if the track cannot be had at the moment."""
@@ -40,16 +41,18 @@ class KeyFrameIndex:
         travelled = np.maximum(steps, signatures.step_s / MAX_SPACING_S).cumsum().astype(np.intp)
         chosen = (np.diff(travelled, prepend=[-1, 0]) > 0) & (flatness(track) < FLAT)
         chosen &= pieces[signatures.piece_at(np.arange(len(track)) * signatures.step_s)]
-        self._times[signatures] = chosen.nonzero()[0] * signatures.step_s
-        self._index.add(signatures, np.rint(track[chosen] * 127).astype(np.int8))
+        descriptors = np.rint(track[chosen] * 127).astype(np.int8)
+        self._rows[signatures] = chosen.nonzero()[0] * signatures.step_s, descriptors
+        self._index.add(signatures, descriptors)
         return True
 
     def remove(self, signatures: Signatures) -> None:
         self._index.remove(signatures)
-        self._times.pop(signatures, None)
+        self._rows.pop(signatures, None)
 
-    def query(self, descriptors: Floats) -> list[KeyFrameHit]:
-        return [
-            KeyFrameHit(cosine, query, signatures, float(self._times[signatures][row]))
-            for cosine, query, signatures, row in self._index.query(descriptors, HITS, MIN_COSINE)
-        ]
+    def query(self, descriptors: Floats, floor: float = MIN_COSINE) -> list[KeyFrameHit]:
+        hits = []
+        for cosine, query, signatures, row in self._index.query(descriptors, HITS, floor):
+            times, known = self._rows[signatures]
+            hits.append(KeyFrameHit(cosine, query, signatures, float(times[row]), known[row]))
+        return hits
