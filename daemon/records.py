@@ -6,10 +6,13 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
-from rerunwatch.core.airing import Airing, Evidence
+from rerunwatch.core.airing import Airing, Aspect, Difference, DifferenceKind, Evidence
 from rerunwatch.daemon.text import short_hash
 from rerunwatch.daemon.times.moments import utc
 
+COMPLETE_SLACK_S = 0.5  # what an airing may lack, as the matcher allows
+
+End = Literal["head", "tail"]
 ClockName = Literal["programme", "arrival", "given"]
 Cause = Literal[
     "source_down",
@@ -50,16 +53,23 @@ class ReferenceRecord(Struct, frozen=True, kw_only=True):
 
     @property
     def content(self) -> tuple[str, float | None, float | None]:
-        """Equal for two references that have the same signatures."""
+        """Equal for two references that were made from the same pictures and sound."""
         return self.sha256, self.in_s, self.out_s
 
+    @property
+    def is_format_1(self) -> bool:
+        """Its signatures are of pictures alone, until its file is read again."""
+        return self.notes is None
 
-class GapRecord(Struct, frozen=True):
-    """A stretch of the reference that was not seen."""
 
+class DifferenceRecord(Struct, frozen=True, omit_defaults=True):
+    """A way in which an airing was not as its reference was delivered."""
+
+    kind: DifferenceKind
     reference_start_s: float
     reference_end_s: float
-    blind: bool = False  # the feed was not watched then, so it may have aired
+    region: tuple[float, float, float, float] | None = None  # left, top, width and height
+    blind: bool = False  # it is missing because the feed was not watched, so it may have aired
 
 
 class AiringRecord(Struct, frozen=True, kw_only=True):
@@ -79,16 +89,46 @@ class AiringRecord(Struct, frozen=True, kw_only=True):
     reference_start_s: float
     reference_end_s: float | None
     reference_duration_s: float | None = None  # None, like `timeline`, in format 1
-    gaps: tuple[GapRecord, ...] = ()  # of one that is incomplete
     coverage: float
-    complete: bool
+    complete: bool  # it aired in full, and has no difference but `covered`
+    differences: tuple[DifferenceRecord, ...] = ()  # in order of time
+    checked: tuple[Aspect, ...] = ("picture",)  # what was really compared
+    loudness_lufs: float | None = None
     interrupted: bool = False  # a blind spell, not the broadcaster, may have cut it short
+    blind_ends: tuple[End, ...] = ()  # which of its lacking ends lie in one
     found_later: bool = False  # in the history, when its reference was added
     outdated: bool = False  # its version had been replaced when it aired
     score: float
     speed: float
     alternatives: tuple[str, ...]
     evidence: Evidence
+
+    @property
+    def faults(self) -> set[DifferenceKind]:
+        """The kinds of difference by which what was seen and heard is not the reference."""
+        return {each.kind for each in self.differences} - {"missing", "covered"}
+
+    @property
+    def is_wrong_version(self) -> bool:
+        return bool(self.differences and self.faults - {"silent"})
+
+    @property
+    def missing(self) -> tuple[DifferenceRecord, ...]:
+        return tuple(each for each in self.differences if each.kind == "missing")
+
+    @property
+    def ends_lacking_s(self) -> float:
+        """How much of the reference did not air before and after it, less any black."""
+        spanned_s = (self.reference_end_s or 0) - self.reference_start_s
+        inner_s = sum(each.reference_end_s - each.reference_start_s for each in self.missing)
+        return (spanned_s - inner_s) / max(self.coverage, 1e-3) - spanned_s
+
+    @property
+    def whole(self) -> bool:
+        """Whether it aired in full, though perhaps not as delivered."""
+        if self.complete or self.missing or not self.faults:
+            return self.complete
+        return self.ends_lacking_s <= COMPLETE_SLACK_S
 
 
 class RerunRecord(Struct, frozen=True, kw_only=True):
@@ -196,25 +236,10 @@ class Checkpoint(Struct, frozen=True, kw_only=True):
     source: str = ""  # tells another feed of the same name from this one
 
 
-def outer_gaps(
-    seen: tuple[float, float], duration_s: float, absent_s: float
-) -> list[tuple[float, float]]:
-    """Before and after what was seen. Beyond the `absent_s` that count, the reference is black."""
-    head = max(seen[0] - absent_s, 0), seen[0]
-    tail = seen[1], min(seen[1] + absent_s, duration_s)
-    return [(round(first, 3), round(last, 3)) for first, last in (head, tail) if first < last]
-
-
-def _gaps(airing: Airing, duration_s: float) -> tuple[GapRecord, ...]:
-    if airing.complete or airing.reference_end_s is None:
-        return ()
-    seen = float(airing.reference_start_s), float(airing.reference_end_s)
-    inner = [(round(float(first), 3), round(float(last), 3)) for first, last in airing.missing]
-    shown_s = seen[1] - seen[0] - sum(last - first for first, last in inner)
-    absent_s = shown_s / max(float(airing.coverage), 1e-3) - (seen[1] - seen[0])
-    return tuple(
-        GapRecord(*span) for span in sorted(inner + outer_gaps(seen, duration_s, absent_s))
-    )
+def describe_difference(difference: Difference) -> DifferenceRecord:
+    first_s, last_s = float(difference.reference_start_s), float(difference.reference_end_s)
+    region: Any = difference.region and tuple(round(float(each), 3) for each in difference.region)
+    return DifferenceRecord(difference.kind, first_s, last_s, region)
 
 
 def describe(
@@ -255,9 +280,11 @@ def describe(
         reference_start_s=round(float(airing.reference_start_s), 3),
         reference_end_s=rounded(airing.reference_end_s),
         reference_duration_s=reference.duration_s,
-        gaps=_gaps(airing, reference.duration_s),
         coverage=round(float(airing.coverage), 4),
         complete=bool(airing.complete),
+        differences=tuple(map(describe_difference, airing.differences)),
+        checked=airing.checked,
+        loudness_lufs=rounded(airing.loudness_lufs, 1),
         outdated=bool(start and reference.replaced and start >= reference.replaced),
         score=round(float(airing.score), 4),
         speed=round(float(airing.speed), 4),

@@ -199,3 +199,20 @@ tests:
           - exp_labels: {job: rerunwatch, instance: a, feed: one, severity: warning}
             exp_annotations:
               summary: "Nothing has matched on one for 6 hours, unlike yesterday"
+  - name: a wrong price, but not a station's graphics
+    interval: 1m
+    input_series:
+      - series: 'rerunwatch_differing_airings_total{feed="one", kind="lettering"}'
+        values: 0x10 1x90
+      - series: 'rerunwatch_differing_airings_total{feed="one", kind="covered"}'
+        values: 0+1x100
+    alert_rule_test:
+      - alertname: RerunwatchNotAsDelivered
+        eval_time: 15m
+        exp_alerts:
+          - exp_labels: {feed: one, kind: lettering, severity: warning}
+            exp_annotations:
+              summary: "A spot on one did not air as delivered: lettering"
+      - alertname: RerunwatchNotAsDelivered
+        eval_time: 90m
+        exp_alerts: []

@@ -69,3 +69,8 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "Nothing has matched on {{ $labels.feed }} for 6 hours, unlike yesterday"
+      - alert: RerunwatchNotAsDelivered
+        expr: increase(rerunwatch_differing_airings_total{kind=~"lettering|sound|silent"}[1h]) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "A spot on {{ $labels.feed }} did not air as delivered: {{ $labels.kind }}"

@@ -91,9 +91,7 @@ def place_in(part: AiringRecord, other: AiringRecord) -> tuple[float, float] | N
     shared_s = _shared_s(part, other, apart_s)
     own_s = length_s(part) - max(shared_s, 0)
     # It fits no better than this one's reference: it is shorter, or it was seen to break off.
-    lesser = duration_s(other) + _OWN_S < duration_s(part) or not (
-        other.complete or other.interrupted
-    )
+    lesser = duration_s(other) + _OWN_S < duration_s(part) or not (other.whole or other.interrupted)
     lifted = shared_s > _OWN_S and lesser and duration_s(part) <= PROGRAMME_S
     if own_s > _OWN_S and (lifted or part.reference in other.alternatives):
         return max(first_s, 0), min(last_s, duration_s(part))

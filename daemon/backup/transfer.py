@@ -164,7 +164,8 @@ class Import:
             self.kept.append(new.id)
             return
         self._agreed.add(new.id)
-        if old and same and bool(old.absent) == bool(new.absent):
+        completes = old and old.is_format_1 and not new.is_format_1
+        if old and same and bool(old.absent) == bool(new.absent) and not completes:
             return
         if not (old and old.content == new.content):
             self._references.skip_versions({new.id: new.version - 1})

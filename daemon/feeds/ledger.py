@@ -119,7 +119,7 @@ class Ledger:
         if event.type == "start":
             record = self._describe(airing)
             for twin in self._entries.twins(record, Route())[:1]:
-                if twin.complete and twin.start and not twin.found_later:
+                if twin.whole and twin.start and not twin.found_later:
                     return  # the source is sending it again
                 record = replace(record, id=twin.id)
             self.started[airing.serial] = record
@@ -191,7 +191,12 @@ class Ledger:
         if not twins:
             metrics.airings.labels(self._feed).inc()
             metrics.partial.labels(self._feed).inc(not record.complete)
-        verdict = "in full" if record.complete else f"in part ({record.coverage:.0%})"
+            metrics.doubtful.labels(self._feed).inc(bool(record.alternatives))
+        kinds = {each.kind for each in record.differences}
+        for kind in kinds - {each.kind for twin in twins for each in twin.differences}:
+            metrics.differences.labels(self._feed, kind).inc()
+        verdict = "in full" if record.whole else f"in part ({record.coverage:.0%})"
+        verdict += f", with differences: {', '.join(sorted(kinds))}" if kinds else ""
         log.info("%s: %s aired %s", self._feed, record.title, verdict)
 
     def _withdraw(self, start: AiringRecord) -> None:

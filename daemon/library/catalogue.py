@@ -109,7 +109,8 @@ class Catalogue:
             fresh = []
             for key, reference in stored.items():
                 old = held.get(key)
-                if not old or old.content != reference.content:
+                completed = old and old.is_format_1 != reference.is_format_1
+                if not old or old.content != reference.content or completed:
                     fresh.append(reference)
                 elif old != reference:
                     plain.append((reference, None))

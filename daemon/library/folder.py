@@ -123,8 +123,8 @@ class FolderIndexer:
 
     def _describes(self, old: ReferenceRecord | None, path: Path, stamp: str) -> bool:
         here = (stamp, indexing.file_name(path), self._name)
-        # One from format 1 is read once more, as some files were misread then.
-        return bool(old and old.notes is not None and (old.stamp, old.file, old.folder) == here)
+        # One from format 1 is read once more, for its lettering and sound.
+        return bool(old and not old.is_format_1 and (old.stamp, old.file, old.folder) == here)
 
     async def _index(self, path: Path, stamp: str) -> None:
         try:

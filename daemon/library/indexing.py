@@ -11,16 +11,18 @@ from typing import Literal
 
 from msgspec.structs import replace
 
-from rerunwatch.core.errors import MediaError
+from rerunwatch.core.errors import FormatError, MediaError
 from rerunwatch.core.recordings import Progress, make_signatures
+from rerunwatch.core.references.signatures import Signatures
 from rerunwatch.core.references.stills import is_still
 from rerunwatch.daemon.errors import UserError
 from rerunwatch.daemon.records import ReferenceRecord
-from rerunwatch.daemon.store.references import Parts, References, signatures_key
+from rerunwatch.daemon.store.references import Parts, References
 from rerunwatch.daemon.text import clean_name, clean_text
 from rerunwatch.daemon.times.moments import now
 
 MAX_REFERENCE_S = 6 * 3600
+_SAME_PICTURES = 0.95  # the mean cosine of two readings of a file; decoders differ a little
 # What lies beside videos in a folder, and what downloads are called until they are whole.
 _NOT_VIDEO = {
     *(".csv", ".db", ".doc", ".docx", ".htm", ".html", ".ini", ".json", ".log", ".md", ".md5"),
@@ -123,7 +125,7 @@ def prepare(request: Request, old: ReferenceRecord | None, progress: Progress) -
         )
         if old and old.content == new.content:
             new = _same_content(old, new)
-            if old.notes is not None:  # format 1 misread some files, such as rotated ones
+            if not old.is_format_1:  # which lacks lettering and sound, and misread some files
                 return Prepared(new, None)
             new = replace(new, added=now())
         elif old and not request.may_replace and _is_another_file(old, new):
@@ -154,7 +156,7 @@ def commit(
     if old is None or (old.absent and old.version == new.version):
         return "added", new
     same = (old.version, old.title, old.tags) == (new.version, new.title, new.tags)
-    return "unchanged" if same else "updated", new
+    return "unchanged" if same and old.is_format_1 == new.is_format_1 else "updated", new
 
 
 def file_name(path: Path) -> str:
@@ -173,7 +175,14 @@ def _is_remade(references: References, prepared: Prepared, old: ReferenceRecord 
     """Whether the same file now gives other pictures than those stored."""
     if not (old and prepared.parts and old.content == prepared.reference.content):
         return False
-    return references.part(signatures_key(old), "track") != prepared.parts.get("track", b"")
+    stored = next(references.signatures([old]))[1]
+    try:
+        before, after = (
+            s.descriptors(0, s.count) for s in map(Signatures, (stored, prepared.parts))
+        )
+    except FormatError:
+        return True
+    return before.shape != after.shape or (before * after).sum(axis=1).mean() < _SAME_PICTURES
 
 
 def _same_content(old: ReferenceRecord, new: ReferenceRecord) -> ReferenceRecord:

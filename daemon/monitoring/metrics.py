@@ -8,12 +8,18 @@ from typing import TypeVar, get_args
 
 import prometheus_client as prometheus
 
+from rerunwatch.core.airing import DifferenceKind
 from rerunwatch.daemon.records import BookingVerdict, Cause, State
 
 _LOOKUP_BUCKETS = (0.0001, 0.00025, 0.0005, 0.001, 0.002, 0.005, 0.01, 0.025, 0.1, 0.5)
 _DELAY_BUCKETS = (1, 2, 3, 4, 5, 6, 8, 10, 15, 30, 60)
 # Of the labels beside `feed`.
-_VALUES = {"cause": get_args(Cause), "state": get_args(State), "verdict": get_args(BookingVerdict)}
+_VALUES = {
+    "cause": get_args(Cause),
+    "state": get_args(State),
+    "verdict": get_args(BookingVerdict),
+    "kind": get_args(DifferenceKind),
+}
 Metric = TypeVar("Metric", prometheus.Gauge, prometheus.Counter)
 
 
@@ -76,6 +82,10 @@ class Metrics:
         self.hurried = counter("feed_hurried_batches", "Batches analysed while far behind", "feed")
         self.airings = counter("airings", "Airings that ended", "feed")
         self.partial = counter("partial_airings", "Airings that ended incomplete", "feed")
+        self.differences = counter(
+            "differing_airings", "Airings that had a difference of this kind", "feed", "kind"
+        )
+        self.doubtful = counter("doubtful_airings", "Airings that had alternatives", "feed")
         self.withdrawn = counter("withdrawn_airings", "Alerts taken back", "feed")
         self.reruns = counter("reruns", "Reruns that ended", "feed")
         self.bookings = counter("booking_verdicts", "Verdicts published", "feed", "verdict")

@@ -12,11 +12,12 @@ from rerunwatch.core.pictures.images import to_rgb, to_webp
 from rerunwatch.core.pictures.planes import Pictures
 from rerunwatch.core.pictures.views import own_view
 from rerunwatch.core.references.signatures import Signatures
-from rerunwatch.daemon.records import ReferenceRecord
+from rerunwatch.daemon.records import DifferenceRecord, ReferenceRecord, describe_difference
 from rerunwatch.daemon.store.references import References, signatures_key
 
 FORMAT = 1
 _QUALITY = 80
+MAX_DIFFERING = 3  # for one airing, at some tens of kilobytes each
 _ASIDE_S = 0.4
 _COLOUR_S = 1.0  # the end card is grey, so it must be this much nearer than a thumbnail
 
@@ -27,10 +28,19 @@ class Pair(Struct, frozen=True):
     reference: bytes | None  # its nearest stored picture of the same shot, if it has one
 
 
+class DifferingPair(Struct, frozen=True):
+    """Large enough to read."""
+
+    difference: DifferenceRecord
+    aired: bytes  # WebP
+    reference: bytes
+
+
 class Proof(Struct, frozen=True):
     format: int
     airing: str
     pairs: list[Pair]
+    differing: list[DifferingPair] = []
 
 
 _webp = partial(to_webp, quality=_QUALITY, hurried=True)
@@ -91,6 +101,15 @@ def make_pairs(
         return Pair(round(place(chosen), 3), feed_webp(chosen, aspect), counterpart)
 
     return [pair(first_s), pair(middle_s), pair(last_s)]
+
+
+def differing_pairs(airing: Airing) -> list[DifferingPair]:
+    """Those that make it a wrong version come first."""
+    return [
+        DifferingPair(describe_difference(each), aired=each.pictures[1], reference=each.pictures[0])
+        for each in sorted(airing.differences, key=lambda each: each.kind == "covered")
+        if each.pictures
+    ]
 
 
 def joined(earlier: Sequence[Pair], later: Sequence[Pair]) -> list[Pair]:

@@ -48,11 +48,13 @@ class ProofWriter:
             await asyncio.wait(self._waiting, timeout=_DRAIN_S)
         self._thread.shutdown(wait=False, cancel_futures=True)
 
-    def read(self, airing: str) -> list[pairs.Pair]:
+    def read(self, airing: str) -> pairs.Proof:
+        """It has no pictures if none were kept."""
         with contextlib.suppress(OSError, msgspec.DecodeError):
             proof = msgspec.json.decode(self.pictures.path(airing).read_bytes(), type=pairs.Proof)
-            return proof.pairs if proof.format == pairs.FORMAT else []
-        return []
+            if proof.format == pairs.FORMAT:
+                return proof
+        return pairs.Proof(pairs.FORMAT, airing, [])
 
     def keep_pictures(
         self,
@@ -69,15 +71,20 @@ class ProofWriter:
                 if reference:
                     signatures = pairs.fetch_thumbnails(self._references, reference)
             made = pairs.make_pairs(airing, pictures, aspect, signatures)
-            if continued and (earlier := self.read(id)):
-                made = pairs.joined(earlier, made)
+            differing, earlier = pairs.differing_pairs(airing), self.read(id)
+            if continued and earlier.pairs:
+                made = pairs.joined(earlier.pairs, made)
+            # A later reading that checked less leaves the entry's differences, and so their proof.
+            if continued or "lettering" not in airing.checked:
+                differing = earlier.differing + [d for d in differing if d not in earlier.differing]
+            proof = pairs.Proof(pairs.FORMAT, id, made, differing[: pairs.MAX_DIFFERING])
             make_folder(self.pictures.folder)
             if spare_bytes(self.pictures.folder) < 0:
                 self._trim(always=False)
             if spare_bytes(self.pictures.folder) < 0:
                 raise OSError(0, "the disk is nearly full")
             draft = self.pictures.draft()
-            draft.write_bytes(msgspec.json.encode(pairs.Proof(pairs.FORMAT, id, made)))
+            draft.write_bytes(msgspec.json.encode(proof))
             self.pictures.put(draft, id)
             self._trim(always=False)
 

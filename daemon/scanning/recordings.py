@@ -92,7 +92,7 @@ class Scan:
 
     def _release(self, held: Entries, now_s: float) -> Iterator[AiringRecord]:
         for record in list(held.by_id.values()):
-            if not record.complete and now_s < record.start_s + duration_s(record) + MAX_SLIP_S:
+            if not record.whole and now_s < record.start_s + duration_s(record) + MAX_SLIP_S:
                 return
             held.drop(record.id)
             self.found.append(seen_within(record, self._seen))

@@ -157,6 +157,11 @@ class References:
             old, replaced = kept[id]
             if old and old.content == reference.content and not remade:
                 new = replace(reference, version=old.version, added=old.added)
+                if parts and old.is_format_1 and not new.is_format_1:  # it is completed
+                    key = signatures_key(new)
+                    transaction.delete(key).hset(key, mapping=split(parts))
+                else:  # the stored signatures stay, and so does what is said of them
+                    new = replace(new, notes=old.notes)
             elif parts is None:
                 return None
             else:

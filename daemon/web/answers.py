@@ -92,12 +92,14 @@ class Answers:
     def airing(self, query: Query) -> Json | None:
         for airing in self._airings.get([query.id]):
             has_clip = self._proof.clips.path(airing.id).exists()
-            return {"airing": airing, "proof": self._proof.read(airing.id), "clip": has_clip}
+            proof = self._proof.read(airing.id)
+            pictures = {"proof": proof.pairs, "differing": proof.differing}
+            return {"airing": airing, **pictures, "clip": has_clip}
         return None
 
     def airing_picture(self, query: Query) -> bytes | None:
         ids = [airing.id for airing in self._airings.get([query.id])]  # it may have been merged
-        proof = self._proof.read(ids[0] if ids else query.id)
+        proof = self._proof.read(ids[0] if ids else query.id).pairs
         return proof[1].aired if proof else None
 
     def reruns(self, query: Query) -> Json:

@@ -13,7 +13,7 @@ from rerunwatch.daemon.airings.merging import Route
 from rerunwatch.daemon.airings.writing import import_airings, store_airings
 from rerunwatch.daemon.history.looking_back import store_past
 from rerunwatch.daemon.journal.transactions import Journal
-from rerunwatch.daemon.records import Checkpoint, GapRecord
+from rerunwatch.daemon.records import Checkpoint, DifferenceRecord
 from rerunwatch.daemon.store.airings import Airings
 from rerunwatch.daemon.times.moments import utc
 from tests.daemon.test_store import airing, reference
@@ -23,9 +23,8 @@ def report(start, part=None, spot="spot", whole=10, timeline=None, blind=True, *
     """Of a spot that began at `start`, on a timeline of its own."""
     first, last = part or (0, whole)
     id = f"{spot} {start} {first} {last} {timeline}"
-    gaps = tuple(GapRecord(*span) for span in ((0, first), (last, whole)) if span[0] < span[1])
     record = airing(id, start + first, (first, last), reference=spot, timeline=timeline or id)
-    shares = {"coverage": (last - first) / whole, "complete": not gaps, "gaps": gaps}
+    shares = {"coverage": (last - first) / whole, "complete": last - first == whole}
     record = replace(record, reference_duration_s=whole, **shares | fields)
     return cut_off(record, head=blind, inside=blind, tail=blind)
 
@@ -97,11 +96,14 @@ def test_what_neither_part_saw_is_missing_and_is_blamed_on_whoever_hid_it(store)
     lifted = cut_off(report(400, (4, 7), blind=False), head=True, inside=False, tail=False)
     scanned(store, report(400, (0, 4)))
     scanned(store, lifted)
-    assert [(a.coverage, a.interrupted, a.gaps) for a in Airings(store).find()] == [
-        (0.8, True, (GapRecord(4, 6, True),)),
-        (0.6, False, (GapRecord(3, 7, False),)),
-        (1, False, (GapRecord(5, 5, False),)),
-        (0.7, False, (GapRecord(7, 10, False),)),
+    found = [
+        (a.coverage, a.interrupted, a.differences, a.blind_ends) for a in Airings(store).find()
+    ]
+    assert found == [
+        (0.8, True, (DifferenceRecord("missing", 4, 6, blind=True),), ()),
+        (0.6, False, (DifferenceRecord("missing", 3, 7),), ()),
+        (1, False, (DifferenceRecord("missing", 5, 5),), ()),
+        (0.7, False, (), ()),
     ]
 
 

@@ -13,6 +13,7 @@ from PIL import Image
 from rerunwatch.core.synthetic import encode, footage
 from rerunwatch.daemon.errors import UserError
 from rerunwatch.daemon.library import editing
+from rerunwatch.daemon.library.catalogue import load_catalogue
 from rerunwatch.daemon.store.references import MAX_REPLACED, References
 from rerunwatch.daemon.times.moments import now
 from tests.core.test_references import slate
@@ -231,10 +232,23 @@ def test_a_file_from_format_1_is_read_again_and_replaced_if_it_was_misread(
     cola, bank, sale = prepared_spots
     References(store).put(replace(cola.reference, notes=None), cola.parts)
     References(store).put(replace(bank.reference, notes=None), sale.parts)
-    for name, outcome, version in (("cola", "unchanged", 1), ("bank", "updated", 2)):
+    for name, outcome, version in (("cola", "updated", 1), ("bank", "updated", 2)):
         [again] = commands.json("add", spots / f"{name}.mp4")
         assert (again["outcome"], again["version"], again["notes"]) == (outcome, version, [])
     assert signature_keys(store) == ["1:cola", "2:bank"]
+
+
+def test_a_reference_from_format_1_is_completed_and_a_daemon_notices(
+    commands, store, spots, prepared_spots
+):
+    cola, references = prepared_spots[0], References(store)
+    lacking = {name: part for name, part in cola.parts.items() if name != "thumbnails"}
+    old = references.put(replace(cola.reference, notes=None), lacking | {"gone": bytes(50_000)})
+    catalogue = load_catalogue(references)
+    outcomes = [commands.json("add", spots / "cola.mp4")[0]["outcome"] for _ in range(2)]
+    assert outcomes == ["updated", "unchanged"]
+    [(new, parts)] = [change for changes in catalogue.changes() for change in changes]
+    assert (new.version, new.added, dict(parts)) == (1, old.added, dict(cola.parts))
 
 
 @pytest.mark.parametrize("command", ["add", "import", "export"])

@@ -53,6 +53,8 @@ def test_every_record_keeps_every_value(opened):
         old, found = stored_records(key), {row["id"]: row for row in opened.json(command)}
         assert found.keys() == old.keys()
         assert all(old[id].items() <= found[id].items() for id in old)
+    honest = {"checked": ["picture"], "differences": [], "loudness_lufs": None}
+    assert all(honest.items() <= airing.items() for airing in found.values())
     tagged = opened.json("airings", "--tag", "advertiser=Fizz")
     assert [(a["feed"], a["version"], a["start_s"], a["outdated"]) for a in tagged] == [
         ("tape", 2, 4, False),

@@ -13,7 +13,10 @@ const aired = (a) => (a.reference_end_s - a.reference_start_s) / a.speed;
 
 function verdict(airing) {
   if (airing.outdated) return text("span.pill.partial", `outdated version ${airing.version}`);
-  if (airing.complete) return text("span.pill.complete", "complete");
+  const kinds = airing.differences.map((difference) => difference.kind);
+  if (kinds.includes("lettering") || kinds.includes("sound")) return text("span.pill.partial", "wrong version");
+  if (kinds.includes("silent")) return text("span.pill.partial", "silent");
+  if (airing.complete) return text("span.pill.complete", kinds.length ? "complete, covered" : "complete");
   const cause = airing.interrupted ? "interrupted" : "partial";
   return text("span.pill.partial", `${cause} ${Math.floor(100 * airing.coverage)}%`);
 }
@@ -52,7 +55,22 @@ async function showProof(id, tries = 2) {
   if (tries && !found.clip) setTimeout(() => shown === id && showProof(id, tries - 1), 2500);
 }
 
-function drawProof({ airing, proof, clip }) {
+const differs = (d) => `${d.kind} from ${length(d.reference_start_s)} to ${length(d.reference_end_s)}`;
+
+/** The reference's picture beside the feed's, each with a frame around the place that differs. */
+function drawDiffering({ difference, aired, reference }) {
+  const framed = (data) => {
+    const [picture, frame] = [screen(`data:image/webp;base64,${data}`), text("div.region")];
+    const [left, top, width, height] = (difference.region ?? []).map((share) => `${100 * share}%`);
+    Object.assign(frame.style, { left, top, width, height });
+    if (difference.region) picture.append(frame);
+    return picture;
+  };
+  const captions = [`Aired: ${differs(difference)}`, "Reference"].map((words) => text("span", words));
+  return text("div.pairs.differing", ...captions, framed(aired), framed(reference));
+}
+
+function drawProof({ airing, proof, differing, clip }) {
   const webp = (data) => (data ? screen(`data:image/webp;base64,${data}`) : text("div.screen", "none stored"));
   const pairs = text(
     "div.pairs",
@@ -72,6 +90,9 @@ function drawProof({ airing, proof, clip }) {
     Score: airing.score.toFixed(2),
     Reference: `${airing.reference}, version ${airing.version}`,
     Tags: airing.tags.join(", "),
+    Differences: airing.differences.map(differs).join(", "),
+    Checked: airing.checked.join(", "),
+    Loudness: airing.loudness_lufs === null ? "" : `${airing.loudness_lufs} LUFS`,
     "May also be": airing.alternatives.join(", "),
   };
   const href = address("airing/clip", { id: airing.id });
@@ -79,6 +100,7 @@ function drawProof({ airing, proof, clip }) {
   const listed = Object.entries(facts).filter(([, value]) => value);
   return [
     text("div.bar", text("h2", `Proof: ${airing.title}`), clip && download, verdict(airing)),
+    ...differing.map(drawDiffering),
     proof.length ? pairs : text("p.empty", "This daemon holds no pictures of this airing."),
     text("dl", ...listed.map(([name, value]) => text("div", text("dt", name), text("dd", value)))),
   ];

@@ -1,0 +1,72 @@
+"""What checking found reaches the log, whatever else finds the same airing."""
+
+from itertools import permutations
+
+from msgspec.structs import replace
+
+from rerunwatch.daemon.records import DifferenceRecord
+from rerunwatch.daemon.store.airings import Airings
+from tests.daemon.test_airings import imported, live, looked_back, report, scanned
+
+ALL = "picture", "lettering", "sound"
+PRICE = DifferenceRecord("lettering", 7, 9, (0.1, 0.8, 0.2, 0.05))
+VOICE = DifferenceRecord("sound", 1, 3)
+
+
+def checked(*differences, part=None, aspects=ALL, start=100, **fields):
+    record = report(start, part, checked=aspects, loudness_lufs=-23, **fields)
+    complete = record.complete and all(each.kind == "covered" for each in differences)
+    return replace(record, differences=differences, complete=complete)
+
+
+def in_every_order(store, *steps):
+    """Each step is a route and a report. The one entry that they make, however they come."""
+    outcomes = set()
+    for number, order in enumerate(permutations(steps)):
+        for route, each in order * 2:
+            route(store, replace(each, feed=f"f{number}", id=f"{number} {each.id}"))
+        [a] = Airings(store).find(feed=f"f{number}")
+        outcomes.add((a.reference, a.complete, a.differences, a.checked, a.loudness_lufs))
+    [outcome] = outcomes
+    return outcome
+
+
+def test_pictures_alone_neither_erase_a_difference_nor_pass_for_checked(store):
+    plain = report(100.1)
+    steps = (live, checked(PRICE)), (looked_back, plain), (imported, report(100.2))
+    assert in_every_order(store, *steps) == ("spot", False, (PRICE,), ALL, -23)
+
+
+def test_a_look_back_does_not_bill_another_dealers_version(store):
+    steps = (live, checked(PRICE)), (looked_back, report(100.1, spot="sibling"))
+    assert in_every_order(store, *steps) == ("spot", False, (PRICE,), ALL, -23)
+
+
+def test_a_rescan_that_has_the_right_version_replaces_a_wrong_one(store):
+    steps = (live, checked(PRICE)), (scanned, checked(start=100.1, spot="sibling"))
+    assert in_every_order(store, *steps) == ("sibling", True, (), ALL, -23)
+
+
+def test_each_check_is_kept_from_the_reading_that_made_it(store):
+    heard = checked(VOICE, aspects=("picture", "sound"))
+    read = checked(PRICE, aspects=("picture", "lettering"), start=100.1)
+    outcome = in_every_order(store, (live, heard), (scanned, read))
+    assert outcome == ("spot", False, (VOICE, PRICE), ALL, -23)
+
+
+def test_parts_keep_their_differences_and_are_checked_as_far_as_both_were(store):
+    head, tail = checked(VOICE, part=(0, 5)), checked(part=(5, 10), aspects=("picture", "sound"))
+    outcome = in_every_order(store, (live, head), (scanned, tail))
+    assert outcome == ("spot", False, (VOICE,), ("picture", "sound"), None)
+    assert all(a.whole and not a.interrupted for a in Airings(store).find())
+
+
+def test_a_look_back_completes_a_part_and_keeps_its_difference(store):
+    steps = (live, checked(PRICE, part=(4, 10))), (looked_back, report(100.1))
+    assert in_every_order(store, *steps) == ("spot", False, (PRICE,), ("picture",), None)
+
+
+def test_a_covered_airing_stays_complete(store):
+    banner = DifferenceRecord("covered", 0, 10, (0, 0.7, 1, 0.3))
+    steps = (live, checked(banner)), (scanned, report(100.1))
+    assert in_every_order(store, *steps) == ("spot", True, (banner,), ALL, -23)
