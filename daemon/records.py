@@ -12,6 +12,7 @@ from rerunwatch.daemon.times.moments import utc
 
 COMPLETE_SLACK_S = 0.5  # what an airing may lack, as the matcher allows
 
+Decision = Literal["confirmed", "rejected", "reassigned", "added", "noted"]
 End = Literal["head", "tail"]
 ClockName = Literal["programme", "arrival", "given"]
 Cause = Literal[
@@ -72,6 +73,16 @@ class DifferenceRecord(Struct, frozen=True, omit_defaults=True):
     blind: bool = False  # it is missing because the feed was not watched, so it may have aired
 
 
+class ReviewRecord(Struct, frozen=True):
+    """A person's latest decision about an airing."""
+
+    decision: Decision
+    note: str
+    by: str
+    at: datetime
+    found: "AiringRecord | None"  # the machine's own entry, unless it has not found this airing
+
+
 class AiringRecord(Struct, frozen=True, kw_only=True):
     id: str
     feed: str
@@ -101,7 +112,12 @@ class AiringRecord(Struct, frozen=True, kw_only=True):
     score: float
     speed: float
     alternatives: tuple[str, ...]
-    evidence: Evidence
+    evidence: Evidence | None  # None if it was added by hand
+    review: ReviewRecord | None = None
+
+    @property
+    def is_rejected(self) -> bool:
+        return self.review is not None and self.review.decision == "rejected"
 
     @property
     def faults(self) -> set[DifferenceKind]:

@@ -8,7 +8,7 @@ from statistics import median
 from msgspec.structs import replace
 
 from rerunwatch.core.airing import PROGRAMME_S
-from rerunwatch.daemon.airings.combining import Knows, combine
+from rerunwatch.daemon.airings.combining import Knows
 from rerunwatch.daemon.airings.identity import (
     MAX_SLIP_S,
     duration_s,
@@ -18,6 +18,7 @@ from rerunwatch.daemon.airings.identity import (
     slip_s,
     span_of,
 )
+from rerunwatch.daemon.airings.reviews import as_found, combine_all, may_be_one
 from rerunwatch.daemon.records import AiringRecord
 
 
@@ -69,7 +70,10 @@ class Entries:
             each
             for each in self._near(report, route)
             if each.id == self.moved.get(report.id)
-            or same_airing(each, report, route.slack_s, shift_s)
+            or (
+                may_be_one(each, report)
+                and same_airing(as_found(each), as_found(report), route.slack_s, shift_s)
+            )
         ]
         found.sort(key=lambda each: (each.id != report.id, abs(slip_s(each, report))))
         # Two showings in a row may both be within reach of it.
@@ -85,9 +89,7 @@ class Entries:
         self, report: AiringRecord, twins: Sequence[AiringRecord], route: Route
     ) -> AiringRecord:
         """The one entry that a report and its twins make."""
-        entry = report
-        for twin in twins:
-            entry = twin if twin == entry else combine(twin, entry, route.knows)
+        entry = combine_all(report, twins, route.knows)
         if not twins or (route.published and report.id not in self.moved):
             return replace(entry, id=report.id)
         return replace(entry, id=min(twins, key=_published_first).id)

@@ -248,6 +248,7 @@ class Daemon:
         self._spawn(self._history_writer.run())
         self._spawn(self._look_back())
         self._spawn(self._proof.run())
+        self._spawn(self._recorder.relay())
         self._spawn(prune_hourly(self._settings, self._store))
         self._loaded.set()
         has_references = len(matching.catalogue.library) > 0

@@ -97,7 +97,7 @@ def _log(store: Store) -> Iterator[Entry]:
     """What was watched is read first and written last: it never covers an airing left out."""
     coverage, airings = Coverage(store), Airings(store)
     watched, libraries = export_watched(store), Libraries(store).all()
-    yield from (AiringEntry(moment, airing) for moment, airing in airings.filed())
+    yield from (AiringEntry(moment, airing) for moment, airing in airings.filed(with_rejected=True))
     moved = iter(airings.all_moved().items())
     while ids := dict(islice(moved, _BATCH)):
         yield MovedEntry(ids)

@@ -7,7 +7,16 @@ import sys
 
 import click
 
-from rerunwatch.daemon.cli import backups, bookings, history, library, live, recordings, reports
+from rerunwatch.daemon.cli import (
+    backups,
+    bookings,
+    corrections,
+    history,
+    library,
+    live,
+    recordings,
+    reports,
+)
 from rerunwatch.daemon.cli.output import complain
 from rerunwatch.daemon.config.logs import log_crash, start_logging
 from rerunwatch.daemon.errors import UserError
@@ -18,6 +27,7 @@ _TASKS: dict[str, list[click.Command]] = {
     "Keep a library": [library.add, library.list_references, library.edit, library.remove],
     "Examine files": [recordings.scan, recordings.search, recordings.shots],
     "Report what aired": [reports.airings, bookings.reconcile, reports.blind_spells],
+    "Correct the log": [corrections.review],
     "Find reruns": [history.reruns, history.repeats, history.name_item],
     "Back up and prune": [backups.export, backups.import_archive, backups.prune],
 }

@@ -132,7 +132,7 @@ class RunningFeeds:
     def _past(self, feed: FeedSettings) -> Past:
         left = self._coverage.checkpoint(feed.name)
         if is_file(feed.url):  # any of its airings may have been found later
-            return left, list(self._airings.find(feed=feed.name))
+            return left, list(self._airings.find(feed=feed.name, with_rejected=True))
         return left, self._airings.latest(feed.name, RECENT)
 
     async def _stop(self, feeds: Collection[str]) -> None:

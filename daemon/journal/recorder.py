@@ -14,18 +14,25 @@ import msgspec
 import redis
 
 from rerunwatch.daemon.journal.outbox import WINDOW, Outbox
-from rerunwatch.daemon.journal.transactions import Journal, Loss, Message, TakenOver
+from rerunwatch.daemon.journal.transactions import (
+    COMMANDS,
+    Journal,
+    Loss,
+    Message,
+    TakenOver,
+    encode_event,
+    feed_topic,
+)
 from rerunwatch.daemon.monitoring.metrics import Metrics
 from rerunwatch.daemon.records import AiringRecord, BlindSpell, Checkpoint, FeedState
 from rerunwatch.daemon.store.connection import Store, one_line
-from rerunwatch.daemon.store.outages import is_away
-from rerunwatch.daemon.text import topic_level
+from rerunwatch.daemon.store.outages import is_away, suppress_outage
 
 log = logging.getLogger(__name__)
 
 MAX_PENDING = 50_000
 _REMEMBERED = 5_000  # stored records, to write again should Redis lose them
-_INTERVAL_S = 0.5
+_INTERVAL_S, _RELAY_S = 0.5, 1.0
 _PATIENCE_S = 1.0  # how long an alert waits for a Redis that does not answer
 
 
@@ -35,10 +42,6 @@ class _Entry:
     message: Message | None
     feed: str = ""  # whose lock it needs
     made: float = field(default_factory=time.time)
-
-
-def _topic(feed: str, kind: str) -> str:
-    return f"rerunwatch/{topic_level(feed)}/{kind}"
 
 
 def _billed(entries: Iterable[_Entry]) -> list[object]:
@@ -110,8 +113,7 @@ class Recorder:
         """
         if record.feed in self.disowned:
             return
-        payload = msgspec.json.encode({"type": type, **msgspec.structs.asdict(record)})
-        message = self.outbox.add(_topic(record.feed, kind), payload)
+        message = self.outbox.add(*encode_event(kind, type, record))
         kept = None if type in ("start", "withdrawn") else kept or record
         self._queue(_Entry(kept, message, record.feed))
         patience_s = _PATIENCE_S if self.up else 0
@@ -143,12 +145,12 @@ class Recorder:
 
     def retain(self, state: FeedState) -> None:
         if state.feed not in self.disowned and self.may_publish():
-            if (topic := _topic(state.feed, "state")) not in self.outbox.retained:
+            if (topic := feed_topic(state.feed, "state")) not in self.outbox.retained:
                 self.outbox.retained |= self.discovery(state.feed)
             self.outbox.retain(topic, msgspec.json.encode(state))
 
     def unretain(self, feed: str) -> None:
-        for topic in (_topic(feed, "state"), *self.discovery(feed)):
+        for topic in (feed_topic(feed, "state"), *self.discovery(feed)):
             self.outbox.retained.pop(topic, None)
 
     @property
@@ -165,6 +167,14 @@ class Recorder:
             with contextlib.suppress(TimeoutError):
                 async with asyncio.timeout(_INTERVAL_S):
                     await self._due.wait()
+
+    async def relay(self) -> None:
+        """Publish what commands have left to be published."""
+        while True:
+            await asyncio.sleep(_RELAY_S)
+            with suppress_outage():
+                if self.up:
+                    await self.adopt(COMMANDS)
 
     async def write(self) -> None:
         async with self._writing:

@@ -15,9 +15,12 @@ from rerunwatch.daemon.store.connection import LEASE, LEASE_S, META, PREFIX, Sto
 from rerunwatch.daemon.store.coverage import write_checkpoint
 from rerunwatch.daemon.store.kinds import write_record
 from rerunwatch.daemon.store.locks import HOLDERS
-from rerunwatch.daemon.text import token
+from rerunwatch.daemon.text import token, topic_level
 
-_BROKERS = PREFIX + "brokers"
+_BROKERS, _OUTBOX = PREFIX + "brokers", PREFIX + "outbox:"
+COMMANDS = ""  # the name of the outbox that commands write to, which no daemon can have
+POSTED = _OUTBOX + COMMANDS
+_MAX_POSTED = 10_000  # while no daemon runs
 
 
 class TakenOver(Exception):
@@ -38,11 +41,31 @@ class Loss:
     kept_until: float | None  # when the last write that it still has was made
 
 
+def feed_topic(feed: str, kind: str) -> str:
+    return f"rerunwatch/{topic_level(feed)}/{kind}"
+
+
+def encode_event(kind: str, type: str, record: Any) -> tuple[str, bytes]:
+    """The topic and the payload that publish a record."""
+    payload = msgspec.json.encode({"type": type, **msgspec.structs.asdict(record)})
+    return feed_topic(record.feed, kind), payload
+
+
+def post(transaction: Any, topic: str, payload: bytes) -> None:
+    """Leave a command's message for a daemon to publish. Watch `POSTED`; this calls MULTI."""
+    last = transaction.zrange(POSTED, -1, -1, withscores=True)
+    number = max(time.time_ns() // 1000, int(last[0][1]) + 1 if last else 0)
+    transaction.multi()
+    message = Message(number, topic, msgspec.Raw(payload))
+    transaction.zadd(POSTED, {msgspec.json.encode(message): number})
+    transaction.zremrangebyrank(POSTED, 0, -_MAX_POSTED - 1)
+
+
 class Journal:
     def __init__(self, store: Store, daemon: str) -> None:
         self.daemon, self._store, self._redis = daemon, store, store.redis
         self._lease = LEASE + daemon
-        self._outbox = f"{PREFIX}outbox:{daemon}"
+        self._outbox = _OUTBOX + daemon
         self._mark = f"{PREFIX}mark:{daemon}"
         self._run = token()
         self._acknowledged = 0

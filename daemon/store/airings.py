@@ -55,12 +55,15 @@ class Airings:
         since: datetime | None = None,
         until: datetime | None = None,
         newest_first: bool = False,
+        with_rejected: bool = False,
     ) -> Iterator[Filed]:
         """Those that started from `since` up to `until`. An undated airing lies in no period."""
         rows = AIRINGS.filed(
             self._store, since, until, newest_first, feed=feed, reference=reference
         )
-        return (row for row in rows if row[1].start or not (since or until))
+        for moment, airing in rows:
+            if (airing.start or not (since or until)) and (with_rejected or not airing.is_rejected):
+                yield moment, airing
 
     def latest(self, feed: str, count: int) -> list[AiringRecord]:
         return self.get(self._redis.zrange(AIRINGS.index("feed", feed), -count, -1))
