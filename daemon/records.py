@@ -29,7 +29,15 @@ Cause = Literal[
     "clock_stepped",
 ]
 BookingVerdict = Literal[
-    "aired", "partial", "wrong version", "wrong length", "wrong time", "missed", "not watched"
+    "aired",
+    "covered",
+    "partial",
+    "silent",
+    "wrong version",
+    "wrong length",
+    "wrong time",
+    "missed",
+    "not watched",
 ]
 State = Literal["up", "down", "black", "frozen", "silent"]
 

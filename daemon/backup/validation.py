@@ -64,7 +64,15 @@ def validate(entry: entries.Entry) -> None:
             case entries.FeedEntry(feed, checkpoint):
                 same = checkpoint is None or checkpoint.feed == feed
                 _require(_is_name(feed) and same, "a feed is misnamed")
-    except (ValueError, IndexError, OSError, SyntaxError, zlib.error, FormatError) as error:
+    except (
+        ValueError,
+        IndexError,
+        OSError,
+        SyntaxError,
+        RecursionError,
+        zlib.error,
+        FormatError,
+    ) as error:
         raise UserError(f"is damaged: {error}") from None
 
 

@@ -85,7 +85,9 @@ _PROBLEMS_SHOWN = 100
     metavar="LENGTH",
     help="A spot this close to its time is early or late, not missed. The default is 3h.",
 )
-@click.option("--problems", is_flag=True, help="Leave out the bookings that aired as booked.")
+@click.option(
+    "--problems", is_flag=True, help="Leave out the bookings that surely aired as booked."
+)
 @format_options
 @calendar_options
 @store_options
@@ -113,7 +115,7 @@ def reconcile(
         raise UserError("--xlsx would overwrite the schedule: choose another name")
     with opened_settings(flags) as (store, settings):
         report = check_schedule(store, read_file(file), str(file), settings)
-    shown = [each for each in report.findings if not (problems and each.verdict == "aired")]
+    shown = [each for each in report.findings if each.is_problem or not problems]
     watched = watched_line(report.start, report.end, fmean(report.shares.values()), report.shares)
     lines = [*summary(report.findings), watched]
     if format.is_spreadsheet:

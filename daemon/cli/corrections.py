@@ -7,7 +7,7 @@ import click
 
 from rerunwatch.daemon.cli.options import calendar_options, json_option, opened_log, store_options
 from rerunwatch.daemon.cli.output import print_rows
-from rerunwatch.daemon.cli.reports import AIRING_COLUMNS
+from rerunwatch.daemon.cli.reports import WITH_IDS
 from rerunwatch.daemon.errors import UserError
 from rerunwatch.daemon.times.moments import parse_time
 
@@ -58,7 +58,7 @@ def review(
             airing = corrections.add_airing(store, feed, reference, *times, by, note or "")
         else:
             raise UserError("give an airing's id, or --add with --feed, --start and --reference")
-    print_rows([airing], {**AIRING_COLUMNS, "Id": lambda a: a.id}, json=json, empty="")
+    print_rows([airing], WITH_IDS, json=json, empty="")
 
 
 def _user() -> str:

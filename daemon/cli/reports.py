@@ -30,6 +30,18 @@ if TYPE_CHECKING:
     from rerunwatch.daemon.reports.selection import Selection
 
 _WORST_FEEDS = 5
+_NAMED = 3  # alternatives in a table, since a family may have hundreds
+
+
+def _aired(airing: "AiringRecord") -> str:
+    """Everything that a reader must not overlook."""
+    words = [aired(airing), *(each.kind for each in airing.differences)]
+    words += [f"outdated version {airing.version}"] * airing.outdated
+    words += [f"may be {' or '.join(airing.alternatives[:_NAMED])}"] * bool(airing.alternatives)
+    if (more := len(airing.alternatives) - _NAMED) > 0:
+        words[-1] += f" or {more} more"
+    words += [airing.review.decision] if airing.review else []
+    return ", ".join(dict.fromkeys(words))
 
 
 AIRING_COLUMNS: Columns["AiringRecord"] = {
@@ -37,11 +49,12 @@ AIRING_COLUMNS: Columns["AiringRecord"] = {
     ">Seconds": lambda a: f"{(a.end_s or a.start_s) - a.start_s:.2f}",
     "Feed": lambda a: a.feed,
     "Reference": lambda a: a.reference,
-    "Aired": lambda a: aired(a) + f", outdated version {a.version}" * a.outdated,
+    "Aired": _aired,
     ">Coverage": lambda a: f"{a.coverage:.0%}",
     ">Score": lambda a: f"{a.score:.2f}",
     "Title": lambda a: "" if a.title == a.reference else a.title,
 }
+WITH_IDS: Columns["AiringRecord"] = {"Id": lambda a: a.id, **AIRING_COLUMNS}
 
 
 @click.command()
@@ -65,6 +78,10 @@ AIRING_COLUMNS: Columns["AiringRecord"] = {
     metavar="GROUP,...",
     help="Print totals by reference, feed, day, hour, tag, or a tag's key such as advertiser.",
 )
+@click.option("--ids", is_flag=True, help="Show each airing's id, for `review`.")
+@click.option(
+    "--rejected", is_flag=True, help="Only the rejected airings, which are usually left out."
+)
 @format_options
 @calendar_options
 @store_options
@@ -77,6 +94,8 @@ def airings(
     day: str | None,
     last: int | None,
     by: Sequence[str],
+    ids: bool,
+    rejected: bool,
     json: bool,
     csv: bool,
     decimal_comma: bool,
@@ -99,7 +118,13 @@ def airings(
         groups = groups_named(by, keys)
         each = bool(set(groups) - {"feed", "day", "hour"})
         selection = Selection(
-            store, *period, feeds=feed, references=reference, tags=tag, each_reference=each
+            store,
+            *period,
+            feeds=feed,
+            references=reference,
+            tags=tag,
+            each_reference=each,
+            rejected=rejected,
         )
         shares = {name: selection.share(name) for name in selection.watched}
         watched = watched_line(selection.start, selection.end, selection.share(), shares)
@@ -111,20 +136,21 @@ def airings(
             if format.is_spreadsheet:
                 write_table(rows, airing_csv(selection, days, keys), format, [watched])
             else:
-                print_rows(rows, AIRING_COLUMNS, json=json, empty="No airings.", live=False)
+                columns = WITH_IDS if ids else AIRING_COLUMNS
+                print_rows(rows, columns, json=json, empty="No airings.", live=False)
     print_summary(format, watched)
 
 
 def _print_totals(
     selection: "Selection", groups: list[str], days: Days, format: Format, watched: str
 ) -> None:
-    from rerunwatch.daemon.reports.totals import totals
+    from rerunwatch.daemon.reports.totals import RARE, totals
 
     rows = totals(selection, groups, days)
     names = [*groups, *["title"] * ("reference" in groups)]
     counts = ["airings", "complete", "partial"]
     if format.is_spreadsheet:
-        names += [*counts, "seconds", "watched"]
+        names += [*counts, "seconds", "watched", *RARE]
         write_table(rows, {name: itemgetter(name) for name in names}, format, [watched])
         return
 
@@ -132,7 +158,8 @@ def _print_totals(
         return lambda row: "undated" if row[name] is None else row[name]
 
     columns = {name.title(): cell(name) for name in names}
-    columns |= {f">{name.title()}": cell(name) for name in counts}
+    counts += [name for name in RARE if any(row[name] for row in rows)]
+    columns |= {f">{name.replace('_', ' ').capitalize()}": cell(name) for name in counts}
     columns[">Seconds"] = lambda row: f"{row['seconds']:.2f}"
     columns[">Watched"] = lambda row: percent(row["watched"])
     print_rows(rows, columns, json=format.json, empty="No airings.", live=False)

@@ -36,6 +36,11 @@ class Finding(Struct, frozen=True, kw_only=True, gc=False):
     currency: str = ""
     columns: dict[str, str] = {}
 
+    @property
+    def is_problem(self) -> bool:
+        """Doubt about what aired is one too."""
+        return self.verdict != "aired" or bool(self.airing and self.airing.alternatives)
+
 
 def unreadable(row: UnreadableRow) -> Finding:
     return Finding(

@@ -16,6 +16,7 @@ from rerunwatch.daemon.reports.pairing import pair
 from rerunwatch.daemon.reports.selection import spelled_like
 from rerunwatch.daemon.reports.slots import Slot
 from rerunwatch.daemon.reports.spots import Spots, has_length
+from rerunwatch.daemon.reports.spreadsheets import differences_of, review_of
 from rerunwatch.daemon.reports.watched import known_feeds, watched_feeds, watched_share
 from rerunwatch.daemon.schedules.bookings import Booking
 from rerunwatch.daemon.schedules.flights import Window
@@ -102,11 +103,13 @@ class Reconciliation:
     def findings(self) -> list[Finding]:
         """One for each booking, in the schedule's order; then the airings that nobody booked."""
         doubt, share = cache(self._doubt), lru_cache(1)(self._share)  # a row's copies are adjacent
-        self._settle("aired", lambda airing: airing.complete and not airing.outdated)
-        self._settle("partial")
+        self._settle("aired", lambda a: _is_right(a) and a.complete and not a.differences)
+        self._settle("covered", lambda airing: _is_right(airing) and airing.complete)
+        self._settle("partial", lambda airing: _is_right(airing) and not airing.faults)
+        self._settle("silent", _is_right)
         # What is left might have aired unseen, and then nothing else may be held against it.
         self._settle("wrong version", lambda _: True, lambda s: not doubt(s._replace(slack_s=0)))
-        self._settle("wrong time", may=lambda slot: not doubt(slot))
+        self._settle("wrong time", _is_right, lambda slot: not doubt(slot))
         booked = [self._finding(n, doubt, share) for n in range(len(self._bookings))]
         return booked + self._unbooked()
 
@@ -126,7 +129,7 @@ class Reconciliation:
     def _settle(
         self,
         verdict: Verdict,
-        counts: Callable[[AiringRecord], bool] = lambda airing: not airing.outdated,
+        counts: Callable[[AiringRecord], bool],
         may: Callable[[Slot], bool] = lambda _: True,
     ) -> None:
         any_spot = verdict == "wrong version"
@@ -167,8 +170,8 @@ class Reconciliation:
 
     def _is_version(self, id: str, slot: Slot) -> bool:
         airing = self._airings[id]
-        if airing.reference in slot.references:
-            return airing.outdated
+        if not slot.references.isdisjoint([airing.reference, *airing.alternatives]):
+            return not _is_right(airing)
         if airing.reference in slot.other_lengths:
             return True
         return any(self._spots.are_versions(each, airing.reference) for each in slot.references)
@@ -244,21 +247,18 @@ class Reconciliation:
         if airing is None:
             if reason := doubt(slot):
                 verdict, notes = "not watched", [reason]
-        elif not airing.complete:
+        elif not airing.whole:
             notes = [f"{airing.coverage:.0%} of it was seen"]
             if self._is_cut_off(airing):
                 verdict = "not watched" if verdict == "partial" else verdict
                 notes.append("a blind spell hid the rest")
-        if airing and airing.outdated:
-            notes.append(_outdated(airing))
-        if airing and slot.references.intersection(airing.alternatives):
-            notes.append(f"it could not be told from {airing.reference}")
+        notes += _remarks(airing, slot.references) if airing else []
         ran = airing.reference if airing else min(slot.references, default="")
         lengths_s = booking.lengths_s
         length_s = self._spots.length_s(ran) if ran and lengths_s else 0
         booked_s = min(lengths_s, key=lambda each: abs(each - length_s)) if lengths_s else None
         if length_s and not has_length(length_s, lengths_s):
-            verdict = "wrong length" if verdict == "aired" else verdict
+            verdict = "wrong length" if verdict in ("aired", "covered") else verdict
             notes.append(f"{booked_s:g} s were booked, but {ran} lasts {length_s:.0f} s")
         if booking.note:
             notes.append(booking.note)
@@ -289,14 +289,33 @@ class Reconciliation:
             last = self._days.of(max(map(_last_moment, bookings)))
             periods[feed] = self._days.begin(first), self._days.begin(last + DAY)
         return [
-            Finding(verdict="not booked", feed=airing.feed, note=_outdated(airing), airing=airing)
+            Finding(
+                verdict="not booked",
+                feed=airing.feed,
+                note="; ".join(_remarks(airing)),
+                airing=airing,
+            )
             for airing in sorted(self._free.values(), key=lambda airing: self._starts[airing.id])
             if airing.start and periods[airing.feed][0] <= airing.start < periods[airing.feed][1]
         ]
 
 
-def _outdated(airing: AiringRecord) -> str:
-    return f"version {airing.version} had been replaced" if airing.outdated else ""
+def _is_right(airing: AiringRecord) -> bool:
+    """Whether it is the current copy of its reference, however badly that aired."""
+    return not (airing.outdated or airing.is_wrong_version)
+
+
+def _remarks(airing: AiringRecord, booked: frozenset[str] = frozenset()) -> list[str]:
+    remarks = [differences_of(airing)] if airing.differences else []
+    if airing.outdated:
+        remarks.append(f"version {airing.version} had been replaced")
+    if airing.alternatives:
+        others = (name for name in (airing.reference, *airing.alternatives) if name not in booked)
+        named = (booked and ", ".join(others)) or ", ".join(airing.alternatives)
+        remarks.append(f"it could not be told from {named}")
+    if airing.review:
+        remarks.append(review_of(airing))
+    return remarks
 
 
 def _grouped(bookings: Iterable[tuple[Slot, Booking]]) -> dict[str, list[Booking]]:

@@ -71,8 +71,13 @@ class Selection:
         references: Sequence[str] = (),
         tags: Sequence[str] = (),
         each_reference: bool = False,
+        rejected: bool = False,
     ) -> None:
-        """With `each_reference`, `share` can be asked about any reference that has aired."""
+        """With `each_reference`, `share` can be asked about any reference that has aired.
+
+        With `rejected`, it has only the airings that are otherwise left out.
+        """
+        self._rejected = rejected
         self._log, self._since, self._until = Airings(store), since, until
         self.end = min(until or now(), now())  # first, so that what was watched reaches it
         known, library = known_feeds(store), References(store)
@@ -94,12 +99,13 @@ class Selection:
         feeds: Sequence[str | None] = self._feeds or [None]
         references: Sequence[str | None] = self.references or [None]
         lanes = [
-            self._log.filed(feed, reference, self._since, self._until, newest_first)
+            self._log.filed(feed, reference, self._since, self._until, newest_first, self._rejected)
             for feed in feeds
             for reference in references
         ]
         for _, airing in merge(*lanes, key=lambda filed: filed[0], reverse=newest_first):
-            if not self._tags or _ways(airing.tags) >= self._tags:
+            is_tagged = not self._tags or _ways(airing.tags) >= self._tags
+            if is_tagged and airing.is_rejected == self._rejected:
                 yield airing
 
     def share(

@@ -46,6 +46,9 @@ _FINDINGS: Columns["Finding"] = {
     "booked_length_s": attrgetter("booked_length_s"),
     "value": attrgetter("value"),
     "currency": attrgetter("currency"),
+    "differences": lambda f: f.airing and differences_of(f.airing),
+    "checked": lambda f: f.airing and ", ".join(f.airing.checked),
+    "alternatives": lambda f: f.airing and ", ".join(f.airing.alternatives),
 }
 
 
@@ -72,7 +75,22 @@ def _extended(own: Columns[Row], users: Columns[Row], prefix: str) -> Columns[Ro
 
 
 def aired(airing: "AiringRecord") -> str:
+    if airing.faults:
+        return "wrong version" if airing.is_wrong_version else "silent"
     return "complete" if airing.complete else "interrupted" if airing.interrupted else "partial"
+
+
+def differences_of(airing: "AiringRecord") -> str:
+    return ", ".join(
+        f"{each.kind} from {each.reference_start_s:.1f} to {each.reference_end_s:.1f} s"
+        for each in airing.differences
+    )
+
+
+def review_of(airing: "AiringRecord") -> str:
+    if not (review := airing.review):
+        return ""
+    return f"{review.decision} by {review.by}" + f": {review.note}" * bool(review.note)
 
 
 def airing_csv(selection: "Selection", days: Days, keys: Iterable[str]) -> Columns["AiringRecord"]:
@@ -96,6 +114,11 @@ def airing_csv(selection: "Selection", days: Days, keys: Iterable[str]) -> Colum
         "id": lambda a: a.id,
         "feed_watched": lambda a: share(a.feed),
         "outdated": lambda a: "yes" if a.outdated else "",
+        "differences": differences_of,
+        "checked": lambda a: ", ".join(a.checked),
+        "loudness_lufs": lambda a: a.loudness_lufs,
+        "alternatives": lambda a: ", ".join(a.alternatives),
+        "review": review_of,
     }
     return _extended(own, _tag_columns(keys), "tag:")
 

@@ -1,8 +1,8 @@
 """Counts and seconds for each reference, feed, day, hour, tag or value of a tag's key."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import date, datetime, timedelta
 from functools import cache
 from itertools import product
@@ -16,7 +16,8 @@ from rerunwatch.daemon.text import folded, tag_values
 from rerunwatch.daemon.times.moments import DAY, Days, span
 
 GROUPS = ("reference", "feed", "day", "hour", "tag")
-_FIGURES = ("title", "airings", "complete", "partial", "seconds", "watched")
+RARE = ("wrong_version", "silent", "covered", "doubtful")  # counts that are mostly nought
+_FIGURES = ("title", "airings", "complete", "partial", "seconds", "watched", *RARE)
 _KEY = "tag:"  # before a key that is also the name of a group or a figure
 _MAX_EMPTY_DAYS = 3660
 _HOUR = timedelta(hours=1)
@@ -27,6 +28,7 @@ class _Sum:
     airings: int = 0
     complete: int = 0
     seconds: float = 0
+    rare: Counter[str] = field(default_factory=Counter)
 
 
 def groups_named(typed: Sequence[str], keys: Sequence[str]) -> list[str]:
@@ -68,6 +70,8 @@ def totals(selection: Selection, by: Sequence[str], days: Days) -> list[dict[str
             total = sums[key]
             total.airings += 1
             total.complete += airing.complete
+            if airing.differences or airing.alternatives:
+                total.rare.update(_rare(airing))
             total.seconds += (airing.end_s or airing.start_s) - airing.start_s
     share = cache(selection.share)
     hourly = cache(lambda feed, day, hour: selection.share_during(feed, hours[day, hour]))
@@ -93,8 +97,14 @@ def totals(selection: Selection, by: Sequence[str], days: Days) -> list[dict[str
         else:
             period = (days.begin(day), days.begin(day + DAY)) if day else (None, None)
             row["watched"] = share(feed, *period, sought)
-        rows.append(row)
+        rows.append(row | {name: total.rare[name] for name in RARE})
     return rows
+
+
+def _rare(airing: AiringRecord) -> list[str]:
+    kinds = {each.kind for each in airing.differences}
+    holds = airing.is_wrong_version, "silent" in kinds, "covered" in kinds, airing.alternatives
+    return [name for name, is_so in zip(RARE, holds, strict=True) if is_so]
 
 
 class _Values:

@@ -11,6 +11,7 @@ from rerunwatch.daemon.journal.recorder import Recorder
 from rerunwatch.daemon.journal.transactions import COMMANDS, Journal
 from rerunwatch.daemon.monitoring.metrics import Metrics
 from rerunwatch.daemon.store.airings import Airings
+from rerunwatch.daemon.store.references import References
 from tests.daemon.logs import at, stock, watch
 from tests.daemon.test_airings import live, looked_back, report, scanned
 from tests.daemon.test_differences import PRICE, checked
@@ -43,9 +44,15 @@ def entries(commands):
     ],
 )
 def test_a_decision_survives_every_route_and_a_backup(commands, store, tmp_path, words, wanted):
+    def export(name):
+        References(store).remove(["spot", "sibling"])  # which have no signatures to back up
+        commands.run("export", tmp_path / name)
+        stock(store, "spot")
+        stock(store, "sibling")
+
     found = checked(PRICE, start=NOON, id="a")
     live(store, found)
-    commands.run("export", tmp_path / "before")
+    export("before")
     commands.run("review", "a", *words, "--note", "seen\nit", "--by", "Desk 2")
     live(store, found)  # as after a repair
     scanned(store, checked(PRICE, start=NOON + 0.2))
@@ -57,7 +64,7 @@ def test_a_decision_survives_every_route_and_a_backup(commands, store, tmp_path,
     [entry] = Airings(store).get(["a"])
     assert (entry.review.by, entry.review.note) == ("Desk 2", "seen it")
     assert (entry.review.found.reference, entry.review.found.differences) == ("spot", (PRICE,))
-    commands.run("export", tmp_path / "after")
+    export("after")
     store.redis.flushdb()
     for backup in "before", "after", "before":
         commands.run("import", tmp_path / backup)

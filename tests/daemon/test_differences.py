@@ -6,6 +6,7 @@ from msgspec.structs import replace
 
 from rerunwatch.daemon.records import DifferenceRecord
 from rerunwatch.daemon.store.airings import Airings
+from tests.daemon.logs import at, stock, watch
 from tests.daemon.test_airings import imported, live, looked_back, report, scanned
 
 ALL = "picture", "lettering", "sound"
@@ -70,3 +71,38 @@ def test_a_covered_airing_stays_complete(store):
     banner = DifferenceRecord("covered", 0, 10, (0, 0.7, 1, 0.3))
     steps = (live, checked(banner)), (scanned, report(100.1))
     assert in_every_order(store, *steps) == ("spot", True, (banner,), ALL, -23)
+
+
+def test_every_report_says_what_differed_and_what_is_in_doubt(store, commands, tmp_path):
+    stock(store, "spot")
+    watch(store, "one", "02 00:00", "03 00:00")
+    cases = [
+        ((), (), "aired", "complete"),
+        ((), ("sibling",), "aired", "complete"),
+        ((replace(PRICE, kind="covered"),), (), "covered", "complete"),
+        ((replace(VOICE, kind="silent"),), (), "silent", "silent"),
+        ((replace(VOICE, kind="missing"),), (), "partial", "partial"),
+        ((VOICE,), (), "wrong version", "wrong version"),
+        ((replace(VOICE, kind="silent"), PRICE), (), "wrong version", "wrong version"),
+    ]
+    for hour, (differences, others, _, _) in enumerate(cases, 10):
+        live(store, checked(*differences, start=at(f"02 {hour}:00"), alternatives=others))
+    live(store, checked(PRICE, start=at("02 22:00")))  # which is no make-good for the last booking
+    rows = [f"one,spot,2024-03-02 {hour}:00" for hour in (*range(10, 17), 21)]
+    (schedule := tmp_path / "s.csv").write_text("\n".join(["feed,spot,start", *rows]))
+
+    findings = commands.csv("reconcile", schedule, "--problems")
+    verdicts = [*(case[2] for case in cases[1:]), "missed", "not booked"]
+    assert [each["verdict"] for each in findings] == verdicts
+    assert findings[0]["note"] == "it could not be told from sibling"
+    assert findings[4]["note"] == findings[4]["differences"] == "sound from 1.0 to 3.0 s"
+    airings = commands.csv("airings")
+    assert [each["aired"] for each in airings[:-1]] == [case[3] for case in cases]
+    assert (airings[1]["alternatives"], airings[1]["checked"]) == ("sibling", ", ".join(ALL))
+    table = commands.run("airings").stdout
+    assert all(
+        words in table for words in ("complete, may be sibling", "version, silent, lettering")
+    )
+    [total] = commands.json("airings", "--by", "feed")
+    wanted = {"complete": 3, "wrong_version": 3, "silent": 2, "covered": 1, "doubtful": 1}
+    assert wanted.items() <= total.items()

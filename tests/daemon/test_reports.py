@@ -62,7 +62,7 @@ def test_a_mistake_is_never_an_empty_report(commands, log, arguments, cause):
 
 def test_totals_say_what_was_watched_even_where_nothing_aired(commands, log):
     rows = commands.json("airings", "--by", "feed,day", "--until", "2024-03-03")
-    assert [tuple(row.values()) for row in rows] == [
+    assert [tuple(row.values())[:7] for row in rows] == [
         ("one", "2024-03-01", 1, 1, 0, 10, 1),
         ("one", "2024-03-02", 1, 1, 0, 10, 0.75),
         ("two", "2024-03-01", 0, 0, 0, 0, 0),

@@ -16,6 +16,7 @@ function verdict(airing) {
   const kinds = airing.differences.map((difference) => difference.kind);
   if (kinds.includes("lettering") || kinds.includes("sound")) return text("span.pill.partial", "wrong version");
   if (kinds.includes("silent")) return text("span.pill.partial", "silent");
+  if (airing.complete && airing.alternatives.length) return text("span.pill.partial", "complete, in doubt");
   if (airing.complete) return text("span.pill.complete", kinds.length ? "complete, covered" : "complete");
   const cause = airing.interrupted ? "interrupted" : "partial";
   return text("span.pill.partial", `${cause} ${Math.floor(100 * airing.coverage)}%`);
@@ -93,6 +94,7 @@ function drawProof({ airing, proof, differing, clip }) {
     Differences: airing.differences.map(differs).join(", "),
     Checked: airing.checked.join(", "),
     Loudness: airing.loudness_lufs === null ? "" : `${airing.loudness_lufs} LUFS`,
+    Review: airing.review && `${airing.review.decision} by ${airing.review.by}. ${airing.review.note}`,
     "May also be": airing.alternatives.join(", "),
   };
   const href = address("airing/clip", { id: airing.id });
