@@ -6,7 +6,7 @@ from math import inf
 
 from msgspec.structs import replace
 
-from rerunwatch.daemon.airings.findings import in_order, with_findings
+from rerunwatch.daemon.airings.findings import examined, in_order, with_findings
 from rerunwatch.daemon.airings.identity import (
     candidates,
     duration_s,
@@ -41,6 +41,7 @@ def combine(old: AiringRecord, new: AiringRecord, knows: Knows) -> AiringRecord:
         if place := place_in(part, rest):
             parts = [part, _as_part(rest, part, place)]
             return replace(with_findings(join(*parts), parts), id=old.id)
+    old, new = _named_after(old, new), _named_after(new, old)
     best = new if is_better(new, old, knows) else old
     alike = [r for r in (old, new) if (r.reference, r.version) == (best.reference, best.version)]
     return replace(with_findings(best, alike), id=old.id)
@@ -57,10 +58,10 @@ def is_better(new: AiringRecord, old: AiringRecord, knows: Knows) -> bool:
     if abs(gained_s) > _SAME_LENGTH_S:
         return gained_s > 0
     # Versions with the same pictures are told apart only by whoever checked more than those.
-    weighed_both = knows(old) and not new.found_later and not new.alternatives
-    if set(old.checked) - set(new.checked) and not weighed_both:
+    weighed_both = knows(old) and len(new.checked) > 1 and not new.alternatives
+    if examined(old) - examined(new) and not weighed_both:
         return False
-    if set(new.checked) > set(old.checked) and (new.complete or (new.whole and knows(old))):
+    if examined(new) > examined(old) and (new.complete or (new.whole and knows(old))):
         return True
     if new.complete != old.complete:
         return new.complete
@@ -99,14 +100,8 @@ def join(old: AiringRecord, new: AiringRecord) -> AiringRecord:
     shown_s = last_s - first_s - _total_s(gaps, first_s, last_s)
     named = old if old.reference in possible else new
     joined = replace(
-        head,
+        _renamed(head, named, possible),
         id=old.id,
-        reference=named.reference,
-        version=named.version,
-        title=named.title,
-        tags=named.tags,
-        outdated=named.outdated,
-        alternatives=tuple(sorted(possible - {named.reference})),
         end=head.start and head.start + timedelta(milliseconds=round(1000 * aired_s)),
         end_s=round(head.start_s + aired_s, 3),
         reference_end_s=last_s,
@@ -172,6 +167,27 @@ def _as_part(rest: AiringRecord, part: AiringRecord, place: tuple[float, float])
         checked=tuple(aspect for aspect in rest.checked[:1] if aspect in part.checked),
         blind_ends=_ends(head, tail),
         complete=False,
+    )
+
+
+def _named_after(report: AiringRecord, other: AiringRecord) -> AiringRecord:
+    """A report that could not choose among versions takes the name from one that checked more."""
+    alike = abs(duration_s(report) - duration_s(other)) < _SAME_LENGTH_S
+    if alike and other.reference in report.alternatives and examined(other) > examined(report):
+        doubt = candidates(other) if other.whole else candidates(report)
+        return _renamed(report, other, doubt)
+    return report
+
+
+def _renamed(airing: AiringRecord, named: AiringRecord, possible: set[str]) -> AiringRecord:
+    return replace(
+        airing,
+        reference=named.reference,
+        version=named.version,
+        title=named.title,
+        tags=named.tags,
+        outdated=named.outdated,
+        alternatives=tuple(sorted(possible - {named.reference})),
     )
 
 

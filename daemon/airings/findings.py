@@ -42,6 +42,11 @@ def with_findings(entry: AiringRecord, reports: Sequence[AiringRecord]) -> Airin
     return replace(merged, complete=entry.whole and not merged.faults)
 
 
+def examined(airing: AiringRecord) -> set[Aspect]:
+    """What was checked throughout, or far enough to find a fault."""
+    return {*airing.checked, *(each for each in _KINDS if airing.faults & {*_KINDS[each]})}
+
+
 def in_order(differences: Sequence[DifferenceRecord]) -> tuple[DifferenceRecord, ...]:
     return tuple(sorted(differences, key=lambda each: (each.reference_start_s, each.kind)))
 

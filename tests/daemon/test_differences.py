@@ -43,6 +43,15 @@ def test_a_look_back_does_not_bill_another_dealers_version(store):
     assert in_every_order(store, *steps) == ("spot", False, (PRICE,), ALL, -23)
 
 
+def test_an_airing_across_two_recordings_keeps_the_version_that_was_checked(store):
+    across = report(100.1, spot="sibling", alternatives=("spot",))
+    steps = (live, checked(PRICE, part=(4, 10))), (scanned, across)
+    assert in_every_order(store, *steps) == ("spot", False, (PRICE,), ("picture",), None)
+    store.redis.flushdb()
+    steps = (live, checked(PRICE)), (scanned, report(100.1, spot="sibling"))
+    assert in_every_order(store, *steps) == ("spot", False, (PRICE,), ALL, -23)
+
+
 def test_a_rescan_that_has_the_right_version_replaces_a_wrong_one(store):
     steps = (live, checked(PRICE)), (scanned, checked(start=100.1, spot="sibling"))
     assert in_every_order(store, *steps) == ("sibling", True, (), ALL, -23)
