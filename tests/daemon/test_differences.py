@@ -1,11 +1,20 @@
 """What checking found reaches the log, whatever else finds the same airing."""
 
+import asyncio
+import dataclasses
 from itertools import permutations
 
 from msgspec.structs import replace
 
+from rerunwatch.core.airing import Airing, Difference
+from rerunwatch.core.analysis.analyser import Analyser
+from rerunwatch.core.recordings import batches
+from rerunwatch.core.sources.source import Source
+from rerunwatch.daemon.config.settings import Settings
+from rerunwatch.daemon.proof.writer import ProofWriter
 from rerunwatch.daemon.records import DifferenceRecord
 from rerunwatch.daemon.store.airings import Airings
+from rerunwatch.daemon.store.references import References
 from tests.daemon.logs import at, stock, watch
 from tests.daemon.test_airings import imported, live, looked_back, report, scanned
 
@@ -115,3 +124,22 @@ def test_every_report_says_what_differed_and_what_is_in_doubt(store, commands, t
     [total] = commands.json("airings", "--by", "feed")
     wanted = {"complete": 3, "wrong_version": 3, "silent": 2, "covered": 1, "doubtful": 1}
     assert wanted.items() <= total.items()
+
+
+def test_the_proof_keeps_the_pictures_that_differ_until_it_is_checked_again(store, spots, tmp_path):
+    banner = Difference("covered", 0, 9, (0, 0.7, 1, 0.3), (b"clear", b"hidden"))
+    price = Difference("lettering", 7, 9, PRICE.region, (b"$9", b"$8"))
+    plain = Airing(1, "spot", 1, 0, 10, 3, 0, 10, 1, True, 1, 1, (), None)
+    wrong = dataclasses.replace(plain, differences=(banner, price), checked=ALL)
+    with Source(str(spots / "cola.mp4")) as source:
+        picture = next(batches(source, Analyser())).pictures[:1]
+
+    async def kept(airing):
+        writer = ProofWriter(References(store), Settings(proof_dir=tmp_path))
+        writer.keep_pictures("a", airing, [picture], 16 / 9, None, continued=False)
+        await writer.close()
+        return [(d.difference, d.reference, d.aired) for d in writer.read("a").differing]
+
+    for airing in wrong, plain:
+        assert asyncio.run(kept(airing))[0] == (PRICE, b"$9", b"$8")
+    assert asyncio.run(kept(dataclasses.replace(plain, checked=ALL))) == []

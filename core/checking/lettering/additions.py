@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from rerunwatch.core.checking.lettering import lines
-from rerunwatch.core.checking.lettering.cases import APART_S, Examination, Look, Result
+from rerunwatch.core.checking.lettering.cases import APART_S, Examination, Look, TextResult
 from rerunwatch.core.checking.lettering.comparison import Verdict
 from rerunwatch.core.checking.lettering.texts import Lettering, cells, detailed_cells
 from rerunwatch.core.decoding.stills import FRAME, Still
@@ -25,7 +25,7 @@ def examine(lettering: Lettering, look: Look) -> Examination:
         return []
     boxes = _find(lettering, [seen.still, other.still], seen.time)
     span = min(seen.time, other.time), max(seen.time, other.time)
-    return [Result(Verdict.DIFFERENT, span, box, None, seen.still) for box in boxes]
+    return [TextResult(Verdict.DIFFERENT, span, box, None, seen.still) for box in boxes]
 
 
 def _find(lettering: Lettering, stills: Sequence[Still], time: float) -> list[Box]:

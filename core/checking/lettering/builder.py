@@ -11,7 +11,7 @@ import numpy as np
 from rerunwatch.core.airing import PROGRAMME_S
 from rerunwatch.core.checking.lettering import lines, texts
 from rerunwatch.core.checking.lettering.fitting import Template
-from rerunwatch.core.checking.lettering.lines import Edges, Line
+from rerunwatch.core.checking.lettering.lines import Edges, TextLine
 from rerunwatch.core.checking.lettering.planes import cut, detail, mean_along
 from rerunwatch.core.checking.lettering.texts import Lettering, Text
 from rerunwatch.core.decoding.geometry import AS_CODED, Geometry
@@ -45,7 +45,7 @@ class _Sample:
 class _Track:
     """A line that is still on."""
 
-    line: Line
+    line: TextLine
     edges: Edges
     samples: list[_Sample] = field(default_factory=list)  # its first, until it is pictured
     end_s: float = 0.0
@@ -171,13 +171,13 @@ def _ranked(found: list[Text]) -> list[Text]:
     return sorted([*new, *again], key=lambda text: not text.plain)
 
 
-def _edges_of(line: Line, steady: list[Edges]) -> Edges:
+def _edges_of(line: TextLine, steady: list[Edges]) -> Edges:
     return steady[lines.STEPS.index(line.step)][line.box.within(FRAME, line.step).slices]
 
 
-def _holds(outer: Line | Text, inner: Line | Text) -> bool:
+def _holds(outer: TextLine | Text, inner: TextLine | Text) -> bool:
     """Whether what is compared of one line takes in the other, in as much detail."""
-    big, small = (each.box if isinstance(each, Line) else each.line for each in (outer, inner))
+    big, small = (each.box if isinstance(each, TextLine) else each.line for each in (outer, inner))
     reach = big.grown(big.height // 2 + 4 * outer.step, big.height // 4)
     fits = reach.left <= small.left and small.right <= reach.right
     return fits and outer.step <= 2 * inner.step and (reach & small).area >= 0.85 * small.area

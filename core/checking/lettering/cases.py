@@ -45,7 +45,7 @@ class Seen(NamedTuple):
     still: Still
 
 
-class Result(NamedTuple):
+class TextResult(NamedTuple):
     verdict: Verdict
     span: Span
     box: Box
@@ -54,7 +54,7 @@ class Result(NamedTuple):
 
 
 # It yields looks, and is sent what they show, or None for one that cannot be had.
-Examination = Generator[Look, Seen | None, list[Result]]
+Examination = Generator[Look, Seen | None, list[TextResult]]
 
 
 @dataclass(eq=False, slots=True)
@@ -63,7 +63,7 @@ class Case:
 
     examination: Examination
     look: Look | None = None
-    results: tuple[Result, ...] = ()
+    results: tuple[TextResult, ...] = ()
 
     def __post_init__(self) -> None:
         self.answer(None)
@@ -85,11 +85,11 @@ def examine(text: Text, lettering: Lettering, span: Span, own_s: float) -> Exami
         seen = yield Look(own_s, own_s, own_s)
         reading = seen and comparer.read(seen.still, at_its_moment=True)
     if not seen or not reading:
-        return [Result(Verdict.UNCLEAR, text.span, text.line, text)]
+        return [TextResult(Verdict.UNCLEAR, text.span, text.line, text)]
     verdict = reading.verdict
     if reading.wrong.any() or (verdict is Verdict.UNCLEAR and text.promised):
         other = yield Look.apart(span, seen.time)
         verdict = Verdict.UNCLEAR
         if other and other.still is not seen.still:
             verdict = comparer.confirm(reading, seen.still, other.still)
-    return [Result(verdict, text.span, text.line, text, seen.still)]
+    return [TextResult(verdict, text.span, text.line, text, seen.still)]

@@ -13,8 +13,8 @@ from rerunwatch.core.checking.lettering.cases import (
     SAME_PICTURE_S,
     Case,
     Look,
-    Result,
     Seen,
+    TextResult,
     examine,
 )
 from rerunwatch.core.checking.lettering.comparison import Verdict
@@ -40,7 +40,7 @@ class LetteringCheck:
         self._answers: dict[Look, Seen | None] = {}
         self._asked: dict[StillRequest, tuple[Look, Part]] = {}
         self._parts: list[Part] = []
-        self._results: list[Result] = []
+        self._results: list[TextResult] = []
         self._ended = self._chosen = False
         self._oldest_s = sighting.line.to_reference(sighting.newest_s - RING_S + 1)
 
@@ -76,7 +76,7 @@ class LetteringCheck:
         if self._chosen or len(self._sighting.versions) == 1:
             self._report([result for case in own for result in case.results], lettering)
 
-    def _report(self, results: list[Result], lettering: Lettering) -> None:
+    def _report(self, results: list[TextResult], lettering: Lettering) -> None:
         found = self.findings.differences
         if results != self._results:  # or the proof would be drawn anew at each step
             self._results, found = results, tuple(report.differences(results))

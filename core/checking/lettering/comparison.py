@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from rerunwatch.core.checking.lettering import graphics
-from rerunwatch.core.checking.lettering.fitting import Fit, Template
+from rerunwatch.core.checking.lettering.fitting import Template, TextFit
 from rerunwatch.core.checking.lettering.planes import detail, mean_along, mean_around
 from rerunwatch.core.checking.lettering.texts import Lettering, Text
 from rerunwatch.core.decoding.stills import FRAME, Still
@@ -40,7 +40,7 @@ class Verdict(StrEnum):
 
 class Reading(NamedTuple):
     verdict: Verdict
-    fit: Fit
+    fit: TextFit
     wrong: Mask  # where it is different, or hidden
 
 
@@ -92,7 +92,7 @@ class Comparer:
     def _lines(self, still: Still) -> float:
         return self.text.line.height * still.lines / FRAME.height
 
-    def _fits(self, fit: Fit, still: Still) -> bool:
+    def _fits(self, fit: TextFit, still: Still) -> bool:
         """Whether every glyph has now been seen: what moves behind one spoils it only at times."""
         line = self.template.line
         sharp = fit.blur < MAX_BLUR * line.height**2
@@ -102,7 +102,7 @@ class Comparer:
             self._proven |= mean_along(spoilt, self.template.window, 0) == 0
         return bool(self._proven.all())
 
-    def _wrong(self, fit: Fit, hidden: Mask, still: Still) -> Mask:
+    def _wrong(self, fit: TextFit, hidden: Mask, still: Still) -> Mask:
         line, lines = self.template.line, self._lines(still)
         along: Floats = fit.misfit.max(axis=0)
         along = along[line.slices[1]][((along > 0) & ~hidden)[line.slices[1]]]
@@ -120,7 +120,7 @@ class Comparer:
         peaks = (wrong & possible & (fit.misfit > least)).astype(np.float32)
         return np.asarray(possible & (mean_around(peaks, self.template.window) > 0))
 
-    def _unexplained(self, fit: Fit) -> Mask:
+    def _unexplained(self, fit: TextFit) -> Mask:
         unrest = self.text.unrest_by_column(self.template.width)
         # What moves behind a line is seldom confined to its rows, as another glyph is.
         spilt = mean_along(graphics.spills(self.template, fit).astype("f"), self.template.window, 0)

@@ -9,7 +9,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
 from rerunwatch.core.checking.lettering.comparison import MAX_SAME
-from rerunwatch.core.checking.lettering.fitting import SEARCH_PX, WELL_FOUND, Fit, Template
+from rerunwatch.core.checking.lettering.fitting import SEARCH_PX, WELL_FOUND, Template, TextFit
 from rerunwatch.core.checking.lettering.planes import cut, detail, mean_around
 from rerunwatch.core.checking.lettering.texts import Text, with_margin
 from rerunwatch.core.decoding.stills import Still
@@ -58,7 +58,7 @@ class Contest:
             beaten |= {other} if in_a_row else set()
         return best, bool(self._likeness(fit, [best])[0] > WELL_FOUND), beaten
 
-    def _find(self, wording: int, still: Still) -> Fit:
+    def _find(self, wording: int, still: Still) -> TextFit:
         strokes = self._strokes[wording].astype(np.float32)
         template = Template(strokes, self._box, self._laid[wording].line, self._step)
         return template.find(still.luma, still.visible)
@@ -75,7 +75,7 @@ class Contest:
         scores /= np.sqrt(np.vecdot(known, known)) + 1
         return [int(each) for each in scores.argsort()[-SHORTLIST:]]
 
-    def _likeness(self, fit: Fit, wordings: list[int]) -> Floats:
+    def _likeness(self, fit: TextFit, wordings: list[int]) -> Floats:
         """Each wording's correlation with the picture, over its own extent."""
         strokes = self._strokes[wordings].reshape(len(wordings), -1).astype(np.float32)
         sums = np.pad((fit.seen.astype(float) ** 2).cumsum(0).cumsum(1), (1, 0))
@@ -100,7 +100,7 @@ class Contest:
             telling[both] = apart > least**2 * np.mean(first[line.slices] ** 2)
         return telling
 
-    def _is_closer(self, fit: Fit, best: int, other: int) -> bool:
+    def _is_closer(self, fit: TextFit, best: int, other: int) -> bool:
         telling = self._telling(best, other)
         seen = fit.seen[telling] / max(fit.gain, 0.1)
         own, rival = (self._strokes[each][telling].astype("f") for each in (best, other))

@@ -22,7 +22,7 @@ GAINS = 0.35, 2.0  # what regrading and rescaling may do to the contrast of stro
 LOCAL_GAINS = 0.7, 1.4  # and a background that brightens or darkens along the line
 
 
-class Fit(NamedTuple):
+class TextFit(NamedTuple):
     """Planes have the template's size. `misfit` and `residual` are in units of its contrast."""
 
     place: Place  # where the template lies in the picture
@@ -52,7 +52,7 @@ class Template:
         curves = [3 * (mean_along(strokes, 3, axis) - strokes) for axis in (1, 0)]
         self._terms = np.array([strokes, across, down, across * self._x, down * y, *curves])
 
-    def find(self, luma: Bytes, visible: Box) -> Fit:
+    def find(self, luma: Bytes, visible: Box) -> TextFit:
         """The fit at the place near its own that suits it best, or at its own if none does."""
         likeness, place = self._search(luma, 0)
         if likeness < WELL_FOUND:
@@ -73,10 +73,10 @@ class Template:
             place = left, top, right, bottom
         return self.fit(luma, place, visible)
 
-    def fit(self, luma: Bytes, place: Place, visible: Box) -> Fit:
+    def fit(self, luma: Bytes, place: Place, visible: Box) -> TextFit:
         return self.compare(cut(luma, place, self.width, self.height), place, visible)
 
-    def compare(self, luma: Floats, place: Place, visible: Box) -> Fit:
+    def compare(self, luma: Floats, place: Place, visible: Box) -> TextFit:
         """The fit to a cut of a picture. It allows for gain, softness and part of a pixel."""
         seen, shown = detail(luma), self.shown(place, visible)
         weights = self._weights(seen, shown)
@@ -93,7 +93,7 @@ class Template:
         residual[shown.slices] = (seen - model)[shown.slices] / contrast
         misfit = np.sqrt(mean_around(residual * residual, self.window))
         blur = 2 * float(weights[5:].max() / weights[0])
-        return Fit(place, luma, seen, residual, misfit, gain, blur, contrast)
+        return TextFit(place, luma, seen, residual, misfit, gain, blur, contrast)
 
     def shown(self, place: Place, visible: Box) -> Box:
         """The part that is compared, less what lies at or past the picture's edges."""

@@ -11,7 +11,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from numpy.polynomial.polynomial import polyval, polyvander
 
 from rerunwatch.core.checking.lettering import texts
-from rerunwatch.core.checking.lettering.fitting import GAINS, Fit, Template
+from rerunwatch.core.checking.lettering.fitting import GAINS, Template, TextFit
 from rerunwatch.core.checking.lettering.planes import mean_along, mean_around
 from rerunwatch.core.checking.lettering.texts import BACKDROP_CELL, Text
 from rerunwatch.core.decoding.stills import CHROMA_STEP, FRAME, Still
@@ -70,7 +70,7 @@ def _is_same_scene(known: Floats, seen: Floats) -> bool:
 
 
 def hidden_columns(
-    text: Text, template: Template, fit: Fit, still: Still, backdrop: Backdrop
+    text: Text, template: Template, fit: TextFit, still: Still, backdrop: Backdrop
 ) -> Mask:
     """The columns of a text's planes that lie under graphics, or next to them."""
     luma, chroma = text.planes()
@@ -94,7 +94,7 @@ def _beyond(seen: Floats, known: Floats) -> Floats:
     return np.asarray(np.maximum(seen - around.max(axis=0), around.min(axis=0) - seen))
 
 
-def _under_logo(template: Template, fit: Fit, still: Still, plain: bool) -> Mask:
+def _under_logo(template: Template, fit: TextFit, still: Still, plain: bool) -> Mask:
     """A logo without a plate spills out of the line or lies over several glyphs."""
     visible, (left, top, right, bottom) = still.visible, fit.place
     x = (np.linspace(left, right, template.width) - visible.left) / visible.width
@@ -112,7 +112,7 @@ def _under_logo(template: Template, fit: Fit, still: Still, plain: bool) -> Mask
     )
 
 
-def spills(template: Template, fit: Fit) -> Mask:
+def spills(template: Template, fit: TextFit) -> Mask:
     """The columns in which the picture also differs just above or below the line."""
     extra = mean_around((fit.seen - template.strokes * np.clip(fit.gain, *GAINS)) ** 2, 3)
     worst = np.max([rows.max(axis=0) for rows in _clear_rows(template, extra)], axis=0)

@@ -23,7 +23,7 @@ MIN_BOLDNESS = {1: 9.0, 2: 9.0, 4: 12.0, 8: 16.0}
 Edges = NDArray[np.int16]
 
 
-class Line(NamedTuple):
+class TextLine(NamedTuple):
     box: Box  # in the whole picture
     step: int
     boldness: float
@@ -48,9 +48,9 @@ def steady(pictures: Sequence[list[Edges]]) -> list[Edges]:
     ]
 
 
-def find_lines(slopes: list[Edges]) -> list[Line]:
+def find_lines(slopes: list[Edges]) -> list[TextLine]:
     """From small to large. A paragraph is not found again as one large line."""
-    lines: list[Line] = []
+    lines: list[TextLine] = []
     finer: Floats | None = None
     for step, slope in zip(STEPS, slopes, strict=True):
         strokes = _strokes(slope)
@@ -64,7 +64,7 @@ def find_lines(slopes: list[Edges]) -> list[Line]:
             for box, boldness in _boxes(counted, MIN_ROWS if step == 1 else MIN_SHRUNK_ROWS):
                 box = box.times(step)
                 if boldness >= MIN_BOLDNESS[step] and not _is_known(box, earlier):
-                    lines.append(Line(box, kept_step, boldness))
+                    lines.append(TextLine(box, kept_step, boldness))
         finer = strokes
     return lines
 

@@ -7,7 +7,7 @@ import numpy as np
 from PIL import Image
 
 from rerunwatch.core.airing import Difference
-from rerunwatch.core.checking.lettering.cases import Result
+from rerunwatch.core.checking.lettering.cases import TextResult
 from rerunwatch.core.checking.lettering.comparison import Verdict
 from rerunwatch.core.decoding.stills import FRAME
 from rerunwatch.core.pictures import images
@@ -18,9 +18,9 @@ JOINED_S = 0.5  # between two results for one line, which a cut may have parted
 PROOF_QUALITY = 80
 
 
-def differences(results: Iterable[Result]) -> list[Difference]:
+def differences(results: Iterable[TextResult]) -> list[Difference]:
     """One for each line that is wrong or covered, though it may have been stored in parts."""
-    groups: list[list[Result]] = []
+    groups: list[list[TextResult]] = []
     for result in sorted(results, key=lambda each: each.span):
         promised = result.text is None or result.text.promised
         if result.verdict is Verdict.DIFFERENT or (result.verdict is Verdict.COVERED and promised):
@@ -31,12 +31,12 @@ def differences(results: Iterable[Result]) -> list[Difference]:
     return [_difference(group) for group in groups]
 
 
-def _joins(earlier: Result, later: Result) -> bool:
+def _joins(earlier: TextResult, later: TextResult) -> bool:
     near = later.span[0] < earlier.span[1] + JOINED_S and (earlier.box & later.box).area > 0
     return near and earlier.verdict is later.verdict
 
 
-def _difference(group: list[Result]) -> Difference:
+def _difference(group: list[TextResult]) -> Difference:
     box = reduce(Box.__or__, (each.box for each in group))
     region = np.divide((box.left, box.top, box.width, box.height), FRAME[2:] * 2)
     left, top, width, height = region.round(3).tolist()
@@ -50,7 +50,7 @@ def _difference(group: list[Result]) -> Difference:
     )
 
 
-def _pictures(result: Result) -> tuple[bytes, bytes] | None:
+def _pictures(result: TextResult) -> tuple[bytes, bytes] | None:
     """The reference's frame, of which only the line is stored sharp, and the frame that aired."""
     if not (text := result.text) or not (still := result.still):
         return None
