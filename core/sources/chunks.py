@@ -1,10 +1,11 @@
 """A source's bytes as they arrive, with what its transport knows about them."""
 
-import threading
+import time
 from collections import deque
 from collections.abc import Callable, Generator, Iterator
 from dataclasses import dataclass
 from datetime import datetime
+from math import inf
 
 import av
 
@@ -41,21 +42,15 @@ class Watchdog:
     _PERIODS = 4
 
     def __init__(self, timeout_s: float) -> None:
+        self.timeout_s = timeout_s
         self.idle_periods = 0  # whoever gets video sets this back to zero
-        self._period_s = timeout_s / self._PERIODS
-        self._timer: threading.Timer | None = None
+        self._due = -inf
 
     def has_expired(self) -> bool:
-        if self._timer is None or self._timer.finished.is_set():
+        if (now := time.monotonic()) >= self._due:
             self.idle_periods += 1
-            self._timer = threading.Timer(self._period_s, lambda: None)
-            self._timer.daemon = True
-            self._timer.start()
+            self._due = now + self.timeout_s / self._PERIODS
         return self.idle_periods > self._PERIODS
-
-    def close(self) -> None:
-        if self._timer:
-            self._timer.cancel()
 
 
 class Chunks:
@@ -65,7 +60,7 @@ class Chunks:
     is still delivered.
     """
 
-    def __init__(self, items: Iterator[Item], watchdog: Watchdog | None) -> None:
+    def __init__(self, items: Iterator[Item], watchdog: Watchdog) -> None:
         self.failure: MediaError | None = None
         self.stalled = False
         self._items = items
@@ -100,14 +95,16 @@ class Chunks:
     def _receive(self) -> Item | None:
         if self.failure or self.stalled:
             return None
-        if self._watchdog and self._watchdog.has_expired():
+        if self._watchdog.has_expired():
             self.stalled = True
             return None
         try:
             return next(self._items, None)
         except MediaError as error:
             self.failure = error
-            return None
+        except OSError as error:
+            self.failure = describe(error, self._watchdog.timeout_s)
+        return None
 
 
 class ChunkFile:

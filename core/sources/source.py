@@ -7,6 +7,7 @@ from contextlib import ExitStack, suppress
 from datetime import datetime
 from functools import cached_property
 from itertools import chain
+from math import inf
 from typing import Self, cast
 
 import av
@@ -129,7 +130,6 @@ class Source:
         """Release the source. Safe to call twice."""
         self._reading.close()
         self._cleanup.close()
-        self._watchdog.close()
         while self._containers:
             self._containers.pop().close()
 
@@ -155,7 +155,7 @@ class Source:
                 yield from self._read_bytes()
         except (av.InvalidDataError, av.EOFError, av.ArgumentError):
             raise MediaError(containers.NOT_VIDEO) from None
-        except av.FFmpegError as error:
+        except (av.FFmpegError, OSError) as error:
             raise describe(error, self._timeout_s) from None
         if not self._has_video:
             raise self._no_video()
@@ -164,9 +164,8 @@ class Source:
 
     def _read_bytes(self) -> Iterator[Packet]:
         transport = self._transport
-        if transport.patience_s:
-            self._watchdog = Watchdog(transport.patience_s)
-        chunks = Chunks(transport.items, self._watchdog if transport.patience_s else None)
+        self._watchdog = Watchdog(transport.patience_s or inf)
+        chunks = Chunks(transport.items, self._watchdog)
         multiplex = Multiplex(chunks, self._sound)
         sniff_bytes = SNIFF_BYTES if transport.descriptor is None else CHUNK_BYTES
         head = chunks.peek(sniff_bytes)
