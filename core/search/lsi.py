@@ -37,7 +37,7 @@ def places(library: Library, clip: Clip, views: int, limit: int) -> list[Place]:
         starts, ends = pieces["start_s"], pieces["start_s"] + pieces["length_s"]
         offset_s = float((starts[row] + ends[row]) / 2 - clip.middles[piece])
         times = offset_s + clip.middles
-        facing = np.maximum(starts.searchsorted(times, "right") - 1, 0)
+        facing = reference.signatures.piece_at(times)
         stored: Floats = index.project(pieces["features"][facing].astype(np.float32))
         inside = (times >= starts[facing]) & (times < ends[facing])
         alike = float(np.where(inside, np.vecdot(queries[view], stored), OUTSIDE).mean())

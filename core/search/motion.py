@@ -44,21 +44,9 @@ def roots(shot: Shot) -> Floats:
     return np.sqrt(motion.distributions(shot.motion))
 
 
-class MotionTable:
-    """Many shots, cell by cell, so that equation 5 is one matrix product for each cell."""
-
-    def __init__(self, shots: Floats) -> None:
-        self._roots = shots.transpose(1, 2, 0)
-        self._filled = np.sign(np.ones(motion.BINS, np.float32) @ self._roots)
-
-    def distances(self, query: Floats) -> Floats:
-        """Equation 6 from one shot to each of these, over the cells that both have."""
-        filled = query.any(axis=1).astype(np.float32)
-        overlap = (query[:, None] @ self._roots)[:, 0]
-        logs = np.log(np.clip(overlap, motion.MIN_OVERLAP, 1, out=overlap), out=overlap)
-        logs *= self._filled
-        cells = filled @ self._filled
-        return np.where(cells > 0, np.abs(filled @ logs) / np.maximum(cells, 1), FARTHEST)
+def distances(shot: Shot, stored: Floats) -> Floats:
+    """Equation 6 from one shot to each of many."""
+    return np.nan_to_num(motion.bhattacharyya(roots(shot), stored), nan=FARTHEST)
 
 
 def places(library: Library, clip: Clip, query: MotionQuery, limit: int) -> list[Place]:
@@ -68,10 +56,10 @@ def places(library: Library, clip: Clip, query: MotionQuery, limit: int) -> list
     shown = [each for each in library if each.signatures.has_pictures]
     for reference in sorted(shown, key=lambda each: each.name):
         signatures = reference.signatures  # one at a time, so that memory has a bound
-        table = MotionTable(np.array([*map(signatures.motion_roots, range(signatures.shot_count))]))
-        pairs = firsts = table.distances(roots(shot))
+        stored = np.array([*map(signatures.motion_roots, range(signatures.shot_count))])
+        pairs = firsts = distances(shot, stored)
         for neighbour in neighbours:
-            seconds = np.pad(table.distances(roots(neighbour)), 1, constant_values=FARTHEST)
+            seconds = np.pad(distances(neighbour, stored), 1, constant_values=FARTHEST)
             pairs = (
                 firsts + (seconds[2:] if neighbour.start_s > shot.start_s else seconds[:-2])
             ) / 2

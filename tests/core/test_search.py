@@ -119,12 +119,15 @@ def test_shots_are_chosen_as_in_figure_4(entropies, chosen, complete):
 
 
 @pytest.mark.parametrize("seed", range(3))
-def test_the_table_gives_equation_6(seed):
+def test_the_distances_are_those_of_equation_6(seed):
     counts = np.random.default_rng(seed).poisson(0.08, (6, motion.CELLS, motion.BINS))
     counts[5] = 0
     roots = np.sqrt(motion.distributions(counts.astype(np.float32)))
-    expected = np.nan_to_num(motion.bhattacharyya(roots[0], roots), nan=motion_search.FARTHEST)
-    assert motion_search.MotionTable(roots).distances(roots[0]) == pytest.approx(expected, abs=1e-4)
+    overlaps = np.clip((roots * roots[0]).sum(axis=2), motion.MIN_OVERLAP, 1)
+    shared = counts.any(axis=2) & counts[0].any(axis=1)
+    expected = [*(-np.log(overlaps[n, shared[n]]).mean() for n in range(5)), motion_search.FARTHEST]
+    shot = Shot(0, 1, "cut", 0, 0, counts[0].astype(np.float32))
+    assert motion_search.distances(shot, roots) == pytest.approx(expected, abs=1e-4)
 
 
 @pytest.mark.parametrize("method", METHODS)
