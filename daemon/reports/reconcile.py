@@ -59,15 +59,14 @@ class Reconciliation:
         self, store: Store, bookings: Sequence[Booking], terms: Terms, feed: str | None = None
     ) -> None:
         """With `feed`, all the bookings are that feed's, whatever they call it."""
-        self._bookings, self._terms, days = bookings, terms, terms.days
-        self._days, self._reach_s = days, max(terms.reach_s, terms.tolerance_s)
+        self._bookings, self._terms = bookings, terms
+        self._reach_s = max(terms.reach_s, terms.tolerance_s)
         self._known_feeds = known = known_feeds(store)
         names = {booking.feed for booking in bookings}
         feed_of = {name: feed or feed_called(name, known, terms) for name in names}
         self.unknown_feeds = sorted(set(feed_of.values()) - set(known))
         feeds = sorted(set(feed_of.values()))
-        self.start = days.begin(days.of(min(booking.start for booking in bookings)))
-        end = days.begin(days.of(max(map(_last_moment, bookings))) + DAY)
+        self.start, end = _booked_days(bookings, terms.days)
         self.end = min(end, now())
         period = (
             utc(self.start.timestamp() - self._reach_s),
@@ -283,11 +282,10 @@ class Reconciliation:
 
     def _unbooked(self) -> list[Finding]:
         """On each feed, from its first booked day to its last."""
-        periods = {}
-        for feed, bookings in _grouped(zip(self._slots, self._bookings, strict=True)).items():
-            first = self._days.of(min(booking.start for booking in bookings))
-            last = self._days.of(max(map(_last_moment, bookings)))
-            periods[feed] = self._days.begin(first), self._days.begin(last + DAY)
+        by_feed = defaultdict(list)
+        for slot, booking in zip(self._slots, self._bookings, strict=True):
+            by_feed[slot.feed].append(booking)
+        periods = {feed: _booked_days(own, self._terms.days) for feed, own in by_feed.items()}
         return [
             Finding(
                 verdict="not booked",
@@ -318,11 +316,10 @@ def _remarks(airing: AiringRecord, booked: frozenset[str] = frozenset()) -> list
     return remarks
 
 
-def _grouped(bookings: Iterable[tuple[Slot, Booking]]) -> dict[str, list[Booking]]:
-    by_feed = defaultdict(list)
-    for slot, booking in bookings:
-        by_feed[slot.feed].append(booking)
-    return by_feed
+def _booked_days(bookings: Sequence[Booking], days: Days) -> Window:
+    """From the start of the first day with a booking to the end of the last."""
+    first, last = min(booking.start for booking in bookings), max(map(_last_moment, bookings))
+    return days.begin(days.of(first)), days.begin(days.of(last) + DAY)
 
 
 def _last_moment(booking: Booking) -> datetime:
