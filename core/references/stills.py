@@ -77,13 +77,8 @@ def slide(image: "Image", length_s: float) -> Iterator[Batch]:
         yield Batch(
             pictures=pictures,
             pieces=pieces + (closer.close(length_s) if first + RATE >= count else []),
-            reviewed=Pictures.blank(0),
-            skimmed=False,
             aspect=image.width / image.height,
             picture_s=picture_s,
             newest_s=float(pictures.times[-1]),
-            shots=0,
-            decode_errors=0,
-            black=False,
             frozen=True,
         )

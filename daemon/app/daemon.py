@@ -163,7 +163,9 @@ class Daemon:
             http = serve_http(self._settings().http, self._metrics, self._problems, self._page)
             async with http as self.url:
                 self._spawn(self._recorder.run())
-                self._spawn(keep_running(self._private_servers()))
+                for server in self._store.private, self._broker:
+                    if isinstance(server, SharedServer):
+                        self._spawn(keep_running(server))
                 self._spawn(self._sharing.keep_locks())
                 publishing = self._spawn(self._publisher.run())
                 self._steering.append(self._spawn(self._start()))
@@ -315,9 +317,6 @@ class Daemon:
         if not len(matching.catalogue.library):
             log.warning("The library is empty: add references with `rerunwatch add`")
         self._indexed.set()
-
-    def _private_servers(self) -> list[SharedServer]:
-        return [s for s in (self._store.private, self._broker) if isinstance(s, SharedServer)]
 
     def _problems(self) -> list[str]:
         checks = {

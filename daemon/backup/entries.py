@@ -27,6 +27,7 @@ from rerunwatch.daemon.store.libraries import LibraryRecord
 
 FORMAT = 2
 _MAX_LINE_BYTES = 512 << 20  # as much as one value in Redis
+_DAMAGE = OSError, EOFError, zlib.error, ValueError, RecursionError, msgspec.DecodeError
 _LEVEL = 3
 _MAX_EXPANSION = 250  # real logs shrink about eight times, and at that level nothing more than 230
 
@@ -140,7 +141,7 @@ def format_of(file: IO[bytes]) -> int | None:
     try:
         with gzip.GzipFile(fileobj=file) as lines:
             return msgspec.json.decode(lines.readline(1000), type=Header).format
-    except (OSError, EOFError, zlib.error, ValueError, msgspec.DecodeError):
+    except _DAMAGE:
         return None
 
 
@@ -171,12 +172,5 @@ def read_archive(file: IO[bytes]) -> Iterator[Entry]:
                     record = msgspec.convert(entry.record, TABLES[entry.table].kind)
                     entry = RowEntry(entry.table, entry.filed, record)
                 yield entry
-    except (
-        OSError,
-        EOFError,
-        zlib.error,
-        ValueError,
-        RecursionError,
-        msgspec.DecodeError,
-    ) as error:
+    except _DAMAGE as error:
         raise UserError(f"is damaged: {str(error)[:200]}") from None

@@ -22,10 +22,10 @@ def log_crash(_: object, error: BaseException, __: object) -> None:
     logging.getLogger("rerunwatch").critical("Ended by a fault of its own", exc_info=error)
 
 
-def start_logging(level: str = "info", *, stamped: bool = False) -> None:
+def start_logging(*, stamped: bool = False) -> None:
     handler = logging.StreamHandler(sys.stderr)
     stamp = "" if "JOURNAL_STREAM" in os.environ else "%(asctime)s "  # journald adds its own
     layout = f"{stamp}%(levelname)-7s %(message)s" if stamped else "%(message)s"
     handler.setFormatter(_Formatter(layout, "%Y-%m-%d %H:%M:%S"))
     logging.basicConfig(handlers=[handler], level=logging.WARNING, force=True)
-    logging.getLogger("rerunwatch").setLevel(level.upper())
+    logging.getLogger("rerunwatch").setLevel(logging.INFO)

@@ -2,7 +2,6 @@
 
 import asyncio
 import logging
-from collections.abc import Sequence
 
 from rerunwatch.daemon.errors import UserError
 from rerunwatch.daemon.servers.shared import SharedServer
@@ -13,11 +12,7 @@ _EVERY_S = 1.0
 _SETTLED_ROUNDS = 10  # a server that stops again sooner is still in the same trouble
 
 
-async def keep_running(servers: Sequence[SharedServer]) -> None:
-    await asyncio.gather(*map(_keep_running, servers))
-
-
-async def _keep_running(server: SharedServer) -> None:
+async def keep_running(server: SharedServer) -> None:
     said, quiet_rounds = None, 0
     while True:
         await asyncio.sleep(_EVERY_S)
