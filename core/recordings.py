@@ -4,10 +4,14 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from os import PathLike, fspath
 
+import av
+
 from rerunwatch.core.airing import Event
 from rerunwatch.core.analysis.analyser import Analyser
 from rerunwatch.core.analysis.batch import Batch
 from rerunwatch.core.checking.lettering.builder import LetteringBuilder
+from rerunwatch.core.decoding.geometry import Display
+from rerunwatch.core.decoding.stills import Still
 from rerunwatch.core.errors import MediaError
 from rerunwatch.core.history.history import History
 from rerunwatch.core.history.reruns import MIN_RERUN_S, Rerun, RerunFinder
@@ -17,6 +21,7 @@ from rerunwatch.core.pipeline import FeedPipeline, Outcome
 from rerunwatch.core.references import stills
 from rerunwatch.core.references.builder import ReferenceBuilder
 from rerunwatch.core.references.library import Library
+from rerunwatch.core.references.posters import PosterChoice
 from rerunwatch.core.references.signatures import Signatures
 from rerunwatch.core.references.soundtrack import MasterSound, radio_signatures
 from rerunwatch.core.references.survey import Survey, master_view
@@ -155,9 +160,9 @@ def make_signatures(
         track = source.tracks[0]
         analyser = Analyser(track.sound, every_picture=True, all_sound=True)
         lines = track.service.height
-        lettering = _collect_lettering(analyser, lambda aspect: master_view(aspect, lines))
+        lettering, posters = _collect_large(analyser, lambda aspect: master_view(aspect, lines))
         for batch in batches(source, analyser, progress):
-            builder = builder or ReferenceBuilder(master_view(batch.aspect, lines))
+            builder = builder or ReferenceBuilder(master_view(batch.aspect, lines), posters)
             builder.push(batch)
             survey.push(batch)
             sound.push(batch)
@@ -191,22 +196,31 @@ def _still_signatures(path: Path, length_s: float, note: Callable[[str], None]) 
         note("has transparent parts, which are taken to air over black")
     survey = Survey()
     survey.push(first := next(stills.slide(image, 1)))
-    builder = ReferenceBuilder(survey.view(master_view(first.aspect, image.height)))
+    posters = PosterChoice()
+    builder = ReferenceBuilder(survey.view(master_view(first.aspect, image.height)), posters)
     for batch in stills.slide(image, length_s):
         builder.push(batch)
     lettering, frame = LetteringBuilder(), stills.over_black(image)
     for time in (0, length_s - 1 / stills.RATE):
         lettering.push(frame, time, builder.view)
+    posters.push(Still.of(frame, builder.view, time=length_s / 2))
     return builder.finish(lettering.parts())
 
 
-def _collect_lettering(analyser: Analyser, view_of: Callable[[float], View]) -> LetteringBuilder:
+def _collect_large(
+    analyser: Analyser, view_of: Callable[[float], View]
+) -> tuple[LetteringBuilder, PosterChoice]:
     """`view_of` gives the view for a display aspect, which only the first picture tells."""
-    lettering = LetteringBuilder()
-    analyser.on_picture = lambda frame, display, time: lettering.push(
-        frame, time, view_of(display.aspect), display.geometry
-    )
-    return lettering
+    lettering, posters = LetteringBuilder(), PosterChoice()
+
+    def take(frame: av.VideoFrame, display: Display, time: float) -> None:
+        view = view_of(display.aspect)
+        lettering.push(frame, time, view, display.geometry)
+        if posters.wants(time):
+            posters.push(Still.of(frame, view, display.geometry, time))
+
+    analyser.on_picture = take
+    return lettering, posters
 
 
 def _build_again(
@@ -214,9 +228,9 @@ def _build_again(
 ) -> tuple[ReferenceBuilder, LetteringBuilder]:
     if keep[0] >= keep[1]:
         raise MediaError(f"has its in point at {keep[0]:.2f} s, after its out point")
-    builder = ReferenceBuilder(view)
     analyser = Analyser(every_picture=True, keep=(keep[0] - _EARLY_S, keep[1] - _EARLY_S))
-    lettering = _collect_lettering(analyser, lambda _: view)
+    lettering, posters = _collect_large(analyser, lambda _: view)
+    builder = ReferenceBuilder(view, posters)
     with Source(path) as source:
         for batch in batches(source, analyser, progress):
             builder.push(batch)

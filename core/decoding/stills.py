@@ -12,6 +12,7 @@ from PIL import Image
 
 from rerunwatch.core.decoding.geometry import AS_CODED, Geometry
 from rerunwatch.core.pictures.boxes import Box
+from rerunwatch.core.pictures.images import in_colour
 from rerunwatch.core.pictures.planes import BLACK, NEUTRAL, Bytes
 from rerunwatch.core.pictures.views import View
 from rerunwatch.core.sources.timeline import Packet
@@ -47,6 +48,10 @@ class Still:
     def is_independent_of(self, other: "Still") -> bool:
         """Whether they cannot share the damage from one lost packet."""
         return self.key_s != other.key_s or not (self.damaged or other.damaged)
+
+    def image(self) -> Image.Image:
+        planes = self.luma.astype(np.float32), self.chroma.astype(np.float32)
+        return in_colour(*planes, (FRAME.width, FRAME.height))
 
     @classmethod
     def of(

@@ -36,6 +36,15 @@ def to_rgb(picture: Pictures, view: View, width: int, height: int) -> Bytes:
     return np.asarray(Image.merge("YCbCr", [Image.fromarray(p) for p in planes]).convert("RGB"))
 
 
+def in_colour(luma: Floats, chroma: Floats, size: tuple[int, int]) -> "Image":
+    """Planes in studio range, of any sizes, as one RGB image."""
+    from PIL import Image
+
+    full_range = (luma - BLACK) * (255 / 219), *((chroma - NEUTRAL) * (255 / 224) + NEUTRAL)
+    planes = [Image.fromarray(each.clip(0, 255).astype(np.uint8)) for each in full_range]
+    return Image.merge("YCbCr", [each.resize(size) for each in planes]).convert("RGB")
+
+
 def to_webp(pixels: Bytes, quality: int, hurried: bool = False) -> bytes:
     """In a hurry it takes a sixth of the time, and about a tenth more bytes."""
     from PIL import Image, WebPImagePlugin

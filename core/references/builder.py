@@ -11,6 +11,7 @@ from rerunwatch.core.pictures import images
 from rerunwatch.core.pictures.descriptors import describe, flatness
 from rerunwatch.core.pictures.planes import Bytes, Floats, Pictures, Times
 from rerunwatch.core.pictures.views import View
+from rerunwatch.core.references.posters import PosterChoice
 from rerunwatch.core.references.signatures import (
     PIECE,
     SHOT,
@@ -30,8 +31,9 @@ CARD_WINDOW_S, CARD_MARGIN_S = 2.0, 0.3
 class ReferenceBuilder:
     """Takes batches that hold every picture. Keeps descriptors, and only the last pictures."""
 
-    def __init__(self, view: View) -> None:
+    def __init__(self, view: View, posters: PosterChoice | None = None) -> None:
         self.view = view
+        self._posters = posters or PosterChoice()
         self._times: list[Times] = []
         self._descriptors: list[Floats] = []
         self._pieces: list[tuple[float, float, np.ndarray]] = []
@@ -75,7 +77,7 @@ class ReferenceBuilder:
         step_s = self._step_s(duration_s / len(times))
         grid = in_s + (np.arange(int(np.ceil(duration_s / step_s - 0.25))) + 0.25) * step_s
         showing = times.searchsorted(grid - max(step_s - self._picture_s, 0) / 4, "right") - 1
-        return Signatures.build(
+        signatures = Signatures.build(
             in_s=in_s,
             duration_s=duration_s,
             step_s=step_s,
@@ -87,6 +89,7 @@ class ReferenceBuilder:
             card=self._card(in_s),
             extras=extras,
         )
+        return self._posters.added_to(signatures)
 
     @staticmethod
     def _step_s(picture_s: float) -> float:

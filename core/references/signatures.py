@@ -6,12 +6,14 @@ outline     The head: f64 in point, duration and step; u32 count of descriptors;
             of what is not flat, and the end card's time (NaN if none); bytes `still` and `sparse`.
             The pieces: f32 start, f16 length, and 96 i8 features scaled by 254.
             The shots: f32 start and f16 entropy. The thumbnails' times as f32.
-            Last, but not in format 1, the names of the optional parts, between spaces.
+            Format 1 ends there. Then come the names of the optional parts, between spaces, and
+            the posters' times as f32 if it has any.
 track       A descriptor for each step, 512 to a chunk, as `formats.descriptors` codes them.
 motion      32 shots to a chunk, deflated. There is a byte for each bin, shot and cell, in that
             order, with the bin's share in quarters.
 thumbnails  WebP strips of up to 32 pictures of 80x48, one below the other.
 card        The end card's luma as WebP. Format 1 has a second chunk, which is not used.
+posters     Up to three large WebP pictures, one to a chunk.
 lettering   Not in chunks, but as `checking.lettering.texts` packs it.
 sound       As `sound.stored` codes it.
 
@@ -102,6 +104,8 @@ class Signatures:
             (head,) = self._head
             # The parts that not every reference has. Format 1 has none.
             self.extras = unpack(outline, 4).decode().split() if chunk_count(outline) > 4 else []
+            posters = unpack(outline, 5) if chunk_count(outline) > 5 else b""
+            self.poster_times: list[float] = np.frombuffer(posters, "<f4").tolist()
         except ValueError as error:
             raise FormatError("signatures are damaged") from error
         self.in_s, self.duration_s = float(head["in_s"]), float(head["duration_s"])
@@ -162,6 +166,13 @@ class Signatures:
         picture = images.to_webp(thumbnail, THUMBNAIL_QUALITY)
         return cls({"outline": pack(outline), "thumbnails": pack([picture]), **extras})
 
+    def with_posters(self, posters: Mapping[float, bytes]) -> Self:
+        """WebP pictures by their times."""
+        outline = [unpack(self._part("outline"), number) for number in range(5)]
+        outline.append(np.array(list(posters), "<f4").tobytes())
+        added = {"outline": pack(outline), "posters": pack(list(posters.values()))}
+        return type(self)({**self.parts, **added})
+
     @property
     def has_pictures(self) -> bool:
         return self.count > 0
@@ -211,6 +222,17 @@ class Signatures:
         chunk, place = divmod(nearest, THUMBNAILS_IN_CHUNK)
         strip = np.asarray(images.from_webp(unpack(self._part("thumbnails"), chunk)))
         return strip[place * images.THUMBNAIL_HEIGHT :][: images.THUMBNAIL_HEIGHT]
+
+    def posters(self) -> dict[float, bytes]:
+        """WebP pictures by their times."""
+        times = enumerate(self.poster_times)
+        return {time: unpack(self._part("posters"), number) for number, time in times}
+
+    @property
+    def pictured_times(self) -> list[float]:
+        """The moments at which to show an airing: the posters', or else a few thumbnails'."""
+        times = self.thumbnail_times.tolist()
+        return self.poster_times or sorted({*times[:1], *times[len(times) // 2 :][:1], *times[-1:]})
 
     def card(self) -> Floats:
         """The luma of the picture at `card_s`, with black at zero."""

@@ -167,6 +167,9 @@ def _check_signatures(entry: entries.ReferenceEntry) -> None:
     pictures = chunks("thumbnails", len(times), stored.THUMBNAILS_IN_CHUNK)
     for chunk in pictures if math.isnan(signatures.card_s) else [*pictures, card]:
         _check_picture(chunk)
+    for time, poster in signatures.posters().items():
+        _require(0 <= time <= signatures.duration_s, problem)
+        _check_picture(poster)
     lettering = Lettering.of(signatures)
     for text in lettering.texts if lettering else ():
         _check_picture(text.picture)

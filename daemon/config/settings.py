@@ -83,7 +83,7 @@ class Settings(msgspec.Struct, frozen=True, forbid_unknown_fields=True, kw_only=
     proof: bool = True
     proof_dir: Path | None = None
     proof_days: Days = 90
-    proof_mb: Megabytes = 1000
+    proof_mb: Megabytes = 5000
     clips: bool = False
     clips_days: Days = 30
     clips_mb: Megabytes = 10_000

@@ -3,6 +3,7 @@
 import logging
 import time
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 from rerunwatch.core.airing import Airing
 from rerunwatch.core.analysis.batch import Batch
@@ -18,6 +19,7 @@ from rerunwatch.daemon.journal.recorder import Recorder
 from rerunwatch.daemon.library.matching import Held, Matching
 from rerunwatch.daemon.monitoring.metrics import Metrics
 from rerunwatch.daemon.proof.collector import ProofCollector
+from rerunwatch.daemon.proof.large_stills import ended_in, moments_of
 from rerunwatch.daemon.proof.writer import ProofWriter
 from rerunwatch.daemon.records import AiringRecord, Cause, Checkpoint, FeedState, OnAir, State
 from rerunwatch.daemon.text import token
@@ -122,17 +124,28 @@ class Feed:
         if pipeline.keeps_history and not batch.skimmed:
             await self._reruns.prepare(pipeline, batch, coverage.timeline, report.recording)
 
+        moments: dict[str, list[float]] = {}  # that the proof is to show, by reference
+
         def match() -> tuple[Outcome, list[Airing], int, Held]:
             before = matching.catalogue.misses
             outcome = self._reruns.step(lambda: pipeline.push(batch))
             held = matching.held if batch.radio is None else matching.held_on_radio
-            return outcome, pipeline.on_air, matching.catalogue.misses - before, held
+            on_air = pipeline.on_air
+            moments.update(
+                moments_of(matching.catalogue.library, [*on_air, *ended_in(outcome.airings)])
+            )
+            return outcome, on_air, matching.catalogue.misses - before, held
 
         outcome, on_air, misses, held = await matching.do(match)
         coverage.note_library(held)
         self._metrics.misses.labels("references").inc(misses > 0)
         coverage.note_misses(batch.newest_s, misses, matching.fetcher.reachable)
         self.collector.see(batch, settings.saves_clips(self.settings), report.clip_problem)
+        if pipeline.keeps_history and pipeline.reruns:
+            self.collector.remember(batch, pipeline.epoch_s)
+        stills = self.collector.ask(
+            [*on_air, *ended_in(outcome.airings)], {} if report.hurried else moments
+        )
         self._ledger.update(outcome.airings, on_air, coverage.is_cut_off)
         clips = self.collector.settle(batch.newest_s, on_air)
         if times:
@@ -140,7 +153,7 @@ class Feed:
             self._set_state(self._state_of(batch, times[0], times[-1]))
         await self._reruns.report(pipeline, outcome)
         self._publish()
-        return Reply(outcome.feedback, clips)
+        return Reply(replace(outcome.feedback, stills=outcome.feedback.stills + stills), clips)
 
     async def lose(self, cause: Cause | None, detail: str = "") -> None:
         """The feed is no longer watched. Without a cause, a recording has reached its end."""

@@ -2,13 +2,16 @@
 
 import logging
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 from rerunwatch.core.airing import Airing
 from rerunwatch.core.analysis.batch import Batch
+from rerunwatch.core.decoding.stills import StillRequest
 from rerunwatch.core.pictures.views import WIDESCREEN
 from rerunwatch.daemon.proof.clips import ClipOrder
+from rerunwatch.daemon.proof.large_stills import LargeStills
+from rerunwatch.daemon.proof.snapshots import SnapshotChoice
 from rerunwatch.daemon.proof.stills import Stills
 from rerunwatch.daemon.proof.writer import ProofWriter
 from rerunwatch.daemon.records import AiringRecord, ReferenceRecord
@@ -30,21 +33,36 @@ class _Clip:
 
 
 class ProofCollector:
-    """For each batch: `see`, then `aired` for whatever ended, then `settle`."""
+    """For each batch: `see`, then `ask`, then `aired` for whatever ended, then `settle`."""
 
     def __init__(self, feed: str, writer: ProofWriter) -> None:
         self.stills, self.aspect = Stills(), WIDESCREEN
         self._feed, self._writer = feed, writer
         self._clips: dict[int, _Clip] = {}  # by the matcher's serial
+        self._large, self._snapshots = LargeStills(), SnapshotChoice()
+        self._unwritten: list[Callable[[], None]] = []  # proof that waits for a large picture
         self._saves_clips = False
         self._problem: str | None = None
 
     def see(self, batch: Batch, saves_clips: bool, problem: str | None) -> None:
         self.aspect, self._saves_clips = batch.aspect, saves_clips
         self.stills.add(batch)
+        self._large.add(batch)
+        self._write_waiting()
         if problem and problem != self._problem:
             log.warning("%s: a clip is cut short or missing: %s", self._feed, problem)
             self._problem = problem
+
+    def remember(self, batch: Batch, epoch_s: float) -> None:
+        """For a batch that goes into the history, whose clock has the feed's zero at `epoch_s`."""
+        if self._writer.settings.proof:
+            self._writer.keep_snapshots(self._feed, self._snapshots.push(batch, epoch_s))
+
+    def ask(
+        self, airings: Sequence[Airing], moments: Mapping[str, Sequence[float]]
+    ) -> list[StillRequest]:
+        """The large pictures to decode, for the airings that are on or have just ended."""
+        return self._large.ask(airings, moments if self._writer.settings.proof else {}, self.aspect)
 
     def aired(
         self, record: AiringRecord, airing: Airing, reference: ReferenceRecord | None
@@ -54,8 +72,15 @@ class ProofCollector:
         if self._writer.settings.proof and (pictures := self.stills.of(airing)):
             if reference and reference.version != airing.version:
                 reference = None
-            keep = self._writer.keep_pictures
-            keep(record.id, airing, pictures, self.aspect, reference, continued)
+
+            def write() -> None:
+                keep, large = self._writer.keep_pictures, self._large.of(airing)
+                keep(record.id, airing, pictures, large, self.aspect, reference, continued)
+
+            if self._large.awaits(airing):
+                self._unwritten.append(write)
+            else:
+                write()
         if clip := self._clip(airing):
             clip.airing, clip.continued = record.id, continued
             clip.until_s = (airing.end_s or airing.start_s) + MARGIN_S
@@ -74,9 +99,16 @@ class ProofCollector:
 
     def close(self) -> None:
         """The matcher is gone."""
+        self._write_waiting()
+        self._writer.keep_snapshots(self._feed, self._snapshots.flush())
         self.stills.clear()
+        self._large.clear()
         for serial in list(self._clips):
             self._file(serial)
+
+    def _write_waiting(self) -> None:
+        while self._unwritten:
+            self._unwritten.pop(0)()
 
     def _clip(self, airing: Airing) -> _Clip | None:
         if self._saves_clips and airing.serial not in self._clips:

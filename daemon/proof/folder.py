@@ -9,7 +9,7 @@ from pathlib import Path
 
 from rerunwatch.daemon.text import short_hash, token
 
-_OURS = re.compile(r"[0-9a-f]{16,20}\.(json|ts|part)")
+_OURS = re.compile(r"[0-9a-f]{16,20}\.(json|ts|shots|part)")
 _ABANDONED_S = 600  # a draft that is in use grows every few seconds
 _SLACK = 0.9  # trimmed to this share of the cap, so that not every write lists the folder
 _FREE_SHARE, _FREE_BYTES = 0.1, 5e9

@@ -12,11 +12,14 @@ from rerunwatch.core.pictures.images import to_rgb, to_webp
 from rerunwatch.core.pictures.planes import Pictures
 from rerunwatch.core.pictures.views import own_view
 from rerunwatch.core.references.signatures import Signatures
+from rerunwatch.daemon.proof.large_stills import LargeStill
 from rerunwatch.daemon.records import DifferenceRecord, ReferenceRecord, describe_difference
 from rerunwatch.daemon.store.references import References, signatures_key
 
 FORMAT = 1
-_QUALITY = 80
+_QUALITY, _LARGE_QUALITY = 80, 60
+MAX_LARGE = 3
+_SAME_MOMENT_S = 0.05
 MAX_DIFFERING = 3  # for one airing, at some tens of kilobytes each
 _ASIDE_S = 0.4
 _COLOUR_S = 1.0  # the end card is grey, so it must be this much nearer than a thumbnail
@@ -41,6 +44,7 @@ class Proof(Struct, frozen=True):
     airing: str
     pairs: list[Pair]
     differing: list[DifferingPair] = []
+    large: list[Pair] = []  # at the moments of the reference's posters
 
 
 _webp = partial(to_webp, quality=_QUALITY, hurried=True)
@@ -70,7 +74,9 @@ def fetch_thumbnails(references: References, reference: ReferenceRecord) -> Sign
     """Straight from Redis, so that neither the matching thread nor its cache is troubled."""
     key = signatures_key(reference)
     parts = {name: references.part(key, name) for name in ("outline", "thumbnails", "card")}
-    return Signatures(parts) if all(parts.values()) else None
+    if not all(parts.values()):
+        return None
+    return Signatures(parts | {"posters": references.part(key, "posters")})
 
 
 def make_pairs(
@@ -101,6 +107,21 @@ def make_pairs(
         return Pair(round(place(chosen), 3), feed_webp(chosen, aspect), counterpart)
 
     return [pair(first_s), pair(middle_s), pair(last_s)]
+
+
+def large_pairs(stills: Sequence[LargeStill], signatures: Signatures | None) -> list[Pair]:
+    """Those that have a poster are preferred: the others were taken for another version."""
+    posters = signatures.posters() if signatures else {}
+
+    def poster(time: float) -> bytes | None:
+        return next((p for at, p in posters.items() if abs(at - time) < _SAME_MOMENT_S), None)
+
+    pairs = []
+    for time, still in sorted(stills, key=lambda each: not poster(each.reference_s))[:MAX_LARGE]:
+        known = poster(time) or (_of_the_same_shot(signatures, time) if signatures else None)
+        aired = to_webp(np.asarray(still.image()), _LARGE_QUALITY, hurried=True)
+        pairs.append(Pair(round(time, 3), aired, known))
+    return sorted(pairs, key=lambda pair: pair.reference_s)
 
 
 def differing_pairs(airing: Airing) -> list[DifferingPair]:

@@ -16,6 +16,9 @@ from rerunwatch.core.pictures.planes import Pictures
 from rerunwatch.daemon.config.settings import Settings
 from rerunwatch.daemon.proof import pairs
 from rerunwatch.daemon.proof.folder import ProofFolder, make_folder, spare_bytes
+from rerunwatch.daemon.proof.kept import KeptProof
+from rerunwatch.daemon.proof.large_stills import LargeStill
+from rerunwatch.daemon.proof.snapshots import RawSnapshot
 from rerunwatch.daemon.records import ReferenceRecord
 from rerunwatch.daemon.store.outages import suppress_outage
 from rerunwatch.daemon.store.references import References
@@ -27,12 +30,10 @@ _TRIM_EVERY_S, _DRAIN_S = 600.0, 5.0
 _DAY_S = 86400
 
 
-class ProofWriter:
+class ProofWriter(KeptProof):
     def __init__(self, references: References, settings: Settings) -> None:
         self.settings = settings  # replaced on a reload
-        folder = settings.proof_dir or settings.data_folder / "proof"
-        self.pictures = ProofFolder(folder / "pictures", ".json")
-        self.clips = ProofFolder(folder / "clips", ".ts")
+        super().__init__(settings)
         self._references = references
         self._thread = ThreadPoolExecutor(1, "proof")
         self._waiting: set[asyncio.Future[None]] = set()
@@ -48,19 +49,12 @@ class ProofWriter:
             await asyncio.wait(self._waiting, timeout=_DRAIN_S)
         self._thread.shutdown(wait=False, cancel_futures=True)
 
-    def read(self, airing: str) -> pairs.Proof:
-        """It has no pictures if none were kept."""
-        with contextlib.suppress(OSError, msgspec.DecodeError):
-            proof = msgspec.json.decode(self.pictures.path(airing).read_bytes(), type=pairs.Proof)
-            if proof.format == pairs.FORMAT:
-                return proof
-        return pairs.Proof(pairs.FORMAT, airing, [])
-
     def keep_pictures(
         self,
         id: str,
         airing: Airing,
         pictures: list[Pictures],
+        stills: list[LargeStill],
         aspect: float,
         reference: ReferenceRecord | None,
         continued: bool,
@@ -77,18 +71,29 @@ class ProofWriter:
             # A later reading that checked less leaves the entry's differences, and so their proof.
             if continued or "lettering" not in airing.checked:
                 differing = earlier.differing + [d for d in differing if d not in earlier.differing]
-            proof = pairs.Proof(pairs.FORMAT, id, made, differing[: pairs.MAX_DIFFERING])
-            make_folder(self.pictures.folder)
-            if spare_bytes(self.pictures.folder) < 0:
-                self._trim(always=False)
-            if spare_bytes(self.pictures.folder) < 0:
-                raise OSError(0, "the disk is nearly full")
+            large = pairs.large_pairs(stills, signatures)
+            large = sorted(
+                {pair.reference_s: pair for pair in earlier.large * continued + large}.values(),
+                key=lambda pair: pair.reference_s,
+            )
+            differing, large = differing[: pairs.MAX_DIFFERING], large or earlier.large
+            proof = pairs.Proof(pairs.FORMAT, id, made, differing, large[-pairs.MAX_LARGE :])
+            self._make_room(self.pictures)
             draft = self.pictures.draft()
             draft.write_bytes(msgspec.json.encode(proof))
             self.pictures.put(draft, id)
             self._trim(always=False)
 
         self._submit("keep an airing's pictures", write)
+
+    def keep_snapshots(self, feed: str, snapshots: list[RawSnapshot]) -> None:
+        def write() -> None:
+            self._make_room(self.snapshots)
+            self.snapshots.add(feed, snapshots)
+            self._trim(always=False)
+
+        if snapshots:  # they never take the place of an airing's pictures in the queue
+            self._submit("keep the pictures of shots", write, _MAX_WAITING // 2)
 
     def keep_clip(self, draft: Path, id: str | None, continued: bool) -> None:
         """Without an id, there was no airing after all."""
@@ -103,16 +108,24 @@ class ProofWriter:
 
         self._submit("keep a clip", move)
 
+    def _make_room(self, folder: ProofFolder) -> None:
+        make_folder(folder.folder)
+        if spare_bytes(folder.folder) < 0:
+            self._trim(always=False)
+        if spare_bytes(folder.folder) < 0:
+            raise OSError(0, "the disk is nearly full")
+
     def _trim(self, always: bool) -> None:
         settings = self.settings
         for folder, megabytes, days in (  # on a disk that fills, the clips go first
             (self.clips, settings.clips_mb, settings.clips_days),
+            (self.snapshots, settings.history_mb, settings.history_days),
             (self.pictures, settings.proof_mb, settings.proof_days),
         ):
             if always or (folder.folder.exists() and folder.is_full()):
                 folder.trim(megabytes * 1e6, days * _DAY_S)
 
-    def _submit(self, what: str, work: Callable[[], None]) -> None:
+    def _submit(self, what: str, work: Callable[[], None], room: int = _MAX_WAITING) -> None:
         def done(future: asyncio.Future[None]) -> None:
             self._waiting.discard(future)
             if error := None if future.cancelled() else future.exception():
@@ -120,7 +133,7 @@ class ProofWriter:
             else:
                 self._problems.pop(what, None)
 
-        if len(self._waiting) >= _MAX_WAITING:
+        if len(self._waiting) >= room:
             self._complain(what, "the disk is too slow")
         else:
             self._waiting.add(future := asyncio.wrap_future(self._thread.submit(work)))

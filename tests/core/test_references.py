@@ -110,7 +110,9 @@ def test_a_reference_with_nothing_to_match_is_refused(studio, pictures, cause):
 
 def test_signatures_survive_storage_and_refuse_damage(studio):
     signatures = studio.add("spot", clip(1, 30))
-    assert sum(map(len, signatures.parts.values())) < 30 * 3.4e6 / 3600
+    size = sum(map(len, signatures.parts.values()))
+    assert size - len(signatures.parts["posters"]) < 30 * 3.4e6 / 3600  # the rest grow with length
+    assert size < 94_000 and len(signatures.posters()) == 3
     copy = pickle.loads(pickle.dumps(signatures))
     assert np.array_equal(copy.descriptors(500, 530), signatures.descriptors(0, 750)[500:530])
     outline = signatures.parts["outline"]

@@ -44,7 +44,13 @@ def test_an_airing_keeps_its_pictures_and_if_asked_its_packets(product, tmp_path
     airings = {airing["feed"]: airing["id"] for airing in product.json("airings")}
     folder, spot = tmp_path / "data/proof", list(pictures("cola"))
     for id in airings["feed"], airings["copy"]:
-        pairs = json.loads(ProofFolder(folder / "pictures", ".json").path(id).read_text())["pairs"]
+        proof = json.loads(ProofFolder(folder / "pictures", ".json").path(id).read_text())
+        assert len(proof["large"]) == 3
+        for pair in proof["large"]:
+            assert Image.open(io.BytesIO(base64.b64decode(pair["aired"]))).size == (640, 360)
+            shown = spot[round(25 * pair["reference_s"])]
+            assert max(distance(pair[side], shown) for side in ("aired", "reference")) < 8
+        pairs = proof["pairs"]
         assert [p["reference_s"] for p in pairs[::2]] == pytest.approx([0, 7.96], abs=0.6)
         assert pairs[1]["reference_s"] == pytest.approx(4, abs=2)
         for pair in pairs:

@@ -12,7 +12,6 @@ from rerunwatch.core.checking.lettering.comparison import Verdict
 from rerunwatch.core.decoding.stills import FRAME
 from rerunwatch.core.pictures import images
 from rerunwatch.core.pictures.boxes import Box
-from rerunwatch.core.pictures.planes import BLACK, NEUTRAL, Floats
 
 JOINED_S = 0.5  # between two results for one line, which a cut may have parted
 PROOF_QUALITY = 80
@@ -55,17 +54,10 @@ def _pictures(result: TextResult) -> tuple[bytes, bytes] | None:
     if not (text := result.text) or not (still := result.still):
         return None
     backdrop, (luma, chroma) = text.backdrop_planes(), text.planes()
-    known = _in_colour(backdrop[0], backdrop[1:], FRAME)
-    known.paste(_in_colour(luma, chroma, text.box), text.box[:2])
-    aired = _in_colour(still.luma.astype(np.float32), still.chroma.astype(np.float32), FRAME)
-    return _as_webp(known), _as_webp(aired)
-
-
-def _in_colour(luma: Floats, chroma: Floats, box: Box) -> Image.Image:
-    full_range = (luma - BLACK) * (255 / 219), *((chroma - NEUTRAL) * (255 / 224) + NEUTRAL)
-    planes = [Image.fromarray(each.clip(0, 255).astype(np.uint8)) for each in full_range]
-    return Image.merge("YCbCr", [each.resize((box.width, box.height)) for each in planes])
+    known = images.in_colour(backdrop[0], backdrop[1:], (FRAME.width, FRAME.height))
+    known.paste(images.in_colour(luma, chroma, (text.box.width, text.box.height)), text.box[:2])
+    return _as_webp(known), _as_webp(still.image())
 
 
 def _as_webp(image: Image.Image) -> bytes:
-    return images.to_webp(np.asarray(image.convert("RGB")), PROOF_QUALITY, hurried=True)
+    return images.to_webp(np.asarray(image), PROOF_QUALITY, hurried=True)
