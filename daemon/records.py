@@ -4,7 +4,7 @@ from collections.abc import Callable
 from datetime import datetime
 from typing import Any, Literal
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from rerunwatch.core.airing import Airing, Aspect, Difference, DifferenceKind, Evidence
 from rerunwatch.daemon.text import short_hash
@@ -91,6 +91,13 @@ class ReviewRecord(Struct, frozen=True):
     found: "AiringRecord | None"  # the machine's own entry, unless it has not found this airing
 
 
+class BreakPlace(Struct, frozen=True):
+    """The break that an airing was in."""
+
+    id: str
+    position: int | None  # from 1; None where the spots before it could not be counted
+
+
 class AiringRecord(Struct, frozen=True, kw_only=True):
     id: str
     feed: str
@@ -121,6 +128,7 @@ class AiringRecord(Struct, frozen=True, kw_only=True):
     speed: float
     alternatives: tuple[str, ...]
     evidence: Evidence | None  # None if it was added by hand
+    break_: BreakPlace | None = field(default=None, name="break")
     review: ReviewRecord | None = None
 
     @property
@@ -153,6 +161,34 @@ class AiringRecord(Struct, frozen=True, kw_only=True):
         if self.complete or self.missing or not self.faults:
             return self.complete
         return self.ends_lacking_s <= COMPLETE_SLACK_S
+
+
+class SpotRecord(Struct, frozen=True, kw_only=True):
+    """A place in a break. An unknown spot has no airing, reference or title."""
+
+    position: int | None
+    start: datetime | None
+    end: datetime | None
+    start_s: float
+    end_s: float
+    airing_id: str | None = None
+    reference: str | None = None
+    title: str | None = None
+
+
+class BreakRecord(Struct, frozen=True, kw_only=True):
+    id: str
+    feed: str
+    start: datetime | None
+    end: datetime | None
+    clock: ClockName | None
+    timeline: str
+    start_s: float
+    end_s: float | None  # None while it lasts
+    cued: bool
+    cue_offset_s: float | None  # by which its first picture came after its cue
+    interrupted: bool  # its start or its end was not seen
+    spots: tuple[SpotRecord, ...]
 
 
 class RerunRecord(Struct, frozen=True, kw_only=True):

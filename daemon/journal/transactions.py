@@ -47,7 +47,7 @@ def feed_topic(feed: str, kind: str) -> str:
 
 def encode_event(kind: str, type: str, record: Any) -> tuple[str, bytes]:
     """The topic and the payload that publish a record."""
-    payload = msgspec.json.encode({"type": type, **msgspec.structs.asdict(record)})
+    payload = msgspec.json.encode({"type": type, **msgspec.to_builtins(record)})
     return feed_topic(record.feed, kind), payload
 
 

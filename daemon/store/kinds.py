@@ -5,7 +5,7 @@ from collections.abc import Callable
 from datetime import datetime
 from typing import Any
 
-from rerunwatch.daemon.records import BookingRecord
+from rerunwatch.daemon.records import BookingRecord, BreakRecord
 from rerunwatch.daemon.store.coverage import CoverageRecord, write_coverage
 from rerunwatch.daemon.store.history import write_rerun
 from rerunwatch.daemon.store.tables import Row, Table
@@ -34,6 +34,7 @@ def register(name: str, kind: type[Row], moment: Callable[[Row], datetime | None
 
 
 BOOKINGS = register("bookings", BookingRecord, lambda record: record.booked)
+BREAKS = register("breaks", BreakRecord, lambda record: record.start)
 
 
 def write_record(transaction: Any, record: object) -> None:
