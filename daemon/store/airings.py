@@ -10,11 +10,21 @@ from typing import Any
 import msgspec
 
 from rerunwatch.daemon.records import AiringRecord, ReferenceRecord
-from rerunwatch.daemon.store.connection import PREFIX, Store
+from rerunwatch.daemon.store.connection import META, PREFIX, Store
 from rerunwatch.daemon.store.tables import PAGE, Table, pages, score_range
 from rerunwatch.daemon.times.moments import utc
 
-AIRINGS = Table("airings", AiringRecord, by=("feed", "reference"))
+WAITING, REVIEWED = "waiting", "reviewed"
+
+
+def review_state(airing: AiringRecord) -> str:
+    """Empty for most airings, which need no person."""
+    if airing.review and airing.review.decision != "noted":
+        return REVIEWED
+    return WAITING if airing.differences or airing.alternatives or not airing.complete else ""
+
+
+AIRINGS = Table("airings", AiringRecord, ("feed", "reference"), {"review": review_state})
 _MOVED = PREFIX + "airings:moved"  # from the id of one that was merged, to its entry's
 _PRUNED = PREFIX + "airings:pruned"  # one member, so that ZADD GT keeps the latest cut
 
@@ -105,6 +115,26 @@ class Airings:
 
     def references(self) -> list[str]:
         return AIRINGS.values(self._store, "reference")
+
+    def count_waiting(self) -> int:
+        return int(self._redis.zcard(AIRINGS.index("review", WAITING)))
+
+    def index_reviews(self) -> Iterator[bool]:
+        """Add what format 1 stored to the index of reviews, once. It yields after each page."""
+        waiting = AIRINGS.index("review", WAITING)
+
+        def write(page: dict[bytes, float], transaction: Any) -> None:
+            states = {a.id: review_state(a) for a in AIRINGS.get(self._store, list(page))}
+            transaction.multi()
+            for id, state in states.items():
+                if state:
+                    transaction.zadd(AIRINGS.index("review", state), {id: page[id.encode()]})
+
+        if not self._redis.hexists(META, "reviews"):
+            for page in pages(self._store, AIRINGS.by_time, reverse=True):
+                self._redis.transaction(partial(write, dict(page)), waiting)
+                yield True
+            self._redis.hset(META, "reviews", "indexed")
 
     def count_before(self, moment: datetime) -> int:
         return int(self._redis.zcount(AIRINGS.by_time, *score_range(None, moment)))

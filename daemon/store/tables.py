@@ -1,8 +1,9 @@
 """Records that are kept by id in one hash, and indexed by time in sorted sets beside it."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from datetime import datetime
+from operator import attrgetter
 from typing import Any, Generic, Protocol, TypeVar
 
 import msgspec
@@ -10,6 +11,7 @@ import msgspec
 from rerunwatch.daemon.store.connection import PREFIX, Store
 
 PAGE = 1000
+_FIRST_PAGE = 64  # many readers want only a few rows
 
 
 class _HasId(Protocol):
@@ -23,11 +25,20 @@ Row = TypeVar("Row", bound=_HasId)
 class Table(Generic[Row]):
     """A row is filed under a moment, in seconds since 1970: among all, and by each field of `by`.
 
+    `derived` names further indexes, and gives a row's value in each. An empty value is not indexed.
     Writes are queued in the caller's transaction. A row replaces the one that had its id.
     """
 
-    def __init__(self, name: str, kind: type[Row], by: Sequence[str] = ("feed",)) -> None:
-        self.name, self.kind, self._by = name, kind, by
+    def __init__(
+        self,
+        name: str,
+        kind: type[Row],
+        by: Sequence[str] = ("feed",),
+        derived: Mapping[str, Callable[[Row], str]] = {},
+    ) -> None:
+        self.name, self.kind = name, kind
+        self._by: dict[str, Callable[[Row], str]] = {field: attrgetter(field) for field in by}
+        self._by |= derived
         self.key, self.by_time = PREFIX + name, f"{PREFIX}{name}:by-time"
         self._decode = msgspec.json.Decoder(kind).decode
 
@@ -71,7 +82,7 @@ class Table(Generic[Row]):
             for (_, moment), stored in zip(page, found, strict=True):
                 # An index may still list a row whose field has changed since.
                 row = self._decode(stored) if stored else None
-                if row and all(getattr(row, field) == value for field, value in wanted.items()):
+                if row and all(self._by[field](row) == value for field, value in wanted.items()):
                     yield moment, row
 
     def values(self, store: Store, field: str) -> list[str]:
@@ -89,7 +100,8 @@ class Table(Generic[Row]):
         return count
 
     def _indexes(self, row: Row) -> list[str]:
-        return [self.by_time, *(self.index(field, getattr(row, field)) for field in self._by)]
+        values = ((field, value_of(row)) for field, value_of in self._by.items())
+        return [self.by_time, *(self.index(field, value) for field, value in values if value)]
 
 
 def score_range(since: datetime | None, until: datetime | None) -> tuple[str, str]:
@@ -103,11 +115,12 @@ def pages(
 ) -> Iterator[Sequence[tuple[bytes, float]]]:
     """Paged by score, not by rank, so that rows stored meanwhile shift nothing."""
     (first, last), skip = (high, low) if reverse else (low, high), 0
+    size = _FIRST_PAGE
     while page := store.redis.zrange(
-        index, first, last, desc=reverse, byscore=True, offset=skip, num=PAGE, withscores=True
+        index, first, last, desc=reverse, byscore=True, offset=skip, num=size, withscores=True
     ):
         yield page
         edge = page[-1][1]
         ties = sum(score == edge for _, score in page)
         skip = skip + ties if first == repr(edge) else ties
-        first = repr(edge)
+        first, size = repr(edge), min(4 * size, PAGE)
