@@ -8,6 +8,7 @@ import numpy as np
 from av.sidedata.sidedata import SideDataContainer, Type
 
 from rerunwatch.core.pictures.motion import Vectors
+from rerunwatch.core.pictures.planes import Bytes
 from rerunwatch.core.pictures.views import ACADEMY, WIDESCREEN
 
 VBI_LINES = 32  # that IMX (SMPTE 356M) codes above the picture
@@ -35,6 +36,11 @@ class Geometry(NamedTuple):
         left, top = round(width * self.left), round(height * self.top)
         right, bottom = round(width * self.right), round(height * self.bottom)
         return left, top, max(width - left - right, 1), max(height - top - bottom, 1)
+
+    def upright(self, pixels: Bytes) -> Bytes:
+        """A cropped plane the right way up, uncopied."""
+        turned = pixels.T if self.transposed else pixels
+        return turned[:: -1 if self.flip_y else 1, :: -1 if self.flip_x else 1]
 
     def vectors(self, coded: Vectors, width: int, height: int) -> tuple[bytes, int, int]:
         """Motion vectors as they lie in the shown picture, and its size."""

@@ -16,7 +16,7 @@ _SAMPLES = {"yuv420p": "u1", "yuv422p": "u1", "yuv420p10le": "<u2", "yuv422p10le
 Planes = tuple[Bytes, Bytes, Bytes]
 
 
-def _pixels(plane: VideoPlane, sample: str = "u1") -> Bytes:
+def pixels_of(plane: VideoPlane, sample: str = "u1") -> Bytes:
     rows = np.frombuffer(cast(bytes, plane), sample).reshape(plane.height, -1)
     return rows[:, : plane.width]
 
@@ -38,7 +38,7 @@ def _lines(frame: av.VideoFrame, geometry: Geometry) -> av.VideoFrame:
     lines = []
     for plane in frame.planes:
         across, down = round(frame.width / plane.width), round(frame.height / plane.height)
-        pixels = _pixels(plane, _SAMPLES[frame.format.name])[top // down :, left // across :]
+        pixels = pixels_of(plane, _SAMPLES[frame.format.name])[top // down :, left // across :]
         lines.append(pixels[step // 2 : -(-height // down) : step, : -(-width // across)])
     for axis, size in enumerate(lines[0].shape):
         if size % 2:  # PyAV takes only even sizes, and MPEG-2's 1080 lines are decoded as 135
@@ -72,10 +72,5 @@ class Shrinker:
             dst_color_range=ColorRange.MPEG,
             threads=1,
         )
-        y, u, v = map(_pixels, small.planes)
-        if geometry.transposed:
-            y, u, v = y.T, u.T, v.T
-        if geometry.flip_x or geometry.flip_y:
-            flips = np.s_[:: -1 if geometry.flip_y else 1, :: -1 if geometry.flip_x else 1]
-            y, u, v = y[flips], u[flips], v[flips]
+        y, u, v = (geometry.upright(pixels_of(plane)) for plane in small.planes)
         return y, u[::2, ::2], v[::2, ::2]

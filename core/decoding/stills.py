@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import NamedTuple, cast
+from typing import NamedTuple
 
 import av
 import numpy as np
@@ -11,6 +11,7 @@ from av.video.plane import VideoPlane
 from PIL import Image
 
 from rerunwatch.core.decoding.geometry import AS_CODED, Geometry
+from rerunwatch.core.decoding.shrinking import pixels_of
 from rerunwatch.core.pictures.boxes import Box
 from rerunwatch.core.pictures.images import in_colour
 from rerunwatch.core.pictures.planes import BLACK, NEUTRAL, Bytes
@@ -73,10 +74,7 @@ class Still:
 
 def _shown(plane: VideoPlane, geometry: Geometry) -> Bytes:
     left, top, width, height = geometry.box(plane.width, plane.height)
-    rows = np.frombuffer(cast(bytes, plane), np.uint8).reshape(plane.height, -1)
-    pixels = rows[top : top + height, left : left + width]
-    flips = np.s_[:: -1 if geometry.flip_y else 1, :: -1 if geometry.flip_x else 1]
-    return (pixels.T if geometry.transposed else pixels)[flips]
+    return geometry.upright(pixels_of(plane)[top : top + height, left : left + width])
 
 
 def _framed(plane: Bytes, view: View, step: int, blank: int) -> tuple[Bytes, Box]:
