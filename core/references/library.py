@@ -139,14 +139,13 @@ class Library:
         self.sound_index.add(reference, signatures)
         self._mark_replaced(name)
 
-    def remove(self, name: str, version: int | None = None) -> None:
-        """Remove one version, or all."""
+    def remove(self, name: str, version: int) -> None:
         for total in ("seconds", "shortest_s"):
             vars(self).pop(total, None)
         versions = self._references.get(name, {})
-        for number in [each for each in versions if version in (None, each)]:
-            self.sound_index.remove(versions[number])
-            self._leave(versions.pop(number))
+        if reference := versions.pop(version, None):
+            self.sound_index.remove(reference)
+            self._leave(reference)
         if versions:
             self._mark_replaced(name)
         else:

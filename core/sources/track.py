@@ -10,7 +10,7 @@ from functools import partial
 from operator import itemgetter
 
 from av.audio.stream import AudioStream
-from av.stream import Discard
+from av.stream import Discard, Stream
 from av.video.stream import VideoStream
 
 from rerunwatch.core.errors import MediaError
@@ -96,9 +96,6 @@ class Track:
             service = replace(self.service, name=service.name, problem=service.problem)
         self.service = service
 
-    def lose(self, failure: MediaError) -> None:
-        self.failure = failure
-
     def expect_date(self, position: int, date: datetime) -> None:
         self._coming_dates.append((position, date))
 
@@ -120,12 +117,7 @@ class Track:
         codec = "mp2 or mp3" if is_listed else ring.codec
         self.service = replace(self.service, codec=codec, radio=True)
         self._placer, self.take = self.timeline, self._take_sound
-        self.timeline.begin(
-            fraction(ring.stream.time_base),
-            None,
-            longest_gap_s=clocking.longest_gap_s,
-            bits=clocking.bits,
-        )
+        self._begin_timeline(ring.stream, None, clocking)
 
     def flush(self) -> Iterator[Packet]:
         """Deliver what is still held, at the end of the streams."""
@@ -135,6 +127,10 @@ class Track:
             yield from self._dated(self._placer.place(packet))
         yield from self._dated(self._placer.flush())
         self._coming_dates.clear()
+
+    def _begin_timeline(self, stream: Stream, rate: Fraction | None, clocking: Clocking) -> None:
+        tick = fraction(stream.time_base)
+        self.timeline.begin(tick, rate, longest_gap_s=clocking.longest_gap_s, bits=clocking.bits)
 
     def _take_sound(self, packet: Packet) -> Iterable[Packet]:
         placed = () if packet.pts is None else self.timeline.place(packet)
@@ -177,13 +173,7 @@ class Track:
         )
         if self._unproven and self.service.pid is not None:
             self.service = replace(self.service, pid=stream.id)
-        assert stream.time_base
-        self.timeline.begin(
-            fraction(stream.time_base),
-            self._rates[stream],
-            longest_gap_s=clocking.longest_gap_s,
-            bits=clocking.bits,
-        )
+        self._begin_timeline(stream, self._rates[stream], clocking)
         self._placer = Reordering(self.timeline, stream)
         if lacks_display_order(stream):
             self._order = DisplayOrder(stream, self._rates[stream])

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from itertools import pairwise
 
 from rerunwatch.daemon.errors import UserError
+from rerunwatch.daemon.schedules.weekdays import DAY_NAMES
 from rerunwatch.daemon.sheets.tables import Sheet, heading_key
 from rerunwatch.daemon.times.spellings import ORDERS, date_readings, tidy
 
@@ -58,7 +59,6 @@ ROLES = tuple(role for role in _HEADINGS if role != "zone")
 DATE_ROLES = ("broadcast date", "calendar date", "date", "week")  # a schedule has one of them
 # A finding has these in its own words. Every other column is carried through as it was typed.
 _RESTATED = ("feed", "spot", *DATE_ROLES, "end date", "start", "end", "booking")
-_WEEKDAYS = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
 _REMARK = re.compile(r"\(.*?\)|\[.*?\]")
 # A remark with one of these changes what the cells mean: a time zone, or another unit.
 _MEANINGFUL = re.compile(r"\b([a-z]{1,3}t|utc|eastern|central|pacific|min\w*|frames?|ms|000s?)\b")
@@ -203,7 +203,7 @@ def _weekday_columns(keys: list[str]) -> dict[int, int]:
         for first in range(len(keys) - len(order) + 1):
             pairs = list(zip(order, keys[first:], strict=False))
             if all(
-                (key and _WEEKDAYS[day].startswith(key)) or (day, key) == (3, "r")
+                (key and DAY_NAMES[day].startswith(key)) or (day, key) == (3, "r")
                 for day, key in pairs
             ):
                 return {day: first + n for n, day in enumerate(order)}

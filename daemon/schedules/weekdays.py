@@ -13,7 +13,7 @@ _WORDS = {
     **dict.fromkeys(("weekday", "weekdays", "wkdy"), frozenset(range(5))),
     **dict.fromkeys(("weekend", "weekends", "wknd"), frozenset((5, 6))),
 }
-_NAMES = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
+DAY_NAMES = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
 _NAME = re.compile(
     r"(?:mon|tues|wednes|thurs|fri|satur|sun)days?|mon?|tu(?:es?)?|we(?:ds?)?|th(?:u(?:rs?)?)?|fri?"
     r"|sat?|sun?|[mtwrfsu]"
@@ -55,7 +55,7 @@ def _by_position(text: str) -> frozenset[int]:
 
 
 def _meanings(name: str) -> tuple[int, ...]:
-    return _LETTERS.get(name) or tuple(n for n in range(7) if _NAMES[n].startswith(name[:2]))
+    return _LETTERS.get(name) or tuple(n for n in range(7) if DAY_NAMES[n].startswith(name[:2]))
 
 
 def _spread(days: tuple[int, ...], is_range: list[bool]) -> frozenset[int]:

@@ -69,11 +69,11 @@ def test_a_family_outlives_any_of_its_members(studio, feed, seed):
     for name in names:
         library.add(name, 1, studio.library[name].signatures)
     for name in (name for name in names if name not in AIRED):
-        library.remove(name)
+        library.remove(name, 1)
     assert len({each.family for each in library}) == 1
     assert ends(feed, library) == [(name, True, ()) for name in AIRED]
     for name in AIRED:
-        library.remove(name)
+        library.remove(name, 1)
     assert library.pieces == 0
 
 

@@ -280,7 +280,7 @@ class Multiplex:
             try:
                 service = same[0] if same else choose(track.choice, list(services))
             except MediaError as error:
-                track.lose(error)
+                track.failure = error
                 plan.append(Streams())
             else:
                 track.assign(service)
