@@ -120,12 +120,6 @@ class Watched:
         wanted = self._mask(references)
         return sum(s for s, sought in self._parts(start, end) if sought & wanted == wanted)
 
-    def mean_seconds(self, start: float, end: float, references: Iterable[str] = ()) -> float:
-        """For how long each of these was looked for, on average."""
-        wanted = self._mask(references)
-        total = sum(s * (sought & wanted).bit_count() for s, sought in self._parts(start, end))
-        return total / wanted.bit_count()
-
     def _mask(self, references: Iterable[str]) -> int:
         return sum(self._bits[id] for id in set(references)) or _ANYTHING
 
@@ -186,12 +180,10 @@ def _has_format_1(live: Spans, changes: list[LibraryChange], searches: list[Sear
 
 
 def watched_share(
-    feeds: Iterable[Watched], start: float, end: float, references: Collection[str] = ()
+    feeds: Sequence[Watched], start: float, end: float, references: Collection[str] = ()
 ) -> float:
     """The mean over feeds and references. Rounded down, so 1 means that no moment is missing."""
-    if end <= start or not (seconds := [f.mean_seconds(start, end, references) for f in feeds]):
-        return 0.0
-    return _share(sum(seconds) / len(seconds), end - start)
+    return share_of_spans(feeds, [(start, end)])(references) if feeds and start < end else 0.0
 
 
 def share_of_spans(
@@ -207,10 +199,7 @@ def share_of_spans(
     def share(references: Collection[str]) -> float:
         wanted = feeds[0]._mask(references) if feeds else _ANYTHING
         total = sum(s * (sought & wanted).bit_count() for sought, s in seconds.items())
-        return _share(total / wanted.bit_count(), whole_s)
+        watched_s = total / wanted.bit_count()
+        return min(1.0, math.floor(1e4 * (watched_s + 0.002) / (whole_s + 0.001)) / 1e4)
 
     return share
-
-
-def _share(watched_s: float, whole_s: float) -> float:
-    return min(1.0, math.floor(1e4 * (watched_s + 0.002) / (whole_s + 0.001)) / 1e4)
