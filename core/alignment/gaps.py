@@ -5,7 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from rerunwatch.core.pictures.descriptors import flatness
-from rerunwatch.core.pictures.planes import Floats, Mask, Span, Times
+from rerunwatch.core.pictures.planes import Floats, Mask, Times
+from rerunwatch.core.spans import Span
 
 FLAT = 0.5  # the flatness above which a picture shows nothing
 FROZEN_S = 0.44  # longer than a picture is repeated by a change of frame rate, or in animation

@@ -9,9 +9,10 @@ import numpy as np
 from rerunwatch.core.alignment.comparison import Line
 from rerunwatch.core.alignment.sound_comparison import SAME, compare, fit
 from rerunwatch.core.alignment.stretch import Stretch
-from rerunwatch.core.pictures.planes import Floats, Span
+from rerunwatch.core.pictures.planes import Floats
 from rerunwatch.core.sound.levels import STEP_S, Soundtrack
 from rerunwatch.core.sound.patches import ASKED_EVERY, PATCH, PATCH_S, patches
+from rerunwatch.core.spans import Span
 
 MAX_SPEED_CHANGE = 0.06  # stations play spots and music up to about 5% fast
 WINDOW_S = 12.0  # only so much of a long match is compared again

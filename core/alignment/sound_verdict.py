@@ -9,9 +9,10 @@ import numpy as np
 from rerunwatch.core.airing import Difference, DifferenceKind
 from rerunwatch.core.alignment.comparison import Line
 from rerunwatch.core.alignment.sound_comparison import SAME, SoundComparison, compare, fit
-from rerunwatch.core.pictures.planes import Floats, Mask, Span
+from rerunwatch.core.pictures.planes import Floats, Mask
 from rerunwatch.core.sound.levels import AUDIBLE_DB, STEP_S, Soundtrack, decibels
 from rerunwatch.core.sound.movement import runs_of, widened
+from rerunwatch.core.spans import Span
 
 MAX_DELAY_S = 0.55  # between sound and picture, either way; viewers complain long before
 WINDOW = 31  # frames, a word or two

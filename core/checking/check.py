@@ -8,7 +8,7 @@ from rerunwatch.core.alignment.comparison import Line
 from rerunwatch.core.analysis.batch import Batch
 from rerunwatch.core.decoding.stills import StillRequest
 from rerunwatch.core.matching.sighting import Sighting
-from rerunwatch.core.pictures.planes import Span
+from rerunwatch.core.spans import Span
 
 
 class Needs(NamedTuple):

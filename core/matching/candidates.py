@@ -7,10 +7,10 @@ from math import isnan
 from rerunwatch.core.airing import Evidence
 from rerunwatch.core.analysis.pieces import Piece
 from rerunwatch.core.pictures import motion
-from rerunwatch.core.pictures.planes import Span
 from rerunwatch.core.pictures.views import View
 from rerunwatch.core.references.library import Family, Library, Reference
 from rerunwatch.core.references.signatures import FEATURE_SCALE
+from rerunwatch.core.spans import Span
 
 MIN_ENTROPY = 5.0  # one short line of text on a plain slide has more
 SHORTLIST = 160  # pieces

@@ -11,9 +11,10 @@ from rerunwatch.core.alignment.comparison import FAINT, UNLIKE, Line, targets
 from rerunwatch.core.matching.obscured_views import BAND_STEP
 from rerunwatch.core.pictures import images
 from rerunwatch.core.pictures.descriptors import describe, flatness, visible
-from rerunwatch.core.pictures.planes import Bytes, Floats, Pictures, Span
+from rerunwatch.core.pictures.planes import Bytes, Floats, Pictures
 from rerunwatch.core.pictures.views import Clear, View
 from rerunwatch.core.references.signatures import Signatures
+from rerunwatch.core.spans import Span
 
 # Under a graphic, the whole picture has so many times the clear part's residual, and this more.
 COVERED_TIMES, COVERED_BY = 2.5, 0.01

@@ -11,8 +11,9 @@ import numpy as np
 
 from rerunwatch.core.matching.windows import between_smooth_sides
 from rerunwatch.core.pictures.descriptors import Views
-from rerunwatch.core.pictures.planes import HEIGHT, WIDTH, Bytes, Span
+from rerunwatch.core.pictures.planes import HEIGHT, WIDTH, Bytes
 from rerunwatch.core.pictures.views import CENTRE, Clear, View, middle
+from rerunwatch.core.spans import Span
 
 MAX_BAND = 0.35  # the most that one graphic may hide, from the top down or from a side
 BAND_STEP = 0.05  # between the edges that are tried; descriptors place one no better

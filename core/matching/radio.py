@@ -11,11 +11,11 @@ from rerunwatch.core.analysis.batch import Batch
 from rerunwatch.core.matching.matcher import Timer
 from rerunwatch.core.matching.overlaps import OWN_S
 from rerunwatch.core.matching.radio_sighting import RadioSighting
-from rerunwatch.core.pictures.planes import Floats, Span
+from rerunwatch.core.pictures.planes import Floats
 from rerunwatch.core.references.library import Library, Reference
 from rerunwatch.core.references.sound_index import KnownMix
 from rerunwatch.core.sound.levels import RECENT_S, STEP_S, RecentSound, Soundtrack
-from rerunwatch.core.spans import overlap_s
+from rerunwatch.core.spans import Span, overlap_s
 
 TIED_EVIDENCE = 0.1  # one other word costs more
 

@@ -9,14 +9,13 @@ from rerunwatch.core.alignment.sound_comparison import SoundComparison, compare
 from rerunwatch.core.alignment.sound_following import SoundAlignment, SoundHit
 from rerunwatch.core.alignment.sound_verdict import check_sound, differences_of
 from rerunwatch.core.matching.sighting import COMPLETE_SLACK_S
-from rerunwatch.core.pictures.planes import Span
 from rerunwatch.core.references.library import Reference
 from rerunwatch.core.references.sound_index import KnownMix
 from rerunwatch.core.sound import loudness
 from rerunwatch.core.sound.levels import STEP_S, RecentSound, Soundtrack, frames_of
 from rerunwatch.core.sound.movement import runs_of
 from rerunwatch.core.sound.patches import PATCH_S
-from rerunwatch.core.spans import overlap_s
+from rerunwatch.core.spans import Span, overlap_s
 
 START_EVIDENCE, MIDWAY_EVIDENCE = 0.6, 1.5  # about 1.5 s and 3.5 s of the same sound
 # Less of a reference than this is its jingle or its music, heard in something else.

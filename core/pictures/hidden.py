@@ -9,8 +9,9 @@ from functools import lru_cache
 
 import numpy as np
 
-from rerunwatch.core.pictures.planes import Floats, Span
+from rerunwatch.core.pictures.planes import Floats
 from rerunwatch.core.pictures.views import CENTRE, View, cosine_matrix
+from rerunwatch.core.spans import Span
 
 # What is assumed of any line through a picture: its pixels are alike over this share of it, and
 # their common level varies this many times as much as they do.

@@ -7,6 +7,8 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
+from rerunwatch.core.spans import Span as Span
+
 WIDTH, HEIGHT = 160, 96
 SMALL_WIDTH, SMALL_HEIGHT = WIDTH // 4, HEIGHT // 4
 BLACK, NEUTRAL = 16, 128  # luma of black and chroma of grey, in studio range
@@ -16,7 +18,6 @@ Times = NDArray[np.float64]
 Bytes = NDArray[np.uint8]
 Indices = NDArray[np.intp]
 Mask = NDArray[np.bool_]
-Span = tuple[float, float]
 
 
 @dataclass(slots=True, eq=False)

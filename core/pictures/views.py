@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rerunwatch.core.pictures.planes import Floats, Span
+from rerunwatch.core.pictures.planes import Floats
+from rerunwatch.core.spans import Span
 
 WIDESCREEN, ACADEMY = 16 / 9, 4 / 3
 SHAPES = 4 / 5, 1.0, ACADEMY, 14 / 9, WIDESCREEN, 2.0, 64 / 27  # in which videos are made

@@ -7,7 +7,7 @@ import numpy as np
 from rerunwatch.core.analysis.batch import Batch
 from rerunwatch.core.errors import MediaError
 from rerunwatch.core.pictures import images
-from rerunwatch.core.pictures.planes import Bytes, Span
+from rerunwatch.core.pictures.planes import Bytes
 from rerunwatch.core.references.signatures import Signatures
 from rerunwatch.core.references.trimming import MIN_PADDING_S, Heard
 from rerunwatch.core.sound import stored
@@ -23,6 +23,7 @@ from rerunwatch.core.sound.levels import (
 )
 from rerunwatch.core.sound.movement import movement
 from rerunwatch.core.sound.patches import PATCH, patches
+from rerunwatch.core.spans import Span
 
 MAX_MIXES = 4  # each takes 1 MB an hour
 SAME_MIX = 0.8  # the correlation from which one mix would pass for the other anyway

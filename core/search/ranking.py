@@ -3,11 +3,11 @@
 from dataclasses import dataclass
 
 from rerunwatch.core.errors import MediaError
-from rerunwatch.core.pictures.planes import Span
 from rerunwatch.core.recordings import Path
 from rerunwatch.core.references.library import Library, Reference
 from rerunwatch.core.search import combined, lsi, motion
 from rerunwatch.core.search.clip import Clip, Place, read_clip
+from rerunwatch.core.spans import Span
 
 METHODS = ("combined", "motion", "lsi")
 NO_COMPLETE_SHOT = (

@@ -5,9 +5,10 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from rerunwatch.core.pictures.planes import Floats, Indices, Mask, Span, Times
+from rerunwatch.core.pictures.planes import Floats, Indices, Mask, Times
 from rerunwatch.core.shots.dissolves import find_dissolves
 from rerunwatch.core.shots.looks import Looks, around
+from rerunwatch.core.spans import Span
 
 Transition = Literal["start", "cut", "fade", "dissolve"]
 

@@ -4,8 +4,9 @@ from math import ceil, floor
 
 import numpy as np
 
-from rerunwatch.core.pictures.planes import Floats, Span
+from rerunwatch.core.pictures.planes import Floats
 from rerunwatch.core.sound.levels import STEP_S, Sound
+from rerunwatch.core.spans import Span
 
 BLOCK_S = 0.4
 ABSOLUTE_GATE_LUFS, RELATIVE_GATE_LU = -70.0, -10.0

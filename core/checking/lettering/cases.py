@@ -13,7 +13,7 @@ from rerunwatch.core.checking.lettering.comparison import Comparer, Verdict
 from rerunwatch.core.checking.lettering.texts import Lettering, Text
 from rerunwatch.core.decoding.stills import Still
 from rerunwatch.core.pictures.boxes import Box
-from rerunwatch.core.pictures.planes import Span
+from rerunwatch.core.spans import Span
 
 APART_S = 0.2  # between two pictures, for a ticker to have moved
 SAME_PICTURE_S = 0.021

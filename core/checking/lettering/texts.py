@@ -24,9 +24,9 @@ from rerunwatch.core.errors import FormatError
 from rerunwatch.core.formats.packing import deflate
 from rerunwatch.core.pictures import images
 from rerunwatch.core.pictures.boxes import Box
-from rerunwatch.core.pictures.planes import Bytes, Floats, Mask, Span
+from rerunwatch.core.pictures.planes import Bytes, Floats, Mask
 from rerunwatch.core.references.signatures import LETTERING, Signatures
-from rerunwatch.core.spans import overlap_s
+from rerunwatch.core.spans import Span, overlap_s
 
 TEXT_QUALITY, BACKDROP_QUALITY = 50, 60
 BACKDROP_CELL = 20  # pixels along the side of a cell, in the backdrop and in the map of detail
