@@ -127,7 +127,7 @@ def damaged(whole):
         (b'"type":"spell"', b'"type":"spell","x":' + b"[" * 100_000),
         (lines[-2], b""),
         (lines[-1], b""),
-        (lines[-2], b" " * 20_000_000 + lines[-2]),
+        (lines[-2], b" " * 500 * len(whole) + lines[-2]),  # it unpacks to too much
     ]
     for part in json.loads(lines[3])["parts"]:
         for blob in (b"", pack([b"junk"] * 4), pack([zlib.compress(bytes(2_000_000))] * 4)):
