@@ -68,18 +68,11 @@ def read(
     pipeline: FeedPipeline,
     progress: Progress | None = None,
     service: str | None = None,
-    edge_s: float = 0.0,
-    on_leap: Callable[[], None] | None = None,
 ) -> Iterator[tuple[Batch, Outcome]]:
-    """Drive a pipeline with a file, as a worker does with a feed. The caller flushes it.
-
-    `on_leap` is called before each batch whose times may be early, as data may have been lost.
-    """
+    """Drive a pipeline with a file, as a worker does with a feed. The caller flushes it."""
     with Source(path, services=[service] if service else [], sound=True) as source:
         analyser = Analyser(source.tracks[0].sound)
-        for batch in batches(source, analyser, progress, edge_s):
-            if on_leap and source.tracks[0].timeline.leaps:
-                on_leap()
+        for batch in batches(source, analyser, progress):
             yield batch, (outcome := pipeline.push(batch))
             analyser.apply(outcome.feedback)
 
@@ -92,12 +85,10 @@ def scan(
     service: str | None = None,
     skim: bool = True,
     on_batch: Callable[[Batch], None] | None = None,
-    edge_s: float = 0.0,
-    on_leap: Callable[[], None] | None = None,
 ) -> Iterator[Event]:
     """The events that watching this recording as a live feed would raise."""
     pipeline = FeedPipeline(library, skim=skim)
-    for batch, outcome in read(path, pipeline, progress, service, edge_s, on_leap):
+    for batch, outcome in read(path, pipeline, progress, service):
         if on_batch:
             on_batch(batch)
         yield from outcome.airings

@@ -149,8 +149,7 @@ class Source:
             if scheme_of(url) in SESSIONS:
                 yield from self._read_container(open_session(url, self._timeout_s))
             else:
-                sound = self.tracks[0].sound if self._sound else None
-                self._transport = open_transport(url, self._timeout_s, self._cleanup, sound)
+                self._transport = self._open_transport(url)
                 self.live = self._transport.live
                 yield from self._read_bytes()
         except (av.InvalidDataError, av.EOFError, av.ArgumentError):
@@ -161,6 +160,10 @@ class Source:
             raise self._no_video()
         if self.live:
             raise SourceEnded("has ended")
+
+    def _open_transport(self, url: str) -> Transport:
+        sound = self.tracks[0].sound if self._sound else None
+        return open_transport(url, self._timeout_s, self._cleanup, sound)
 
     def _read_bytes(self) -> Iterator[Packet]:
         transport = self._transport

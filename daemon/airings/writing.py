@@ -104,6 +104,17 @@ def store_airings(
     return added, written - added
 
 
+def entries_for(
+    store: Store, reports: Sequence[AiringRecord], route: Route
+) -> dict[str, AiringRecord]:
+    """By their own ids, the entries that one feed's reports have become."""
+    if not reports:
+        return {}
+    feed, ids = reports[0].feed, [each.id for each in reports]
+    entries = Entries(e for _, e in Airings(store).around({feed: _periods(reports)}, ids)[feed])
+    return {each.id: twin for each in reports for twin in entries.twins(each, route)[:1]}
+
+
 def import_airings(store: Store, filed: Iterable[Filed]) -> int:
     """Another log's airings, in its order. Returns how many were new to this one.
 

@@ -11,7 +11,14 @@ import click
 
 from rerunwatch.core.errors import MediaError
 from rerunwatch.daemon.cli.history import RERUN_COLUMNS
-from rerunwatch.daemon.cli.options import PATH, importing, json_option, opened_store, store_options
+from rerunwatch.daemon.cli.options import (
+    PATH,
+    importing,
+    json_option,
+    opened_settings,
+    opened_store,
+    store_options,
+)
 from rerunwatch.daemon.cli.output import complain, position, print_rows, progress_bar
 from rerunwatch.daemon.cli.reports import AIRING_COLUMNS
 from rerunwatch.daemon.errors import UserError
@@ -32,80 +39,118 @@ def _reading(file: str, json: bool) -> Iterator[Callable[[float, float | None], 
 
 
 @click.command()
-@click.argument("files", nargs=-1, required=True, metavar="FILE...")
+@click.argument("paths", nargs=-1, required=True, metavar="PATH...")
 @click.option("--reruns", is_flag=True, help="Find what repeats among the files, with no library.")
-@click.option("--start", metavar="TIME", help="When the first picture aired.")
+@click.option("--start", metavar="TIME", help="When the first picture aired, if no name says so.")
+@click.option("--pattern", metavar="TEXT", help="How names give a start, such as %d-%m-%Y_%H%M%S.")
+@click.option("--timezone", metavar="ZONE", help="The time zone of names and of --start.")
 @click.option("--feed", metavar="NAME", help="The feed that was recorded, if not the file's name.")
 @click.option(
     "--store", "keep", is_flag=True, help="Log its airings, and count its time as watched."
+)
+@click.option("--again", is_flag=True, help="Also read the files that were stored before.")
+@click.option(
+    "--history/--no-history", default=None, help="With --store, keep history too (default)."
 )
 @click.option("--service", metavar="NUMBER|NAME", help="Which service of a multiplex to read.")
 @click.option(
     "--skim/--no-skim", default=None, help="Decode less while nothing known is on air (default)."
 )
+@click.option("--jobs", type=click.IntRange(1, 256), metavar="N", help="How many cores to use.")
 @json_option
 @store_options
 def scan(
-    files: Sequence[str],
+    paths: Sequence[str],
     reruns: bool,
     start: str | None,
+    pattern: str | None,
     feed: str | None,
     keep: bool,
+    again: bool,
     service: str | None,
+    jobs: int | None,
     json: bool,
     **flags: Any,
 ) -> None:
-    """Find references, or reruns, in a recording.
+    """Find references, or reruns, in recordings.
 
-    Give one FILE to look for the references in the library, or several with --reruns. Nothing is
-    logged unless you give --store.
+    Each PATH is a file or a folder. Files that follow on are read as one feed, and dated by their
+    names. Nothing is logged unless you give --store.
     """
     if reruns:
-        if start or feed or keep or service:
-            raise UserError("--reruns cannot be given with --start, --feed, --store or --service")
-        _scan_reruns(files, json, flags)
+        if start or pattern or feed or keep or service:
+            raise UserError(
+                "--reruns cannot be given with --start, --pattern, --feed, --store or --service"
+            )
+        _scan_reruns(paths, json, flags)
         return
-    if len(files) > 1:
-        raise UserError("scan takes one file, unless --reruns is given")
-    (file,) = files
+    if keep and feed is None:
+        raise UserError("--store needs --feed, and a start in each name or from --start")
+    if start and pattern:
+        raise UserError("choose either --start or --pattern")
     with importing():
-        from rerunwatch.daemon.config.feed_list import default_name
-        from rerunwatch.daemon.config.settings import load_settings
         from rerunwatch.daemon.library.catalogue import load_catalogue
+        from rerunwatch.daemon.library.indexing import usable_cores
+        from rerunwatch.daemon.scanning.files import find_recordings
         from rerunwatch.daemon.scanning.recordings import Scan
         from rerunwatch.daemon.store.references import References
 
-    if keep and not (feed and start):
-        raise UserError(
-            "--store needs --feed and --start, to know whose recording this is and when"
+    problems: list[str] = []
+
+    def problem(text: str) -> None:
+        problems.append(text)
+        complain(text)
+
+    with opened_settings(flags) as (store, settings):
+        first = parse_time(start) if start else None
+        recordings = find_recordings(
+            paths, feed, first, pattern, needs_dates=keep, note=complain, problem=problem
         )
-    name = clean_name(default_name(file) if feed is None else feed, "the feed's name")
-    with opened_store(flags) as store:
-        recording = Scan(file, name, parse_time(start) if start else None, service)
+        if not recordings:
+            sys.exit(1)
         catalogue = load_catalogue(References(store))
-        if keep and not len(catalogue.library):
+        if keep and not (len(catalogue.library) or settings.history):
             raise UserError("the library is empty, so this recording cannot count as watched")
+        scanning = Scan(
+            store,
+            settings,
+            catalogue,
+            service=service,
+            feed=recordings[0].feed if keep else None,
+            again=again or bool(start),
+            cores=jobs or usable_cores(),
+        )
+        files = [file for recording in recordings for file in recording.files]
+        if len(files) > 1 and not sys.stderr.isatty():
+            scanning.on_stored = lambda file: print(f"Stored {file.name}", file=sys.stderr)
 
         def found() -> Iterator["AiringRecord"]:
-            with _reading(file, json) as progress:
-                yield from recording.airings(catalogue, progress, load_settings(**flags).skim)
+            label = Path(files[0].name).name if len(files) == 1 else f"{len(files)} files"
+            with progress_bar(label, json=json) as scanning.on_progress:
+                yield from scanning.airings(recordings, problem)
+            if problems and not scanning.found:
+                sys.exit(1)
 
         hint = "" if len(catalogue.library) else " The library is empty: see `rerunwatch add`."
         print_rows(found(), AIRING_COLUMNS, json=json, empty=f"No airings.{hint}")
         if hint and json:
             print(hint.strip(), file=sys.stderr)
-        if keep:
-            added, corrected = recording.store(store, catalogue)
-            summary = f"Of {len(recording.found)} airings, {added} were new to the log."
-            note = f" Entries completed or corrected: {corrected}." if corrected else ""
-            print(summary + note, file=sys.stderr)
+        if storer := scanning.storer:
+            summary = [f"Of {scanning.found} airings, {storer.added} were new to the log."]
+            if storer.corrected:
+                summary.append(f"Entries completed or corrected: {storer.corrected}.")
+            if scanning.skipped:
+                summary.append(f"Files skipped, as they were stored before: {scanning.skipped}.")
+            print(*summary, file=sys.stderr)
+    if problems:
+        sys.exit(1)
 
 
 def _scan_reruns(files: Sequence[str], json: bool, flags: dict[str, Any]) -> None:
     with importing():
         from rerunwatch.daemon.config.feed_list import default_name
         from rerunwatch.daemon.config.settings import load_settings
-        from rerunwatch.daemon.scanning.recordings import RerunScan
+        from rerunwatch.daemon.scanning.reruns import RerunScan
 
     feeds = [clean_name(default_name(file), "the feed's name") for file in files]
     for feed, count in Counter(feeds).items():

@@ -84,8 +84,12 @@ class HistoryLoader:
 
 def load_history(store: HistoryStore, wanted: Callable[[Segment], bool] | None = None) -> History:
     """For a command: all that is stored now, or the wanted segments of it."""
+    return loaded(store, wanted).history
+
+
+def loaded(store: HistoryStore, wanted: Callable[[Segment], bool] | None = None) -> HistoryLoader:
     loader, cursor, more = HistoryLoader(Cache(store.part, _COMMAND_CACHE_BYTES)), "-", True
     while more:
         loader.apply(page := store.read(cursor), wanted)
         cursor, more = page.cursor, page.more
-    return loader.history
+    return loader

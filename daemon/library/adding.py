@@ -2,7 +2,6 @@
 
 import asyncio
 import math
-import os
 import threading
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
@@ -66,7 +65,7 @@ def add(
     """What came of each request, in order. Several files are read at once, by workers."""
     references, stop = References(store), threading.Event()
     bars: dict[Path, Progress] = {}
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    cores = indexing.usable_cores()
     preload(preparing.__name__)
 
     def report(path: Path, done_s: float, total_s: float | None) -> None:
@@ -82,7 +81,7 @@ def add(
         return job[1], threads.submit(lambda: asyncio.run(preparing.prepare_apart(*job))).result
 
     with ExitStack() as stack:
-        threads, ahead = ThreadPoolExecutor(cores), _AHEAD * (cores or 1)
+        threads, ahead = ThreadPoolExecutor(cores), _AHEAD * cores
         stack.callback(threads.shutdown, cancel_futures=True)
         stack.callback(stop.set)
         started = deque(map(start, requests[:ahead]))

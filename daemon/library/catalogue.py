@@ -68,7 +68,7 @@ class Catalogue:
             str, ReferenceRecord
         ] = {}  # keeps the removed: they may still be on air
         self.misses = 0  # how often matching had to do without a part
-        self._references, self._whole_bytes = references, whole_bytes
+        self.references, self._whole_bytes = references, whole_bytes
         self._records: dict[tuple[str, int], ReferenceRecord] = {}  # these keep the removed too
         self._held: dict[
             str, ReferenceRecord
@@ -100,7 +100,7 @@ class Catalogue:
 
     def changes(self) -> Iterator[list[Change]]:
         """What differs in Redis, a little at a time. This leaves the library alone."""
-        references = self._references
+        references = self.references
         while (revision := references.revision()) != self._revision:
             versions = references.every_version(absent=False)
             stored = {signatures_key(r): r for r in versions if not (self._exact and r.replaced)}

@@ -59,6 +59,10 @@ def default_id(path: Path) -> str:
     return clean_name(path.stem, f"{path}: a reference's id")
 
 
+def usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
 def media_in(folder: Path) -> tuple[list[Path], list[Path]]:
     """What may be videos, and what may be slides, in a folder and its subfolders. Raises OSError.
 

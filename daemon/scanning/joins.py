@@ -16,18 +16,20 @@ Dated = tuple[float, Edge]  # when its recording starts or ends, in seconds sinc
 
 
 def across_joins(
-    edges: Edges, catalogue: Catalogue, feed: str, head: Dated, tail: Dated
+    edges: Edges, catalogue: Catalogue, feed: str, head: Dated | None, tail: Dated | None
 ) -> Iterator[AiringRecord]:
     """Keep a recording's edges, and search its joins with the recordings before and after it."""
-    # Kept first, so that of two scans at once at least one finds the other's.
-    edges.put(feed, "head", *head)
-    edges.put(feed, "tail", *tail)
-    for earlier in edges.near(feed, "tail", head[0], FOREIGN_SLIP_S):
-        if earlier[0] < tail[0] - 0.01:  # a very short recording is near its own other end
-            yield from _search(catalogue, feed, earlier, head)
-    for later in edges.near(feed, "head", tail[0], FOREIGN_SLIP_S):
-        if later[0] > head[0] + 0.01:
-            yield from _search(catalogue, feed, tail, later)
+    # Each is kept first, so that of two scans at once at least one finds the other's.
+    if head:
+        edges.put(feed, "head", *head)
+        for earlier in edges.near(feed, "tail", head[0], FOREIGN_SLIP_S):
+            if not tail or earlier[0] < tail[0] - 0.01:  # a very short one is near its other end
+                yield from _search(catalogue, feed, earlier, head)
+    if tail:
+        edges.put(feed, "tail", *tail)
+        for later in edges.near(feed, "head", tail[0], FOREIGN_SLIP_S):
+            if not head or later[0] > head[0] + 0.01:
+                yield from _search(catalogue, feed, tail, later)
 
 
 def _search(catalogue: Catalogue, feed: str, tail: Dated, head: Dated) -> Iterator[AiringRecord]:

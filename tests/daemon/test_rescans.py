@@ -58,8 +58,10 @@ def test_a_spot_across_the_join_of_two_recordings_is_one_complete_airing(
 
 
 def test_a_recording_counts_for_a_new_version_once_it_is_scanned_again(
-    commands, add, scan, tmp_path
+    commands, add, scan, tmp_path, monkeypatch
 ):
+    monkeypatch.setenv("RERUNWATCH_HISTORY", "false")  # or looking back would find it
+
     def verdicts():
         found = commands.json("reconcile", schedule, "--tolerance", "1s")
         return [finding["verdict"] for finding in found]

@@ -1,0 +1,84 @@
+"""Putting what a recording showed into the log, a part at a time."""
+
+from collections.abc import Mapping, Sequence
+from datetime import timedelta
+from math import inf
+
+from rerunwatch.core.errors import MediaError
+from rerunwatch.daemon.airings.identity import FOREIGN_SLIP_S
+from rerunwatch.daemon.airings.merging import Route
+from rerunwatch.daemon.airings.writing import entries_for, store_airings
+from rerunwatch.daemon.config.settings import Settings
+from rerunwatch.daemon.library.catalogue import Catalogue
+from rerunwatch.daemon.records import AiringRecord
+from rerunwatch.daemon.scanning.history import RecordedHistory
+from rerunwatch.daemon.scanning.joins import across_joins
+from rerunwatch.daemon.scanning.proof import DirectProofWriter, ProofJob, feed_settings
+from rerunwatch.daemon.scanning.stitching import Stitcher, Unstored
+from rerunwatch.daemon.store.connection import Store
+from rerunwatch.daemon.store.coverage import Coverage, write_scan
+from rerunwatch.daemon.store.edges import Edges
+from rerunwatch.daemon.store.scanned import Scanned, ScannedFile
+from rerunwatch.daemon.times.moments import now, utc
+
+CLOCK_SLACK = timedelta(minutes=1)
+
+
+class ScanStorer:
+    """Each write can be repeated, and what counts as done is written last."""
+
+    def __init__(
+        self, store: Store, settings: Settings, catalogue: Catalogue, feed: str, scanned: Scanned
+    ) -> None:
+        self.added = self.corrected = 0
+        self.scanned = scanned
+        keeps_history = settings.keeps_history(feed_settings(settings, feed))
+        self.history = RecordedHistory(store, settings, feed) if keeps_history else None
+        self._store, self._catalogue, self._feed = store, catalogue, feed
+        self._route = Route(lambda entry: entry.reference in catalogue, FOREIGN_SLIP_S)
+        self._proof = DirectProofWriter(catalogue.references, settings)
+        self._unfiled: list[tuple[ProofJob, AiringRecord | None]] = []
+
+    def store(
+        self, stitcher: Stitcher, span: tuple[float, float], files: Mapping[str, ScannedFile]
+    ) -> None:
+        """Log what was found, and count a stretch of the recording's seconds as watched."""
+        if utc(stitcher.zero_at(inf) + stitcher.end_s) > now() + CLOCK_SLACK:
+            raise MediaError("was not stored: with this start, it ends in the future")
+        found, stitcher.unstored = stitcher.unstored, Unstored()
+        # What was on air when a daemon was killed joins the log only when it starts again.
+        checkpoint = Coverage(self._store).checkpoint(self._feed)
+        self._log(found.airings, checkpoint.on_air if checkpoint else ())
+        edges = Edges(self._store)
+        self._log(list(across_joins(edges, self._catalogue, self._feed, found.head, found.tail)))
+        self._file_proof(found.proof, stitcher.settled_s)
+        if self.history:
+            self.history.store()
+        watched = [(utc(first), utc(last)) for first, last in stitcher.watched(*span)]
+        sought = self._catalogue.sought(radio=stitcher.radio)
+        with self._store.redis.pipeline() as transaction:
+            write_scan(transaction, self._feed, watched, sought)
+            self.scanned.write(transaction, files)
+            transaction.execute()
+
+    def _log(self, reports: Sequence[AiringRecord], on_air: Sequence[AiringRecord] = ()) -> None:
+        added, corrected = store_airings(self._store, reports, self._route, on_air)
+        self.added, self.corrected = self.added + added, self.corrected + corrected
+
+    def _file_proof(
+        self, jobs: list[tuple[ProofJob, AiringRecord | None]], settled_s: float
+    ) -> None:
+        """An entry that was found in another way keeps the proof that it has."""
+        jobs = self._unfiled + jobs
+        reports = [record for _, record in jobs if record]
+        entries, self._unfiled = entries_for(self._store, reports, self._route), []
+        for job, record in jobs:
+            if record and record.id not in entries and record.start_s >= settled_s:
+                self._unfiled.append((job, record))  # its airing is still held back
+            elif record and (entry := entries.get(record.id)):
+                folder = self._proof.clips if job.clip else self._proof.pictures
+                is_own = (entry.timeline, entry.start_s) == (record.timeline, record.start_s)
+                is_wanted = is_own or not folder.path(entry.id).exists()
+                self._proof.file(job, entry.id if is_wanted else None)
+            else:
+                self._proof.file(job, None)
