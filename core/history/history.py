@@ -124,6 +124,9 @@ class History:
     def pieces(self) -> int:
         return sum(map(len, self._indexes))
 
+    def get(self, name: str) -> Reel | None:
+        return self._reels.get(name)
+
     def open_reel(self, feed: str, name: str) -> Reel:
         """Start a reel. Its name must be new among all feeds and all time."""
         reel = self._reels[name] = self._open[name] = Reel(feed, name)

@@ -61,9 +61,14 @@ class _Draft:
         self._samples = joined[np.unique(joined.times, return_index=True)[1]]
 
 
+def _outside_s(date_s: float, start_s: float, end_s: float, zero_s: float) -> float:
+    return max(zero_s + start_s - date_s, date_s - zero_s - end_s)
+
+
 def _start_in(reel: Reel, showing: Showing) -> float:
-    start_s = showing.start_s - reel.clock(0)
-    start_s += showing.start_s - reel.clock(start_s)  # the reel's clock drifts
+    parts = [part for span, epochs in reel.dated_parts() for part in epochs.parts(span)]
+    *_, zero_s = min(parts, key=lambda part: _outside_s(showing.start_s, *part), default=(0,))
+    start_s = showing.start_s - zero_s
     return round(start_s / reel.step_s) * reel.step_s
 
 

@@ -50,7 +50,7 @@ class HistoryRecorder:
 
     def push(self, batch: Batch, epoch_s: float) -> list[Mark]:
         """Returns the new pieces that are worth looking up."""
-        self.reel.epoch_s = epoch_s
+        self.reel.epochs = self.reel.epochs._replace(zero_s=epoch_s)
         if len(batch.pictures):
             self._record(batch.pictures, batch.aspect)
         if batch.radio is not None:

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from rerunwatch.core.alignment.stretch import OUTAGE_S
+from rerunwatch.core.history.epochs import Epochs
 from rerunwatch.core.history.segments import PATCH, PIECE, Segment
 from rerunwatch.core.index.pieces import Features
 from rerunwatch.core.pictures.descriptors import TERMS, unit
@@ -69,7 +70,7 @@ class Reel:
         self.open_patches: list[Mark] = []
         self.radio = False  # it has sound alone
         self.loops: dict[float, float] = {}  # the end of each, by its start
-        self.epoch_s = 0.0  # of the open part
+        self.epochs = Epochs(0.0)  # of the open part
         self._open, self._sound = Samples.join([]), Sound.empty()
         self._has_sound = False
         self._last_times = [-inf, -inf]
@@ -102,10 +103,30 @@ class Reel:
         if not self.segments or (
             (len(self._open) or self._sound) and time >= self.segments[-1].end_s
         ):
-            return self.epoch_s + time
-        return (
-            self.segments[max(bisect_right(self.segments, time, key=_start) - 1, 0)].epoch_s + time
-        )
+            return self.epochs.clock(time)
+        segment = self.segments[max(bisect_right(self.segments, time, key=_start) - 1, 0)]
+        return segment.epochs.clock(time)
+
+    def dated_parts(self, since_s: float = -inf) -> list[tuple[Span, Epochs]]:
+        """The segments that reach past a time, and then the open part."""
+        parts = [(each.span, each.epochs) for each in self._overlapping((since_s, inf))]
+        sealed_s = self.segments[-1].end_s if self.segments else self.start_s
+        return [*parts, ((sealed_s, self.end_s), self.epochs)]
+
+    def redate(self, epochs: Epochs, since_s: float) -> tuple[list[Segment], list[Span]]:
+        """Take better dates from a time on. Returns the segments that moved, and the old dates."""
+        wrong = [
+            dates
+            for span, old in self.dated_parts(since_s)
+            if old.differs(epochs, span)
+            for dates in old.dates(span)
+        ]
+        recent = self._overlapping((since_s, inf))
+        moved = [each for each in recent if each.epochs.differs(epochs, each.span)]
+        for segment in moved:
+            segment.epochs = epochs.within(segment.span)
+        self.epochs = epochs
+        return moved, wrong
 
     def looped_s(self, span: Span) -> float:
         return sum(overlap_s(span, loop) for loop in self.loops.items())
@@ -151,8 +172,9 @@ class Reel:
             patches = _sealed(self.open_patches, start_s, until_s, PATCH)
             loop = next((span for span in reversed(self.loops.items()) if span[1] > start_s), None)
             span = start_s, end_s
+            epochs = self.epochs.within(span)
             yield Segment.build(
-                self.feed, self.name, self.epoch_s, span, samples, pieces, loop, sound, patches
+                self.feed, self.name, epochs, span, samples, pieces, loop, sound, patches
             )
 
     def levels(self, first: int, last: int) -> Bytes:

@@ -36,6 +36,7 @@ class Rerun:
     start_s: float
     end_s: float | None  # None until it is over
     source_feed: str
+    source_reel: str
     source_start_s: float
     source_end_s: float | None
     source_epoch_s: float  # the source's zero on the clock that all feeds share
@@ -72,6 +73,10 @@ class RerunFinder:
         self._reported_s = -inf  # reruns do not overlap
         self._explained: list[Span] = []
         self._stills: deque[Pictures] = deque(maxlen=12)
+
+    @property
+    def reel(self) -> Reel:
+        return self._recorder.reel
 
     @property
     def radio(self) -> bool:
@@ -177,6 +182,7 @@ class RerunFinder:
             start_s=round(start_s, 3) + 0.0,
             end_s=round(end_s, 3),
             source_feed=match.source.feed,
+            source_reel=match.source.name,
             source_start_s=round(source_start_s, 3) + 0.0,
             source_end_s=round(source_end_s, 3),
             source_epoch_s=match.source.clock(source_start_s) - source_start_s,

@@ -1,8 +1,9 @@
 """Half a minute of a feed's history, stored in parts as a reference's signatures are.
 
-outline  JSON with the feed, the reel, the zero of the feed's seconds, the start, the end, and the
-         loop that it lies in or null. Then the pieces: f32 start within the segment, f16 length,
-         u8 flags (1 opens a shot, 2 searchable, 4 repeated), and the features.
+outline  JSON with the feed, the reel, the zero of the feed's seconds, the start, the end, the
+         loop that it lies in or null, and for each leap of that zero its time and the zero before
+         it. Then the pieces: f32 start within the segment, f16 length, u8 flags (1 opens a shot,
+         2 searchable, 4 repeated), and the features.
          With sound, then its patches in the same form, and JSON with the number of its first
          frame and whether it is radio, which has no track.
 track    The milliseconds from each sample to the next, the first from the start, as u32 in four
@@ -19,6 +20,7 @@ import numpy as np
 from rerunwatch.core.errors import FormatError
 from rerunwatch.core.formats.descriptors import Precision, decode_chunk, encode_chunk
 from rerunwatch.core.formats.packing import chunk_count, deflate, inflate, pack, unpack
+from rerunwatch.core.history.epochs import Epochs
 from rerunwatch.core.pictures.appearance import FEATURES
 from rerunwatch.core.pictures.planes import Span
 from rerunwatch.core.pictures.samples import Samples
@@ -36,6 +38,17 @@ _NO_PATCHES = np.zeros(0, PATCH)
 _PRECISION = Precision(share=0.01, finest=0.007, coarsest=0.012)  # a block spans several shots
 
 
+def _head(feed: str, reel: str, epochs: Epochs, span: Span, loop: Span | None) -> bytes:
+    head = [
+        feed,
+        reel,
+        *(round(time, 3) for time in (epochs.zero_s, *span)),
+        loop and [round(time, 1) for time in loop],
+        *([round(time, 3) for time in leap] for leap in epochs.earlier),
+    ]
+    return json.dumps(head, separators=(",", ":")).encode()
+
+
 class Segment:
     """Named, compressed parts. Only the outline is opened before it is needed.
 
@@ -46,7 +59,7 @@ class Segment:
         self.parts = parts
         try:
             outline = parts["outline"]
-            feed, reel, epoch_s, start_s, end_s, loop = json.loads(unpack(outline, 0))
+            feed, reel, epoch_s, start_s, end_s, loop, *earlier = json.loads(unpack(outline, 0))
             self.pieces = np.frombuffer(unpack(outline, 1), PIECE)  # timed from `start_s`
             self.patches, first, radio = _NO_PATCHES, None, False
             if chunk_count(outline) > 2:
@@ -58,7 +71,7 @@ class Segment:
         self.radio: bool = radio
         self.feed: str = feed
         self.reel: str = reel
-        self.epoch_s: float = epoch_s  # the feed's zero on the clock that all feeds share
+        self.epochs = Epochs(epoch_s, tuple(map(tuple, earlier)))
         self.start_s: float = start_s
         self.end_s: float = end_s
         self.loop: Span | None = (loop[0], loop[1]) if loop else None  # one that it lies in
@@ -68,7 +81,7 @@ class Segment:
         cls,
         feed: str,
         reel: str,
-        epoch_s: float,
+        epochs: Epochs,
         span: Span,
         samples: Samples,
         pieces: Table,
@@ -76,13 +89,7 @@ class Segment:
         sound: Sound | None = None,
         patches: Table = _NO_PATCHES,
     ) -> Self:
-        head = [
-            feed,
-            reel,
-            *(round(time, 3) for time in (epoch_s, *span)),
-            loop and [round(t, 1) for t in loop],
-        ]
-        outline = [json.dumps(head, separators=(",", ":")).encode(), pieces.tobytes()]
+        outline = [_head(feed, reel, epochs, span, loop), pieces.tobytes()]
         parts = {}
         if len(samples):
             ticks = np.diff(np.rint((samples.times - round(span[0], 3)) * 1000), prepend=0)
@@ -93,6 +100,20 @@ class Segment:
             outline += [patches.tobytes(), json.dumps([sound.first, not len(samples)]).encode()]
             parts[stored.PART] = stored.encode_mixes([sound], range(sound.first, sound.last))
         return cls({"outline": pack(outline), **parts})
+
+    @property
+    def span(self) -> Span:
+        return self.start_s, self.end_s
+
+    def outline(self) -> bytes:
+        """With the dates that it has now."""
+        chunks = [
+            _head(self.feed, self.reel, self.epochs, self.span, self.loop),
+            self.pieces.tobytes(),
+        ]
+        if self._first_frame is not None:
+            chunks += [self.patches.tobytes(), json.dumps([self._first_frame, self.radio]).encode()]
+        return pack(chunks)
 
     def sound(self) -> Sound:
         """Empty if it has none, or that can no longer be had."""

@@ -19,6 +19,10 @@ class SourceEnded(MediaError):
     """A live source was closed in good order by its sender."""
 
 
+class SourceFrozen(MediaError):
+    """A live playlist lists nothing new."""
+
+
 @dataclass(frozen=True)
 class Discontinuity:
     """The bytes that follow do not continue the ones before."""

@@ -54,6 +54,7 @@ class Source:
     `timeout_s` is how long a source may send no video. `whole` refuses a truncated file.
     With `sound`, each track's sound is kept in `Track.sound`, and a service that has sound alone is
     read too: for such radio, what is said here of video holds for its sound.
+    `only_new` waits for a segment that a live playlist does not list yet.
 
     Opening blocks until the first video packet is there. It succeeds if any chosen service can be
     watched; the others say why not in `Track.problem`, and join in when they can. Every failure
@@ -74,6 +75,7 @@ class Source:
         timeout_s: float = 10.0,
         whole: bool = False,
         sound: bool = False,
+        only_new: bool = False,
     ) -> None:
         choices = [services] if isinstance(services, str) else services
         self.tracks = [Track(str(choice)) for choice in choices] or [Track(None)]
@@ -87,7 +89,7 @@ class Source:
         self.live = True
         self._has_video = False
         self._packets: Iterator[Packet] = iter(())
-        self._reading = self._read(os.fspath(url))
+        self._reading = self._read(os.fspath(url), only_new)
         try:
             self._wait_for_video()
         except BaseException:
@@ -143,13 +145,13 @@ class Source:
         self._packets = chain([next(self._reading)], self._reading)
         self._has_video = True
 
-    def _read(self, url: str) -> Generator[Packet, None, None]:
+    def _read(self, url: str, only_new: bool) -> Generator[Packet, None, None]:
         check_address(url)
         try:
             if scheme_of(url) in SESSIONS:
                 yield from self._read_container(open_session(url, self._timeout_s))
             else:
-                self._transport = self._open_transport(url)
+                self._transport = self._open_transport(url, only_new)
                 self.live = self._transport.live
                 yield from self._read_bytes()
         except (av.InvalidDataError, av.EOFError, av.ArgumentError):
@@ -161,9 +163,9 @@ class Source:
         if self.live:
             raise SourceEnded("has ended")
 
-    def _open_transport(self, url: str) -> Transport:
+    def _open_transport(self, url: str, only_new: bool) -> Transport:
         sound = self.tracks[0].sound if self._sound else None
-        return open_transport(url, self._timeout_s, self._cleanup, sound)
+        return open_transport(url, self._timeout_s, self._cleanup, sound, only_new)
 
     def _read_bytes(self) -> Iterator[Packet]:
         transport = self._transport

@@ -38,6 +38,7 @@ class Timeline:
 
     def __init__(self) -> None:
         self.jumps = 0
+        self.closed_s = 0.0  # how far ahead the last of them went
         self.leaps = 0  # those of the jumps that may as well have been lost data
         # For sound to follow: from when on, and how many seconds are added to stated times.
         self.clocks = deque([(-inf, 0.0)], _CLOCKS_KEPT)
@@ -222,6 +223,7 @@ class Timeline:
     def _join(self, packet: Packet, pts: int, ahead: list[int], following: int) -> int:
         """Close a jump, so that the new clock's first picture comes at `following`."""
         self.jumps += 1
+        self.closed_s = float((pts - following) / self._second)
         if self._before and not packet.is_keyframe and packet.pts and packet.dts:
             # Inside a group of pictures, some still belong between the ones already placed.
             joined = self._dts + self._frame + packet.pts - packet.dts

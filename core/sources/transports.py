@@ -16,7 +16,7 @@ _STANDARD_INPUT = ("-", "pipe:", "pipe:0")
 
 
 def open_transport(
-    url: str, timeout_s: float, cleanup: ExitStack, sound: ServiceSound | None
+    url: str, timeout_s: float, cleanup: ExitStack, sound: ServiceSound | None, only_new: bool
 ) -> Transport:
     """Open a `url` that has been checked, leaving in `cleanup` whatever must be closed.
 
@@ -33,7 +33,7 @@ def open_transport(
             # Loaded late: httpx and TLS would slow down every command on files.
             from rerunwatch.core.sources.http.opening import open_http
 
-            return open_http(url, timeout_s, cleanup, sound)
+            return open_http(url, timeout_s, cleanup, sound, only_new)
         if scheme == "file":
             url = unquote(url[len("file://") :], errors="surrogateescape")
         return _open_path(url, timeout_s, cleanup)

@@ -30,11 +30,13 @@ def combine(old: AiringRecord, new: AiringRecord, knows: Knows) -> AiringRecord:
     """Under the old one's id. It equals `old` if `new` adds nothing."""
     if new == old:
         return old
-    same_seconds = (old.start_s, old.end_s) == (new.start_s, new.end_s)
-    # Its clock may have been set. The history dates whole segments, so live dates are better.
-    redates = same_seconds and new.found_later <= old.found_later
+    # Its clock may have been set. The history's dates are coarser, so live dates are better.
+    redates = old.start_s == new.start_s and new.found_later <= old.found_later
     if redates and share_timeline(old, new) and knows(old):
-        old = replace(old, start=new.start, end=new.end)
+        if old.end_s == new.end_s:
+            old = replace(old, start=new.start, end=new.end)
+        elif old.start and old.end and new.start:
+            old = replace(old, start=new.start, end=old.end + (new.start - old.start))
     if _can_join(old, new):
         return with_findings(join(old, new), [old, new])
     for part, rest in (old, new), (new, old):

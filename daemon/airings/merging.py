@@ -1,13 +1,14 @@
 """One feed's entries, as new reports change them. Nothing here reads or writes the store."""
 
 from bisect import bisect_left, insort
-from collections.abc import Container, Iterable, Sequence
+from collections.abc import Callable, Container, Iterable, Sequence
 from dataclasses import dataclass
 from statistics import median
 
 from msgspec.structs import replace
 
 from rerunwatch.core.airing import PROGRAMME_S
+from rerunwatch.core.history.epochs import LEAP_S
 from rerunwatch.daemon.airings.combining import Knows
 from rerunwatch.daemon.airings.identity import (
     MAX_SLIP_S,
@@ -30,6 +31,8 @@ class Route:
     slack_s: float = 0.0  # how far its clock may be from the log's
     published: bool = False  # its ids have gone out to subscribers
     distinct: Container[str] = ()  # ids that it vouches for, each as an airing of its own
+    # Whether an airing was dated by a clock that had been set back over other airings' dates.
+    set_back: Callable[[AiringRecord], bool] = lambda _: False
 
 
 def reach(report: AiringRecord) -> tuple[float, float]:
@@ -50,6 +53,8 @@ class Entries:
         shift_s = median([slip for slip in slips if slip is not None] or [0])
         claims: dict[str, AiringRecord] = {}
         ids = {}
+        # When a clock is put right, a date must not land on one that has yet to be corrected.
+        moving = {report.id for report in reports if self._is_redated(report)}
         # The surest go first, as a spot may air twice in a row on a clock that is a little out.
         for number in sorted(range(len(reports)), key=lambda n: _nearest_first(slips[n])):
             report = reports[number]
@@ -57,7 +62,10 @@ class Entries:
                 twin
                 for twin in self.twins(report, route, shift_s)
                 if twin.id not in claims or same_airing(claims[twin.id], report)
+                if twin.id == report.id
+                or not (twin.id in moving or (report.id in moving and twin.found_later))
             ]
+            moving.discard(report.id)
             ids[number] = self._take(report, twins, route).id
             claims.setdefault(ids[number], report)
         return [self.by_id[self.moved.get(id, id)] for _, id in sorted(ids.items())]
@@ -72,6 +80,7 @@ class Entries:
             if each.id == self.moved.get(report.id)
             or (
                 may_be_one(each, report)
+                and _share_a_clock(each, report, route)
                 and same_airing(as_found(each), as_found(report), route.slack_s, shift_s)
             )
         ]
@@ -103,6 +112,10 @@ class Entries:
         if entry := self.by_id.pop(id, None):
             del self._starts[bisect_left(self._starts, _key(entry))]
 
+    def _is_redated(self, report: AiringRecord) -> bool:
+        old = self.by_id.get(report.id)
+        return old is not None and report.clock == "arrival" and _zero_moved(old, report)
+
     def _take(self, report: AiringRecord, twins: list[AiringRecord], route: Route) -> AiringRecord:
         entry = self.outcome(report, twins, route)
         if gone := {twin.id for twin in twins} - {entry.id}:
@@ -127,6 +140,16 @@ class Entries:
             if not share_timeline(each, report) and same_showing(each, report, route.slack_s)
         ]
         return min(slips, key=abs, default=None)
+
+
+def _zero_moved(old: AiringRecord, new: AiringRecord) -> bool:
+    return old.start_s == new.start_s and abs(span_of(new)[0] - span_of(old)[0]) > LEAP_S
+
+
+def _share_a_clock(one: AiringRecord, other: AiringRecord, route: Route) -> bool:
+    """If not, their dates say nothing about whether they are one airing."""
+    same = one.id == other.id or share_timeline(one, other)
+    return same or route.set_back(one) == route.set_back(other)
 
 
 def _key(entry: AiringRecord) -> tuple[float, str]:

@@ -10,16 +10,24 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from rerunwatch.core.airing import Airing
+from rerunwatch.core.sources.timeline import LONGEST_LOSS_S
 from rerunwatch.daemon.feeds.blind_spells import BlindSpells
 from rerunwatch.daemon.journal.recorder import Recorder
 from rerunwatch.daemon.library.matching import Held
 from rerunwatch.daemon.monitoring.metrics import Metrics
-from rerunwatch.daemon.records import Cause, Checkpoint
+from rerunwatch.daemon.records import AiringRecord, Cause, Checkpoint
 from rerunwatch.daemon.store.coverage import LibraryChange, Retraction, spell_after
 from rerunwatch.daemon.times.moments import now, utc
 from rerunwatch.daemon.worker.clock import FeedDates
 from rerunwatch.daemon.worker.messages import Hole
-from rerunwatch.daemon.worker.steps import SAME_S, ClockBreak, ClockStep, WallClock
+from rerunwatch.daemon.worker.steps import (
+    BREAK_SHOWS_S,
+    SAME_S,
+    ClockBreak,
+    ClockStep,
+    Pause,
+    WallClock,
+)
 
 log = logging.getLogger(__name__)
 
@@ -41,9 +49,17 @@ class _Change(NamedTuple):
 
 class LiveCoverage:
     def __init__(
-        self, feed: str, recorder: Recorder, metrics: Metrics, checkpoint: Checkpoint | None
+        self,
+        feed: str,
+        recorder: Recorder,
+        metrics: Metrics,
+        checkpoint: Checkpoint | None,
+        pauses: deque[Pause] | None = None,
     ) -> None:
-        self._feed, self._recorder, self._clock = feed, recorder, WallClock()
+        self._feed, self._recorder, self._clock = feed, recorder, WallClock(pauses)
+        self._reached = checkpoint.watched_until if checkpoint else None  # by an earlier daemon
+        # From this feed second on, the dates before this one have been used for other pictures.
+        self._set_back: tuple[float, datetime] | None = None
         self.timeline = FeedDates(self._clock)
         self.first_watched = checkpoint.first_watched if checkpoint else None
         self.watched_until: datetime | None = now()  # None for a recording
@@ -65,6 +81,17 @@ class LiveCoverage:
             return max(self._watched_since, self.watched_until - _UNSETTLED)
         return self.watched_until
 
+    @property
+    def repeats_dates(self) -> bool:
+        """Whether the clock was set back, and has not yet reached where it was."""
+        return self._set_back is not None and now() < self._set_back[1]
+
+    def is_set_back(self, airing: AiringRecord) -> bool:
+        """Whether one of this daemon's airings has a date that other pictures had before."""
+        if not (self._set_back and airing.start):
+            return False
+        return airing.start_s >= self._set_back[0] and airing.start < self._set_back[1]
+
     def connect(self) -> None:
         self.timeline = FeedDates(self._clock)
 
@@ -80,7 +107,12 @@ class LiveCoverage:
             # The clock was set back while no daemon ran, so the outage may be of any length.
             self.blind_spells.restart(moment - (spell.start - moment))
         self.blind_spells.end(moment, first_s)
-        self._clock.note_start(first_s, moment)
+        if self._last_s == -math.inf:
+            behind_s = 0.0
+            if self._reached and self._reached > now() and not self._is_dated:
+                behind_s = (self._reached - now()).total_seconds()
+                self._set_back = first_s - _NEAR_S, self._reached + _UNSETTLED
+            self._clock.note_start(first_s, moment, behind_s)
         if not self.first_watched:
             self.first_watched, self._first_s = moment, first_s
         self._watched_since = self.watched_until = self._accounted_until = moment
@@ -95,6 +127,11 @@ class LiveCoverage:
     def saw(self, last_s: float) -> None:
         if self.watched_until:
             self.watched_until, self._last_s = self._moment(last_s) or now(), last_s
+        # A backlog's first pictures are dated too late until all of it has come.
+        first = self._moment(self._first_s) if self._first_s == self._resumed_s else None
+        if first and self.first_watched and first < self.first_watched:
+            self._move_changes(first - self.first_watched, self._first_s, self._first_s)
+            self.first_watched = first
 
     def lose(self, cause: Cause, detail: str) -> None:
         if self.watched_until:
@@ -118,9 +155,11 @@ class LiveCoverage:
         if not (start and end):
             return
         # Timestamps that leap while the pictures keep coming leave no hole, by our clock.
-        leap_s = hole.to_s - hole.from_s - (end - start).total_seconds()
+        closed_s = hole.closed_s if 0 < hole.closed_s < LONGEST_LOSS_S else 0
+        leap_s = hole.to_s - hole.from_s + closed_s - (end - start).total_seconds()
         if leap_s > SAME_S or hole.jumped:
-            self._clock.note_break(ClockBreak(hole.from_s, start, leap_s if leap_s > SAME_S else 0))
+            lost_s = leap_s if leap_s > SAME_S else 0
+            self._clock.note_break(ClockBreak(hole.from_s, start, lost_s), end)
         if end - (start := max(start, self._accounted_until)) >= _SHORTEST_SPELL:
             self.blind_spells.passed(start, end, hole.cause, feed_s=hole.to_s)
             self._accounted_until = end
@@ -160,13 +199,20 @@ class LiveCoverage:
         changes = [(c.feed_s, c.feed_s) for c in self._changes if airing.reference in c.ids]
         return any(first <= end_s and last >= start_s for first, last in (*self._holes, *changes))
 
-    def follow_clock(self, *, at_once: bool = False) -> ClockStep | None:
+    def follow_clock(self, patience_s: float = BREAK_SHOWS_S) -> ClockStep | None:
         """If the machine's clock was stepped, date again what it had dated wrongly."""
         until = None if self._is_dated else self.watched_until
         last = ClockBreak(self._last_s, until) if until and self._last_s > -math.inf else None
-        if not (step := self._clock.follow(last, at_once=at_once)) or not until:
+        if not (step := self._clock.follow(last, patience_s)) or not until:
             return None
         log.warning("%s: the machine's clock was stepped by %+.1f s", self._feed, step.by_s)
+        if last and step.by_s < 0 and not step.undoes:
+            since_s, reached = (
+                self._set_back if self._set_back and self.repeats_dates else (math.inf, until)
+            )
+            self._set_back = min(since_s, step.since_s), max(reached, until)
+        elif self._set_back and step.by_s > 0 and step.since_s <= self._set_back[0] + _NEAR_S:
+            self._set_back = None
         if last or step.by_s < 0:  # or else the open spell grows to cover the step
             self._redate(step)
         if step.skipped:
@@ -183,8 +229,11 @@ class LiveCoverage:
             self._watched_since += by
         if self.first_watched and self._first_s >= step.since_s:
             self.first_watched += by
+        self._move_changes(by, step.since_s, math.inf)
+
+    def _move_changes(self, by: timedelta, first_s: float, last_s: float) -> None:
         for number, change in enumerate(list(self._changes)):
-            if change.feed_s >= step.since_s:
+            if first_s <= change.feed_s <= last_s:
                 moved = replace(change.record, since=change.record.since + by)
                 self._changes[number] = change._replace(record=moved)
                 self._recorder.keep(self._feed, Retraction(change.record))

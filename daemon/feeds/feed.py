@@ -1,7 +1,9 @@
 """One feed inside the daemon: its pipeline, its state and its checkpoint."""
 
 import logging
+import math
 import time
+from collections import deque
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
@@ -25,8 +27,11 @@ from rerunwatch.daemon.records import AiringRecord, Cause, Checkpoint, FeedState
 from rerunwatch.daemon.text import token
 from rerunwatch.daemon.times.moments import now
 from rerunwatch.daemon.worker.messages import Reply, Report
+from rerunwatch.daemon.worker.steps import BREAK_SHOWS_S, Pause
 
 log = logging.getLogger(__name__)
+
+_PAUSES: deque[Pause] = deque(maxlen=1000)  # of the machine, so all feeds share them
 
 
 class Feed:
@@ -60,16 +65,22 @@ class Feed:
         self._newest: tuple[float, float] | None = None  # a feed second, and when it was read
         metrics.add_feed(self.name)
         self.collector = ProofCollector(self.name, proof)
+        self.coverage = LiveCoverage(self.name, recorder, metrics, checkpoint, _PAUSES)
         self._ledger = Ledger(
-            self.name, stored, recorder, matching.catalogue, self.collector, metrics
+            self.name,
+            stored,
+            recorder,
+            matching.catalogue,
+            self.collector,
+            metrics,
+            self.coverage.is_set_back,
         )
-        self.coverage = LiveCoverage(self.name, recorder, metrics, checkpoint)
         left = checkpoint.rerun if checkpoint else None
         self._reruns = Reruns(
             self.name, left, settings, recorder, matching, history_writer, metrics
         )
         if checkpoint:
-            self._ledger.abandon(checkpoint.on_air)
+            self._ledger.inherit(checkpoint.on_air)
         self._publish()
 
     @property
@@ -111,7 +122,7 @@ class Feed:
         if self._pipeline is None:
             if not times:
                 return Reply()
-            self._follow_clock(at_once=True)
+            await self._follow_clock(0)
             self._see(times[0])
         pipeline, settings = self._pipeline, self._settings()
         assert pipeline
@@ -119,7 +130,7 @@ class Feed:
             coverage.note_hole(hole)
             self._ledger.note_break(hole.to_s)
         coverage.note_pictures(times, batch.picture_s)
-        self._follow_clock()
+        await self._follow_clock(BREAK_SHOWS_S)
         pipeline.skim, pipeline.keeps_history = settings.skim, settings.keeps_history(self.settings)
         if pipeline.keeps_history and not batch.skimmed:
             await self._reruns.prepare(pipeline, batch, coverage.timeline, report.recording)
@@ -167,7 +178,7 @@ class Feed:
             await self._reruns.report(pipeline, outcome)
             self._publish()
             await self._reruns.close(pipeline)
-        self._follow_clock(at_once=True)
+        await self._follow_clock(0)
         if cause:
             self.coverage.lose(cause, detail)
         if cause and detail and detail != self._detail:
@@ -176,6 +187,11 @@ class Feed:
         self._set_state("down")
         self._metrics.lag.labels(self.name).set(0)
         self._publish()
+
+    async def check_clock(self) -> None:
+        """At any time: a feed that is silent must not keep wrong dates until it next speaks."""
+        await self._follow_clock(math.inf if self.watched else 0)
+        await self._reruns.follow_history()
 
     def undated(self) -> None:
         """This is a recording, which has no place on the clock and so no blind spells."""
@@ -188,9 +204,13 @@ class Feed:
         self.coverage.resume(first_s)
         self._faults, self._detail = {}, ""
 
-    def _follow_clock(self, *, at_once: bool = False) -> None:
-        if step := self.coverage.follow_clock(at_once=at_once):
+    async def _follow_clock(self, patience_s: float) -> None:
+        step = self.coverage.follow_clock(patience_s)
+        self._reruns.note_set_back(self.coverage.repeats_dates)
+        if step:
             self._ledger.redate(step.since_s, step.by_s)
+            self._publish()
+            await self._reruns.redate(step.since_s)
 
     def _state_of(self, batch: Batch, first_s: float, last_s: float) -> State:
         """The picture's faults go before the sound's."""

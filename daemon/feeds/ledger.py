@@ -55,6 +55,7 @@ class Ledger:
         catalogue: Catalogue,
         collector: ProofCollector,
         metrics: Metrics,
+        is_set_back: Callable[[AiringRecord], bool],
     ) -> None:
         self.started: dict[int, AiringRecord] = {}  # by the matcher's serial
         self.on_air: tuple[AiringRecord, ...] = ()  # as they would be stored after a kill
@@ -66,6 +67,13 @@ class Ledger:
         self._closed: dict[str, None] = {}  # the ids of its own, the oldest first
         self._breaks: deque[float] = deque(maxlen=RECENT)
         self._timeline, self._salt = FeedDates(), ""
+        self._inherited = {each.timeline for each in stored}  # with another daemon's seconds
+        self._route = Route(set_back=lambda each: self._is_own(each) and is_set_back(each))
+
+    def inherit(self, checkpointed: Sequence[AiringRecord]) -> None:
+        """Close what a daemon that was killed had on air."""
+        self._inherited |= {each.timeline for each in checkpointed}
+        self.abandon(checkpointed)
 
     def begin(self, timeline: FeedDates, salt: str) -> None:
         """A new matcher starts. Ids depend on the salt: read twice, a file gives the same ones."""
@@ -79,11 +87,18 @@ class Ledger:
     def redate(self, since_s: float, by_s: float) -> None:
         """Move the dates of the airings that the machine's clock dated from this feed second on."""
         step = timedelta(milliseconds=round(1000 * by_s))
+
+        def moved(old: AiringRecord) -> AiringRecord:
+            if not (self._is_own(old) and old.start and old.start_s >= since_s):
+                return old
+            return replace(old, start=old.start + step, end=old.end and old.end + step)
+
+        self.on_air = tuple(map(moved, self.on_air))
+        self.started = {serial: moved(start) for serial, start in self.started.items()}
         for old in [self._entries.by_id[id] for id in self._closed]:
-            if old.clock == "arrival" and old.start and old.end and old.start_s >= since_s:
-                record = replace(old, start=old.start + step, end=old.end + step)
+            if (record := moved(old)) is not old:
                 self._entries.put(record)
-                self._recorder.announce("airing", "end", record)
+                self._store(record)
 
     def update(
         self, events: list[Event], on_air: list[Airing], is_cut_off: Callable[[Airing], bool]
@@ -118,7 +133,7 @@ class Ledger:
         airing, metrics = event.airing, self._metrics
         if event.type == "start":
             record = self._describe(airing)
-            for twin in self._entries.twins(record, Route())[:1]:
+            for twin in self._entries.twins(record, self._route)[:1]:
                 if twin.whole and twin.start and not twin.found_later:
                     return  # the source is sending it again
                 record = replace(record, id=twin.id)
@@ -171,22 +186,25 @@ class Ledger:
         start = self.started.get(airing.serial)
         if start and start.id not in self._entries.by_id:
             record = replace(record, id=start.id)
-        return self._entries.outcome(record, self._entries.twins(record, Route()), Route())
+        return self._entries.outcome(record, self._entries.twins(record, self._route), Route())
 
     def _close(self, record: AiringRecord) -> None:
         recorder, metrics = self._recorder, self._metrics
-        twins = self._entries.twins(record, Route())
-        [record] = self._entries.merge([record], Route(published=True))
+        twins = self._entries.twins(record, self._route)
+        [record] = self._entries.merge(
+            [record], Route(published=True, set_back=self._route.set_back)
+        )
         self._entries.moved.clear()  # the log remembers them
         for twin in twins:
             self._closed.pop(twin.id, None)
             if twin.id not in self._entries.by_id:
                 recorder.announce("airing", "withdrawn", twin)
-        recorder.announce("airing", "end", record)
+        self._store(record)
         self._closed[record.id] = None
         if len(self._closed) > _REMEMBERED:
             self._entries.drop(oldest := next(iter(self._closed)))
             del self._closed[oldest]
+            recorder.set_back.discard(oldest)
         metrics.last_airing.labels(self._feed).set_to_current_time()
         if not twins:
             metrics.airings.labels(self._feed).inc()
@@ -198,6 +216,16 @@ class Ledger:
         verdict = "in full" if record.whole else f"in part ({record.coverage:.0%})"
         verdict += f", with differences: {', '.join(sorted(kinds))}" if kinds else ""
         log.info("%s: %s aired %s", self._feed, record.title, verdict)
+
+    def _store(self, record: AiringRecord) -> None:
+        self._recorder.set_back.discard(record.id)
+        if self._route.set_back(record):
+            self._recorder.set_back.add(record.id)
+        self._recorder.announce("airing", "end", record)
+
+    def _is_own(self, record: AiringRecord) -> bool:
+        """Whether this daemon dated it by the machine's clock."""
+        return record.clock == "arrival" and record.timeline not in self._inherited
 
     def _withdraw(self, start: AiringRecord) -> None:
         if stored := self._entries.by_id.get(start.id):  # only its continuation was a mistake

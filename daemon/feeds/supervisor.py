@@ -20,6 +20,7 @@ from rerunwatch.daemon.worker.process import Worker, start_worker
 from rerunwatch.daemon.worker.reader import read
 
 _FIRST_PAUSE_S, _LONGEST_PAUSE_S = 0.5, 5.0
+_CLOCK_S = 1.0  # between looks at the machine's clock
 _SILENCE_MARGIN_S = 3.0  # lets the source's own time-out, which knows the cause, come first
 
 
@@ -37,7 +38,7 @@ class Supervisor:
         self.failed = False
         self._settings, self._metrics, self._indexed = settings, metrics, indexed
         self._stopping = asyncio.Event()
-        self._was_watched = False
+        self._was_watched = self._froze = False
         self._pipe: Connection | None = None
         self._worker: Worker | None = None
         self._ending = contextlib.AsyncExitStack()  # of the worker
@@ -60,6 +61,7 @@ class Supervisor:
         pause_s = _FIRST_PAUSE_S
         async with contextlib.AsyncExitStack() as stack:
             stack.push_async_callback(self._end_worker)
+            stack.callback(asyncio.create_task(self._check_clock()).cancel)
             while True:
                 began = time.monotonic()
                 self._pipe = self._pipe or _open_pipe(self.url, stack)
@@ -76,6 +78,12 @@ class Supervisor:
                 for feed in self.feeds:
                     self._metrics.reconnects.labels(feed.name).inc()
 
+    async def _check_clock(self) -> None:
+        while True:
+            await asyncio.sleep(_CLOCK_S)
+            for feed in self.feeds:
+                await feed.check_clock()
+
     async def _attempt(self) -> bool:
         """Read the source until that fails. Returns whether to try again."""
         cause: Cause | None = "decoder_failed"
@@ -85,6 +93,7 @@ class Supervisor:
             if (ended := await self._read()) is None:
                 return False
             if not ended.waits:
+                self._froze = ended.frozen
                 await self._end_worker()
             exhausted = ended.finished and self.url.startswith((STANDARD_INPUT, "/dev/fd/"))
             again = again and not ended.recording and not exhausted
@@ -109,6 +118,7 @@ class Supervisor:
             settings.timeout_s,
             settings.max_lag_s,
             only_live=is_url(self.url) and any(feed.was_live for feed in self.feeds),
+            only_new=self._froze,
         )
         if worker := self._worker:
             worker.answer(order)

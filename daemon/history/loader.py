@@ -2,12 +2,14 @@
 
 import heapq
 import logging
-from collections.abc import Callable
+from collections import deque
+from collections.abc import Callable, Iterable
 
 from rerunwatch.core.errors import FormatError
 from rerunwatch.core.formats.packing import inflate
 from rerunwatch.core.history.history import History
 from rerunwatch.core.history.segments import Segment
+from rerunwatch.core.pictures.planes import Span
 from rerunwatch.daemon.store.cache import Cache, StoredParts
 from rerunwatch.daemon.store.history import (
     PAGE,
@@ -21,6 +23,7 @@ log = logging.getLogger(__name__)
 
 _PARTS = ("track", "sound")  # the outline is opened at once, and not kept
 _COMMAND_CACHE_BYTES = 64e6
+_MAX_MISDATED = 50_000  # half an hour of 800 feeds
 
 
 def key_of(segment: Segment) -> str:
@@ -34,6 +37,9 @@ class HistoryLoader:
         self.history, self.cache = History(), cache
         self._segments: dict[str, Segment] = {}
         self._stored: list[tuple[int, str]] = []  # a heap of numbers and keys
+        self._redated: set[str] = set()  # by this daemon, which knows better than the log
+        self.misdated: deque[tuple[str, Span]] = deque(maxlen=_MAX_MISDATED)  # reels' old dates
+        self.redatings = 0
 
     def __len__(self) -> int:
         return len(self._segments)
@@ -48,7 +54,14 @@ class HistoryLoader:
             for name in own.keys() & _PARTS:
                 self.cache.keep(parts, name, own[name])
 
+    def redated(self, reel: str, segments: Iterable[Segment], old: list[Span]) -> None:
+        """A reel no longer has these dates. The segments are this daemon's own."""
+        self._redated.update(map(key_of, segments))
+        self.misdated.extend((reel, span) for span in old)
+        self.redatings += bool(old)
+
     def drop(self, key: str) -> None:
+        self._redated.discard(key)
         if segment := self._segments.pop(key, None):
             self.history.remove(segment)
             if isinstance(segment.parts, StoredParts):
@@ -57,7 +70,7 @@ class HistoryLoader:
     def apply(self, page: HistoryPage, wanted: Callable[[Segment], bool] | None = None) -> bool:
         """Take in a page, and let some of what has expired go. Returns whether more has."""
         for entry in page.entries:
-            if entry.key not in self._segments:
+            if entry.key not in (self._redated if entry.redated else self._segments):
                 self._add(entry, wanted)
         for _ in range(PAGE):
             if not self._stored or self._stored[0][0] >= page.oldest:
@@ -71,7 +84,10 @@ class HistoryLoader:
         except FormatError as error:
             log.error("Half a minute of the history is left out: %s", error)
             return
-        if wanted is None or wanted(segment):
+        if known := self._segments.get(entry.key):
+            self.redated(known.reel, [], known.epochs.dates(known.span))
+            known.epochs = segment.epochs
+        elif wanted is None or wanted(segment):
             self._segments[entry.key] = segment
             self._leave_in_redis(segment, entry.key, entry.number)
             self.history.add(segment)

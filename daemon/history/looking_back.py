@@ -8,7 +8,7 @@ from collections.abc import Awaitable, Callable, Collection, Container, Iterator
 from dataclasses import dataclass
 from datetime import timedelta
 from functools import partial
-from operator import add
+from itertools import pairwise
 from typing import TYPE_CHECKING, Any
 
 from msgspec.structs import replace
@@ -16,12 +16,14 @@ from msgspec.structs import replace
 from rerunwatch.core.errors import FormatError
 from rerunwatch.core.history.history import History
 from rerunwatch.core.history.lookback import PastAiring, look_back
+from rerunwatch.core.history.reels import SEGMENT_S
 from rerunwatch.core.pictures.planes import Span
 from rerunwatch.daemon.airings.combining import seen_within
 from rerunwatch.daemon.airings.identity import same_airing
 from rerunwatch.daemon.airings.merging import Route
 from rerunwatch.daemon.airings.writing import store_airings
 from rerunwatch.daemon.history.loader import load_history
+from rerunwatch.daemon.history.redating import redate_found
 from rerunwatch.daemon.history.reruns import clock_of
 from rerunwatch.daemon.library.catalogue import Catalogue, load_catalogue
 from rerunwatch.daemon.records import AiringRecord, Checkpoint, describe
@@ -60,6 +62,8 @@ class Backfill:
     recordings: Collection[str] = ()  # feeds that no checkpoint says how far they are matched
     write_checkpoints: Callable[[], Awaitable[object]] | None = None
     on_stored: Callable[[int], None] = lambda count: None
+    set_back: Collection[str] = ()  # feeds whose newest dates may be other airings' too
+    redatings: Callable[[], int] = lambda: 0  # how often the history's dates have changed
 
     async def search(self, versions: dict[str, int]) -> dict[str, int]:
         """Look for these references. Returns those of which nothing is left to find."""
@@ -75,6 +79,7 @@ class Backfill:
     async def _search(self, id: str) -> bool:
         unreached, reading = [cache.unreached for cache in self.caches], set(self.recordings)
         steps, found = self._past_airings(id), []
+        redatings = await self.do(self.redatings)
         try:
             while (step := await self.do(lambda: next(steps, None))) is not None:
                 found += step
@@ -83,9 +88,12 @@ class Backfill:
             return False
         if [cache.unreached for cache in self.caches] != unreached:
             return False  # with parts missing, a whole airing may have looked like a partial one
-        sure = [airing for airing in found if airing.feed not in {*reading, *self.recordings}]
         if self.write_checkpoints:
             await self.write_checkpoints()
+        if found and await self.do(self.redatings) != redatings:
+            return False
+        unsure = {*reading, *self.recordings, *self.set_back}
+        sure = [airing for airing in found if airing.feed not in unsure]
         library = self.catalogue.described
         stored, decided = await asyncio.to_thread(store_past, self.store, sure, library)
         self.on_stored(stored)
@@ -106,10 +114,13 @@ class Backfill:
             timeline=reel.name,
             reference=self.catalogue.record(airing.reference, airing.version),
             clock=clock_of(reel.name),
-            timestamp=partial(add, reel.clock(airing.start_s) - airing.start_s),
+            timestamp=reel.clock,
         )
         if not record.complete:
-            record = seen_within(record, [(reel.start_s, reel.end_s)])
+            parts = reel.dated_parts(airing.start_s - SEGMENT_S)
+            leaps = {time for _, epochs in parts for time, _ in epochs.earlier}
+            edges = sorted(time for time in leaps if reel.start_s < time < reel.end_s)
+            record = seen_within(record, list(pairwise([reel.start_s, *edges, reel.end_s])))
         return replace(record, found_later=True)
 
 
@@ -117,10 +128,8 @@ def _spans(history: History, radio: bool) -> dict[str, list[Span]]:
     """What a search that begins now will cover of each feed, in seconds since 1970."""
     spans: dict[str, list[Span]] = defaultdict(list)
     for reel in (each for each in history if each.radio == radio):
-        own = [(each.start_s, each.end_s, each.epoch_s) for each in reel.segments]
-        if (sealed_s := own[-1][1] if own else reel.start_s) < reel.end_s:
-            own.append((sealed_s, reel.end_s, reel.epoch_s))
-        spans[reel.feed] += [(zero_s + first_s, zero_s + last_s) for first_s, last_s, zero_s in own]
+        for span, epochs in reel.dated_parts():
+            spans[reel.feed] += epochs.dates(span)
     return spans
 
 
@@ -199,6 +208,8 @@ async def keep_looking_back(
         writer.recordings,
         recorder.write,
         metrics.found_later.inc,
+        writer.set_back,
+        lambda: loader.redatings,
     )
     await writer.loaded.wait()
     waiting, tries, due = None, Counter[tuple[str, int]](), 0.0
@@ -208,11 +219,15 @@ async def keep_looking_back(
                 inherited = await asyncio.to_thread(References(store).unsearched)
                 await matching.sync()
                 waiting = inherited
+            if loader.misdated and recorder.up:
+                await recorder.write()  # live airings get their new dates first
+                await redate_found(store, loader, matching.do)
             if (matching.arrived or (waiting and time.monotonic() > due)) and recorder.up:
                 waiting, matching.arrived = waiting | matching.arrived, {}
                 due, done = time.monotonic() + _AGAIN_S, await backfill.search(waiting)
                 left = waiting.items() - done.items()
-                tries = Counter({each: tries[each] + (not writer.recordings) for each in left})
+                counts = not (writer.recordings or writer.set_back)
+                tries = Counter({each: tries[each] + counts for each in left})
                 waiting = dict(each for each in left if tries[each] < _TRIES)
                 for id in dict(left).keys() - waiting.keys():
                     log.warning("Some past airings of %s may be missing until the next start", id)

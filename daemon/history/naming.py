@@ -64,14 +64,14 @@ def _name(
         raise UserError(f"a reference can last at most {MAX_REFERENCE_S // 3600} hours")
 
     def is_wanted(segment: Segment) -> bool:
-        zero_s = segment.epoch_s
-        near = zero_s + segment.start_s - _MARGIN_S, zero_s + segment.end_s + _MARGIN_S
-        return any(each.feed == segment.feed and overlap_s(each[1:], near) for each in showings)
+        own = [each[1:] for each in showings if each.feed == segment.feed]
+        dates = segment.epochs.dates((segment.start_s - _MARGIN_S, segment.end_s + _MARGIN_S))
+        return any(overlap_s(span, near) for span in own for near in dates)
 
     history, problem = load_history(HistoryStore(store), is_wanted), None
     for showing in showings:
         try:
-            signatures = signatures_of(history, showing, thumbnail)
+            signatures = signatures_of(history, showing, thumbnail, showings)
         except MediaError as error:
             problem = problem or error
             continue

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable
 from functools import partial
 from itertools import islice
 
+from rerunwatch.core.history.epochs import Epochs
 from rerunwatch.core.history.segments import Segment
 from rerunwatch.daemon.config.settings import Settings
 from rerunwatch.daemon.history.loader import HistoryLoader, key_of
@@ -39,10 +40,12 @@ class HistoryWriter:
         self.loader = HistoryLoader(Cache(matching.fetcher, _CACHE_BYTES))
         self.needed = False  # a daemon none of whose feeds keep history only expires it
         self.recordings: set[str] = set()  # the feeds whose recordings are being read
+        self.set_back: set[str] = set()  # the feeds whose newest dates have been used before
         self.loaded = asyncio.Event()
         self._store, self._settings, self._matching = store, settings, matching
         self._recorder, self._metrics = recorder, metrics
         self._unstored: deque[Segment] = deque()
+        self._redated: dict[str, Segment] = {}  # whose new dates are not stored yet
         self._cursor = "-"
         metrics.cache.labels("history").set_function(lambda: self.loader.cache.bytes)
         metrics.history_pieces.set_function(lambda: self.loader.history.pieces)
@@ -56,6 +59,13 @@ class HistoryWriter:
                 self._unstored.append(segment)
             else:
                 self._drop([segment])
+
+    def redate(self, name: str, epochs: Epochs, since_s: float) -> None:
+        """On the matching thread: one of this daemon's reels has these dates from a time on."""
+        if reel := self.loader.history.get(name):
+            moved, old = reel.redate(epochs, since_s)
+            self.loader.redated(name, moved, old)
+            self._redated |= {key_of(segment): segment for segment in moved}
 
     async def forget(self, feed: str) -> None:
         """Another daemon has taken the feed over, and may have recorded the same pictures."""
@@ -93,6 +103,7 @@ class HistoryWriter:
         metrics.history_budget.set(budget)
         metrics.history_retention.set(kept.age_s)
         if not segments:
+            await self._write_dates()
             return False
         numbers = await asyncio.to_thread(store.add, {key_of(s): s.parts for s in fitting})
 
@@ -103,7 +114,22 @@ class HistoryWriter:
             self._drop(segments[: len(segments) - len(fitting)])
 
         await self._matching.do(note)
+        await self._write_dates()
         return len(segments) == PAGE
+
+    async def _write_dates(self) -> None:
+        """A segment's new dates follow it in the log."""
+
+        def outlines() -> dict[str, bytes]:
+            waiting = set(self._unstored)
+            return {key: s.outline() for key, s in self._redated.items() if s not in waiting}
+
+        def note() -> None:
+            self._redated = {k: s for k, s in self._redated.items() if due.get(k) != s.outline()}
+
+        if self._redated and (due := await self._matching.do(outlines)):
+            await asyncio.to_thread(self._store.redate, due)
+            await self._matching.do(note)
 
     async def _follow(self) -> bool:
         await asyncio.to_thread(self._store.offer_to_search)

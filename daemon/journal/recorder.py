@@ -58,6 +58,7 @@ class Recorder:
         self.daemon, self.up = journal.daemon, True
         self.sure_until = math.inf  # on the monotonic clock: no other daemon has its feeds before
         self.disowned: set[str] = set()
+        self.set_back: set[str] = set()  # airings whose dates a clock has gone over twice
         self.discovery: Callable[[str], dict[str, bytes]] = lambda _: {}  # retained for each feed
         self._tokens: dict[str, str] = {}
         self.outbox = Outbox(*journal.outbox_range())
@@ -224,6 +225,7 @@ class Recorder:
                 [self._checkpoints[feed] for feed in feeds],
                 self.outbox.delivered,
                 {feed: self._tokens[feed] for feed in involved},
+                frozenset(self.set_back),
             )
         except TakenOver as refusal:
             self._unwritten_feeds |= feeds

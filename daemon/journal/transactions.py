@@ -2,7 +2,7 @@
 
 import threading
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -98,21 +98,25 @@ class Journal:
         checkpoints: Sequence[Checkpoint],
         delivered: int,
         held: Mapping[str, str] | None = None,
+        set_back: Container[str] = (),
     ) -> Loss | None:
         """Write all or nothing, and drop the messages numbered up to `delivered`.
 
         `held` has the token of each feed's lock. Raises TakenOver if another has had one since.
+        `set_back` has the ids of airings whose dates a clock has gone over twice.
         """
         identity = self._store.identity()  # also refuses a replacement in another format
         count = self._acknowledged + 1
-        airings = [record for record in records if isinstance(record, AiringRecord)]
+        # A ledger's last word on an airing holds all that it knows, and its best date.
+        airings = list({r.id: r for r in records if isinstance(r, AiringRecord)}.values())
+        route = Route(published=True, set_back=lambda airing: airing.id in set_back)
 
         def queue(transaction: Any) -> None:
             if held:
                 holders = zip(held.items(), transaction.hmget(HOLDERS, list(held)), strict=True)
                 if lost := {f for (f, own), last in holders if last not in (None, own.encode())}:
                     raise TakenOver(lost)
-            changes = plan(self._store, transaction, airings, Route(published=True))
+            changes = plan(self._store, transaction, airings, route)
             transaction.multi()
             transaction.hget(META, "identity")
             transaction.hmget(self._mark, "run", "count", "time")

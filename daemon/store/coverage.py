@@ -187,6 +187,16 @@ class Coverage:
                 write_library(transaction, library)
                 transaction.execute()
 
+    def forget_looking_back_after(self, feed: str, moment: datetime) -> None:
+        """A clock that was ahead made it seem that a time still to come had been searched."""
+        with self._redis.pipeline() as transaction:
+            for search in self.searches(feed, moment):
+                if search.looked_back:
+                    transaction.zrem(_SEARCHES + feed, msgspec.json.encode(search))
+                    if search.start < moment:
+                        write_search(transaction, feed, replace(search, end=moment))
+            transaction.execute()
+
     def prune_searches(self, before: datetime) -> None:
         """Forget that anything earlier was searched after it aired."""
         for feed in self.searched_feeds():

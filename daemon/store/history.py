@@ -35,11 +35,17 @@ if redis.call('EXISTS', KEYS[3]) == 0 then
 end
 return redis.call('XREVRANGE', KEYS[1], '+', '-', 'COUNT', 1)[1][1]
 """
+_REDATE_SEGMENT = """
+if redis.call('EXISTS', KEYS[3]) == 1 then
+    redis.call('XADD', KEYS[1], '*', 'bytes', ARGV[1], 'key', KEYS[3], 'redated', ARGV[2])
+    redis.call('INCRBY', KEYS[2], ARGV[1])
+end
+"""
 _ADD_RERUN = """
-if redis.call('HSETNX', KEYS[3], ARGV[2], ARGV[3]) == 1 then
+redis.call('ZADD', KEYS[5], ARGV[5], ARGV[2])
+if redis.call('HSET', KEYS[3], ARGV[2], ARGV[3]) == 1 then
     redis.call('XADD', KEYS[1], '*', 'bytes', ARGV[1], 'key', KEYS[4], 'rerun', ARGV[2])
     redis.call('HINCRBY', KEYS[4], 'reruns', 1)
-    redis.call('ZADD', KEYS[5], ARGV[5], ARGV[2])
     local pictured = ARGV[4] ~= '' and redis.call('HSETNX', KEYS[4], 'webp', ARGV[4]) == 1
     redis.call('INCRBY', KEYS[2], ARGV[1] + (pictured and #ARGV[4] or 0))
 end
@@ -79,6 +85,7 @@ class HistoryEntry(NamedTuple):
     number: int  # its place in the log
     key: str
     outline: bytes  # deflated
+    redated: bool  # it has better dates than an earlier entry with its key
 
 
 @dataclass(frozen=True)
@@ -134,6 +141,14 @@ class HistoryStore:
                 pipeline.eval(_ADD_SEGMENT, 3, _LOG, _BYTES, key, *arguments)
             return [_number(id) for id in pipeline.execute()]
 
+    def redate(self, outlines: Mapping[str, bytes]) -> None:
+        """Give stored segments, by their keys, outlines with better dates."""
+        with self._redis.pipeline(transaction=False) as pipeline:
+            for key, outline in outlines.items():
+                data = deflate(outline)
+                pipeline.eval(_REDATE_SEGMENT, 3, _LOG, _BYTES, key, len(data), data)
+            pipeline.execute()
+
     def budget(self, wanted_bytes: float) -> int:
         """What history may take now: less than is wanted if Redis is near its own limit."""
         with contextlib.suppress(redis.exceptions.NoPermissionError):
@@ -158,9 +173,9 @@ class HistoryStore:
             transaction.xrange(_LOG, cursor, count=PAGE)
             first, found = transaction.execute()
         entries = [
-            HistoryEntry(_number(id), fields[b"key"].decode(), fields[b"outline"])
+            HistoryEntry(_number(id), fields[b"key"].decode(), fields[kind], kind == b"redated")
             for id, fields in found
-            if b"outline" in fields
+            for kind in fields.keys() & {b"outline", b"redated"}
         ]
         cursor = f"({found[-1][0].decode()}" if found else cursor
         oldest = _number(first[0][0]) if first else float("inf")

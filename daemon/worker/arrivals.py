@@ -41,8 +41,16 @@ class Arrivals:
         if self.clock.dated(feed_s, timestamp) and self._last_s is not None:
             self._holes.append(Hole(self._last_s, feed_s, "signal_lost"))
 
-    def arrived(self, feed_s: float, arrival: float, *, idle: bool, jumped: bool = False) -> None:
-        """Note a packet that is newer than all before it."""
+    def arrived(
+        self,
+        feed_s: float,
+        arrival: float,
+        *,
+        idle: bool,
+        jumped: bool = False,
+        closed_s: float = 0.0,
+    ) -> None:
+        """Note a packet that is newer than all before it, and the jump that was closed there."""
         last_s = feed_s if self._last_s is None else self._last_s
         self._last_s, step_s = feed_s, feed_s - last_s
         longest_s = max(_SHORTEST_HOLE_S, _HOLE_STEPS * self._usual_step_s)
@@ -52,7 +60,7 @@ class Arrivals:
             if not self.dropping:
                 overflowed = not idle and self.clock.lag_s > _CAUGHT_UP_S
                 cause: Cause = "overload" if overflowed else "signal_lost"
-                self._holes.append(Hole(last_s, feed_s, cause, jumped))
+                self._holes.append(Hole(last_s, feed_s, cause, jumped, closed_s if jumped else 0))
         hidden = self.clock.arrived(feed_s, arrival, idle=idle)
         if hidden and all(hole.from_s != hidden[0] for hole in self._holes):
             self._holes.append(Hole(*hidden, "signal_lost"))

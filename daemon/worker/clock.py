@@ -4,13 +4,15 @@ import bisect
 import math
 from collections import deque
 from dataclasses import dataclass
+from itertools import takewhile
 from typing import NamedTuple
 
+from rerunwatch.core.history.epochs import Epochs
 from rerunwatch.daemon.records import ClockName
 from rerunwatch.daemon.worker.steps import WallClock
 
 _MAX_DRIFT = 300e-6  # MPEG allows an encoder's clock 30 ppm; cheap ones take more
-_TIE_S = 300.0  # each stretch of this length keeps its own offset, so drift stays out of the past
+TIE_S = 300.0  # each stretch of this length keeps its own offset, so drift stays out of the past
 _STEP_S = 0.7  # a steady delay this large is a hole in the feed, not jitter
 _STEP_AFTER_CUT_S = 0.06
 _JUST_AFTER_S = 1e-3
@@ -21,6 +23,7 @@ _SETTLED_S = 10.0  # the offset is known once no packets have been that early fo
 _PROGRAMME_JITTER_S = 0.02
 _PROGRAMME_LEAP_S = 1.5  # some packagers round their dates to the second
 _TIES_KEPT = 10_000
+_SAME_ZERO_S = 0.1  # the history needs no finer dates
 
 
 @dataclass(frozen=True, slots=True)
@@ -74,7 +77,7 @@ class ArrivalClock:
 
     def arrived(self, feed_s: float, arrival: float, *, idle: bool) -> tuple[float, float] | None:
         """Note a packet that is newer than all before it. Returns the ends of a hidden hole."""
-        if feed_s - self._from_s > _TIE_S:
+        if feed_s - self._from_s > TIE_S:
             self._begin_stretch(feed_s)
         offset = arrival - feed_s
         if self._offset is None:
@@ -164,3 +167,15 @@ class FeedDates:
         tie = self._ties[max(after - 1, 0)]
         zero = self._wall.zero(feed_s) if self._wall and tie.clock == "arrival" else 0
         return feed_s + tie.offset + zero
+
+    def epochs(self, since_s: float) -> Epochs:
+        """The same dates from a time on, in the form that the history keeps."""
+        edges = [t.from_s for t in takewhile(lambda t: t.from_s > since_s, reversed(self._ties))]
+        edges += [edge for edge in self._wall.edges if edge > since_s] if self._wall else []
+        starts = sorted({since_s, *edges})
+        zeros = [self.timestamp(start_s) - start_s for start_s in starts]
+        earlier, later_s = [], zeros[-1]
+        for until_s, zero_s in reversed(list(zip(starts[1:], zeros, strict=False))):
+            if abs(zero_s - later_s) > _SAME_ZERO_S:
+                earlier.append((until_s, later_s := zero_s))
+        return Epochs(zeros[-1], tuple(reversed(earlier)))

@@ -18,6 +18,7 @@ class Order:
     timeout_s: float
     max_lag_s: float
     only_live: bool
+    only_new: bool = False  # what its playlist listed when it froze has been seen
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,6 +29,7 @@ class Hole:
     to_s: float
     cause: Cause
     jumped: bool = False  # the timestamps broke off or ran ahead, so its length is unknown
+    closed_s: float = 0.0  # how far they jumped ahead, beyond the time between its ends
 
 
 @dataclass(frozen=True, slots=True)
@@ -63,3 +65,4 @@ class Ended:
     finished: bool  # the sender ended in good order
     recording: bool
     waits: bool = False  # the source did not open, and the worker waits for another order
+    frozen: bool = False

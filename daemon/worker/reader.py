@@ -9,6 +9,7 @@ from multiprocessing.connection import Connection
 from rerunwatch.core.analysis.analyser import Analyser
 from rerunwatch.core.analysis.batch import Batch
 from rerunwatch.core.errors import MediaError
+from rerunwatch.core.sources.chunks import SourceFrozen
 from rerunwatch.core.sources.source import Source, SourceEnded, Track
 from rerunwatch.core.sources.timeline import Packet
 from rerunwatch.daemon.config.feed_list import STANDARD_INPUT
@@ -29,7 +30,13 @@ def read(link: Link, order: Order, pipe: Connection | None) -> Ended:
             url = STANDARD_INPUT
         link.allow(_patience_s(order))
         try:
-            source = Source(url, services=order.services, timeout_s=order.timeout_s, sound=True)
+            source = Source(
+                url,
+                services=order.services,
+                timeout_s=order.timeout_s,
+                sound=True,
+                only_new=order.only_new,
+            )
             break
         except MediaError as error:
             ended = Ended(str(error), isinstance(error, SourceEnded), recording=False, waits=True)
@@ -46,7 +53,8 @@ def read(link: Link, order: Order, pipe: Connection | None) -> Ended:
     try:
         _pump(source, readers, link, order)
     except MediaError as error:
-        ended = Ended(str(error), isinstance(error, SourceEnded), recording=not source.live)
+        finished, frozen = isinstance(error, SourceEnded), isinstance(error, SourceFrozen)
+        ended = Ended(str(error), finished, recording=not source.live, frozen=frozen)
     link.allow(HUNG_S)
     for reader in readers.values():
         while batch := reader.analyser.flush():
@@ -104,7 +112,8 @@ class _FeedReader:
                 arrivals.dated(feed_s, date.timestamp())
             if self._recording is None:
                 jumped, self._jumps = track.jumps != self._jumps, track.jumps
-                arrivals.arrived(feed_s, arrival, idle=idle, jumped=jumped)
+                closed_s = track.timeline.closed_s
+                arrivals.arrived(feed_s, arrival, idle=idle, jumped=jumped, closed_s=closed_s)
         if not arrivals.dropping and (batch := self.analyser.push(packet)):
             self.send(batch)
 

@@ -2,13 +2,13 @@
 
 import time
 from collections import deque
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta
 from typing import NamedTuple
 
 SAME_S = 2.0  # lengths that differ by less than this have the same cause
 _STEP_S = 0.5  # the clock is followed quietly through less
 _READING_S = 0.01  # two clocks that were read further apart than this cannot be compared
-_BREAK_SHOWS_S = 3.0  # a source holds packets back for this long to judge a break
+BREAK_SHOWS_S = 3.0  # a source holds packets back for this long to judge a break
 _CORRECTED_WITHIN_S = 1800.0  # ntpd polls every 1,024 s at most, and then waits 300 s to step
 _LIKELY_WITHIN_S = 130.0  # two of its usual polls
 _JUST_AFTER_S = 1e-3
@@ -21,6 +21,7 @@ class ClockStep(NamedTuple):
     since_s: float
     by_s: float
     skipped: tuple[datetime, datetime] | None = None  # the time that no picture is dated with
+    undoes: bool = False  # an earlier step, which was a mistake
 
 
 class ClockBreak(NamedTuple):
@@ -31,28 +32,52 @@ class ClockBreak(NamedTuple):
     lost_s: float = 0.0  # by the timestamps, if they tell
 
 
-class WallClock:
-    """Dates the monotonic clock for one feed. A step leaves the dates before it as they were."""
+class Pause(NamedTuple):
+    """Between these moments, some feed's timestamps went on for longer than the machine did."""
 
-    def __init__(self) -> None:
+    after: datetime
+    before: datetime
+    lost_s: float
+
+
+class WallClock:
+    """Dates the monotonic clock for one feed. A step leaves the dates before it as they were.
+
+    Feeds share their `pauses`, since one machine stands still for all of them.
+    """
+
+    def __init__(self, pauses: deque[Pause] | None = None) -> None:
+        self._pauses = deque(maxlen=_REMEMBERED) if pauses is None else pauses
+        self._right_at: datetime | None = None  # when the clock last caught up
         self._zero = time.time() - time.monotonic()
         self._steps: deque[ClockStep] = deque(maxlen=_REMEMBERED)
         self._breaks: deque[ClockBreak] = deque(maxlen=_REMEMBERED)
         self._start: ClockBreak | None = None
         self._noticed: tuple[float, ClockBreak | None] | None = None  # when, and at which picture
 
+    @property
+    def edges(self) -> list[float]:
+        """The feed seconds at which `zero` changes."""
+        return [step.since_s for step in self._steps]
+
     def zero(self, feed_s: float) -> float:
         return self._zero - sum(step.by_s for step in self._steps if feed_s < step.since_s)
 
-    def note_start(self, first_s: float, moment: datetime) -> None:
-        self._start = self._start or ClockBreak(first_s - 2 * _JUST_AFTER_S, moment)
+    def note_start(self, first_s: float, moment: datetime, behind_s: float) -> None:
+        """The feed's first picture, and by how much the clock is then known to be behind."""
+        self._start = ClockBreak(first_s - 2 * _JUST_AFTER_S, moment, behind_s)
 
-    def note_break(self, new: ClockBreak) -> None:
+    def note_break(self, new: ClockBreak, until: datetime | None = None) -> None:
         if not self._breaks or self._breaks[-1].last_s != new.last_s:
             self._breaks.append(new)
+            if new.lost_s and until:
+                self._pauses.append(Pause(new.moment, until, new.lost_s))
 
-    def follow(self, last: ClockBreak | None, *, at_once: bool) -> ClockStep | None:
-        """The step to allow for now, if any. `last` is the last picture that this clock dated."""
+    def follow(self, last: ClockBreak | None, patience_s: float) -> ClockStep | None:
+        """The step to allow for now, if any. `last` is the last picture that this clock dated.
+
+        A step forward waits up to `patience_s` for a break in the feed that would explain it.
+        """
         before, wall, after = time.monotonic(), time.time(), time.monotonic()
         if after - before > _READING_S:
             return None
@@ -60,31 +85,59 @@ class WallClock:
             self._zero, self._noticed = self._zero + by_s, None
             return None
         noticed_at, last = self._noticed = self._noticed or (after, last)
-        if last and by_s > 0 and not at_once and after - noticed_at < _BREAK_SHOWS_S:
+        waits = by_s > 0 and after - noticed_at < patience_s
+        if last and waits and not (self._pause(last, by_s) or self._undone(by_s)):
             return None
         self._zero, self._noticed = self._zero + by_s, None
         step = self._explain(last, by_s) if last else ClockStep(0, by_s)
         for number, each in enumerate(list(self._breaks)):
             if each.last_s >= step.since_s:
                 self._breaks[number] = each._replace(moment=each.moment + timedelta(seconds=by_s))
+        if by_s > 0 and not step.undoes:
+            self._right_at = datetime.fromtimestamp(wall - by_s, UTC)
         return step
 
+    def _undone(self, by_s: float) -> ClockStep | None:
+        opposite = (step for step in reversed(self._steps) if step.by_s * by_s < 0)
+        return next((step for step in opposite if abs(step.by_s + by_s) < SAME_S), None)
+
+    def _recent(self, last: ClockBreak) -> list[ClockBreak]:
+        """The start is one of the breaks, since a new machine's clock is put right after it."""
+        breaks = [self._start, *self._breaks]
+        return [b for b in breaks if b and b.last_s > last.last_s - _CORRECTED_WITHIN_S]
+
+    def _pause(self, last: ClockBreak, by_s: float) -> ClockBreak | None:
+        """The break at which the clock is known to have fallen behind by this much."""
+        if self._start and 0 < self._start.lost_s < by_s + SAME_S and not self._undone(by_s):
+            return self._start
+        recent = self._recent(last)
+        if own := [b for b in recent if b.lost_s and abs(b.lost_s - by_s) < SAME_S]:
+            return own[-1]
+        since = self._right_at or last.moment - timedelta(seconds=_CORRECTED_WITHIN_S)
+        seen = [p for p in self._pauses if abs(p.lost_s - by_s) < SAME_S and p.before > since]
+        if not seen:
+            return None
+        pause = min(seen, key=lambda each: each.before - each.after)
+        slack = timedelta(seconds=SAME_S)
+        before = [b for b in (*recent, last) if b.moment < pause.before + slack]
+        at_it = [b for b in before if b.moment > pause.before - slack]
+        return at_it[0] if at_it else before[-1] if before else self._start
+
     def _explain(self, last: ClockBreak, by_s: float) -> ClockStep:
-        recent = [b for b in self._breaks if b.last_s > last.last_s - _CORRECTED_WITHIN_S]
-        pauses = [b for b in recent if b.lost_s and abs(b.lost_s - by_s) < SAME_S][-1:]
-        for earlier in [] if pauses else reversed(self._steps):
-            if earlier.by_s * by_s < 0 and abs(earlier.by_s + by_s) < SAME_S:  # it is undone
-                self._steps.remove(earlier)
-                return ClockStep(earlier.since_s, by_s)
+        known = self._pause(last, by_s) if by_s > 0 else None
+        if not known and (earlier := self._undone(by_s)):
+            self._steps.remove(earlier)
+            return ClockStep(earlier.since_s, by_s, undoes=True)
         if by_s < 0:  # at least what is now dated in the future was wrong
             self._steps.append(step := ClockStep(last.last_s + by_s, by_s))
             return step
         # A paused machine's clock is put right some time after the break, and a new one's after
         # the start. Where several breaks may have been the pause, none counts as watched.
+        pauses = [known] if known else []
         if by_s > SAME_S:
-            pauses = pauses or [b for b in recent if b.lost_s < by_s]
-            if self._start and self._start.last_s > last.last_s - _CORRECTED_WITHIN_S:
-                pauses, self._start = pauses or [self._start], None
+            possible = [b for b in self._recent(last) if b.lost_s < by_s]
+            pauses = pauses or [b for b in possible if b is not self._start] or possible
+            self._start = None
         *others, pause = pauses or [last]
         if pause in self._breaks:
             self._breaks.remove(pause)

@@ -117,6 +117,10 @@ class Rig:
 
         return mend
 
+    def is_down(self, feed):
+        states = self.subscriber.on(f"{feed}/state")
+        return bool(states) and states[-1]["state"] == "down"
+
     def has_every_spot(self):
         with contextlib.suppress(redis.RedisError), self.redis.client() as client:
             return client.hlen("rerunwatch:references") == len(SEEDS)
@@ -302,6 +306,8 @@ def main():
         while rig.emptied_at:
             assert time.time() < deadline, "the folder was not indexed again"
             rig.run_until(time.time() + LOADED_S)
+        # The last airing ends only when its silent source is given up.
+        wait_for(lambda: all(rig.is_down(feed) for feed in rig.sources), 120)
         wait_for(lambda: rig.daemon.metric("outbox_messages") == 0)
         tally = sum((judge(rig, feed, truth) for feed in rig.sources), reconcile(rig, truth))
         stored = sum(number for verdict, number in tally.items() if verdict.startswith("stored"))

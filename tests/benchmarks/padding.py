@@ -13,6 +13,7 @@ import numpy as np
 
 from rerunwatch.core.formats.descriptors import CHUNK, encode_chunk
 from rerunwatch.core.formats.packing import pack, unpack
+from rerunwatch.core.history.epochs import Epochs
 from rerunwatch.core.history.segments import REPEATED, Segment
 from rerunwatch.core.pictures.descriptors import TERMS, unit
 from rerunwatch.core.pictures.samples import Samples
@@ -82,7 +83,9 @@ def pad_history(store, feeds, source):
         samples = segment.samples()
         samples = Samples(samples.times, samples.descriptors * disguise.signs(TERMS))
         span = segment.start_s, segment.end_s
-        tracks.append(Segment.build("", "", 0, span, samples, segment.pieces, None).parts["track"])
+        tracks.append(
+            Segment.build("", "", Epochs(0), span, samples, segment.pieces, None).parts["track"]
+        )
     epoch_s = round(time.time() - WEEK_S - 3600)
     for step, start_s in enumerate(range(0, WEEK_S, SEGMENT_S)):
         number, segments = step % len(real), {}

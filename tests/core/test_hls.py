@@ -99,6 +99,14 @@ def test_a_live_playlist_is_joined_at_its_end_and_followed_until_it_freezes():
     assert str(error) == "has a frozen playlist: no new segment for 3 s"
 
 
+def test_a_playlist_that_froze_gives_nothing_again_until_it_moves():
+    frozen, moving = playlist(range(3), end=False), playlist(range(4))
+    with pytest.raises(MediaError, match="frozen"):
+        play(frozen, segments(), timeout_s=1, only_new=True)
+    packets, _, _ = play(changing(frozen, frozen, moving), segments(), only_new=True)
+    assert len(packets) == 12  # one segment
+
+
 def test_segments_that_left_the_window_unseen_stay_a_gap():
     index = changing(playlist([0], end=False), playlist([30, 31], 30))
     packets, _, error = play(index, segments(16))

@@ -5,6 +5,7 @@ from itertools import chain
 import numpy as np
 import pytest
 
+from rerunwatch.core.history.epochs import Epochs
 from rerunwatch.core.history.history import History
 from rerunwatch.core.history.lookback import look_back
 from rerunwatch.core.history.reels import Mark
@@ -33,7 +34,7 @@ def history_of(studio, copies):
         pieces["features"] = np.clip(features + rng.integers(-2, 3, features.shape), -127, 127)
         span = zero_s + segment.start_s, zero_s + segment.end_s
         samples = Samples(seen.times + zero_s, seen.descriptors)
-        history.add(Segment.build("feed", "reel", 0, span, samples, pieces, None))
+        history.add(Segment.build("feed", "reel", Epochs(0), span, samples, pieces, None))
     return history
 
 

@@ -1,5 +1,7 @@
 """A live feed's account of time, when the machine is paused or its clock is stepped."""
 
+from collections import deque
+
 import pytest
 
 from rerunwatch.daemon.feeds import blind_spells, coverage
@@ -19,7 +21,7 @@ class Machine:
 
     def __init__(self, store):
         self.store, self.running_s, self.wall_s, self.feed_s = store, 0.0, 0.0, 0.0
-        self.held, self.steps = Held("full"), []
+        self.held, self.steps, self.pauses = Held("full"), [], deque()
 
     def monotonic(self):
         return self.running_s
@@ -35,7 +37,7 @@ class Machine:
             self.keep(spell.feed, spell)
 
     def start(self, checkpoint=None):
-        self.feed = coverage.LiveCoverage("one", self, Metrics(), checkpoint)
+        self.feed = coverage.LiveCoverage("one", self, Metrics(), checkpoint, self.pauses)
         self._arrivals = None
         return self
 
@@ -57,7 +59,7 @@ class Machine:
 
     def outage(self, seconds):
         self.feed.finish(self.feed_s)
-        self.steps += filter(None, [self.feed.follow_clock(at_once=True)])
+        self.steps += filter(None, [self.feed.follow_clock(0)])
         self.feed.lose("source_down", "")
         self.feed.connect()
         self._arrivals = None
@@ -153,6 +155,35 @@ def test_a_clock_that_is_set_back_between_two_daemons_does_not_hide_the_outage(m
     machine.start(Checkpoint(feed="one", daemon="d", **times)).play(5)
     [(start, end)] = machine.spells()
     assert start <= -40 < end == 0
+
+
+def test_a_pause_that_another_feed_measured_is_told_from_later_breaks(machine):
+    machine.start().play(30)
+    machine.pauses.append(steps.Pause(utc(ZERO + 29.9), utc(ZERO + 30.1), 60))
+    machine.play(10, jumped=True)
+    machine.outage(5)
+    machine.play(5)
+    machine.wall_s += 60
+    machine.play(5)
+    assert machine.spells() == [(30, 90), (100, 105)]
+
+
+def test_a_clock_that_starts_behind_is_wrong_from_the_start_whatever_breaks_follow(machine):
+    machine.wall_s = -600
+    times = {"first_watched": utc(ZERO - 9e5), "watched_until": utc(ZERO - 10)}
+    machine.start(Checkpoint(feed="one", daemon="d", **times)).play(20)
+    machine.play(10, jumped=True)
+    assert machine.feed.repeats_dates
+    machine.wall_s = 0
+    machine.play(5)
+    assert (machine.date(5), machine.feed.repeats_dates) == (5, False)
+
+
+def test_a_backlog_counts_as_watched_from_when_it_aired(machine):
+    machine.start().play(5, speed=1000)
+    machine.play(5)
+    assert round(machine.feed.first_watched.timestamp() - ZERO) == machine.date(0) == -5
+    assert machine.changes() == [(-5, "full")]
 
 
 def test_packets_that_give_no_pictures_are_a_blind_spell(machine):

@@ -12,7 +12,7 @@ from functools import partial
 from itertools import chain, islice
 
 from rerunwatch.core.errors import MediaError
-from rerunwatch.core.sources.chunks import Discontinuity, Item, Transport
+from rerunwatch.core.sources.chunks import Discontinuity, Item, SourceFrozen, Transport
 from rerunwatch.core.sources.http import playlists
 from rerunwatch.core.sources.http.client import Web
 from rerunwatch.core.sources.http.deadline import TooSlow
@@ -31,10 +31,10 @@ _MAX_FAILURES = 3  # segments in a row
 _MP4_RUN_SEGMENTS = 200  # FFmpeg keeps an index of every MP4 sample until its demuxer is closed
 
 
-def open_hls(web: Web, playlist: Playlist, sound: ServiceSound | None) -> Transport:
+def open_hls(web: Web, playlist: Playlist, sound: ServiceSound | None, only_new: bool) -> Transport:
     """Read a media playlist, or the best variant of a master playlist that works."""
     if not playlist.variants:
-        return _start(web, playlist, [web.url], {}, list)
+        return _start(web, playlist, [web.url], {}, list, only_new)
     ranked = sorted(playlist.variants, key=_rank)
     ranked = [variant for variant in ranked if not _is_sound(variant)] or ranked
     failures = []
@@ -44,7 +44,7 @@ def open_hls(web: Web, playlist: Playlist, sound: ServiceSound | None) -> Transp
             urls = [each.playlist.url for each in (variant, *twins[:1])]
             media = _load(web, urls[0], playlist.variables)
             renditions = partial(_renditions, web, playlist, variant, sound)
-            return _start(web, media, urls, playlist.variables, renditions)
+            return _start(web, media, urls, playlist.variables, renditions, only_new)
         except MediaError as error:
             failures.append(error)
     raise failures[0]
@@ -56,10 +56,11 @@ def _start(
     urls: list[str],
     names: Mapping[str, str],
     renditions: Callable[[], list[Rendition]],
+    only_new: bool,
 ) -> Transport:
     frozen_s = max(web.timeout_s, _FROZEN_TARGETS * playlist.target_s)
     follower = _Follower(web, playlist, urls, names, frozen_s)
-    items = follower.items()
+    items = follower.items(only_new)
     first = list(islice(items, 1))  # a variant has failed if its segments do
     follower.renditions = renditions()
     return Transport(
@@ -134,10 +135,12 @@ class _Follower:
         self._run_length = 0
         self._failures: list[MediaError] = []
 
-    def items(self) -> Iterator[Item]:
+    def items(self, only_new: bool) -> Iterator[Item]:
         # A live playlist is joined at its newest segment; what is older has already aired.
         listed = self._playlist.segments
         steps = list(map(PlaylistUpdate, listed if self._playlist.ended else listed[-1:]))
+        if only_new and self._live:
+            steps = [PlaylistUpdate(step.segment) for step in self._wait_for_more()[-1:]]
         while True:
             for segment, before in steps:
                 if before:
@@ -169,7 +172,7 @@ class _Follower:
                             return steps
             if failure and (is_lost or time.monotonic() - began >= self._frozen_s):
                 raise failure
-        raise MediaError(f"has a frozen playlist: no new segment for {self._frozen_s:g} s")
+        raise SourceFrozen(f"has a frozen playlist: no new segment for {self._frozen_s:g} s")
 
     def _reload(self, url: str, may_restart: bool) -> list[PlaylistUpdate] | None:
         """What is new at `url`, which is followed from now on; or None if nothing is."""

@@ -13,7 +13,7 @@ _HEAD_BYTES = 16
 
 
 def open_http(
-    url: str, timeout_s: float, cleanup: ExitStack, sound: ServiceSound | None
+    url: str, timeout_s: float, cleanup: ExitStack, sound: ServiceSound | None, only_new: bool
 ) -> Transport:
     web = cleanup.enter_context(closing(Web(url, timeout_s)))
     with web.deadline.within(web.answer_s):
@@ -24,7 +24,7 @@ def open_http(
             endless = "Content-Length" not in response.headers
             return Transport(chain([head], body), live=endless, patience_s=timeout_s)
         data = gather(chain([head], body), playlists.MAX_BYTES)
-    return hls.open_hls(web, playlists.parse(data, str(response.url), {}), sound)
+    return hls.open_hls(web, playlists.parse(data, str(response.url), {}), sound, only_new)
 
 
 def _head(body: Iterator[bytes]) -> bytes:
