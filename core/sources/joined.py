@@ -133,7 +133,7 @@ class Excerpt(Source):
                 self.passed.append((coming.popleft()[1], time_s))
             yield packet
 
-    def _open_transport(self, url: str) -> Transport:
+    def _open_transport(self, url: str, only_new: bool) -> Transport:
         items = self._cleanup.enter_context(closing(self._items()))
         return Transport(items, live=False, patience_s=None, always_ts=True)
 

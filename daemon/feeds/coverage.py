@@ -38,7 +38,7 @@ _NEAR_S = 1.5  # pictures decode badly for this long around a hole
 _HEAD_S = 3.0  # an airing that was joined midway may be picked up this much later
 _LONGEST_STEP_S = 3.0  # between pictures; skimming takes key frames up to 2.1 s apart
 _LONGEST_REPLAY = timedelta(minutes=1)  # a source that is opened again goes back no further
-_REMEMBERED = 200
+_REMEMBERED, _MEASURED = 200, 10
 
 
 class _Change(NamedTuple):
@@ -69,6 +69,7 @@ class LiveCoverage:
         self._resumed_s = 0.0
         self._is_dated = False  # by its source, and not by the machine's clock
         self._holes: deque[tuple[float, float]] = deque(maxlen=_REMEMBERED)
+        self._unmeasured: deque[Hole] = deque(maxlen=_MEASURED)  # a backlog may hide a leap
         self._changes: deque[_Change] = deque(maxlen=_REMEMBERED)
         left = checkpoint.blind if checkpoint else None
         self.blind_spells = BlindSpells(feed, recorder, metrics, left)
@@ -94,6 +95,7 @@ class LiveCoverage:
 
     def connect(self) -> None:
         self.timeline = FeedDates(self._clock)
+        self._unmeasured.clear()
 
     def resume(self, first_s: float) -> None:
         """A connection's first picture has come."""
@@ -107,6 +109,7 @@ class LiveCoverage:
             # The clock was set back while no daemon ran, so the outage may be of any length.
             self.blind_spells.restart(moment - (spell.start - moment))
         self.blind_spells.end(moment, first_s)
+        self._clock.note_resumed(moment)
         if self._last_s == -math.inf:
             behind_s = 0.0
             if self._reached and self._reached > now() and not self._is_dated:
@@ -154,15 +157,22 @@ class LiveCoverage:
         start, end = self._moment(hole.from_s), self._moment(hole.to_s)
         if not (start and end):
             return
-        # Timestamps that leap while the pictures keep coming leave no hole, by our clock.
-        closed_s = hole.closed_s if 0 < hole.closed_s < LONGEST_LOSS_S else 0
-        leap_s = hole.to_s - hole.from_s + closed_s - (end - start).total_seconds()
-        if leap_s > SAME_S or hole.jumped:
-            lost_s = leap_s if leap_s > SAME_S else 0
-            self._clock.note_break(ClockBreak(hole.from_s, start, lost_s), end)
+        if hole.jumped or hole.to_s - hole.from_s > SAME_S:
+            self._unmeasured.append(hole)
+            self._measure(hole)
         if end - (start := max(start, self._accounted_until)) >= _SHORTEST_SPELL:
             self.blind_spells.passed(start, end, hole.cause, feed_s=hole.to_s)
             self._accounted_until = end
+
+    def _measure(self, hole: Hole) -> None:
+        """Timestamps that leap while the pictures keep coming leave no hole, by our clock."""
+        start, end = self._moment(hole.from_s), self._moment(hole.to_s)
+        if start and end:
+            gap_s, lasted_s = hole.to_s - hole.from_s, (end - start).total_seconds()
+            closed_s = hole.closed_s if 0 < hole.closed_s < LONGEST_LOSS_S else 0
+            lost_s = leap_s if (leap_s := gap_s + closed_s - lasted_s) > SAME_S else 0
+            room_s = math.inf if hole.jumped else gap_s
+            self._clock.note_break(ClockBreak(hole.from_s, start, lost_s, lasted_s, room_s))
 
     def note_misses(self, feed_s: float, misses: int, reachable: bool) -> None:
         """Without a part that Redis did not give, a reference may have aired unnoticed."""
@@ -201,10 +211,13 @@ class LiveCoverage:
 
     def follow_clock(self, patience_s: float = BREAK_SHOWS_S) -> ClockStep | None:
         """If the machine's clock was stepped, date again what it had dated wrongly."""
+        for hole in self._unmeasured:
+            self._measure(hole)
         until = None if self._is_dated else self.watched_until
         last = ClockBreak(self._last_s, until) if until and self._last_s > -math.inf else None
         if not (step := self._clock.follow(last, patience_s)) or not until:
             return None
+        self._unmeasured.clear()
         log.warning("%s: the machine's clock was stepped by %+.1f s", self._feed, step.by_s)
         if last and step.by_s < 0 and not step.undoes:
             since_s, reached = (

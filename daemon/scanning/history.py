@@ -47,7 +47,7 @@ class RecordedHistory:
         for segment in self._unstored:
             self._loader.drop(key_of(segment))
         own = (s for reel in self._loader.history if reel.feed == self._feed for s in reel.segments)
-        spans = ((each.epoch_s + each.start_s, each.epoch_s + each.end_s) for each in own)
+        spans = (dates for each in own for dates in each.epochs.dates(each.span))
         self._known, self._reel = Spans(spans, LONGEST_STEP_S), ""
         self._unstored, self._reruns = [], []
 

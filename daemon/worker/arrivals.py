@@ -9,6 +9,7 @@ _IDLE_SHARE = 0.3
 _SHORTEST_HOLE_S = 0.7
 _HOLE_STEPS = 4  # a slide show's pictures are far apart without being holes
 _CAUGHT_UP_S = 1.0
+_AN_INSTANT_S = 0.002  # long enough for the dates to change within it
 
 
 class Load:
@@ -65,7 +66,7 @@ class Arrivals:
         if hidden and all(hole.from_s != hidden[0] for hole in self._holes):
             self._holes.append(Hole(*hidden, "signal_lost"))
         if (early_s := self.clock.early_after_s) is not None:
-            self._holes.append(Hole(early_s, early_s, "signal_lost", jumped=True))
+            self._holes.append(Hole(early_s, early_s + _AN_INSTANT_S, "signal_lost", jumped=True))
             self.clock.early_after_s = None
         lag_s = 0 if idle else self.clock.lag_s  # while we wait, a delay is the source's
         self.hurried = lag_s > self._max_lag_s / 2

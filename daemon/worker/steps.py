@@ -1,5 +1,6 @@
 """Steps of the machine's clock: noticing them, and telling since when it had been wrong."""
 
+import math
 import time
 from collections import deque
 from datetime import UTC, datetime, timedelta
@@ -11,6 +12,7 @@ _READING_S = 0.01  # two clocks that were read further apart than this cannot be
 BREAK_SHOWS_S = 3.0  # a source holds packets back for this long to judge a break
 _CORRECTED_WITHIN_S = 1800.0  # ntpd polls every 1,024 s at most, and then waits 300 s to step
 _LIKELY_WITHIN_S = 130.0  # two of its usual polls
+_UNSETTLED_S = 12.0  # for this long after a break, early packets move the dates back to it
 _JUST_AFTER_S = 1e-3
 _REMEMBERED = 50
 
@@ -30,6 +32,8 @@ class ClockBreak(NamedTuple):
     last_s: float  # the picture before it
     moment: datetime
     lost_s: float = 0.0  # by the timestamps, if they tell
+    lasted_s: float = math.inf  # until the next picture, if that has come
+    room_s: float = math.inf  # the timestamps leave room for no longer a pause
 
 
 class Pause(NamedTuple):
@@ -65,13 +69,24 @@ class WallClock:
 
     def note_start(self, first_s: float, moment: datetime, behind_s: float) -> None:
         """The feed's first picture, and by how much the clock is then known to be behind."""
-        self._start = ClockBreak(first_s - 2 * _JUST_AFTER_S, moment, behind_s)
+        self._start = ClockBreak(first_s - 2 * _JUST_AFTER_S, moment, behind_s, 0)
 
-    def note_break(self, new: ClockBreak, until: datetime | None = None) -> None:
-        if not self._breaks or self._breaks[-1].last_s != new.last_s:
+    def note_break(self, new: ClockBreak) -> None:
+        """It may be noted again, as more of the lost time shows."""
+        old = next((each for each in self._breaks if each.last_s == new.last_s), None)
+        if not old:
             self._breaks.append(new)
-            if new.lost_s and until:
-                self._pauses.append(Pause(new.moment, until, new.lost_s))
+        elif new.lost_s > old.lost_s + _STEP_S:
+            self._breaks[self._breaks.index(old)] = new
+        else:
+            return
+        if new.lost_s:
+            until = new.moment + timedelta(seconds=max(new.lasted_s, 0))
+            self._pauses.append(Pause(new.moment, until, new.lost_s))
+
+    def note_resumed(self, moment: datetime) -> None:
+        if self._breaks and (last := self._breaks[-1]).lasted_s == math.inf:
+            self._breaks[-1] = last._replace(lasted_s=(moment - last.moment).total_seconds())
 
     def follow(self, last: ClockBreak | None, patience_s: float) -> ClockStep | None:
         """The step to allow for now, if any. `last` is the last picture that this clock dated.
@@ -118,10 +133,16 @@ class WallClock:
         if not seen:
             return None
         pause = min(seen, key=lambda each: each.before - each.after)
-        slack = timedelta(seconds=SAME_S)
-        before = [b for b in (*recent, last) if b.moment < pause.before + slack]
-        at_it = [b for b in before if b.moment > pause.before - slack]
-        return at_it[0] if at_it else before[-1] if before else self._start
+        ages = [
+            (b, (pause.before - b.moment).total_seconds())
+            for b in (*recent, last)
+            if b.room_s > by_s - SAME_S
+        ]
+        at_it = [b for b, age_s in ages if abs(age_s) < SAME_S]
+        across = [b for b, age_s in ages if 0 < age_s < b.lasted_s + _UNSETTLED_S]
+        # Otherwise its packets waited, and its own seconds have kept its dates right so far.
+        later = [b for b, age_s in ages if age_s < 0]
+        return next(iter([*at_it, *reversed(across), *later]), None)
 
     def _explain(self, last: ClockBreak, by_s: float) -> ClockStep:
         known = self._pause(last, by_s) if by_s > 0 else None
@@ -135,7 +156,8 @@ class WallClock:
         # the start. Where several breaks may have been the pause, none counts as watched.
         pauses = [known] if known else []
         if by_s > SAME_S:
-            possible = [b for b in self._recent(last) if b.lost_s < by_s]
+            recent = self._recent(last)
+            possible = [b for b in recent if b.lost_s < by_s and (b.lost_s or b.room_s == math.inf)]
             pauses = pauses or [b for b in possible if b is not self._start] or possible
             self._start = None
         *others, pause = pauses or [last]

@@ -168,6 +168,18 @@ def test_a_pause_that_another_feed_measured_is_told_from_later_breaks(machine):
     assert machine.spells() == [(30, 90), (100, 105)]
 
 
+def test_a_pause_that_a_backlog_hid_at_first_is_found_once_that_has_gone(machine):
+    machine.start().play(10)
+    machine.outage(5)
+    machine.play(20)
+    machine.feed_s, machine.running_s = machine.feed_s + 7, machine.running_s + 7
+    machine.play(1)  # the reader was held up for as long as the machine was paused
+    machine.play(8, speed=8)
+    machine.wall_s += 7
+    machine.play(10)
+    assert [machine.date(20), machine.date(55)] == [20, 55]
+
+
 def test_a_clock_that_starts_behind_is_wrong_from_the_start_whatever_breaks_follow(machine):
     machine.wall_s = -600
     times = {"first_watched": utc(ZERO - 9e5), "watched_until": utc(ZERO - 10)}
