@@ -12,10 +12,18 @@ SHARES = 0.15, 0.5  # of the reference's length; the third poster is of its end 
 END_CARD_S = 1.2  # before the end, which is clear of a fade
 CUT_S = 0.15  # nearer to a cut, a feed's picture may be of the other shot
 MIN_CONTRAST = 4.0  # luma levels; a picture with less is blank
-MAX_BYTES = 9000  # for one poster
+MAX_BYTES = 14_000  # for one poster
 # Posters take what the other parts leave of this, so that a spot stays within 100 kB of Redis.
 SPOT_BYTES, SPOT_S = 94_000, 30.0
-GRADES = (640, 60), (640, 30), (480, 30), (320, 35), (224, 25)  # width and quality, the best first
+# Width and quality, the best first.
+GRADES = (
+    (640, 60),
+    (640, 30),
+    (480, 30),
+    (320, 35),
+    (224, 25),
+    (160, 25),
+)
 
 
 class PosterChoice:
@@ -48,7 +56,8 @@ class PosterChoice:
         times = sorted({min(clear, key=lambda time: abs(time - each)) for each in wanted})
         spare = SPOT_BYTES * max(length_s / SPOT_S, 1) - sum(map(len, signatures.parts.values()))
         max_bytes = min(MAX_BYTES, spare / len(times))
-        return signatures.with_posters({time: _within(clear[time], max_bytes) for time in times})
+        posters = {time: webp for time in times if (webp := _within(clear[time], max_bytes))}
+        return signatures.with_posters(posters) if posters else signatures
 
     def _step(self, time: float) -> float:
         """Steps begin at half a second, as cuts tend to fall on whole ones."""
@@ -60,11 +69,11 @@ def _is_clear_of_cuts(signatures: Signatures, time: float) -> bool:
     return start_s + CUT_S <= time <= end_s - CUT_S
 
 
-def _within(still: Still, max_bytes: float) -> bytes:
-    """As WebP, in the best grade that fits, or else the poorest."""
+def _within(still: Still, max_bytes: float) -> bytes | None:
+    """As WebP, in the best grade that fits."""
     image = still.image()
     for width, quality in GRADES:
         pixels = np.asarray(image.resize((width, width * image.height // image.width)))
         if len(webp := images.to_webp(pixels, quality, hurried=True)) <= max_bytes:
-            break
-    return webp
+            return webp
+    return None

@@ -15,6 +15,7 @@ import msgspec
 from rerunwatch.daemon.app.bookings import ScheduleFollower, checked_schedule
 from rerunwatch.daemon.app.pruning import prune_hourly
 from rerunwatch.daemon.app.reloading import Reloader
+from rerunwatch.daemon.app.repeats import RepeatKeeper
 from rerunwatch.daemon.app.signals import handle_signals, start_deadline
 from rerunwatch.daemon.app.startup import (
     allow_many_files,
@@ -250,6 +251,8 @@ class Daemon:
         self._spawn(self._history_writer.run())
         self._spawn(self._look_back())
         self._spawn(self._proof.run())
+        repeats = RepeatKeeper(self._store, self._settings, self._recorder)
+        self._steering.append(self._spawn(repeats.run()))
         self._spawn(self._recorder.relay())
         self._spawn(prune_hourly(self._settings, self._store))
         self._loaded.set()

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from rerunwatch.daemon.cli.evidence import save_bookings
 from rerunwatch.daemon.cli.options import (
     PATH,
     calendar_options,
@@ -88,12 +89,16 @@ _PROBLEMS_SHOWN = 100
 @click.option(
     "--problems", is_flag=True, help="Leave out the bookings that surely aired as booked."
 )
+@click.option(
+    "--evidence", type=PATH, metavar="DIR", help="Write evidence here for each booking listed."
+)
 @format_options
 @calendar_options
 @store_options
 def reconcile(
     file: Path,
     problems: bool,
+    evidence: Path | None,
     json: bool,
     csv: bool,
     decimal_comma: bool,
@@ -115,7 +120,8 @@ def reconcile(
         raise UserError("--xlsx would overwrite the schedule: choose another name")
     with opened_settings(flags) as (store, settings):
         report = check_schedule(store, read_file(file), str(file), settings)
-    shown = [each for each in report.findings if each.is_problem or not problems]
+        shown = [each for each in report.findings if each.is_problem or not problems]
+        well = not evidence or save_bookings(store, settings, shown, evidence)
     watched = watched_line(report.start, report.end, fmean(report.shares.values()), report.shares)
     lines = [*summary(report.findings), watched]
     if format.is_spreadsheet:
@@ -124,6 +130,8 @@ def reconcile(
         print_rows(shown, _TABLE, json=json, empty="Everything aired as booked.", live=False)
     print_summary(format, *lines)
     _complain_of(report.unknown_feeds, report.problems)
+    if not well:
+        raise SystemExit(1)
 
 
 def _complain_of(unknown_feeds: Sequence[str], problems: Sequence[str]) -> None:

@@ -49,7 +49,7 @@ def review(
     if confirm and reject:
         raise UserError("choose either --confirm or --reject")
     with opened_log(flags) as (store, days):
-        by = _user() if by is None else by
+        by = user_name() if by is None else by
         if id and not (add or feed or start or end):
             decision: Any = "confirmed" if confirm else "rejected" if reject else None
             airing = corrections.review(store, id, by, decision, reference, note)
@@ -61,7 +61,7 @@ def review(
     print_rows([airing], WITH_IDS, json=json, empty="")
 
 
-def _user() -> str:
+def user_name() -> str:
     try:
         return getpass.getuser()
     except (OSError, KeyError):  # a container's user may have no name

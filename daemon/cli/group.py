@@ -11,6 +11,7 @@ from rerunwatch.daemon.cli import (
     backups,
     bookings,
     corrections,
+    evidence,
     history,
     library,
     live,
@@ -27,8 +28,8 @@ _TASKS: dict[str, list[click.Command]] = {
     "Keep a library": [library.add, library.list_references, library.edit, library.remove],
     "Examine files": [recordings.scan, recordings.search, recordings.shots],
     "Report what aired": [reports.airings, bookings.reconcile, reports.blind_spells],
-    "Correct the log": [corrections.review],
-    "Find reruns": [history.reruns, history.repeats, history.name_item],
+    "Settle a dispute": [corrections.review, evidence.evidence],
+    "Find reruns": [history.reruns, history.repeats, history.name_item, history.ignore_items],
     "Back up and prune": [backups.export, backups.import_archive, backups.prune],
 }
 

@@ -6,12 +6,14 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from rerunwatch.daemon.cli.corrections import user_name
 from rerunwatch.daemon.cli.library import print_added
 from rerunwatch.daemon.cli.options import (
     PATH,
     importing,
     json_option,
     opened_log,
+    opened_settings,
     opened_store,
     period_options,
     store_options,
@@ -20,10 +22,11 @@ from rerunwatch.daemon.cli.output import local, position, print_rows
 from rerunwatch.daemon.errors import UserError
 from rerunwatch.daemon.reports.spreadsheets import Columns
 from rerunwatch.daemon.text import clean_text
-from rerunwatch.daemon.times.moments import parse_period, parse_time
+from rerunwatch.daemon.times.moments import Days, parse_length, parse_period, parse_time
 
 if TYPE_CHECKING:
     from rerunwatch.daemon.records import RerunRecord
+    from rerunwatch.daemon.store.repeats import ItemShowing
 
 RERUN_COLUMNS: Columns["RerunRecord"] = {
     "Start": lambda r: local(r.start) or position(r.start_s),
@@ -52,24 +55,46 @@ def reruns(
 
 
 @click.command()
-@click.option("--feed", metavar="NAME", help="Only what aired on this feed.")
+@period_options
+@click.option("--min-length", metavar="LENGTH", help="Only items this long or longer, such as 10s.")
+@click.option("--max-length", metavar="LENGTH", help="Only items this long or shorter.")
+@click.option(
+    "--in-breaks/--outside-breaks", default=None, help="Only items that mostly air there."
+)
+@click.option("--ignored", is_flag=True, help="List the ignored items in place of the others.")
 @click.option("--thumbnails", type=PATH, metavar="DIR", help="Save each item's picture as ID.webp.")
 @json_option
 @store_options
-def repeats(feed: str | None, thumbnails: Path | None, json: bool, **flags: Any) -> None:
+def repeats(
+    feed: str | None,
+    since: str | None,
+    until: str | None,
+    min_length: str | None,
+    max_length: str | None,
+    in_breaks: bool | None,
+    ignored: bool,
+    thumbnails: Path | None,
+    json: bool,
+    **flags: Any,
+) -> None:
     """List what repeats and is not in the library.
 
-    The items that aired most often come first. `rerunwatch name` turns one into a reference.
+    The items that aired most often come first. `rerunwatch name` turns one into a reference, and
+    `rerunwatch ignore` takes one off the list.
     """
     with importing():
+        from rerunwatch.daemon.history.items import ItemFilter, item_picture, select
         from rerunwatch.daemon.history.repeats import find_items
 
-    with opened_store(flags) as store:
-        items = [i for i in find_items(store) if not feed or clean_text(feed) in i.record.feeds]
+    min_s, max_s = map(_seconds, (min_length, max_length))
+    with opened_settings(flags) as (store, settings):
+        period = parse_period(since, until, days=Days.starting(settings.day_start))
+        wanted = ItemFilter(feed, *period, min_s, max_s, in_breaks, ignored)
+        items = select(find_items(store), wanted)
         if thumbnails:
             thumbnails.mkdir(parents=True, exist_ok=True)
             for item in items:
-                if picture := item.thumbnail(store):
+                if picture := item_picture(store, settings, item):
                     (thumbnails / f"{item.record.id}.webp").write_bytes(picture)
     print_rows(
         [item.record for item in items],
@@ -77,13 +102,45 @@ def repeats(feed: str | None, thumbnails: Path | None, json: bool, **flags: Any)
             "Item": lambda i: i.id,
             ">Seconds": lambda i: f"{i.duration_s:.1f}",
             ">Aired": lambda i: i.count,
-            "First": lambda i: local(i.first)[:19] or position(i.showings[0].start_s),
-            "Last": lambda i: local(i.last)[:19] or position(i.showings[-1].start_s),
+            ">In breaks": lambda i: i.in_breaks,
+            "First": lambda i: _when(i.showings[0]) if i.showings else "",
+            "Last": lambda i: _when(i.showings[-1]) if i.showings else "",
             "Feeds": lambda i: ", ".join(i.feeds),
         },
         json=json,
-        empty="Nothing repeats that has no name.",
+        empty="No such item." if wanted != ItemFilter() else "Nothing repeats that has no name.",
     )
+
+
+def _seconds(typed: str | None) -> float | None:
+    """A bare number is seconds, as the list shows them."""
+    return parse_length(typed + "s" * typed[-1].isdigit()) if typed else None
+
+
+def _when(showing: "ItemShowing") -> str:
+    return local(showing.start)[:19] or position(showing.start_s)
+
+
+@click.command("ignore")
+@click.argument("ids", nargs=-1, required=True, metavar="ITEM...")
+@click.option("--by", metavar="NAME", help="Who decides, if not the user who is logged in.")
+@click.option("--undo", is_flag=True, help="Stop ignoring them.")
+@store_options
+def ignore_items(ids: Sequence[str], by: str | None, undo: bool, **flags: Any) -> None:
+    """Take items off the list of repeats for good.
+
+    An ignored item is not announced. `rerunwatch repeats --ignored` lists them.
+    """
+    with importing():
+        from rerunwatch.daemon.history.items import ignore, unignore
+
+    with opened_store(flags) as store:
+        for id in ids:
+            if undo:
+                unignore(store, id)
+            else:
+                ignore(store, id, by or user_name())
+            click.echo(f"{'listed again' if undo else 'ignored'} {clean_text(id)}")
 
 
 @click.command("name")
@@ -116,11 +173,11 @@ def name_item(
 
     if (len(words), sum(map(bool, (feed, start, end)))) not in ((2, 0), (1, 3)):
         raise UserError("give an item and the new id, or --feed, --start, --end and the new id")
-    with opened_store(flags) as store:
+    with opened_settings(flags) as (store, settings):
         if feed and start and end:
             times = parse_time(start), parse_time(end)
             new = naming.name_stretch(store, feed, *times, words[0], title, tag)
         else:
-            new = naming.name_item(store, words[0], words[1], title, tag)
+            new = naming.name_item(store, settings, words[0], words[1], title, tag)
         print_added("added", new, new if json else None)
         look_back_for_new(store)

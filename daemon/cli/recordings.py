@@ -89,6 +89,7 @@ def scan(
     if start and pattern:
         raise UserError("choose either --start or --pattern")
     with importing():
+        from rerunwatch.daemon.history.repeats import update_items
         from rerunwatch.daemon.library.catalogue import load_catalogue
         from rerunwatch.daemon.library.indexing import usable_cores
         from rerunwatch.daemon.scanning.files import find_recordings
@@ -136,6 +137,7 @@ def scan(
         if hint and json:
             print(hint.strip(), file=sys.stderr)
         if storer := scanning.storer:
+            update_items(store)
             summary = [f"Of {scanning.found} airings, {storer.added} were new to the log."]
             if storer.corrected:
                 summary.append(f"Entries completed or corrected: {storer.corrected}.")

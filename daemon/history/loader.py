@@ -3,13 +3,15 @@
 import heapq
 import logging
 from collections import deque
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 
 from rerunwatch.core.errors import FormatError
 from rerunwatch.core.formats.packing import inflate
 from rerunwatch.core.history.history import History
+from rerunwatch.core.history.repeats import Showing
 from rerunwatch.core.history.segments import Segment
 from rerunwatch.core.pictures.planes import Span
+from rerunwatch.core.spans import overlap_s
 from rerunwatch.daemon.store.cache import Cache, StoredParts
 from rerunwatch.daemon.store.history import (
     PAGE,
@@ -24,6 +26,7 @@ log = logging.getLogger(__name__)
 _PARTS = ("track", "sound")  # the outline is opened at once, and not kept
 _COMMAND_CACHE_BYTES = 64e6
 _MAX_MISDATED = 50_000  # half an hour of 800 feeds
+_MARGIN_S = 5.0
 
 
 def key_of(segment: Segment) -> str:
@@ -109,3 +112,14 @@ def loaded(store: HistoryStore, wanted: Callable[[Segment], bool] | None = None)
         loader.apply(page := store.read(cursor), wanted)
         cursor, more = page.cursor, page.more
     return loader
+
+
+def load_around(store: HistoryStore, showings: Sequence[Showing]) -> History:
+    """Only the segments that hold these stretches."""
+
+    def is_wanted(segment: Segment) -> bool:
+        own = [each[1:] for each in showings if each.feed == segment.feed]
+        dates = segment.epochs.dates((segment.start_s - _MARGIN_S, segment.end_s + _MARGIN_S))
+        return any(overlap_s(span, near) for span in own for near in dates)
+
+    return load_history(store, is_wanted)

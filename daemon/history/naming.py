@@ -7,31 +7,36 @@ from datetime import datetime
 from rerunwatch.core.errors import MediaError
 from rerunwatch.core.history.naming import signatures_of
 from rerunwatch.core.history.repeats import Showing
-from rerunwatch.core.history.segments import Segment
-from rerunwatch.core.spans import overlap_s
+from rerunwatch.daemon.config.settings import Settings
 from rerunwatch.daemon.errors import UserError
-from rerunwatch.daemon.history.loader import load_history
-from rerunwatch.daemon.history.repeats import find_items
+from rerunwatch.daemon.history.items import item_called, item_picture
+from rerunwatch.daemon.history.loader import load_around
 from rerunwatch.daemon.library.indexing import MAX_REFERENCE_S
 from rerunwatch.daemon.records import ReferenceRecord
 from rerunwatch.daemon.store.connection import Store
 from rerunwatch.daemon.store.history import HistoryStore
 from rerunwatch.daemon.store.references import References
+from rerunwatch.daemon.store.repeats import ItemList
 from rerunwatch.daemon.text import clean_name, clean_tags, clean_text
 from rerunwatch.daemon.times.moments import now, span
 
-_MARGIN_S = 5.0
 _TRIED_SHOWINGS = 20
 
 
 def name_item(
-    store: Store, item: str, id: str, title: str | None = None, tags: Sequence[str] = ()
+    store: Store,
+    settings: Settings,
+    item: str,
+    id: str,
+    title: str | None = None,
+    tags: Sequence[str] = (),
 ) -> ReferenceRecord:
-    for each in find_items(store):
-        if each.record.id == item.strip().lower():
-            showings = each.whole[:_TRIED_SHOWINGS]
-            return _name(store, showings, each.thumbnail(store), id, title, tags)
-    raise UserError(f"no item is called {item!r}: see `rerunwatch repeats`")
+    found = item_called(store, item)
+    if not (showings := found.whole[:_TRIED_SHOWINGS]):
+        raise UserError(f"the item {item!r} is no longer in the history")
+    reference = _name(store, showings, item_picture(store, settings, found), id, title, tags)
+    ItemList(store).remove(found.record.id)
+    return reference
 
 
 def name_stretch(
@@ -63,12 +68,7 @@ def _name(
     if showings[0].length_s > MAX_REFERENCE_S:
         raise UserError(f"a reference can last at most {MAX_REFERENCE_S // 3600} hours")
 
-    def is_wanted(segment: Segment) -> bool:
-        own = [each[1:] for each in showings if each.feed == segment.feed]
-        dates = segment.epochs.dates((segment.start_s - _MARGIN_S, segment.end_s + _MARGIN_S))
-        return any(overlap_s(span, near) for span in own for near in dates)
-
-    history, problem = load_history(HistoryStore(store), is_wanted), None
+    history, problem = load_around(HistoryStore(store), showings), None
     for showing in showings:
         try:
             signatures = signatures_of(history, showing, thumbnail, showings)

@@ -3,13 +3,11 @@
 from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
-from datetime import datetime
 from functools import cache
 
-from msgspec import Struct
+from msgspec.structs import replace
 
-from rerunwatch.core.history.repeats import Repeat, RerunLink, Showing, find_repeats
+from rerunwatch.core.history.repeats import SAME_END_S, Repeat, RerunLink, Showing, find_repeats
 from rerunwatch.core.spans import overlap_s
 from rerunwatch.daemon.airings.identity import span_of
 from rerunwatch.daemon.history.reruns import date_of
@@ -18,72 +16,88 @@ from rerunwatch.daemon.records import StoredRerun
 from rerunwatch.daemon.store.airings import Airings
 from rerunwatch.daemon.store.connection import Store
 from rerunwatch.daemon.store.history import HistoryStore
+from rerunwatch.daemon.store.kinds import BREAKS, IGNORED
 from rerunwatch.daemon.store.references import References
+from rerunwatch.daemon.store.repeats import Item, ItemList, ItemRecord, ItemShowing
 from rerunwatch.daemon.text import short_hash
 
 _NEARBY = 4  # airings that start before a showing ends, one of which may cover it
 
 
-class ItemShowing(Struct, frozen=True):
-    feed: str
-    start: datetime | None
-    end: datetime | None
-    start_s: float  # the feed's own seconds
-    end_s: float
-
-
-class ItemRecord(Struct, frozen=True, kw_only=True):
-    id: str
-    duration_s: float
-    count: int
-    first: datetime | None
-    last: datetime | None
-    feeds: tuple[str, ...]
-    showings: tuple[ItemShowing, ...]
-
-
-@dataclass(frozen=True)
-class Item:
-    record: ItemRecord
-    whole: list[Showing]  # the most typical in length first
-    place: str  # of its thumbnail
-
-    def thumbnail(self, store: Store) -> bytes | None:
-        """WebP."""
-        return HistoryStore(store).thumbnail(self.place)
-
-
 def find_items(store: Store) -> list[Item]:
-    """The most often aired first. An item keeps the id under which it was last listed."""
-    history = HistoryStore(store)
-    reruns = {stored.rerun.id: stored for stored in history.reruns()}
+    """The most often aired first, with those that are ignored. This writes nothing."""
+    return _find(store)[0]
+
+
+def update_items(store: Store) -> list[Item]:
+    """Store the list too. From then on an item keeps its id, whichever showings expire."""
+    history, (items, showings) = HistoryStore(store), _find(store)
+    if showings != history.items():
+        history.remember_items(showings)
+    ItemList(store).replace([item for item in items if item.whole])
+    return items
+
+
+def in_order(store: Store, items: Sequence[Item]) -> list[Item]:
+    """Marked as ignored where they are, and with the ignored ones that no longer air."""
+    ignored = {each.id: each for _, each in IGNORED.filed(store)}
+    marked = [replace(i, record=replace(i.record, ignored=i.record.id in ignored)) for i in items]
+    for id in ignored.keys() - {item.record.id for item in items}:
+        record = ItemRecord(
+            id=id,
+            duration_s=ignored[id].duration_s,
+            count=0,
+            in_breaks=0,
+            first=None,
+            last=None,
+            feeds=(ignored[id].feed,),
+            ignored=True,
+            showings=(),
+        )
+        marked.append(Item(record, [], None))
+    return sorted(marked, key=lambda i: (-i.record.count, min(i.whole, default=()), i.record.id))
+
+
+def _find(store: Store) -> tuple[list[Item], dict[str, Showing]]:
+    """The items; and for each id, named or not, a showing by which to know it again."""
+    reruns = {stored.rerun.id: stored for stored in HistoryStore(store).reruns()}
     repeats = find_repeats(
         RerunLink(id, Showing(*each.showing), Showing(*each.source), each.on_cuts)
         for id, each in reruns.items()
     )
-    ids = _identify(repeats, listed := history.items())
-    remembered = {id: tuple(repeat.whole[-1]) for id, repeat in zip(ids, repeats, strict=True)}
-    if remembered != listed:
-        history.remember_items(remembered)
-    feeds = _Feeds(store, list(reruns.values()))
-    items = []
-    for id, repeat in zip(ids, repeats, strict=True):
+    found = dict(zip(_identify(store, repeats), repeats, strict=True))
+    feeds, items = _Feeds(store, list(reruns.values())), []
+    for id, repeat in found.items():
         if 2 * sum(map(feeds.is_named, repeat.showings)) <= len(repeat.showings):
             whole = sorted(repeat.whole, key=lambda each: abs(each.length_s - repeat.length_s))
-            items.append(Item(_describe(id, repeat, feeds), whole, reruns[repeat.link].place))
-    return items
+            rerun = reruns[repeat.link]
+            # A rerun's thumbnail is of its start, so it is no picture of an item further in.
+            opens = any(abs(s.start_s - rerun.showing[1]) < SAME_END_S for s in repeat.showings)
+            items.append(Item(_describe(id, repeat, feeds), whole, rerun.place if opens else None))
+    return in_order(store, items), {id: repeat.whole[-1] for id, repeat in found.items()}
 
 
-def _identify(repeats: Sequence[Repeat], listed: dict[str, tuple[str, float, float]]) -> list[str]:
+def _identify(store: Store, repeats: Sequence[Repeat]) -> list[str]:
+    history = HistoryStore(store)
+    listed, ignored = history.items(), {each.id: each for _, each in IGNORED.filed(store)}
     timeline = sorted((s, number) for number, each in enumerate(repeats) for s in each.showings)
     ids: dict[int, str] = {}
-    for id, (feed, start_s, end_s) in listed.items():
+    unknown = dict(enumerate(repeats))  # new, or of a new length
+    known = [*((id, each.showing) for id, each in ignored.items()), *listed.items()]
+    for id, (feed, start_s, end_s) in known:
         after = bisect_left(timeline, (Showing(feed, (start_s + end_s) / 2, 0), 0))
         for showing, number in timeline[max(after - 1, 0) : after]:
             longer_s = max(end_s - start_s, showing.length_s)
-            if showing.feed == feed and overlap_s(showing[1:], (start_s, end_s)) > longer_s / 2:
+            same = showing.feed == feed and overlap_s(showing[1:], (start_s, end_s)) > longer_s / 2
+            if same and not (id in ignored and id in ids.values()):
                 ids.setdefault(number, id)
-    taken = set(listed)  # one that a user has seen never comes to mean something else
+                if ids[number] in ignored or abs(end_s - start_s - showing.length_s) < SAME_END_S:
+                    unknown.pop(number, None)
+    if unknown and (absent := [ignored[id] for id in sorted(ignored.keys() - ids.values())]):
+        from rerunwatch.daemon.history.recognising import recognise  # slow to load
+
+        ids |= recognise(history, absent, unknown)
+    taken = {*listed, *ignored}  # one that a user has seen never comes to mean something else
     for number, repeat in enumerate(repeats):
         id = short_hash(repeat.showings[0].feed, round(repeat.showings[0].start_s), length=8)
         while number not in ids:
@@ -94,7 +108,7 @@ def _identify(repeats: Sequence[Repeat], listed: dict[str, tuple[str, float, flo
 
 
 class _Feeds:
-    """For each feed, the zero of its own seconds at any time, and what references explain."""
+    """For each feed, the zero of its own seconds at any time, its airings and its breaks."""
 
     def __init__(self, store: Store, reruns: Sequence[StoredRerun]) -> None:
         self._zeros: dict[str, list[tuple[float, float]]] = defaultdict(list)
@@ -103,6 +117,7 @@ class _Feeds:
             self._zeros[each.rerun.source_feed].append((each.source[1], each.source_epoch_s))
         exists = cache(References(store).get)
         self._named: dict[str, list[tuple[float, float]]] = {}
+        self._breaks: dict[str, list[tuple[float, float]]] = {}
         for feed, zeros in self._zeros.items():
             zeros.sort()
             undated = {round(zero_s, 1) for _, zero_s in zeros if zero_s < 0}
@@ -113,16 +128,29 @@ class _Feeds:
                 if exists(airing.reference)
                 for zero_s in ([0.0] if airing.start else undated)
             )
+            self._breaks[feed] = sorted(
+                (start_s, start_s + (each.end_s or each.start_s) - each.start_s)
+                for _, each in BREAKS.filed(store, since, feed=feed)
+                for start_s in (
+                    [each.start.timestamp()] if each.start else [z + each.start_s for z in undated]
+                )
+            )
 
     def zero_s(self, showing: Showing) -> float:
         zeros = self._zeros[showing.feed]
         return zeros[max(bisect_left(zeros, (showing.end_s, 0)) - 1, 0)][1]
 
     def is_named(self, showing: Showing) -> bool:
-        named = self._named[showing.feed]
-        after = bisect_left(named, (showing.end_s, 0))
-        near = named[max(after - _NEARBY, 0) : after]
-        return sum(overlap_s(showing[1:], span) for span in near) > 0.6 * showing.length_s
+        return _is_within(showing, self._named[showing.feed])
+
+    def is_in_break(self, showing: Showing) -> bool:
+        return _is_within(showing, self._breaks[showing.feed])
+
+
+def _is_within(showing: Showing, spans: Sequence[tuple[float, float]]) -> bool:
+    after = bisect_left(spans, (showing.end_s, 0))
+    near = spans[max(after - _NEARBY, 0) : after]
+    return sum(overlap_s(showing[1:], span) for span in near) > 0.6 * showing.length_s
 
 
 def _describe(id: str, repeat: Repeat, feeds: _Feeds) -> ItemRecord:
@@ -140,6 +168,8 @@ def _describe(id: str, repeat: Repeat, feeds: _Feeds) -> ItemRecord:
         id=id,
         duration_s=round(repeat.length_s, 2),
         count=len(showings),
+        in_breaks=sum(map(feeds.is_in_break, repeat.showings)),
+        ignored=False,
         first=showings[0].start,
         last=showings[-1].start,
         feeds=tuple(sorted({each.feed for each in showings})),

@@ -23,7 +23,7 @@ from rerunwatch.daemon.proof.folder import ProofFolder
 BLOCK_S = 600
 SIZE, QUALITY = (128, 72), 40  # about a kilobyte
 SPACING_S = 1.9, 15.0  # at least, and within one shot at most
-NEW_SHOT_LEVELS = 12.0  # of luma, by which another shot differs on average
+NEW_SHOT_LEVELS = 8.0  # of luma, by which another shot differs on average
 _HELD_S = 10.0  # pictures are written together, so that many feeds make few writes
 _ENTRY = struct.Struct("<dH")
 

@@ -189,6 +189,10 @@ class HistoryStore:
         records = dict(self._redis.hscan_iter(_RERUNS, count=2000))
         return sorted(map(decode, records.values()), key=lambda stored: stored.showing[1:])
 
+    def rerun_state(self) -> tuple[int, object]:
+        """How many there are, and the latest: it changes when they do."""
+        return self._redis.hlen(_RERUNS), self._redis.zrange(_RERUNS_BY_TIME, -1, -1)
+
     def newest_reruns(
         self, since: datetime | None, until: datetime | None
     ) -> Iterator[tuple[float, RerunRecord]]:
@@ -206,12 +210,12 @@ class HistoryStore:
         return found
 
     def items(self) -> dict[str, tuple[str, float, float]]:
-        """For each item that was last listed, one of its showings."""
+        """For each item that was last stored, one of its showings."""
         kind = dict[str, tuple[str, float, float]]
         return msgspec.json.decode(self._redis.get(_ITEMS) or b"{}", type=kind)
 
     def remember_items(self, items: Mapping[str, Sequence[object]]) -> None:
-        with contextlib.suppress(redis.ResponseError):  # listing works in a store that is full
+        with contextlib.suppress(redis.ResponseError):  # the store may be full
             self._redis.set(_ITEMS, msgspec.json.encode(items))
 
     def offer_to_search(self) -> None:

@@ -2,12 +2,13 @@
 
 import time
 from collections.abc import Callable
-from datetime import datetime
+from datetime import UTC, datetime
 from typing import Any
 
 from rerunwatch.daemon.records import BookingRecord, BreakRecord
 from rerunwatch.daemon.store.coverage import CoverageRecord, write_coverage
 from rerunwatch.daemon.store.history import write_rerun
+from rerunwatch.daemon.store.repeats import IgnoredItem, RepeatRecord
 from rerunwatch.daemon.store.tables import Row, Table
 
 TABLES: dict[str, Table[Any]] = {}  # by name
@@ -35,6 +36,9 @@ def register(name: str, kind: type[Row], moment: Callable[[Row], datetime | None
 
 BOOKINGS = register("bookings", BookingRecord, lambda record: record.booked)
 BREAKS = register("breaks", BreakRecord, lambda record: record.start)
+_FOR_GOOD = datetime(9000, 1, 1, tzinfo=UTC)  # later than anything that is pruned
+REPEATS = register("announced-repeats", RepeatRecord, lambda _: _FOR_GOOD)
+IGNORED = register("ignored-repeats", IgnoredItem, lambda _: _FOR_GOOD)
 
 
 def write_record(transaction: Any, record: object) -> None:
