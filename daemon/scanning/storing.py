@@ -13,6 +13,7 @@ from rerunwatch.daemon.library.catalogue import Catalogue
 from rerunwatch.daemon.records import AiringRecord
 from rerunwatch.daemon.scanning.history import RecordedHistory
 from rerunwatch.daemon.scanning.joins import across_joins
+from rerunwatch.daemon.scanning.offsets import start_error_s
 from rerunwatch.daemon.scanning.proof import DirectProofWriter, ProofJob, feed_settings
 from rerunwatch.daemon.scanning.stitching import Stitcher, Unstored
 from rerunwatch.daemon.store.connection import Store
@@ -46,6 +47,12 @@ class ScanStorer:
         if utc(stitcher.zero_at(inf) + stitcher.end_s) > now() + CLOCK_SLACK:
             raise MediaError("was not stored: with this start, it ends in the future")
         found, stitcher.unstored = stitcher.unstored, Unstored()
+        if error_s := start_error_s(self._store, found.airings, [*stitcher.watched(*span)]):
+            way = "earlier" if error_s > 0 else "later"
+            raise MediaError(
+                f"was not stored: the log has its airings {abs(error_s):.0f} s {way}. "
+                "Correct its start, or reject those entries if they are the wrong ones"
+            )
         # What was on air when a daemon was killed joins the log only when it starts again.
         checkpoint = Coverage(self._store).checkpoint(self._feed)
         self._log(found.airings, checkpoint.on_air if checkpoint else ())

@@ -57,6 +57,16 @@ def test_a_spot_across_the_join_of_two_recordings_is_one_complete_airing(
     assert (start, end) == pytest.approx((8, 18), abs=0.15)
 
 
+def test_a_start_that_the_log_contradicts_is_refused(commands, add, scan, tmp_path):
+    add("spot", frames((50, 4)))
+    scan(frames((1, 2), (50, 4), (2, 8)))
+    start = utc(ZERO + 7).isoformat()
+    (tmp_path / "0-1000.ts").rename(copy := tmp_path / "copy.ts")
+    with pytest.raises(AssertionError, match="not stored: the log has its airings 7 s earlier"):
+        commands.run("scan", copy, "--store", "--feed", "one", "--start", start)
+    assert len(logged(commands)) == 1
+
+
 def test_a_recording_counts_for_a_new_version_once_it_is_scanned_again(
     commands, add, scan, tmp_path, monkeypatch
 ):
