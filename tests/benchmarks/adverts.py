@@ -1,16 +1,13 @@
 """Real adverts, aired back to back through every chain. Each must be one complete airing.
 
-    python -m tests.benchmarks.adverts ADVERTS --tools FOLDER --out FOLDER [--chains a,b]
+    python -m tests.benchmarks.adverts ADVERTS --out FOLDER [--chains a,b]
 
-`--tools` holds the suites' make.py and breaks.py. Needs the ffmpeg command. The feeds are kept in
-`--out` for the next run. Writes adverts.md there.
+Needs the ffmpeg command. The feeds are kept in `--out` for the next run. Writes adverts.md there.
 """
 
 import argparse
 import json
-import sys
 from collections import Counter
-from importlib import import_module
 from itertools import accumulate, pairwise
 from pathlib import Path
 
@@ -20,6 +17,7 @@ import numpy as np
 from rerunwatch.core.recordings import make_signatures, scan
 from rerunwatch.core.references.library import Library
 from rerunwatch.core.synthetic import encode, footage
+from tests.benchmarks.suite import breaks, make, spots
 
 SEED = 1
 FITTED = (
@@ -32,16 +30,14 @@ COLUMNS = "complete", "accused", "covered", "lettering checked", "sound checked"
 class Station:
     """Plays the adverts out as the suites do their spots, and sends them through a chain."""
 
-    def __init__(self, adverts, tools, out):
-        sys.path.insert(0, str(tools))
-        self._make, self._breaks = import_module("make"), import_module("breaks")
+    def __init__(self, adverts, out):
         self._adverts, self._out = adverts, out
-        self.chains = self._make.CHAINS | {
-            f"breaks-{name}": chain for name, chain in self._breaks.CHAINS.items() if chain.picture
+        self.chains = make.CHAINS | {
+            f"breaks-{name}": chain for name, chain in breaks.CHAINS.items() if chain.picture
         }
         self._clips = [self._ingest(advert) for advert in adverts]
         self._frames = [self._count_frames(clip) for clip in self._clips]
-        self.ends = [frames / self._make.FPS for frames in accumulate(self._frames)]
+        self.ends = [frames / make.FPS for frames in accumulate(self._frames)]
         # Where make.py looks for what surrounds an inset.
         if not (background := out / "no-airings.ts").exists():
             encode(footage(SEED, 10, (640, 360)), background)
@@ -50,18 +46,18 @@ class Station:
         chain, path = self.chains[name], self._out / f"{name}.ts"
         if not path.exists():
             unfinished = self._out / f"unfinished-{name}.ts"
-            if name in self._make.CHAINS:
-                self._make.transmit(self._clips, self.ends, chain, unfinished, SEED)
+            if name in make.CHAINS:
+                make.transmit(self._clips, self.ends, chain, unfinished, SEED)
             else:
-                breaks = [{"start_s": 0, "end_s": self.ends[-1]}]
-                self._breaks.transmit(self._clips, self._sound(), chain, breaks, unfinished)
+                whole = [{"start_s": 0, "end_s": self.ends[-1]}]
+                breaks.transmit(self._clips, self._sound(), chain, whole, unfinished)
             unfinished.rename(path)
         return path
 
     def _ingest(self, advert):
         if not (clip := self._out / f"{advert.stem}.mp4").exists():
             unfinished = self._out / "unfinished.mp4"
-            self._make.ffmpeg("-i", advert, "-vf", FITTED, *self._make.MASTER, unfinished)
+            make.ffmpeg("-i", advert, "-vf", FITTED, *make.MASTER, unfinished)
             unfinished.rename(clip)
         return clip
 
@@ -71,12 +67,10 @@ class Station:
             return container.streams.video[0].frames
 
     def _sound(self):
-        rate, parts = self._breaks.RATE, []
+        rate, parts = spots.RATE, []
         for advert, frames in zip(self._adverts, self._frames, strict=True):
-            exact = f"aresample={rate},apad,atrim=end_sample={frames * self._breaks.SAMPLES}"
-            parts.append(
-                self._make.ffmpeg("-i", advert, "-af", exact, "-ac", 1, "-f", "f32le", "-")
-            )
+            exact = f"aresample={rate},apad,atrim=end_sample={frames * spots.SAMPLES}"
+            parts.append(make.ffmpeg("-i", advert, "-af", exact, "-ac", 1, "-f", "f32le", "-"))
         return np.frombuffer(b"".join(parts), np.float32)
 
 
@@ -98,13 +92,12 @@ def judge(airings, slots):
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("adverts", type=Path)
-    parser.add_argument("--tools", type=Path, required=True)
     parser.add_argument("--out", type=Path, required=True)
     parser.add_argument("--chains", help="all, if left out")
     arguments = parser.parse_args()
     arguments.out.mkdir(parents=True, exist_ok=True)
     adverts, library = sorted(arguments.adverts.iterdir()), Library()
-    station = Station(adverts, arguments.tools, arguments.out)
+    station = Station(adverts, arguments.out)
     for advert in adverts:
         library.add(advert.stem, 1, make_signatures(advert))
     lines = [f"| Chain, with {len(adverts)} adverts | {' | '.join(COLUMNS)} |", "|---" * 6 + "|"]
