@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from fractions import Fraction
+from math import inf
 from typing import Any
 
 import av
@@ -24,6 +25,7 @@ SHORT_PROBE = {"analyzeduration": "500000", "fpsprobesize": "0"}
 _COUNTER_BITS = {"mpegts": 33, "mpeg": 33, "flv": 32, "live_flv": 32, "rtsp": 0}
 _NO_DISPLAY_TIMES = ("h264", "hevc", "avi", "asf")
 _MISSING_S = 0.5  # of a file's stated length, before it counts as truncated
+_UNKNOWN_WAVE_BYTES = 0x7FFF_0000  # RF64, and what was written to a pipe, state this or more
 
 
 @dataclass(frozen=True)
@@ -155,6 +157,19 @@ class DisplayOrder:
             yield ready
 
 
+def _states_length(container: InputContainer) -> bool:
+    """Otherwise its length is FFmpeg's guess."""
+    if container.format.name == "mp3":  # only an encoder's header gives it a start after zero
+        return bool(container.start_time)
+    return container.format.name not in ("mpeg", "mpegvideo", "m4v", "aac", "ac3", "eac3")
+
+
+def _lacking_in_wave(descriptor: int, size: int) -> int:
+    """How many bytes more than it has a WAV file's header states."""
+    stated = int.from_bytes(os.pread(descriptor, 4, 4), "little")
+    return max(stated + 8 - size, 0) if stated < _UNKNOWN_WAVE_BYTES else 0
+
+
 def check_whole(descriptor: int) -> None:
     """Raise if a file's data stops before the end that its header or index states."""
     size = os.fstat(descriptor).st_size
@@ -166,8 +181,11 @@ def check_whole(descriptor: int) -> None:
                 raise MediaError("is truncated: its index lists pictures past its end")
             if container.format.name == "avi":  # FFmpeg scales the length down to what is there
                 stated_s = max(stated_s, float(stream.frames * (stream.time_base or 0)))
-        if container.format.name in ("mpeg", "mpegvideo", "m4v", "mp3", "aac", "ac3", "eac3"):
-            return  # their length is FFmpeg's guess
+        if container.format.name == "wav" and container.streams.audio:  # and so it does here
+            bit_rate = container.streams.audio[0].codec_context.bit_rate or inf
+            stated_s += _lacking_in_wave(descriptor, size) * 8 / bit_rate
+        if not _states_length(container):
+            return
         # Every stream counts, since the sound may well outlast the pictures.
         found_s = 0.0
         for packet in container.demux():

@@ -151,6 +151,30 @@ def test_sound_that_cannot_be_recognised_is_refused(tmp_path, samples, problem):
         make_signatures(wav(tmp_path / "a.wav", samples))
 
 
+@pytest.mark.parametrize(
+    ("name", "codec", "muxer"),
+    [
+        ("a.wav", "pcm_s16le", {}),
+        ("a.wav", "pcm_s24le", {"rf64": "always"}),
+        ("a.mp3", "libmp3lame", {}),
+        ("a.flac", "flac", {}),
+    ],
+)
+def test_a_truncated_master_is_refused(tmp_path, name, codec, muxer):
+    path = write(tmp_path / name, [spot(1, 5)], (), codec, muxer=muxer, rate=RATE)
+    assert make_signatures(path).duration_s == pytest.approx(5, abs=0.15)
+    path.write_bytes(path.read_bytes()[: path.stat().st_size * 2 // 3])
+    with pytest.raises(MediaError, match=r"is truncated: it holds 3\.\d s of its stated 5\.\d s"):
+        make_signatures(path)
+
+
+@pytest.mark.parametrize("stated", [0, 0x7FFF_F024, 0xFFFF_FFFF])
+def test_a_wav_that_was_written_to_a_pipe_is_whole(tmp_path, stated):
+    data = (path := wav(tmp_path / "a.wav", spot(1, 5))).read_bytes()
+    path.write_bytes(data[:4] + stated.to_bytes(4, "little") + data[8:])
+    assert make_signatures(path).duration_s == pytest.approx(5, abs=0.15)
+
+
 @pytest.fixture(scope="module")
 def day(tmp_path_factory):
     """The spot airs at 10 and 70 s. Gives its file, its reruns, and its history as it is stored."""
