@@ -6,9 +6,12 @@ from math import inf
 import numpy as np
 
 from rerunwatch.core.airing import Findings
+from rerunwatch.core.alignment.comparison import Line
+from rerunwatch.core.alignment.sound_comparison import SAME, compare
 from rerunwatch.core.alignment.sound_verdict import (
     BEFORE_S,
     MAX_DELAY_S,
+    WINDOW,
     SoundVerdict,
     check_sound,
     differences_of,
@@ -19,7 +22,8 @@ from rerunwatch.core.matching.sighting import Sighting
 from rerunwatch.core.pictures.planes import Floats
 from rerunwatch.core.references.library import Reference
 from rerunwatch.core.sound import loudness, stored
-from rerunwatch.core.sound.levels import STEP_S, RecentSound, mixes_of
+from rerunwatch.core.sound.levels import STEP_S, RecentSound, Sound, frames_of, mixes_of
+from rerunwatch.core.spans import Span
 
 STEP_LENGTH_S, LAST_STEP_S = 30.0, 45.0  # a long airing is compared in steps, as it goes on
 MIN_PART_S = 1.5  # a shorter one, between two gaps, is too short to judge
@@ -61,7 +65,8 @@ class SoundCheck:
         return Findings(differences, ("sound",) if is_checked else (), lufs)
 
     def step(self, batch: Batch, ended: bool) -> Needs:
-        rest = self._take_steps()
+        sighting, rest = self._sighting, self._take_steps()
+        ended |= sighting.over and sighting.signatures.still  # its `end` may outwait the sound
         if (from_s := self._sighting.stretch.start_s - BEFORE_S) < self._from_s - RESTART_S:
             self._from_s = from_s
         if not (ended and rest and batch.has_sound):
@@ -72,7 +77,15 @@ class SoundCheck:
         if not (self._last and is_done and self._last.part.span == rest.span):
             self._last = self._compare(rest)
         is_heard = self._last.is_final or (batch.last and bool(batch.sound))
-        return Needs(listen_s=self._from_s, waiting=not is_heard, late_s=LATE_S)
+        return Needs(listen_s=self._from_s, waiting=not is_heard, late_s=self._late_s(self._last))
+
+    def _late_s(self, last: _Step) -> float:
+        """An `end` is worth delaying only while late sound could change what is said of it."""
+        versions = self._sighting.versions
+        if not any(stored.PART in each.signatures.extras for each in versions):
+            return 0
+        verdict = last.verdicts.get(versions[0])
+        return 0 if len(versions) == 1 and verdict and not verdict.differing_s else LATE_S
 
     def _take_steps(self) -> Part | None:
         """Compare what can no longer change, and return the rest."""
@@ -94,6 +107,8 @@ class SoundCheck:
         tracks = feed.tracks
         if sum(track.mono for track in tracks) > 1:  # two languages, or the channels of one mix
             tracks = [*tracks, *mixes_of([track for track in tracks if track.mono])]
+        span = part.line.to_feed(part.span[0]), part.line.to_feed(part.span[1])
+        tracks = [*tracks, *(each for track in feed.tracks for each in _languages(track, span))]
         sounds = {each: each.signatures.extra(stored.PART) for each in sighting.versions}
         by_sound = {
             sound: check_sound(stored.decode_mixes(sound), tracks, part.line, part.span, feed.usual)
@@ -105,7 +120,6 @@ class SoundCheck:
             best = min(judged.values(), key=lambda v: (v.differing_s, -v.likeness.mean()))
             sighting.rule_out([each for each in judged if judged[each].is_beaten_by(best)])
         verdict = judged.get(sighting.reference)
-        span = part.line.to_feed(part.span[0]), part.line.to_feed(part.span[1])
         arrived = [track.last * STEP_S >= span[1] + MAX_DELAY_S for track in tracks]
         is_final = bool(tracks) and all(arrived)
         if verdict and not verdict.differing_s:
@@ -115,6 +129,14 @@ class SoundCheck:
         if verdict and sum(b - a for a, b in verdict.silent) > _length_s(part) - MIN_PART_S:
             blocks *= 0  # or the edges of its neighbours' sound would be its loudness
         return _Step(part, verdicts, blocks, is_final)
+
+
+def _languages(track: Sound, span: Span) -> list[Sound]:
+    """A stereo track's two channels, if they say different things at some time in a stretch."""
+    if not (channels := track.apart()) or len(frames := frames_of(span)) < WINDOW:
+        return []
+    likeness = compare(channels[0], channels[1], frames, Line(0, 1)).likeness(WINDOW)
+    return channels if likeness.min() < SAME else []
 
 
 def _length_s(part: Part) -> float:

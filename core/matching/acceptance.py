@@ -75,7 +75,7 @@ def is_airing(sighting: Sighting) -> bool:
     """The verdict on a sighting that is over."""
     stretch = sighting.stretch
     shortest_s = min(MIN_PARTIAL_S, MIN_PARTIAL_SHARE * sighting.signatures.duration_s)
-    if stretch.shown_s < shortest_s and not sighting.complete:
+    if sighting.is_held_over or (stretch.shown_s < shortest_s and not sighting.complete):
         return False
     _, evidence = FROM_HEAD if sighting.from_head else MIDWAY
     rate = MIN_RATE if sighting.complete else fragment_rate(sighting)

@@ -62,6 +62,11 @@ class Sighting(Alignment):
         """For how long after its end the same picture may still be further showings of it."""
         return 0.0
 
+    @property
+    def is_held_over(self) -> bool:
+        """Whether it is only the picture of the showing before, on which the feed has frozen."""
+        return False
+
     def rule_out(self, references: Iterable[Reference]) -> None:
         """Unless that would leave no version at all."""
         self._versions.rule_out(references)

@@ -71,6 +71,13 @@ class Slide(Sighting):
     def repeatable_s(self) -> float:
         return (MAX_SHOWINGS - self.showing - 1) * self.signatures.duration_s + ON_TIME_S
 
+    @property
+    def is_held_over(self) -> bool:
+        """A showing that no change of picture began needs its own sound, where that is known."""
+        unheard = (each for each in self.findings.differences if each.kind in ("sound", "silent"))
+        unheard_s = sum(each.reference_end_s - each.reference_start_s for each in unheard)
+        return self.showing > 0 and unheard_s > self.signatures.duration_s / 2
+
     def refit(self, reach_s: float) -> None:
         (lit_start_s, lit_end_s), picture_s = self.signatures.lit, self.track.step_s
         origin_s, speed = self.line.origin_s, 1.0

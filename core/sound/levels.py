@@ -88,6 +88,8 @@ class Sound:
     # For each frame, the power of the 0.4 s up to it by BS.1770; NaN where it was not measured.
     powers: Floats | None = None
     mono: bool = False  # it may be one channel of a mix that lies on several tracks
+    # (frames, 2, BANDS): a stereo track's channels, where they were measured and are not alike.
+    channels: Bytes | None = None
 
     @classmethod
     def empty(cls, first: int = 0) -> "Sound":
@@ -102,11 +104,16 @@ class Sound:
         first, last = min(run.first for run in runs), max(run.last for run in runs)
         frames = np.full((last - first, BANDS), LOST, np.uint8)
         powers = np.full(last - first, np.nan, np.float32)
+        has_channels = any(run.channels is not None for run in runs)
+        channels = np.full((last - first, 2, BANDS), LOST, np.uint8) if has_channels else None
         for run in runs:
-            frames[run.first - first : run.last - first] = run.frames
+            place = slice(run.first - first, run.last - first)
+            frames[place] = run.frames
             if run.powers is not None:
-                powers[run.first - first : run.last - first] = run.powers
-        return cls(first, frames, powers, runs[-1].mono)
+                powers[place] = run.powers
+            if channels is not None:
+                channels[place] = run.frames[:, None] if run.channels is None else run.channels
+        return cls(first, frames, powers, runs[-1].mono, channels)
 
     def __len__(self) -> int:
         return len(self.frames)
@@ -131,7 +138,12 @@ class Sound:
         """As much of these frames as it has."""
         part = slice(max(first - self.first, 0), max(last - self.first, 0))
         powers = None if self.powers is None else self.powers[part]
-        return Sound(max(first, self.first), self.frames[part], powers, self.mono)
+        channels = None if self.channels is None else self.channels[part]
+        return Sound(max(first, self.first), self.frames[part], powers, self.mono, channels)
+
+    def apart(self) -> list["Sound"]:
+        """Its left and right channels, which may be two languages; none if they are alike."""
+        return [Sound(self.first, self.channels[:, n]) for n in (0, 1) if self.channels is not None]
 
 
 def mixed(tracks: Sequence[Sound]) -> Sound:

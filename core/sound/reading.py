@@ -7,9 +7,9 @@ from math import ceil, inf
 import av
 import numpy as np
 
-from rerunwatch.core.pictures.planes import Floats, Times
+from rerunwatch.core.pictures.planes import Bytes, Floats, Times
 from rerunwatch.core.sound.levels import HOP, RATE, STEP_S, WINDOW, Sound, measure_levels
-from rerunwatch.core.sound.resampling import METER_STEP_S, Resampler, form_of
+from rerunwatch.core.sound.resampling import METER_STEP_S, NO_SAMPLES, Resampler, form_of
 from rerunwatch.core.sources.sound import BURST_S, KEPT_S, Burst, ServiceSound, SoundRing
 from rerunwatch.core.sources.timeline import Timeline
 
@@ -19,6 +19,7 @@ IDLE_LAG_S = 1.5  # behind the pictures, since an idle track may start again and
 SEAM_S = 0.035  # a gap of one packet, as at a change of form, hardly moves the levels
 # Timestamps jitter, so a small step is believed only once several bursts in a row show it.
 SMALL_STEP_S, LARGE_STEP_S, STEADY_BURSTS = 0.015, 0.1, 4
+MIN_SIDE = 0.1  # of the mix's power; with less, both channels say the same
 _SAMPLED_PACKETS = 2
 _FAILURES = (av.FFmpegError, ValueError)
 
@@ -96,7 +97,7 @@ class _TrackReader:
         self._collect()
         if self._ring.is_idle:
             self._stop()
-            self._write(now_s - IDLE_LAG_S, np.zeros(0, np.float32), is_pause=True)
+            self._write(now_s - IDLE_LAG_S, NO_SAMPLES, is_pause=True)
         return self._frames()
 
     def is_sounding(self, now_s: float, *, sample: bool) -> bool:
@@ -116,7 +117,7 @@ class _TrackReader:
         with suppress(*_FAILURES):
             for frame in (f for packet in burst.packets for f in burst.decoder.decode(packet)):
                 self._resampler_for(frame, 0).push(frame)
-            if self._resampler and len(samples := self._resampler.take()[1]):
+            if self._resampler and (samples := self._resampler.take()[1]).size:
                 return _is_audible(samples)
         return True
 
@@ -148,7 +149,7 @@ class _TrackReader:
             self._stop()
         if not self._resampler:  # it was sent, so it is no silence
             self._sounding = True
-            self._write(start_s + BURST_S, np.zeros(0, np.float32), is_pause=False)
+            self._write(start_s + BURST_S, NO_SAMPLES, is_pause=False)
 
     def _resampler_for(self, frame: av.AudioFrame, start_s: float) -> Resampler:
         if self._resampler:
@@ -180,29 +181,36 @@ class _TrackReader:
         if start_s - self._end / RATE > 2 * KEPT_S:
             self._restart(start_s)
         if (gap := round(start_s * RATE) - self._end) > 0:
-            filler = np.zeros(gap, np.float32)
+            filler = np.zeros((2, gap), np.float32)
             doubt_s = self._ring.doubtful_until_s - self._origin_s + MIN_PAUSE_S
             if gap > SEAM_S * RATE:
                 lost = min(max(doubt_s * RATE - self._end, 0), gap) if is_pause else gap
-                filler[: int(lost)] = np.nan
+                filler[:, : int(lost)] = np.nan
             self._samples.append(filler)
-        self._samples.append(samples[max(-gap, 0) :])
-        self._end += max(gap + len(samples), 0)
+        self._samples.append(samples[:, max(-gap, 0) :])
+        self._end += max(gap + samples.shape[1], 0)
 
     def _frames(self) -> Sound:
         assert self._next is not None
-        samples = np.concatenate([np.zeros(0, np.float32), *self._samples])
-        first, levels = self._next, measure_levels(samples)
-        self._next, self._samples = first + len(levels), [samples[len(levels) * HOP :]]
-        powers = None
+        samples = np.hstack([NO_SAMPLES, *self._samples])
+        first, levels = self._next, measure_levels(samples[0])
+        self._next, self._samples = first + len(levels), [samples[:, len(levels) * HOP :]]
+        powers = channels = None
         if self._metered_s < inf:
             powers = _powers_at(np.arange(first, self._next, dtype=float) * STEP_S, self._blocks)
+            channels = _channels(*samples)
         self._blocks = self._blocks[-2:]
-        return Sound(first, levels, powers, self._mono)
+        return Sound(first, levels, powers, self._mono, channels)
+
+
+def _channels(mid: Floats, side: Floats) -> Bytes | None:
+    if np.nansum(side**2) <= MIN_SIDE * np.nansum(mid**2):
+        return None
+    return np.stack([measure_levels(mid + side), measure_levels(mid - side)], axis=1)
 
 
 def _is_audible(samples: Floats) -> bool:
-    return bool(np.abs(samples).max(initial=0) > SILENT_PEAK)
+    return bool(np.abs(samples[0]).max(initial=0) > SILENT_PEAK)
 
 
 def _powers_at(times: Times, blocks: list[tuple[float, float]]) -> Floats:

@@ -1,4 +1,4 @@
-"""Decoded sound of any form to mono samples at one rate, and to its loudness."""
+"""Decoded sound of any form to samples at one rate, and to its loudness."""
 
 from collections.abc import Iterator
 from contextlib import suppress
@@ -14,6 +14,10 @@ from rerunwatch.core.sound.levels import RATE
 
 MIN_RATE = 4000  # samples a second; a damaged header may state 1, which resampling would blow up
 METER_STEP_S = 0.1  # the filter measures a block this often
+# From left and right, at the gain of FFmpeg's own mixing down.
+MID_AND_SIDE = np.array([[1, 1], [1, -1]], np.float32) * np.float32(0.5**0.5)
+_MID_ALONE = np.array([[1], [0]], np.float32)
+NO_SAMPLES: Floats = np.zeros((2, 0), np.float32)
 
 
 def form_of(frame: av.AudioFrame) -> tuple[str, int, int]:
@@ -24,6 +28,8 @@ class Resampler:
     """For an unbroken run of frames of one form, which starts at `start_s`.
 
     Frames are gathered until they are wanted: one by one, they cost three times as much.
+    Samples have two rows: the mono mix, and the side, which is how left and right differ. The
+    side is zero unless the sound is stereo and `metered`, as it is inside airings.
     """
 
     def __init__(self, first: av.AudioFrame, start_s: float, *, metered: bool) -> None:
@@ -31,7 +37,9 @@ class Resampler:
             raise ValueError("the sound has no usable rate")
         self.form, self.start_s = form_of(first), start_s
         self._fifo = av.AudioFifo()
-        self._mono = _graph(first, "aformat", f"flt:{RATE}:mono")
+        is_stereo = metered and first.layout.nb_channels == 2
+        self._mixer = _graph(first, "aformat", f"fltp:{RATE}:{'stereo' if is_stereo else 'mono'}")
+        self._rows = MID_AND_SIDE if is_stereo else _MID_ALONE
         self._meter = _graph(first, "ebur128", "metadata=1") if metered else None
         self._given = self._blocks = 0
 
@@ -48,17 +56,18 @@ class Resampler:
 
     def take(self) -> tuple[float, Floats, list[tuple[float, float]]]:
         """When the new samples start, the samples, and each new block's end and LUFS."""
-        start_s, parts, blocks = self.start_s + self._given / RATE, [np.zeros(0, np.float32)], []
+        start_s, parts, blocks = self.start_s + self._given / RATE, [NO_SAMPLES], []
         if gathered := self._fifo.read():
             gathered.pts = self._fifo.samples_read - gathered.samples
             gathered.time_base = Fraction(1, gathered.sample_rate)
-            parts += [frame.to_ndarray()[0] for frame in _filtered(self._mono, gathered)]
+            for frame in _filtered(self._mixer, gathered):
+                parts.append(self._rows @ np.asarray(frame.to_ndarray(), np.float32))
             for frame in _filtered(self._meter, gathered) if self._meter else ():
                 self._blocks += 1
                 lufs = float(frame.metadata.get("lavfi.r128.M", "nan"))
                 blocks.append((self.start_s + self._blocks * METER_STEP_S, lufs))
-        samples = np.concatenate(parts)
-        self._given += len(samples)
+        samples = np.hstack(parts)
+        self._given += samples.shape[1]
         return start_s, samples, blocks
 
 

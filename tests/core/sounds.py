@@ -83,7 +83,8 @@ def write(
             timed += [(0, packet) for packet in stream.encode()]
         for samples in tracks:
             stream = output.add_stream(codec, rate, options or {}, layout=layout)
-            frame = av.AudioFrame.from_ndarray(np.array(samples, "f4")[None], "flt", "mono")
+            rows = np.array(samples, "f4", ndmin=2)  # two of them are left and right
+            frame = av.AudioFrame.from_ndarray(rows, "fltp", ("mono", "stereo")[len(rows) - 1])
             frame.sample_rate, frame.pts = RATE, round(start_s * RATE)
             frame.time_base = Fraction(1, RATE)
             packets = [] if not len(samples) else [*_encoded(stream, frame), *stream.encode()]

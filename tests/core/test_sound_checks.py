@@ -16,6 +16,7 @@ from rerunwatch.core.sound.stored import decode_mixes, encode_mixes
 from tests.core import sounds
 from tests.core.sounds import RATE, silence, spot, voice, write
 from tests.core.streams import pictures
+from tests.core.studio import card, hold
 from tests.core.test_sound_sources import assert_plays
 
 SPOT, BEFORE, AFTER = (pictures(seconds, seed) for seed, seconds in ((11, 8), (12, 2), (13, 3)))
@@ -80,6 +81,42 @@ def test_any_track_may_be_the_right_one_and_its_loudness_is_given(air):
     [alone], [second] = air(spot(1)), air(spot(3), spot(1) / 2)
     assert second.complete and "sound" in second.checked
     assert alone.loudness_lufs - second.loudness_lufs == pytest.approx(6.0, abs=0.2)
+
+
+@pytest.mark.parametrize(
+    ("left", "right", "spans"),
+    [
+        (spot(1), spot(1, voice_seed=2), []),
+        (2 * voice(3, 8), spot(1), []),
+        (spot(1, voice_seed=2), spot(1, line_seed=7), [(5.5, 8)]),
+    ],
+    ids=["left", "right", "neither"],
+)
+def test_either_of_two_languages_in_one_stereo_track_may_be_right(
+    tmp_path, signatures, left, right, spans
+):
+    library = Library()
+    library.add("spot", 1, signatures["spot"])
+    both = [np.concatenate([voice(5, 2), each, voice(6, 3)]) for each in (left, right)]
+    path = write(tmp_path / "feed.ts", [both], BEFORE + SPOT + AFTER, layout="stereo")
+    [*_, end] = scan(path, library)
+    found = [(d.reference_start_s, d.reference_end_s) for d in end.airing.differences]
+    assert found == [pytest.approx(span, abs=0.6) for span in spans]
+    assert "sound" in end.airing.checked
+
+
+@pytest.mark.parametrize(
+    ("after", "starts"),
+    [(voice(1, 3), [2, 5]), (silence(3), [2]), (voice(9, 3), [2])],
+    ids=["repeated", "frozen in silence", "frozen over a programme"],
+)
+def test_sound_tells_a_repeated_slide_from_a_frozen_feed(tmp_path, after, starts):
+    slide, library = hold(card(("SALE", 0.3, 0.5), size=SPOT[0].shape[1::-1]), 3), Library()
+    library.add("slide", 1, make_signatures(write(tmp_path / "slide.ts", [voice(1, 3)], slide)))
+    aired = np.concatenate([voice(5, 2), voice(1, 3), after, voice(6, 3)])
+    events = scan(write(tmp_path / "feed.ts", [aired], BEFORE + slide * 2 + AFTER), library)
+    found = [(round(e.airing.start_s), e.airing.complete) for e in events if e.type == "end"]
+    assert found == [(start_s, True) for start_s in starts]
 
 
 def test_loudness_is_gated_as_bs_1770_says(air):
