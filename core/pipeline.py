@@ -11,6 +11,7 @@ from rerunwatch.core.history.reruns import RerunEvent, RerunFinder
 from rerunwatch.core.history.segments import Segment
 from rerunwatch.core.matching.matcher import Matcher, Timer
 from rerunwatch.core.matching.radio import RadioMatcher
+from rerunwatch.core.matching.recent import Recent
 from rerunwatch.core.references.library import Library
 
 
@@ -45,7 +46,8 @@ class FeedPipeline:
         self.keeps_history = reruns is not None
         self.all_sound = False  # decode all of television's sound too, and keep it in history
         self.epoch_s = 0.0  # the feed's zero on the clock that all feeds share
-        self._matcher, self._checker = Matcher(library, on_lookup), Checker()
+        recent = Recent()
+        self._matcher, self._checker = Matcher(library, on_lookup, recent), Checker(recent)
         self._radio = RadioMatcher(library, on_lookup)
 
     @property

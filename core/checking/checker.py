@@ -6,10 +6,12 @@ from math import inf
 from rerunwatch.core.airing import Findings
 from rerunwatch.core.analysis.batch import Batch, Feedback
 from rerunwatch.core.checking.check import Check, Needs
+from rerunwatch.core.checking.end_card import EndCardCheck
 from rerunwatch.core.checking.lettering.check import LetteringCheck
 from rerunwatch.core.checking.sound import FeedSound, SoundCheck
 from rerunwatch.core.matching import acceptance
 from rerunwatch.core.matching.overlaps import is_outrun
+from rerunwatch.core.matching.recent import Recent
 from rerunwatch.core.matching.sighting import Sighting
 
 MAX_HOLD_S = 1.0  # of the feed, and then up to its next batch: so `end` comes within 4 s
@@ -26,7 +28,8 @@ class _Checked:
 
 
 class Checker:
-    def __init__(self) -> None:
+    def __init__(self, recent: Recent) -> None:
+        self._recent = recent
         self._checked: dict[Sighting, _Checked] = {}
         self._needs: list[Needs] = []
         self._urgent = False
@@ -34,7 +37,11 @@ class Checker:
 
     def _checks(self, sighting: Sighting) -> list[Check]:
         """Each may narrow the versions down for those after it."""
-        return [LetteringCheck(sighting), SoundCheck(sighting, self._sound)]
+        return [
+            LetteringCheck(sighting),
+            EndCardCheck(sighting, self._recent),
+            SoundCheck(sighting, self._sound),
+        ]
 
     def push(self, batch: Batch, running: list[Sighting], over: list[Sighting]) -> list[Sighting]:
         """Take a step in every likely airing. Returns those of `over` that may now be reported."""

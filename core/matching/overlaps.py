@@ -103,7 +103,9 @@ def _faults(sighting: Sighting, other: Sighting) -> tuple[int, bool]:
     """Its wrong lines of text and whether its sound is wrong, as far as both were checked."""
     kinds, both = [each.kind for each in sighting.differences], other.findings.checked
     wrong_sound = "sound" in both and ("sound" in kinds or "silent" in kinds)
-    return kinds.count("lettering") * ("lettering" in both), wrong_sound
+    # In format 1, `checked` does not list an end card that was found right.
+    compared = "lettering" in both or LETTERING not in sighting.signatures.extras
+    return kinds.count("lettering") * compared, wrong_sound
 
 
 def preference(one: Sighting, other: Sighting, recent: Recent) -> int:

@@ -1,4 +1,4 @@
-"""Telling siblings apart by their end cards, where one was stored without its lettering."""
+"""Comparing end cards, where a reference was stored without the rest of its lettering."""
 
 from collections.abc import Iterator
 from functools import cache
@@ -6,7 +6,9 @@ from itertools import product
 
 import numpy as np
 
-from rerunwatch.core.pictures.planes import HEIGHT, WIDTH, Floats
+from rerunwatch.core.errors import FormatError
+from rerunwatch.core.pictures.planes import HEIGHT, WIDTH, Floats, Mask
+from rerunwatch.core.pictures.views import CENTRE
 
 PATCH = 6  # pixels along the side of the squares that are compared
 MIN_DIFFERENCE = 3.0  # luma levels by which two cards must differ in a patch to be told apart
@@ -14,6 +16,7 @@ MIN_DIFFERENCE = 3.0  # luma levels by which two cards must differ in a patch to
 # much as nine in ten, or by as large a share of its energy as other lettering would.
 EDIT_TIMES, EDIT_SHARE = 5.5, 1.5
 MIN_DETAIL = 5.0  # luma levels; a patch with less is plain
+OTHER = 0.48  # a patch of lettering that correlates less shows something else
 
 
 def _band(size: int, taps: list[float]) -> Floats:
@@ -42,6 +45,32 @@ def _patches(values: Floats) -> Floats:
 def _shifts(detail: Floats) -> Iterator[Floats]:
     """Blanking and overscan move a picture by a pixel or so."""
     return (np.roll(detail, shift, (0, 1)) for shift in product((0, -1, 1), repeat=2))
+
+
+def absent_lettering(
+    card: Floats, bold: Mask, seen: list[Floats]
+) -> tuple[float, float, float, float] | None:
+    """The region of the card's lettering that none of the feed's pictures has, if there is any.
+
+    `bold` marks the central patches that hold lettering. What a picture adds on a plain part of
+    the card is a station's overlay, and does not count.
+    """
+    known = _detail(card)
+    energy = _patches(known * known)
+    top, left = (int(size * (1 - CENTRE) / 2) + 1 for size in energy.shape)
+    absent = np.zeros(energy.shape, bool)
+    if (centre := absent[top:-top, left:-left]).size != bold.size:
+        raise FormatError("signatures are damaged")
+    centre[:] = bold.reshape(centre.shape)
+    for shifted in (each for picture in seen for each in _shifts(_detail(picture))):
+        shared, own = _patches(shifted * known), _patches(shifted * shifted)
+        absent &= shared <= OTHER * np.sqrt(energy * (own + 4))
+        if not absent.any():
+            return None
+    corners = np.argwhere(absent)[:, ::-1] * (PATCH // 2)
+    place = np.array([corners.min(axis=0), np.ptp(corners, axis=0) + PATCH]) / (WIDTH, HEIGHT)
+    x, y, width, height = place.round(3).ravel().tolist()
+    return x, y, width, height
 
 
 def closer(first: Floats, second: Floats, seen: Floats) -> float:

@@ -12,7 +12,8 @@ track       A descriptor for each step, 512 to a chunk, as `formats.descriptors`
 motion      32 shots to a chunk, deflated. There is a byte for each bin, shot and cell, in that
             order, with the bin's share in quarters.
 thumbnails  WebP strips of up to 32 pictures of 80x48, one below the other.
-card        The end card's luma as WebP. Format 1 has a second chunk, which is not used.
+card        The end card's luma as WebP. Format 1 has a second chunk, deflated, with a byte for
+            each of the card's central patches: whether it holds lettering.
 posters     Up to three large WebP pictures, one to a chunk.
 lettering   Not in chunks, but as `checking.lettering.texts` packs it.
 sound       As `sound.stored` codes it.
@@ -33,7 +34,7 @@ from rerunwatch.core.formats.packing import chunk_count, deflate, inflate, pack,
 from rerunwatch.core.pictures import images, motion
 from rerunwatch.core.pictures.appearance import FEATURES
 from rerunwatch.core.pictures.descriptors import flatness
-from rerunwatch.core.pictures.planes import Bytes, Floats, Indices, Span, Times
+from rerunwatch.core.pictures.planes import Bytes, Floats, Indices, Mask, Span, Times
 from rerunwatch.core.sound.levels import STEP_S
 
 HEAD = np.dtype(
@@ -237,6 +238,12 @@ class Signatures:
     def card(self) -> Floats:
         """The luma of the picture at `card_s`, with black at zero."""
         return np.asarray(images.from_webp(unpack(self._part("card"), 0)), np.float32)[..., 1]
+
+    def card_lettering(self) -> Mask:
+        """Which of the card's central patches hold lettering. It is empty after format 1."""
+        if LETTERING in self.extras or chunk_count(card := self._part("card")) < 2:
+            return np.zeros(0, bool)
+        return np.frombuffer(inflate(unpack(card, 1)), bool)
 
     def extra(self, name: str) -> bytes | None:
         """One of the parts that not every reference has."""

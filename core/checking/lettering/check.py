@@ -1,4 +1,4 @@
-"""Checking one airing's lettering while it is on, and at its end choosing the version."""
+"""Checking one airing's lettering while it is on, and choosing the version."""
 
 from collections.abc import Hashable, Iterator
 from functools import cache
@@ -23,7 +23,7 @@ from rerunwatch.core.decoding.ring import RING_S
 from rerunwatch.core.decoding.stills import StillRequest
 from rerunwatch.core.matching.sighting import Sighting
 from rerunwatch.core.references.library import Reference
-from rerunwatch.core.spans import overlap_s
+from rerunwatch.core.spans import Span, overlap_s
 
 OTHERS = 4  # versions whose lines are looked for too, where the one that is followed has none
 
@@ -42,6 +42,8 @@ class LetteringCheck:
         self._parts: list[Part] = []
         self._results: list[TextResult] = []
         self._ended = self._chosen = False
+        self._wrong: set[Span] = set()  # when the version that is followed has wrong lettering
+        self._contested: set[Span] = set()  # those of them that no other version explains better
         self._oldest_s = sighting.line.to_reference(sighting.newest_s - RING_S + 1)
 
     def step(self, batch: Batch, ended: bool) -> Needs:
@@ -54,8 +56,10 @@ class LetteringCheck:
         self._asked, self._parts, self._ended = {}, parts(self._sighting), ended
         self._chosen &= ended
         self._advance()
-        if ended and not (self._asked or self._chosen):
-            self._chosen = True
+        is_last = ended and not (self._asked or self._chosen)
+        # Wrong lettering is settled at once, as the daemon may be killed before the airing's end.
+        if is_last or (not ended and self._wrong - self._contested):
+            self._chosen, self._contested = is_last, self._contested | self._wrong
             self._choose()
             self._advance()
         return Needs(stills=list(self._asked))
@@ -73,8 +77,11 @@ class LetteringCheck:
                 case.answer(self._answers[case.look])
         for look in sorted({case.look for case in cases if case.look}, key=_narrowest):
             self._ask(look)
-        if self._chosen or len(self._sighting.versions) == 1:
-            self._report([result for case in own for result in case.results], lettering)
+        results = [result for case in own for result in case.results]
+        self._wrong = {each.span for each in results if each.verdict is Verdict.DIFFERENT}
+        if not (self._chosen or len(self._sighting.versions) == 1):
+            results = [each for each in results if each.span in self._contested]
+        self._report(results, lettering)
 
     def _report(self, results: list[TextResult], lettering: Lettering) -> None:
         found = self.findings.differences
@@ -82,7 +89,7 @@ class LetteringCheck:
             self._results, found = results, tuple(report.differences(results))
         said = {each.verdict for each in results if each.text and each.text.promised}
         compared = Verdict.SAME in said and Verdict.UNCLEAR not in said and lettering.whole
-        finished = self._ended and not self._asked
+        finished = self._chosen and not self._asked
         wrong = any(each.kind == "lettering" for each in found)
         self.findings = Findings(found, ("lettering",) if wrong or (compared and finished) else ())
 

@@ -12,6 +12,7 @@ from rerunwatch.core.checking.lettering.comparison import Verdict
 from rerunwatch.core.decoding.stills import FRAME
 from rerunwatch.core.pictures import images
 from rerunwatch.core.pictures.boxes import Box
+from rerunwatch.core.spans import overlap_s
 
 JOINED_S = 0.5  # between two results for one line, which a cut may have parted
 PROOF_QUALITY = 80
@@ -27,7 +28,22 @@ def differences(results: Iterable[TextResult]) -> list[Difference]:
                 group.append(result)
             else:
                 groups.append([result])
-    return [_difference(group) for group in groups]
+    wrong = [each for group in groups for each in group if each.verdict is Verdict.DIFFERENT]
+    return [
+        _difference(group)
+        for group in groups
+        if group[0].verdict is Verdict.DIFFERENT or not _is_part_of(group[0], wrong)
+    ]
+
+
+def _is_part_of(result: TextResult, wrong: list[TextResult]) -> bool:
+    """Large glyphs may be stored as two lines. Other ones then seem to cover the lesser line."""
+    return any(
+        overlap_s(result.span, each.span) > 0
+        and each.box.height > result.box.height
+        and (each.box.grown(0, each.box.height) & result.box) == result.box
+        for each in wrong
+    )
 
 
 def _joins(earlier: TextResult, later: TextResult) -> bool:
