@@ -9,18 +9,22 @@ import pypdfium2
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from msgspec.structs import replace
 
 from rerunwatch.core.decoding.mp4 import write_mp4
 from rerunwatch.core.errors import MediaError
 from rerunwatch.core.pictures.planes import Pictures
+from rerunwatch.daemon.config.settings import Settings
 from rerunwatch.daemon.errors import UserError
 from rerunwatch.daemon.evidence.cases import EvidenceCase, find_case
+from rerunwatch.daemon.evidence.files import pdf
 from rerunwatch.daemon.proof.snapshots import RawSnapshot, SnapshotFolder
-from rerunwatch.daemon.records import BookingRecord
+from rerunwatch.daemon.records import BookingRecord, BreakPlace, BreakRecord, SpotRecord
 from rerunwatch.daemon.reports.findings import Finding
 from rerunwatch.daemon.store.kinds import write_record
 from tests.daemon.senders import channel
 from tests.daemon.test_history import dated
+from tests.daemon.test_store import airing as logged
 
 TITLE = '#panic() *$x$* "Café" 夏のセール 여름 Лето ลด'
 
@@ -78,6 +82,21 @@ def test_a_published_booking_is_found_by_its_id(store, commands, tmp_path):
     text, _ = read(tmp_path / f"{find_case(store, 'b1').name}.pdf")
     for words in "Did not air", "05:30:00 (IST, UTC+05:30)", "€ 1,250.00", "No pictures of that":
         assert words in text
+
+
+def test_a_partial_airing_names_what_it_lacks_and_its_neighbours(store, tmp_path):
+    ends = {"reference_start_s": 2, "reference_end_s": 7, "reference_duration_s": 10}
+    place = {"break_": BreakPlace("b", 2), "blind_ends": ("tail",), "interrupted": True}
+    airing = replace(logged("a", 1.6e9), complete=False, **ends, **place)
+    times = {"start": None, "end": None, "start_s": 0, "end_s": 5}
+    spots = SpotRecord(position=1, **times), SpotRecord(position=2, title="Ours", **times)
+    rest = {"clock": None, "timeline": "", "cued": False, "cue_offset_s": None}
+    write_record(
+        store.redis, BreakRecord(id="b", feed="x", interrupted=False, spots=spots, **times, **rest)
+    )
+    text, _ = read(pdf(store, Settings(proof_dir=tmp_path), EvidenceCase(airing.feed, airing)))
+    assert "The first 2.0 s did not air. The last 3.0 s were not watched." in text
+    assert "1 0.00 s 5.0 s A spot that is not in the library 2 0.00 s 5.0 s Ours" in text
 
 
 @settings(max_examples=200, derandomize=True, deadline=None)
