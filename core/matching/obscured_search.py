@@ -12,10 +12,11 @@ from rerunwatch.core.matching.candidates import Candidate
 from rerunwatch.core.matching.obscured_views import (
     covered_views,
     rough_views,
+    under_banner,
     views_in_sight,
     zoomed_views,
 )
-from rerunwatch.core.matching.view_search import ViewSearch
+from rerunwatch.core.matching.view_search import ViewSearch, is_windowboxed
 from rerunwatch.core.pictures.descriptors import (
     TERMS,
     Views,
@@ -26,7 +27,7 @@ from rerunwatch.core.pictures.descriptors import (
     visible,
 )
 from rerunwatch.core.pictures.planes import Floats, Indices, Pictures
-from rerunwatch.core.pictures.views import View
+from rerunwatch.core.pictures.views import WINDOWBOX, View
 from rerunwatch.core.references.key_frames import FLAT, KeyFrameHit, KeyFrameIndex
 from rerunwatch.core.references.library import Library
 
@@ -102,30 +103,34 @@ class ObscuredSearch:
         self._library, self._view_search = library, view_search
 
     def key_frame(self, picture: Pictures, index: KeyFrameIndex) -> list[KeyFrameHit]:
-        for views, depth in self._searches(picture):
+        for own, views, depth in self._searches(picture):
             seen = describe_views(picture, views)[:, 0]
             if hits := index.query(seen, depth.key_frame_cosine):
                 known = unit(np.array([hit.descriptor for hit in hits], np.float32))
                 queries = np.array([hit.query for hit in hits])
-                if found := self._identify(picture, views, seen, known, queries):
+                if found := _identify(picture, own, views, seen, known, queries):
                     return [hits[each.row] for each in found]
         return []
 
     def piece(self, piece: Piece, picture: Pictures) -> list[Candidate]:
         """`picture` is from the piece's middle."""
-        for views, depth in self._searches(picture):
+        for own, views, depth in self._searches(picture):
             if places := self._places(piece, views, depth):
                 seen = describe_views(picture, views)[:, 0]
                 queries = np.array([views.index(place.view) for place in places])
                 known = np.array(list(map(_nearest, places, seen[queries])))
-                if found := self._identify(picture, views, seen, known, queries):
+                if found := _identify(picture, own, views, seen, known, queries):
                     return [replace(places[each.row], view=each.view) for each in found]
         return []
 
-    def _searches(self, picture: Pictures) -> Iterator[tuple[Views, _Depth]]:
-        if in_sight := views_in_sight(self._view_search.own, picture.luma[0]):
-            yield in_sight, _IN_SIGHT
-        yield rough_views(self._view_search.own), _BLIND
+    def _searches(self, picture: Pictures) -> Iterator[tuple[View, Views, _Depth]]:
+        """Each has the view that the video would have without any graphics."""
+        own = self._view_search.own
+        if in_sight := views_in_sight(own, picture.luma[0]):
+            yield own, in_sight, _IN_SIGHT
+        yield own, rough_views(own), _BLIND
+        if is_windowboxed(picture.luma):
+            yield WINDOWBOX, under_banner(WINDOWBOX), _BLIND
 
     def _places(self, piece: Piece, views: Views, depth: _Depth) -> list[Candidate]:
         places: list[Candidate] = []
@@ -141,20 +146,20 @@ class ObscuredSearch:
                 break
         return places
 
-    def _identify(
-        self, picture: Pictures, views: Views, seen: Floats, known: Floats, queries: Indices
-    ) -> list[Found]:
-        """Each known picture was found by one of the rough views, in which `seen` describes it."""
-        own = self._view_search.own
-        pairs = np.stack([seen[queries], known], axis=1)
-        here, there = unit(pairs @ _weighting(views)[0][queries]).swapaxes(0, 1)
-        residuals = np.where(flatness(here) < FLAT, 2 - 2 * np.vecdot(here, there), np.inf)
-        rows = residuals.argsort()[:SETTLED]
-        rows = rows[residuals[rows] < ROUGH_RESIDUAL]
-        # Only fine views tell a zoom from a graphic, so the best of each kind is settled.
-        best = {views[query].zooms: views[query] for query in queries[rows[::-1]]}
-        settled = [_settle(picture, known[rows], rough, own) for rough in best.values()]
-        return [each._replace(row=int(rows[each.row])) for found in settled for each in found]
+
+def _identify(
+    picture: Pictures, own: View, views: Views, seen: Floats, known: Floats, queries: Indices
+) -> list[Found]:
+    """Each known picture was found by one of the rough views, in which `seen` describes it."""
+    pairs = np.stack([seen[queries], known], axis=1)
+    here, there = unit(pairs @ _weighting(views)[0][queries]).swapaxes(0, 1)
+    residuals = np.where(flatness(here) < FLAT, 2 - 2 * np.vecdot(here, there), np.inf)
+    rows = residuals.argsort()[:SETTLED]
+    rows = rows[residuals[rows] < ROUGH_RESIDUAL]
+    # Only fine views tell a zoom from a graphic, so the best of each kind is settled.
+    best = {views[query].zooms: views[query] for query in queries[rows[::-1]]}
+    settled = [_settle(picture, known[rows], rough, own) for rough in best.values()]
+    return [each._replace(row=int(rows[each.row])) for found in settled for each in found]
 
 
 def _nearest(place: Candidate, seen: Floats) -> Floats:

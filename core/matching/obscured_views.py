@@ -102,6 +102,10 @@ def rough_views(own: View) -> Views:
     return own, *_covers(own, [MAX_BAND], (), ()), *_zooms(own, ROUGH_ZOOMS)
 
 
+def under_banner(own: View) -> Views:
+    return own, own._replace(clear=Clear(rows=_without(1 - MAX_BAND, 1)))
+
+
 @lru_cache(maxsize=4)
 def covered_views(own: View) -> Views:
     return own, *_covers(own, _steps(_MARGIN + BAND_STEP, MAX_BAND), _INNER, MIDDLES)

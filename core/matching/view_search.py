@@ -48,6 +48,13 @@ def _dark(bar: np.ndarray) -> bool:
     return bool(np.count_nonzero(bar < _DARK) > _DARK_SHARE * bar.size)
 
 
+def is_windowboxed(luma: Bytes) -> bool:
+    """Whether bars lie above a video and beside it. A banner may hide the lower half of them."""
+    upper = luma[:, : HEIGHT // 2]
+    inside = upper[:, _THICK_BAR:, _SIDE_BAR:-_SIDE_BAR]
+    return _dark(upper[:, :_THICK_BAR]) and _dark(upper[:, :, :_SIDE_BAR]) and not _dark(inside)
+
+
 @lru_cache(maxsize=64)
 def _between_bars(aspect: float) -> list[tuple[tuple[slice, slice, slice], View]]:
     """The further views that a picture of this shape offers, each with the pixels of one bar."""

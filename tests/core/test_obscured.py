@@ -11,7 +11,7 @@ from rerunwatch.core.pictures.descriptors import describe, visible
 from rerunwatch.core.pictures.planes import HEIGHT, WIDTH, Pictures
 from rerunwatch.core.pictures.views import FULL
 from rerunwatch.core.recordings import scan
-from tests.core.studio import Studio, airing, card, clip, hold, part, placed, summary
+from tests.core.studio import Studio, airing, black, card, clip, hold, part, placed, summary
 
 SIZE = WIDE, HIGH = 192, 108
 SPOT, BEFORE, AFTER = clip(1, 6, SIZE), clip(2, 5, SIZE), clip(3, 2, SIZE)
@@ -81,6 +81,13 @@ def test_a_graphic_may_come_and_go(studio, start_s, end_s):
     found = studio.airings(BEFORE, part(SPOT, 0, start_s), hidden, part(SPOT, end_s, 6), AFTER)
     assert summary(found) == WHOLE
     assert [each[:2] for each in covered(found[0])] == [near(start_s, end_s, ())]
+
+
+def test_a_spot_between_bars_all_round_is_found_under_a_banner(studio):
+    boxed = placed(SPOT, (24, 14, 144, 81), black(6, SIZE))
+    found = studio.airings(BEFORE, under(boxed, (0, 0.7, 1, 0.3)), AFTER)
+    assert summary(found) == WHOLE
+    assert covered(found[0])
 
 
 def test_a_zoomed_spot_is_found_and_the_next_plain_one_too(studio):
