@@ -8,6 +8,7 @@ import numpy as np
 
 from rerunwatch.core.alignment.comparison import Line
 from rerunwatch.core.pictures.planes import Floats, Mask, Times
+from rerunwatch.core.sound import beds
 from rerunwatch.core.sound.levels import BAND_RATIO, BANDS, STEP_S, Soundtrack, decibels, is_lost
 from rerunwatch.core.sound.movement import STEADY_OVER, movement, moving_mean, widened
 
@@ -18,9 +19,7 @@ JITTER = 2.0
 # voice over the same music goes below 0.4 unless the music drowns it.
 SAME = 0.42
 SCORED_OVER = 5  # frames, about a syllable
-DETAIL_BANDS = 5  # a music's notes stand out from the mean of so many
-PAUSE_SHARE = 0.15  # of the time, a voice leaves a band to the music
-COVERED_DB = 5.0  # above that level, where a band counts for a third
+COVERED_DB = 5.0  # above its level in the pauses, where a band counts for a third
 _SUBSTEPS = 2  # offsets are tried this many to a frame
 
 
@@ -74,11 +73,8 @@ class SoundComparison:
         if 2 * self.lost.sum() > len(self.lost):
             return 0.0
         pair = self.known_db[~self.lost], self.heard_db[~self.lost] - equalising
-        known, heard = (each - moving_mean(each.T, DETAIL_BANDS).T for each in pair)
-        weights = np.ones_like(known)
-        for smooth in (moving_mean(each.T, 3).T for each in pair):
-            above_db = np.maximum(smooth - np.quantile(smooth, PAUSE_SHARE, axis=0), 0)
-            weights *= np.exp(-above_db / COVERED_DB)
+        known, heard = map(beds.peaks, pair)
+        weights = np.exp(-(beds.voiced_db(pair[0]) + beds.voiced_db(pair[1])) / COVERED_DB)
         own, others = np.vdot(weights, known**2), np.vdot(weights, heard**2)
         return float(np.vdot(weights, known * heard) / np.sqrt(own * others + 1))
 
@@ -94,23 +90,28 @@ class SoundComparison:
 def compare(known: Soundtrack, heard: Soundtrack, frames: range, line: Line) -> SoundComparison:
     """A change of speed may or may not have changed the pitch: the better reading is taken."""
     known_levels = known.levels(frames.start, frames.stop)
-    places = (line.origin_s + np.arange(frames.start, frames.stop) * STEP_S / line.speed) / STEP_S
-    heard_db, lost = _at(heard, places)
+    pitched, lost = readings(heard, frames, line)
     known_db = decibels(known_levels)
     wanted = movement(known_db)
-    readings = [heard_db @ _pitched_back(pitch) for pitch in {1.0, line.speed}]
     heard_db, seen = max(
-        ((each, movement(each)) for each in readings),
+        ((each, movement(each)) for each in pitched),
         key=lambda pair: -float(np.square(pair[1] - wanted).sum()),
     )
     return SoundComparison(known_db, heard_db, lost | is_lost(known_levels), wanted, seen)
+
+
+def readings(heard: Soundtrack, frames: range, line: Line) -> tuple[list[Floats], Mask]:
+    """The decibels at some known frames, for each pitch that is possible; and which were lost."""
+    places = (line.origin_s + np.arange(frames.start, frames.stop) * STEP_S / line.speed) / STEP_S
+    heard_db, lost = _at(heard, places)
+    return [heard_db @ _pitched_back(pitch) for pitch in {1.0, line.speed}], lost
 
 
 def _at(track: Soundtrack, places: Times) -> tuple[Floats, Mask]:
     """The decibels between frames, and whether a frame beside each place is lost."""
     first = floor(places[0])
     levels = track.levels(first, floor(places[-1]) + 2)
-    before = (places - first).astype(np.intp)
+    before = np.floor(places).astype(np.intp) - first
     share = (places - first - before).astype(np.float32)[:, None]
     levels_db, lost = decibels(levels), is_lost(levels)
     between: Floats = levels_db[before] * (1 - share) + levels_db[before + 1] * share

@@ -1,5 +1,6 @@
 """Airings on a feed that has sound alone: one `start`, then one `end` or `withdrawn`."""
 
+from collections import deque
 from collections.abc import Iterable
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
@@ -8,16 +9,20 @@ from itertools import count
 from rerunwatch.core.airing import PROGRAMME_S, Airing, Event
 from rerunwatch.core.alignment.sound_following import SoundFinder, SoundHit
 from rerunwatch.core.analysis.batch import Batch
+from rerunwatch.core.matching import voice_overs
 from rerunwatch.core.matching.matcher import Timer
 from rerunwatch.core.matching.overlaps import OWN_S
 from rerunwatch.core.matching.radio_sighting import RadioSighting
+from rerunwatch.core.matching.sighting import COMPLETE_SLACK_S
 from rerunwatch.core.pictures.planes import Floats
 from rerunwatch.core.references.library import Library, Reference
-from rerunwatch.core.references.sound_index import KnownMix
+from rerunwatch.core.references.sound_index import BED_S, KnownMix
 from rerunwatch.core.sound.levels import RECENT_S, STEP_S, RecentSound, Soundtrack
 from rerunwatch.core.spans import Span, overlap_s
 
 TIED_EVIDENCE = 0.1  # one other word costs more
+SPEED_SHOWN_S = 4.0  # of a spot, to know its speed to within 1%
+REMEMBERED = 64  # ends of spots and pauses; RECENT_S seldom holds more
 
 
 @dataclass(slots=True)
@@ -34,7 +39,10 @@ class RadioMatcher:
         """`sound` is given to `advance` through what is stored. Otherwise batches bring it."""
         self._library, self._on_lookup = library, on_lookup or nullcontext
         self._recent = RecentSound()
-        self._finder = SoundFinder(sound or self._recent, self._search, RadioSighting)
+        self._heard = sound or self._recent
+        self._finder = SoundFinder(self._heard, self._search, RadioSighting)
+        self._ends: deque[float] = deque(maxlen=REMEMBERED)  # of spots, as far as anything shows
+        self._voiced_over: deque[Span] = deque(maxlen=REMEMBERED)
         self._serials = count(1)
         self._started: list[_Started] = []
         self._waiting: list[RadioSighting] = []  # over, while it or a rival may go on
@@ -49,7 +57,8 @@ class RadioMatcher:
     @property
     def explained(self) -> list[Span]:
         """The recent stretches that references account for, or soon may."""
-        return [each.stretch.span for each in self._reported + self._open if each.is_proven]
+        proven = (each for each in self._reported + self._open if each.is_proven)
+        return [*self._voiced_over, *(each.stretch.span for each in proven)]
 
     @property
     def in_sight(self) -> set[str]:
@@ -73,7 +82,7 @@ class RadioMatcher:
         self._now_s = frames.stop * STEP_S
         self._waiting += self._finder.push(frames, asks=bool(self._library.sound_index))
         self._join_parts()
-        return self._report(self._settled()) + self._start()
+        return self._report(self._settled()) + self._find_voice_overs(frames) + self._start()
 
     def flush(self) -> list[Event]:
         """Close whatever is open: no more sound will come."""
@@ -95,9 +104,43 @@ class RadioMatcher:
                         started.sighting = later
                     break
 
+    def _may_go_on(self, sighting: RadioSighting) -> bool:
+        """Not once the next spot has begun."""
+        end_s = sighting.stretch.end_s - COMPLETE_SLACK_S
+        begun = (each for each in self._open + self._reported if each.from_head and each.is_proven)
+        return sighting.may_go_on(self._now_s) and all(
+            each.stretch.start_s < end_s for each in begun
+        )
+
+    def _find_voice_overs(self, frames: range) -> list[Event]:
+        """Before each silence, and before each known spot once that has shown its speed."""
+        if not self._library.sound_index:
+            return []
+        known, events = self._reported + self._open, []
+        airings = [each for each in known if each.is_airing]
+        speed = airings[-1].line.speed if airings else 1.0
+        ends = [(end_s, speed) for end_s in voice_overs.silences(self._heard, frames)]
+        for each in known:
+            shows_speed = each.is_whole or each.stretch.length_s >= SPEED_SHOWN_S
+            if each.from_head and each.is_proven and shows_speed:
+                ends.append((each.stretch.start_s, each.line.speed))
+        for end_s, speed in ends:
+            if end_s < self._now_s - RECENT_S or any(abs(end_s - e) < STEP_S for e in self._ends):
+                continue
+            self._ends.append(end_s)
+            taken = [*self._voiced_over, *(each.stretch.span for each in airings)]
+            if not _is_free((end_s - BED_S[0], end_s), taken):
+                continue
+            found = voice_overs.ending_at(end_s, speed, self._heard, self._library.sound_index)
+            if found := [each for each in found if _is_free(each.span, taken)]:
+                self._voiced_over.append(found[0].span)
+                airing = voice_overs.as_airing(found, self._heard, next(self._serials), self._now_s)
+                events += [Event("start", _as_started(airing)), Event("end", airing)]
+        return events
+
     def _settled(self) -> list[RadioSighting]:
         """One that aired whole waits only for a rival that goes on; a part, for any that may."""
-        held = [each for each in self._waiting if each.may_go_on(self._now_s)]
+        held = [each for each in self._waiting if self._may_go_on(each)]
         undecided = [each for each in self._finder.running if each.is_proven] + held
         going_on = [each for each in self._finder.running if each.is_under_way]
         for each in self._waiting:
@@ -150,6 +193,10 @@ class RadioMatcher:
 
     def _airing(self, started: _Started) -> Airing:
         return started.sighting.airing(started.serial, started.detected_s)
+
+
+def _is_free(span: Span, taken: list[Span]) -> bool:
+    return all(overlap_s(span, other) < OWN_S for other in taken)
 
 
 def _as_started(airing: Airing) -> Airing:

@@ -4,15 +4,20 @@ from collections.abc import Hashable, Iterator
 from hashlib import blake2b
 from typing import Generic, TypeVar
 
+import numpy as np
+
 from rerunwatch.core.index.pieces import Index
+from rerunwatch.core.pictures.descriptors import unit
 from rerunwatch.core.pictures.planes import Bytes, Floats
 from rerunwatch.core.references.signatures import Signatures, quantise_features
-from rerunwatch.core.sound import stored
-from rerunwatch.core.sound.levels import STEP_S, Sound, audible_span
+from rerunwatch.core.sound import beds, stored
+from rerunwatch.core.sound.levels import STEP_S, Sound, audible_span, decibels, frames_of
 from rerunwatch.core.sound.patches import MIN_COSINE, PATCH, patches
 
 PATCH_EVERY = 15  # frames, so that an airing is found within two seconds
 SHORTLIST = 64  # hits for one batch
+BED_S = 4.5, 60.0  # the lengths of the spots whose music is looked for under other voices
+BEDS, MIN_ENDING = 4, 0.1  # that are tried at one moment, and the cosine that their endings need
 
 Owner = TypeVar("Owner", bound=Hashable)
 
@@ -27,6 +32,10 @@ class KnownMix(Generic[Owner]):
         self.starts, vectors = patches(Sound(0, levels), starts)
         self.features = quantise_features(vectors)
         self._signatures = next(iter(owners.values()))
+        self.ending = None
+        if BED_S[0] <= self.known[1] - self.known[0] <= BED_S[1] + STEP_S:
+            last = levels[: frames_of(self.known).stop][-beds.ENDING :]
+            self.ending = quantise_features(beds.ending(beds.notes(decibels(last))))
 
     def levels(self, first: int, last: int) -> Bytes:
         self._signatures = next(iter(self.owners.values()), self._signatures)
@@ -62,6 +71,15 @@ class SoundIndex(Generic[Owner]):
                 self._enter(owner, self._waiting.pop(owner), part)
         for cosine, query, mix, row in self._index.query(vectors, SHORTLIST, MIN_COSINE):
             yield cosine, query, mix, float(mix.starts[row]) * STEP_S
+
+    def by_ending(self, vectors: Floats) -> list[KnownMix[Owner]]:
+        """The few spots whose music ends most like one of these."""
+        mixes = [mix for each in self._mixes.values() for mix in each if mix.ending is not None]
+        if not mixes:
+            return []
+        endings = np.array([mix.ending for mix in mixes], np.float32)
+        cosines = (unit(endings) @ vectors.T).max(axis=1)
+        return [mixes[n] for n in cosines.argsort()[-BEDS:] if cosines[n] > MIN_ENDING]
 
     def _enter(self, owner: Owner, signatures: Signatures, part: bytes) -> None:
         digest = blake2b(part).digest()

@@ -9,7 +9,8 @@ from rerunwatch.core.history.lookback import look_back
 from rerunwatch.core.history.naming import signatures_of
 from rerunwatch.core.history.repeats import Showing
 from rerunwatch.core.history.segments import Segment
-from rerunwatch.core.recordings import make_signatures, scan
+from rerunwatch.core.pipeline import FeedPipeline
+from rerunwatch.core.recordings import make_signatures, read, scan
 from rerunwatch.core.references.library import Library
 from tests.core import sounds
 from tests.core.sounds import RATE, faster, music, silence, spot, voice, write
@@ -104,6 +105,37 @@ def test_a_spot_that_is_cut_short_is_incomplete(air):
 
 def test_a_spots_music_under_other_speech_is_no_airing(air):
     assert air(music(2, 16) + voice(9, 16), music(1, 10) + voice(10, 10)) == []
+
+
+@pytest.mark.parametrize(("after", "speed"), [("spot", 1.0), ("spot", 1.04), ("silence", 1.0)])
+def test_a_spots_whole_music_under_another_voice_is_an_airing_if_it_ends_as_one(air, after, speed):
+    other = music(2, 16) + voice(9, 16)
+    first, *rest = air(other, MASTERS.get(after, silence(1)), speed=speed)
+    assert (first.reference, first.complete, first.alternatives) == ("long", False, ())
+    assert differences(first) == [("sound", 0, pytest.approx(16, abs=0.1))]
+    assert (first.start_s, first.end_s) == pytest.approx((3 / speed, 19 / speed), abs=0.15)
+    assert [(a.reference, a.complete) for a in rest] == [("spot", True)] * (after == "spot")
+
+
+@pytest.mark.parametrize(
+    "bed",
+    [
+        np.concatenate([music(2, 16), music(3, 1)]),
+        music(2, 16)[: 15 * RATE],
+        np.concatenate([music(3, 6), music(2, 16)[6 * RATE :]]),
+    ],
+    ids=["goes on", "stops early", "starts late"],
+)
+def test_music_that_is_not_just_the_spots_is_no_airing_even_before_a_break(air, bed):
+    airings = air(bed + voice(9, len(bed) // RATE), MASTERS["spot"])
+    assert [each.reference for each in airings] == ["spot"]
+
+
+def test_a_spot_that_is_cut_short_ends_once_the_next_has_begun(tmp_path, library):
+    aired = np.concatenate([LONG[: 10 * RATE], MASTERS["spot"]])
+    outcomes = read(wav(tmp_path / "a.wav", aired), FeedPipeline(library))
+    ends = (b.newest_s for b, o in outcomes for event in o.airings if event.type == "end")
+    assert 10 < next(ends) < 14.1
 
 
 def test_what_was_not_received_is_not_called_aired(tmp_path, library):
