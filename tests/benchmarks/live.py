@@ -20,8 +20,9 @@ from pathlib import Path
 import av
 import numpy as np
 
-from tests.benchmarks.speed import RERUNWATCH, SECONDS, cpu_s, encoded, ffmpeg, libraries
+from tests.benchmarks.speed import RERUNWATCH, cpu_s, encoded, ffmpeg, libraries
 
+SPREAD_S = 60  # of the stream, over which the feeds start
 FIRST_PORT = 21000
 DATAGRAM, AT_ONCE = 7 * 188, 48
 UDP_SEGMENT = 103  # lets one call send many datagrams, so that the sender takes little of the CPU
@@ -39,7 +40,7 @@ class Sender:
             self._data = memoryview(mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ))
         self._socket = socket.socket(socket.AF_INET, socket.SOCK_DGRAM)
         self._socket.setsockopt(socket.SOL_UDP, UDP_SEGMENT, DATAGRAM)
-        self._offsets = np.arange(feeds) * SECONDS / feeds
+        self._offsets = np.arange(feeds) * SPREAD_S / feeds
         self._began, self._sent = time.monotonic(), self._due(0)
 
     def _due(self, elapsed_s):
@@ -123,9 +124,10 @@ def main():
     arguments = parser.parse_args()
     work = arguments.work.absolute()
     work.mkdir(parents=True, exist_ok=True)
-    minute, _ = encoded(arguments.suite, work, arguments.stream)
+    once, seconds = encoded(arguments.suite, work, arguments.stream)
     stream, (library, _) = work / "live.ts", libraries(arguments.suite, work)
-    cpu_s(ffmpeg("-stream_loop", int(arguments.minutes) + 2, "-i", minute, "-c", "copy", stream))
+    loops = int(60 * (arguments.minutes + 2) / seconds) + 1
+    cpu_s(ffmpeg("-stream_loop", loops, "-i", once, "-c", "copy", stream))
     many = watch(stream, library, work / "many", arguments.feeds, 60 * arguments.minutes)
     print(many, flush=True)
     print(one := watch(stream, library, work / "one", 1, 5))

@@ -1,7 +1,9 @@
 """CPU time of each command beside vPDQ, ffmpeg's `signature` and a plain decode, in one run.
 
-    python -m tests.benchmarks.speed SUITE WORK [--streams a,b] [--jobs "a;b"] [--runs 3]
+    python -m tests.benchmarks.speed BREAKS WORK [--streams a,b] [--jobs "a;b"] [--runs 3]
 
+BREAKS is a suite of advert breaks. Each stream has sound and does not repeat, and a fifth of it is
+known spots. Each command also runs on the stream's first seconds, and that start-up is taken off.
 WORK keeps the encoded streams between runs. Needs Linux, ffmpeg and the `benchmarks` extra.
 """
 
@@ -9,6 +11,7 @@ import argparse
 import compileall
 import contextlib
 import ctypes
+import json
 import os
 import resource
 import shutil
@@ -19,10 +22,13 @@ from pathlib import Path
 from statistics import geometric_mean, median
 from typing import NamedTuple
 
-SECONDS = 60
+SOURCE = "dvb-sd"  # the feed that the streams are cut from
+SPOT_S, PROGRAMME_TIMES = 10, 4  # the shortest spot taken, and the programme for each second of it
+OPENING_S = 2
+SOUND = "-ac 2 -b:a 128k -c:a"
 PR_SET_CHILD_SUBREAPER = 36
 INTERLACED = "-flags +ildct+ilme -top 1"
-X264 = "-c:v libx264 -preset veryfast"
+X264 = "-c:v libx264 -preset superfast"
 VPDQ = (
     "import sys, vpdq; vpdq.computeHash(sys.argv[1], seconds_per_hash=1,"
     " downsample_width=64, downsample_height=64, thread_count=1)"
@@ -34,18 +40,19 @@ class Stream(NamedTuple):
     picture: str
     encoder: str
     megabits: float
-    minutes: int  # so that each takes vPDQ several seconds
+    sound: str
+    spots: int  # so that each takes vPDQ several seconds
 
 
+MPEG2 = f"-c:v mpeg2video -g 12 -bf 2 {INTERLACED}"
+X265 = "-c:v libx265 -preset ultrafast -g 50 -x265-params log-level=none"
 STREAMS = {
-    "mpeg2-576i": Stream("720:576", f"-c:v mpeg2video -g 12 -bf 2 {INTERLACED}", 4, 15),
-    "mpeg2-1080i": Stream("1920:1080", f"-c:v mpeg2video -g 12 -bf 2 {INTERLACED}", 14, 4),
-    "h264-1080i": Stream("1920:1080", f"{X264} -g 25 -bf 3 {INTERLACED}", 7, 2),
-    "h264-720p50": Stream("1280:720,fps=50", f"{X264} -g 50 -bf 3", 4, 3),
-    "h264-576-no-b": Stream("1024:576", f"{X264} -g 50 -bf 0", 2.5, 6),
-    "hevc-1080p": Stream(
-        "1920:1080", "-c:v libx265 -preset ultrafast -g 50 -x265-params log-level=none", 4, 2
-    ),
+    "mpeg2-576i": Stream("720:576", MPEG2, 4, "mp2", 5),
+    "mpeg2-1080i": Stream("1920:1080", MPEG2, 14, "ac3", 2),
+    "h264-1080i": Stream("1920:1080", f"{X264} -g 25 -bf 3 {INTERLACED}", 7, "eac3", 1),
+    "h264-720p50": Stream("1280:720,fps=50", f"{X264} -g 50 -bf 3", 4, "aac", 1),
+    "h264-576-no-b": Stream("1024:576", f"{X264} -g 50 -bf 0", 2.5, "aac", 2),
+    "hevc-1080p": Stream("1920:1080", X265, 4, "aac", 1),
 }
 
 
@@ -68,75 +75,103 @@ def cpu_s(command, data=None):
     return after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
 
 
+def plan(suite, spots):
+    """The source's shortest known spots, and all the spans to take, programme included."""
+    feed = json.loads((suite / "truth.json").read_text())[SOURCE]
+    known = {s["reference"]: s for s in feed["slots"] if s["reference"] and not s["differs"]}
+    lengths = {n: round(s["end_s"] - s["start_s"]) for n, s in known.items() if "spot" in n}
+    names = sorted((name for name in lengths if lengths[name] >= SPOT_S), key=lengths.get)[:spots]
+    spans = [(known[name]["start_s"], known[name]["end_s"]) for name in names]
+    left_s = PROGRAMME_TIMES * sum(lengths[name] for name in names)
+    ends = [0, *(b[end] for b in feed["breaks"] for end in ("start_s", "end_s")), feed["seconds"]]
+    for start_s, end_s in zip(ends[::2], ends[1::2], strict=True):
+        if (taken_s := min(end_s - start_s, left_s)) > 0:
+            spans.append((start_s, start_s + taken_s))
+            left_s -= taken_s
+    return names, sorted(spans)
+
+
 def encoded(suite, work, name):
-    """A minute of a suite feed with its airings, with grain to fill the bit rate; and it looped."""
-    stream, minute, looped = STREAMS[name], work / f"{name}-minute.ts", work / f"{name}.ts"
-    if not looped.exists():
-        rate = f"{stream.megabits}M"
-        filters = f"scale={stream.picture},setdar=16/9,noise=alls=4:allf=t"
-        options = *stream.encoder.split(), "-b:v", rate, "-maxrate", rate, "-bufsize", rate
-        cpu_s(
-            ffmpeg("-i", suite / "feeds/ticker.ts", "-t", SECONDS, "-vf", filters, *options, minute)
-        )
-        cpu_s(ffmpeg("-stream_loop", stream.minutes - 1, "-i", minute, "-c", "copy", looped))
-    return minute, looped
+    """A stream, with grain to fill the bit rate, and its length."""
+    stream, path = STREAMS[name], work / f"{name}.ts"
+    spans = plan(suite, stream.spots)[1]
+    if not path.exists():
+        rate, source = f"{stream.megabits}M", suite / "feeds" / f"{SOURCE}.ts"
+        # A transport stream is entered at a key frame, so each span is read from before it.
+        leads = [min(start_s, 2) for start_s, _ in spans]
+        inputs, trims, parts = [], "", ""
+        for n, ((start_s, end_s), lead_s) in enumerate(zip(spans, leads, strict=True)):
+            inputs += ["-ss", start_s - lead_s, "-t", end_s - start_s + lead_s, "-i", source]
+            trims += f"[{n}:v]trim={lead_s},setpts=PTS-STARTPTS[v{n}];"
+            trims += f"[{n}:a]atrim={lead_s},asetpts=PTS-STARTPTS[a{n}];"
+            parts += f"[v{n}][a{n}]"
+        graph = f"{trims}{parts}concat={len(spans)}:1:1[v][a];[a]anull;[v]noise=alls=4:allf=t,"
+        graph += f"fps=25,scale={stream.picture},setdar=16/9"
+        options = f"{stream.encoder} -b:v {rate} -maxrate {rate} -bufsize {rate} {SOUND}".split()
+        part = path.with_suffix(".part.ts")
+        cpu_s(ffmpeg(*inputs, "-filter_complex", graph, *options, stream.sound, part))
+        part.rename(path)
+    return path, sum(end_s - start_s for start_s, end_s in spans)
 
 
 def libraries(suite, work):
-    """The suite's references, and the same upside down: as real, but never on air."""
-    known, unknown, flipped = work / "known", work / "unknown", work / "flipped"
+    """The suite's references, and the same without any version of the spots that air."""
+    known, unknown = work / "known", work / "unknown"
     if not unknown.exists():
-        flipped.mkdir(exist_ok=True)
-        for path in (suite / "references").iterdir():
-            cpu_s(ffmpeg("-i", path, "-vf", "vflip", "-preset", "ultrafast", flipped / path.name))
         cpu_s([*RERUNWATCH, "add", suite / "references"], known)
-        cpu_s([*RERUNWATCH, "add", flipped], unknown)
+        aired = plan(suite, max(stream.spots for stream in STREAMS.values()))[0]
+        families = {tuple(name.split("-")[:2]) for name in aired}
+        names = [path.stem for path in (suite / "references").iterdir()]
+        gone = [name for name in names if tuple(name.split("-")[:2]) in families]
+        shutil.copytree(known, unknown)
+        cpu_s([*RERUNWATCH, "remove", *gone], unknown)
     return known, unknown
 
 
-def jobs(work, minute, looped, minutes, known, unknown):
-    """Each job's command, the data folder that it starts from, and its seconds of video."""
-    clip = work / f"clip-{minute.name}"
-    cpu_s(ffmpeg("-i", minute, "-ss", 20, "-t", 6, "-c", "copy", clip))
-    one_thread, long_s = ("-threads", 1, "-filter_threads", 1), SECONDS * minutes
+def jobs(known, unknown):
+    """Each job's command for a file, and the data folder that it starts from."""
+    one_thread = "-threads", 1, "-filter_threads", 1
+
+    def ours(*words):
+        return lambda path: [*RERUNWATCH, *words, path]
+
+    def decode(*filters):
+        return lambda path: ffmpeg(*one_thread, "-i", path, "-an", *filters, "-f", "null", "-")
+
     return {
-        "vPDQ": ([sys.executable, "-c", VPDQ, looped], None, long_s),
-        "signature": (
-            ffmpeg(*one_thread, "-i", minute, "-vf", "signature", "-f", "null", "-"),
-            None,
-            SECONDS,
-        ),
-        "decode": (ffmpeg(*one_thread, "-i", minute, "-f", "null", "-"), None, SECONDS),
-        "scan": ([*RERUNWATCH, "scan", "--json", looped], known, long_s),
-        "scan, no skim": ([*RERUNWATCH, "scan", "--json", "--no-skim", looped], known, long_s),
-        "scan, quiet": ([*RERUNWATCH, "scan", "--json", looped], unknown, long_s),
-        "watch": ([*RERUNWATCH, "watch", looped], known, long_s),
-        "watch, none known": ([*RERUNWATCH, "watch", looped], unknown, long_s),
-        "watch, quiet": ([*RERUNWATCH, "watch", "--no-history", looped], unknown, long_s),
-        "watch, clip": ([*RERUNWATCH, "watch", clip], known, None),  # nearly all start-up
-        "add": ([*RERUNWATCH, "add", minute], None, SECONDS),
-        "search": ([*RERUNWATCH, "search", "--json", clip], known, None),
+        "vPDQ": (lambda path: [sys.executable, "-c", VPDQ, path], None),
+        "signature": (decode("-vf", "signature"), None),
+        "decode": (decode(), None),
+        "scan": (ours("scan", "--json"), known),
+        "scan, no skim": (ours("scan", "--json", "--no-skim"), known),
+        "scan, quiet": (ours("scan", "--json"), unknown),
+        "watch": (ours("watch"), known),
+        "watch, quiet": (ours("watch"), unknown),
+        "watch, quiet, no history": (ours("watch", "--no-history"), unknown),
+        "add": (ours("add"), None),
     }
 
 
 def measure(suite, work, name, wanted, runs):
-    """Times real time for each job; for a clip, its seconds. The median of runs taken in turn."""
+    """Times real time for each job. The median of runs taken in turn."""
     figures, data = defaultdict(list), work / "data"
-    files = encoded(suite, work, name)
-    every = jobs(work, *files, STREAMS[name].minutes, *libraries(suite, work))
-    for job, (command, start, seconds) in runs * list(every.items()):
+    (whole, seconds), opening = encoded(suite, work, name), work / "opening.ts"
+    cpu_s(ffmpeg("-i", whole, "-t", OPENING_S, "-c", "copy", opening))
+
+    def taken_s(command, start):
+        shutil.rmtree(data, ignore_errors=True)
+        if start:
+            shutil.copytree(start, data)
+        return cpu_s(command, data)
+
+    for job, (command, start) in runs * list(jobs(*libraries(suite, work)).items()):
         if not wanted or job in ("vPDQ", *wanted):
-            shutil.rmtree(data, ignore_errors=True)
-            if start:
-                shutil.copytree(start, data)
-            taken_s = cpu_s(command, data)
-            figures[job].append(seconds / taken_s if seconds else taken_s)
+            net_s = taken_s(command(whole), start) - taken_s(command(opening), start)
+            figures[job].append((seconds - OPENING_S) / net_s)
     return {job: median(values) for job, values in figures.items()}
 
 
 def cell(job, figures):
-    if job in ("search", "watch, clip"):
-        return f"{figures[job]:.2f} s"
     ratio = "" if job == "vPDQ" else f" ({figures[job] / figures['vPDQ']:.1f}x)"
     return f"{figures[job]:.0f}{ratio}"
 
@@ -160,7 +195,7 @@ def main():
             print("| Stream |", " | ".join(figures), "|\n|---" + "|---" * len(figures) + "|")
         print(f"| {name} |", " | ".join(cell(job, figures) for job in figures), "|", flush=True)
     with_b = [row for name, row in rows.items() if name[0] == "h" and "no-b" not in name]
-    for job in ("scan", "scan, no skim", "watch", "watch, none known"):
+    for job in ("scan", "scan, no skim", "watch", "watch, quiet"):
         if with_b and job in with_b[0]:
             mean = geometric_mean(row[job] / row["vPDQ"] for row in with_b)
             print(f"{job}, H.264 and HEVC with B frames: {mean:.2f}x vPDQ (geometric mean)")
