@@ -44,7 +44,6 @@ class FeedPipeline:
     ) -> None:
         self.skim, self.reruns = skim, reruns
         self.keeps_history = reruns is not None
-        self.all_sound = False  # decode all of television's sound too, and keep it in history
         self.epoch_s = 0.0  # the feed's zero on the clock that all feeds share
         recent = Recent()
         self._matcher, self._checker = Matcher(library, on_lookup, recent), Checker(recent)
@@ -64,15 +63,13 @@ class FeedPipeline:
         matcher, ended = self._matcher, self._radio.flush()  # a service may gain pictures
         outcome = Outcome(ended + matcher.push(batch, partial(self._checker.push, batch)))
         pace = matcher.pace if self.skim else Pace()
-        if self.keeps_history:  # it needs every shot, but no more of a known video than matching
-            pace = pace._replace(skim_s=0)
-            if self.reruns and not (batch.skimmed or self.reruns.radio):
-                self._find_reruns(self.reruns, batch, outcome)
+        if self.keeps_history:
+            pace = self._keep_history(batch, outcome, pace)
         outcome.feedback = replace(
             self._checker.take_feedback(),
             review=matcher.wanted,
             pace=pace,
-            all_sound=self.all_sound,
+            all_sound=self.keeps_history,
         )
         return outcome
 
@@ -89,6 +86,17 @@ class FeedPipeline:
         outcome = self.close_reel()
         outcome.airings = self._matcher.flush() + self._radio.flush()
         return outcome
+
+    def _keep_history(self, batch: Batch, outcome: Outcome, pace: Pace) -> Pace:
+        """Returns the pace that serves both the matcher and the history."""
+        finder, dense_s = self.reruns, pace.replay_s
+        if finder and not finder.radio and (batch.all_sound or not batch.skimmed):
+            self._find_reruns(finder, batch, outcome)
+            if finder.dense_from_s is None:
+                return pace
+            dense_s = finder.dense_from_s
+        replay_s = dense_s if pace.skim_s else min(dense_s, pace.replay_s)
+        return pace._replace(skim_s=0, replay_s=replay_s)
 
     def _find_reruns(self, finder: RerunFinder, batch: Batch | None, outcome: Outcome) -> None:
         try:

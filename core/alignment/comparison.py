@@ -79,6 +79,10 @@ class Line(NamedTuple):
     def to_feed(self, time: float) -> float:
         return self.origin_s + time / self.speed
 
+    @property
+    def inverse(self) -> "Line":
+        return Line(self.to_reference(0), 1 / self.speed)
+
     def numbers(self, times: Times, track: DescriptorTrack) -> Indices:
         return np.rint((times - self.origin_s) * (self.speed / track.step_s)).astype(np.intp)
 
@@ -174,6 +178,7 @@ class Comparison(NamedTuple):
     scores: Floats  # above 0 where it may well be the reference's picture
     evidence: Floats  # for this very moment of the scene, or if negative for another
     telling: Floats  # from 0 where nothing moves, so that there can be no evidence, to 1
+    lone: Mask | None = None  # as in `Samples`
 
 
 def _clip(values: NDArray[np.floating], low: float, high: float) -> Floats:

@@ -128,6 +128,11 @@ class Alignment:
     def newest_s(self) -> float:
         return float(self.samples.times[-1])
 
+    @property
+    def has_lone_pictures(self) -> bool:
+        """Whether key frames stand for any of the match, or for what lies next to it."""
+        return bool(self.samples.is_lone[max(self._first - 1, 0) : self._last + 2].any())
+
     def targets(self, times: Times) -> Floats:
         return targets(self.track, self.line, times)
 
@@ -189,8 +194,16 @@ class Alignment:
         self._judge()
         self.refit(NARROW_REACH_S)
 
+    def move_to(self, line: Line, reach_s: float) -> None:
+        """Take a line that the sound has told. The pictures settle only its offset."""
+        self.line = line
+        self._settle(reach_s, [line.speed])
+
     def refit(self, reach_s: float) -> None:
         """Settle offset and speed again from all that has been seen."""
+        self._settle(reach_s, None)
+
+    def _settle(self, reach_s: float, speeds: list[float] | None) -> None:
         track, line, stretch = self.track, self.line, self.stretch
         start_s = max(stretch.start_s, float(self.samples.times[0]))
         end_s = self.newest_s if stretch.end_s >= self._judged_s else stretch.end_s
@@ -200,7 +213,7 @@ class Alignment:
         pivot_s = float(near.times[len(near) // 2])
         nudge = 2 * track.step_s / max(end_s - start_s, MIN_NUDGED_S)
         others = [line.speed + nudge * turns for turns in NUDGES]
-        speeds = SPEEDS + [speed for speed in others if abs(speed - 1) < MAX_SPEED_CHANGE]
+        speeds = speeds or SPEEDS + [each for each in others if abs(each - 1) < MAX_SPEED_CHANGE]
         place, reach = (round(s / track.step_s) for s in (line.to_reference(pivot_s), reach_s))
         seen = without_bias(track, line, near) if self._is_biased_and_slow() else near.descriptors
         places = range(place - reach, place + reach + 1)
@@ -210,7 +223,8 @@ class Alignment:
         self._judge()
 
     def comparison(self) -> Comparison:
-        return compare(self.track, self.line, self.samples.times, self.samples.descriptors)
+        comparison = compare(self.track, self.line, self.samples.times, self.samples.descriptors)
+        return comparison._replace(lone=self.samples.lone)
 
     def leaves_at(self, backward: bool) -> float | None:
         """How soon past an end the feed shows something else; None if it has not."""

@@ -5,6 +5,7 @@ from typing import Generic, NamedTuple, TypeVar
 
 from rerunwatch.core.alignment.comparison import DescriptorTrack
 from rerunwatch.core.alignment.following import Alignment, Proposal, propose
+from rerunwatch.core.alignment.stretch import Stretch
 from rerunwatch.core.pictures.planes import Span
 from rerunwatch.core.pictures.samples import Samples
 
@@ -40,6 +41,6 @@ def already_followed(running: Iterable[Followed], proposal: Proposal) -> Followe
     return next((each for each in running if each.on_line(proposal.line, proposal.seed_s)), None)
 
 
-def reaches_over(alignment: Alignment, start_s: float, end_s: float) -> bool:
+def reaches_over(stretch: Stretch, start_s: float, end_s: float) -> bool:
     """Whether it matches from a piece's start up to a time, so that the piece needs no look-up."""
-    return alignment.stretch.start_s < start_s + PIECE_SLACK_S and alignment.stretch.end_s > end_s
+    return stretch.start_s < start_s + PIECE_SLACK_S and stretch.end_s > end_s

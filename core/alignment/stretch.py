@@ -14,7 +14,9 @@ MAX_SILENCE_S = 2.0  # without any picture; after longer, a feed may be showing 
 MAX_PICTURE_S = 0.5  # the most time that one picture speaks for
 LONE_PICTURE_S = 0.04  # what one speaks for when there is no other to tell the rate
 OUTAGE_S = 0.95  # longer than any encoder leaves between anchors
+MAX_SKIMMED_S = 2.65  # between two key frames, in a feed that was skimmed without a break
 BAD_SCORE = -0.4  # below it, a picture is plainly not the reference's
+MOVED_ALONG = 0.5  # above it, the feed has changed as the reference has, so it is not frozen
 SAME_TIME_S = 1e-4  # rounding may move a picture's time by this much
 
 # A match's residuals vary: mostly up to so many times the usual one, and at worst up to so many.
@@ -108,6 +110,14 @@ def shares_of(times: Times) -> Times:
     return shares
 
 
+def _lapses(comparison: Comparison, times: Times) -> Times:
+    """The time from each picture to the next. What was only skimmed over counts as short."""
+    lapses: Times = times[1:] - times[:-1]
+    if (lone := comparison.lone) is not None:
+        lapses[(lone[1:] | lone[:-1]) & (lapses <= MAX_SKIMMED_S)] = MAX_PICTURE_S
+    return lapses
+
+
 def _reach(gains: Times, patience_s: float) -> tuple[int, bool]:
     """How many of the gains to take for the highest total, and whether to stop looking."""
     if not len(gains):
@@ -139,7 +149,7 @@ def _across_gaps(comparison: Comparison, times: Times, gains: Times, seed: int) 
     """The gains, if a gap costs nothing. Past one, looking alike is not enough to earn any."""
     absent, spells = comparison.absent, (~comparison.absent).cumsum()
     in_gap = absent & (np.bincount(spells, shares_of(times) * absent)[spells] >= FROZEN_S)
-    parts = (in_gap | (np.diff(times, prepend=times[0]) > MAX_SILENCE_S)).cumsum()
+    parts = (in_gap | np.append(False, _lapses(comparison, times) > MAX_SILENCE_S)).cumsum()
     beyond = parts != parts[seed]
     near = comparison.residuals[~beyond & (gains > 0)]
     if len(near):
@@ -156,7 +166,7 @@ def extent(
     """
     costs = (comparison.scores - _drift(comparison)) * shares_of(times)
     seed = min(int(times.searchsorted(seed_s - SAME_TIME_S)), len(times) - 1)
-    silences = ((times[1:] - times[:-1] > MAX_SILENCE_S).nonzero()[0] + 1).tolist()
+    silences = ((_lapses(comparison, times) > MAX_SILENCE_S).nonzero()[0] + 1).tolist()
     crossing = cross_gaps and (bool(silences) or bool(comparison.absent.any()))
     gains = _across_gaps(comparison, times, costs, seed) if crossing else costs
     barriers = [] if cross_gaps else silences
@@ -197,9 +207,21 @@ def _edge(comparison: Comparison, times: Times, index: int, direction: int, seed
     return edge if jumps.max() > MIN_JUMP and not in_gap else index
 
 
-def _gaps(times: Times, bad: Mask, line: Line, picture_s: float) -> tuple[Gap, ...]:
-    """A lone bad picture is only damage. Time without any picture is not known to have aired."""
-    lost = (bad[:-1] & bad[1:]) | (times[1:] - times[:-1] > OUTAGE_S)
+def _gaps(
+    comparison: Comparison, times: Times, within: slice, line: Line, picture_s: float
+) -> tuple[Gap, ...]:
+    """One bad picture is only damage, unless it is all that was seen of a second or two.
+
+    Time without any picture is not known to have aired.
+    """
+    bad = comparison.scores[within] < BAD_SCORE
+    lost = (bad[:-1] & bad[1:]) | (_lapses(comparison, times)[within][: len(bad) - 1] > OUTAGE_S)
+    if comparison.lone is not None:
+        doubtful = _is_doubtful(comparison, comparison.residuals[within])[within]
+        doubtful &= comparison.scores[within] < MOVED_ALONG
+        astray = comparison.lone[within] & (bad | doubtful)
+        lost |= astray[:-1] | astray[1:]
+    times = times[within]
     if not lost.any():
         return ()
     # A bad picture speaks for the time halfway to its neighbours, and a good one for its own.
@@ -219,18 +241,22 @@ def measure(
     head_s, tail_s = line.origin_s, line.to_feed(track.count * track.step_s)
     start_s, end_s = float(times[first]), float(times[last]) + picture_s
     # Between two pictures, an end is the reference's own where that fits, or else halfway.
+    lone = comparison.lone
+    reach_s = MAX_SILENCE_S if lone is None else MAX_SKIMMED_S
     before_s = float(times[first - 1]) if first else start_s - picture_s
+    if not first and lone is not None and lone[0] and head_s > start_s - MAX_SILENCE_S:
+        before_s = head_s - picture_s  # the key frame before lies too far back to be at hand
     after_s = float(times[last + 1]) if last + 1 < len(times) else end_s
-    if start_s - before_s < MAX_SILENCE_S:
+    if start_s - before_s < reach_s:
         halfway_s = min((before_s + picture_s + start_s) / 2, start_s)
         start_s = head_s if head_s > before_s - picture_s / 2 else halfway_s
-    if after_s - end_s < MAX_SILENCE_S:
+    if after_s - end_s < reach_s:
         halfway_s = min((end_s + after_s) / 2, after_s)
         end_s = tail_s if tail_s < after_s + picture_s * TAIL_PICTURES else halfway_s
     start_s = max(start_s, head_s)
     end_s = max(min(end_s, tail_s), start_s)
     within = slice(first, last + 1)
-    shares, bad = shares_of(times)[within], comparison.scores[within] < BAD_SCORE
+    shares = shares_of(times)[within]
     shown = comparison.residuals[within][~comparison.absent[within]]
     residuals = np.sort(shown if len(shown) else comparison.residuals[within])
     return Stretch(
@@ -238,7 +264,7 @@ def measure(
         end_s,
         line.to_reference(start_s),
         line.to_reference(end_s),
-        gaps=_gaps(times[within], bad, line, picture_s),
+        gaps=_gaps(comparison, times, within, line, picture_s),
         evidence=float(comparison.evidence[within] @ shares),
         telling_s=float(comparison.telling[within] @ shares),
         residual=float(residuals[len(residuals) // 2]),

@@ -10,7 +10,7 @@ import numpy as np
 from av.audio.stream import AudioStream
 
 from rerunwatch.core.analysis.batch import Batch, Feedback
-from rerunwatch.core.analysis.pieces import PIECE_S, Piece, PieceCloser
+from rerunwatch.core.analysis.pieces import PIECE_S, KeyFrameCloser, Piece, PieceCloser
 from rerunwatch.core.decoding.geometry import Display
 from rerunwatch.core.decoding.intake import Intake
 from rerunwatch.core.decoding.stills import Still, StillRequest
@@ -54,7 +54,7 @@ class Analyser:
         self._sound = SoundReader(sound)
         self._radio_frame: int | None = None  # the next to be heard, while the feed is radio
         self._intake: Intake | None = None
-        self._pieces = PieceCloser()
+        self._pieces, self._key_frames = PieceCloser(), KeyFrameCloser()
         self._origin_s: float | None = None  # the stream's own time at the feed's zero
         self._newest_s = self._emitted_s = -inf
         self._recent: deque[float] = deque(maxlen=24)
@@ -133,7 +133,7 @@ class Analyser:
         elif not self._reviewed:
             intake.skim(pace.skim_s, self._origin_s + self._last_s)
             if intake.skimming and self._pieces.start_s is not None:
-                self._pieces = PieceCloser()
+                self._pieces, self._key_frames = PieceCloser(), KeyFrameCloser()
 
     def feed_time(self, packet: Packet) -> float | None:
         """A packet's place in the feed, once there is a first picture to count from."""
@@ -227,6 +227,8 @@ class Analyser:
         if len(pictures):
             small = small_planes(pictures)
             if intake.skimming:
+                pieces = self._key_frames.push(pictures.times, small, picture_s)
+                shots -= sum(piece.opens_shot for piece in pieces)
                 small, self._last_key_frame = (
                     np.concatenate([*self._last_key_frame, small]),
                     [small],

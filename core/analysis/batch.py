@@ -41,7 +41,7 @@ class Batch:
     reviewed: Pictures = field(default_factory=lambda: Pictures.blank(0))  # that feedback asked for
     stills: dict[StillRequest, Still] = field(default_factory=dict)  # and these, if decodable
     last: bool = False  # the packets have ended; any further batch only answers feedback
-    skimmed: bool = False  # its pictures are lone key frames, which may come again with pieces
+    skimmed: bool = False  # its pictures are lone key frames, which may come again among the rest
     shots: int = 0  # closed by these pictures
     decode_errors: int = 0
     black: bool = False

@@ -122,3 +122,17 @@ class PieceCloser:
         if entropy and counts is not None:  # in a flat picture, vectors are the encoder's noise
             entropy += motion.entropy(motion.distributions(counts))
         return [Piece(start_s, end_s, self._opens_shot, maps, counts, entropy)]
+
+
+class KeyFrameCloser:
+    """Closes the shots of a feed that is skimmed. Each key frame is a piece, without motion."""
+
+    def __init__(self) -> None:
+        self._cuts = CutDetector()
+
+    def push(self, times: Times, small: Floats, picture_s: float) -> list[Piece]:
+        cuts, each_maps = self._cuts.push(times, small), _maps(small, small[:, 0])
+        return [
+            Piece(time, time + picture_s, cut, maps, None, appearance_entropy(maps[:3]))
+            for time, cut, maps in zip(times.tolist(), cuts, each_maps, strict=True)
+        ]

@@ -87,6 +87,11 @@ class SoundCheck:
         verdict = last.verdicts.get(versions[0])
         return 0 if len(versions) == 1 and verdict and not verdict.differing_s else LATE_S
 
+    def conclude(self) -> None:
+        """In place of steps, where the airing is over and all of its sound is at hand."""
+        if rest := self._take_steps():
+            self._last = self._compare(rest)
+
     def _take_steps(self) -> Part | None:
         """Compare what can no longer change, and return the rest."""
         aired = parts(self._sighting)

@@ -11,11 +11,13 @@ from rerunwatch.core.alignment.following import LOOK_BACK_S
 from rerunwatch.core.analysis.pieces import Piece
 from rerunwatch.core.history import radio
 from rerunwatch.core.history.history import History
+from rerunwatch.core.history.listening import listen
 from rerunwatch.core.history.reels import Mark, Reel
 from rerunwatch.core.history.segments import OPENS_SHOT, SEARCHABLE
 from rerunwatch.core.matching.candidates import MIN_ENTROPY
 from rerunwatch.core.matching.matcher import Matcher
 from rerunwatch.core.matching.recent import Recent
+from rerunwatch.core.matching.sighting import Sighting
 from rerunwatch.core.pictures.descriptors import unit
 from rerunwatch.core.pictures.samples import Samples
 from rerunwatch.core.pictures.views import FULL, View
@@ -74,7 +76,9 @@ def _as_airing_of(reference: Reference, airing: Airing) -> Airing | None:
     """None if another explains it better. A tie goes to the reference that is sought."""
     tied = {airing.reference, *airing.alternatives}
     is_older = airing.reference == reference.name and airing.version != reference.version
-    if reference.name not in tied or is_older:
+    # Without its lettering one still looks like another, so only its sound can prove it.
+    is_proven = not reference.signatures.still or ("sound" in airing.checked and airing.complete)
+    if reference.name not in tied or is_older or not is_proven:
         return None
     return replace(
         airing,
@@ -88,17 +92,27 @@ def _as_airing_of(reference: Reference, airing: Airing) -> Airing | None:
 def _match(reel: Reel, library: Library, name: str, hits: deque[float]) -> Iterator[list[Event]]:
     """Match from each hit on, until the reference is out of sight."""
     matcher = Matcher(library, recent=(replay := _Replay(reel)))
+
+    def close(running: list[Sighting], over: list[Sighting]) -> list[Sighting]:
+        for sighting in over:
+            listen(reel, sighting)
+        return over
+
+    def gate(running: list[Sighting], over: list[Sighting]) -> list[Sighting]:
+        """On the line that its sound tells, one may turn out to go on."""
+        return [each for each in close(running, over) if each.over]
+
     while hits:
         for mark in _marks_from(reel, hits.popleft()):
             replay.now_s = mark.end_s
-            yield matcher.advance([_as_piece(mark)], mark.end_s)
+            yield matcher.advance([_as_piece(mark)], mark.end_s, gate)
             while hits and hits[0] < mark.end_s - reel.step_s:
                 hits.popleft()
             names = {each.name for sighting in matcher.in_sight for each in sighting.versions}
             # Another spot that is on air may turn out to hold the next hit.
             if name not in names and not (names and hits and hits[0] < mark.end_s + PROGRAMME_S):
                 break
-        yield matcher.flush()
+        yield matcher.flush(close)
 
 
 def _marks_from(reel: Reel, start_s: float) -> Iterator[Mark]:

@@ -1,33 +1,25 @@
 """Aligning a feed with the history, its own and that of other feeds."""
 
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from math import inf
 
-import numpy as np
-
-from rerunwatch.core.alignment.comparison import Line
-from rerunwatch.core.alignment.following import Alignment, Proposal
+from rerunwatch.core.alignment.following import SAME_LINE_S, Proposal, propose
 from rerunwatch.core.alignment.places import (
     BEST_PROPOSALS,
     LEAD_IN_S,
-    Sweep,
-    already_followed,
-    proposals,
     reaches_over,
 )
-from rerunwatch.core.alignment.stretch import Stretch
+from rerunwatch.core.alignment.stretch import MAX_SKIMMED_S
+from rerunwatch.core.analysis.pieces import PIECE_S
 from rerunwatch.core.history.history import History, HistoryHit
+from rerunwatch.core.history.key_frames import SKEW_S, KeyFrameMatch
+from rerunwatch.core.history.matches import MIN_DELAY_S, ReelMatch, RerunMatch
 from rerunwatch.core.history.reels import Mark, Reel
-from rerunwatch.core.history.segments import REPEATED
-from rerunwatch.core.matching import acceptance
-from rerunwatch.core.pictures.samples import Samples
-from rerunwatch.core.references.signatures import FEATURE_SCALE
+from rerunwatch.core.pictures.planes import Span
 
 LOOK_UP_AFTER_S = 1.5  # a simulcast's source has closed the same piece by then
-MIN_DELAY_S = 2.5  # within one feed; nearer than this is the same shot going on
 TOGETHER_S = 0.5  # feeds this close are told apart by name, as their clocks cannot
-MAX_WAIT_S = 15.0  # for a source that has stalled
 OFFSET_SLACK_S = 1.6  # a fit may move a piece by its own length from where the hit put it
 SHORTLIST = 48  # hits for one piece
 MAX_COSINE_DROP = 0.12  # a hit this far below the best is of something else
@@ -36,95 +28,36 @@ TRIED, REACH_S = 4, 1.0  # places that are swept, and how far to either side
 TIE, SLOW_TRIED, SLOW_REACH_S = 0.025, 8, 6.0
 MAX_MATCHES = 12  # bounds the work for one batch
 MIN_MATCH_S = 0.5  # a shorter match is two or three samples
-LIKELY_EVIDENCE, PROVEN_EVIDENCE = 0.3, 1.0  # to look no further for a source, and to report it
-MIN_MOVING_S = 0.9  # more than one cut between two frozen pictures gives
-LOOP_SHARE, LOOP_SLACK_S = 1.3, 1.0  # a match that outlasts its own delay by both is a loop
-# A glitch should not split a long simulcast, so each second of a match earns it more patience.
-PATIENCE_S, PATIENCE_EARNED, MAX_PATIENCE_S = 1.0, 1 / 60, 4.0
+LIKELY_EVIDENCE = 0.3  # to look no further for a source
+SKIMMED_NEAR_S = 12.0  # a source that was skimmed this near to a hit may be so within the rerun
+# A match of sound is worth its pictures with so much evidence, in all and for each second. They
+# are compared once so much of it has been decoded.
+HEARD_EVIDENCE, HEARD_RATE, COMPARED_S = 0.6, 0.2, 4.0
 
-
-class ReelMatch:
-    """A stretch of a feed's reel that repeats an earlier one of any reel, by picture or sound."""
-
-    reel: Reel
-    source: Reel
-    line: Line
-    stretch: Stretch
-    over: bool
-
-    @property
-    def proven(self) -> bool:
-        raise NotImplementedError
-
-    @property
-    def delay_s(self) -> float:
-        stretch = self.stretch
-        return self.reel.clock(stretch.start_s) - self.source.clock(stretch.reference_start_s)
-
-    @property
-    def is_itself(self) -> bool:
-        """In a slow scene a fit can slide up to the very pictures that it is matching."""
-        now_s = self.stretch.end_s
-        return self.source is self.reel and now_s - self.line.to_reference(now_s) < MIN_DELAY_S
-
-    @property
-    def is_loop(self) -> bool:
-        return (
-            self.source is self.reel
-            and self.stretch.length_s > LOOP_SHARE * self.delay_s + LOOP_SLACK_S
-        )
-
-    def note_repeat(self, marks: list[Mark]) -> None:
-        stretch = self.stretch
-        for mark in marks:
-            if stretch.start_s < (mark.start_s + mark.end_s) / 2 < stretch.end_s:
-                mark.flags |= REPEATED
-        if self.is_loop:
-            source_s, loops = stretch.reference_start_s, self.reel.loops
-            known = (a for a, b in loops.items() if a - LOOP_SLACK_S < source_s < b)
-            loops[next(known, round(source_s, 1))] = stretch.end_s
-
-
-class RerunMatch(Alignment, ReelMatch):
-    """An alignment of a reel's pictures with earlier ones."""
-
-    def __init__(self, reel: Reel, source: Reel, proposal: Proposal) -> None:
-        self.reel, self.source, self.line = reel, source, proposal.line
-        super().__init__(source, proposal, self._comparable_since)
-
-    @property
-    def proven(self) -> bool:
-        moves = self.stretch.telling_s >= MIN_MOVING_S
-        return moves and acceptance.is_proven(
-            self, PROVEN_EVIDENCE, acceptance.fragment_rate(self) / 2
-        )
-
-    def follow(self) -> None:
-        samples = self._comparable_since(self.newest_s + 1e-3)
-        if len(samples):
-            self.patience_s = min(
-                PATIENCE_S + PATIENCE_EARNED * self.stretch.length_s, MAX_PATIENCE_S
-            )
-            self.extend(samples, closely=not self.proven)
-        self.over |= self.reel.end_s - self.newest_s > MAX_WAIT_S
-
-    def _comparable_since(self, time: float) -> Samples:
-        """The feed's samples, as far as the source has come."""
-        return self.reel.samples(
-            time, self.line.to_feed(self.source.end_s - self.source.step_s / 4)
-        )
+PictureMatch = RerunMatch | KeyFrameMatch
 
 
 class HistoryMatcher:
     """Looks up one reel's pieces, and follows the matches that come of it."""
 
     def __init__(self, history: History, reel: Reel) -> None:
-        self.running: list[RerunMatch] = []
+        self.running: list[PictureMatch] = []
+        self.uncompared: list[ReelMatch] = []  # matches of sound that wait for their pictures
+        self._compared: list[ReelMatch] = []
         self._history, self._reel = history, reel
         self._waiting: deque[Mark] = deque()
 
-    def push(self, marks: list[Mark], last: bool) -> list[RerunMatch]:
-        """Returns the matches that are over: all of them, if these marks are the `last`."""
+    def push(
+        self, marks: list[Mark], last: bool, heard: Sequence[ReelMatch] = ()
+    ) -> list[PictureMatch]:
+        """Returns the matches that are over: all of them, if these marks are the `last`.
+
+        `heard` are the recent matches of the reel's sound.
+        """
+        self._compared = [each for each in self._compared if each in heard]
+        worthy = [each for each in heard if each not in self._compared and _is_worthy(each)]
+        self.uncompared = [each for each in worthy if not self._compare(each)]
+        self._compared += [each for each in worthy if each not in self.uncompared]
         for match in self.running:
             match.follow()
         self._waiting += marks
@@ -135,40 +68,75 @@ class HistoryMatcher:
         for match in self.running:
             if match.proven:
                 match.note_repeat(self._reel.open_marks)
-        over = [
-            match for match in self.running if last or match.over or acceptance.is_refuted(match)
-        ]
+        over = [match for match in self.running if last or match.over or match.refuted]
         self.running = [match for match in self.running if match not in over]
         return over
 
+    def _compare(self, heard: ReelMatch) -> bool:
+        """Put a match of sound to its pictures. False if they are not decoded yet."""
+        start_s, end_s = heard.stretch.span
+        for match in self.running:
+            if match.lies_on(heard.source, heard.line, end_s, 2 * SKEW_S):
+                if isinstance(match, KeyFrameMatch):
+                    match.heard.append(heard)
+                    return True
+                if match.proven:
+                    return True
+        due_s = min(start_s + COMPARED_S, end_s if heard.over else inf)
+        if self._reel.skimming or self._reel.end_s < due_s + 2 * SKEW_S:
+            return False
+        if len(self.running) < MAX_MATCHES and (new := KeyFrameMatch.under(heard)):
+            self.running.append(new)
+        return True
+
     def _look_up(self, mark: Mark) -> None:
-        if any(m.proven and reaches_over(m, mark.start_s, mark.end_s) for m in self.running):
+        spans = (match.stretch for match in self.running if match.proven)
+        if any(reaches_over(each, mark.start_s, mark.end_s) for each in spans):
             return
-        features = (mark.features / np.float32(FEATURE_SCALE))[None].astype(np.float32)
         # Copies serve only where the first showing has expired.
         for search in (self._history.pictures.firsts, self._history.pictures.repeats):
-            if self._try(mark, search(features, SHORTLIST)):
+            if self._try(mark, search(mark.query, SHORTLIST)):
                 return
 
     def _try(self, mark: Mark, hits: list[HistoryHit]) -> bool:
         """Whether any of these hits is, or is being followed as, the piece's source."""
         found = False
-        proposed = [
-            (source, fit)
-            for source, fit in proposals(self._sweeps(mark, hits), mark.start_s)
-            if is_earlier(self._reel, source, fit.line.to_reference(fit.seed_s), fit.seed_s)
-        ]
-        for source, proposal in proposed[:BEST_PROPOSALS]:
-            if already_followed((each for each in self.running if each.track is source), proposal):
+        proposed = sorted(self._proposals(mark, hits), key=lambda each: -each[0].gain)
+        for proposal, source, kind in proposed[:BEST_PROPOSALS]:
+            line, seed_s = proposal.line, proposal.seed_s
+            slack_s = SAME_LINE_S
+            if kind is KeyFrameMatch:
+                line, seed_s, slack_s = line.inverse, line.to_reference(seed_s), SKEW_S
+            if not is_earlier(self._reel, source, line.to_reference(seed_s), seed_s):
+                continue
+            if any(each.lies_on(source, line, seed_s, slack_s) for each in self.running):
                 found = True
             elif len(self.running) < MAX_MATCHES:
-                match = RerunMatch(self._reel, source, proposal)
-                if match.stretch.length_s > MIN_MATCH_S and not acceptance.is_refuted(match):
+                match = kind(self._reel, source, proposal)
+                if match.stretch.length_s > MIN_MATCH_S and not match.refuted:
                     self.running.append(match)
                     found |= match.stretch.evidence > LIKELY_EVIDENCE
         return found
 
-    def _sweeps(self, mark: Mark, hits: list[HistoryHit]) -> Iterator[Sweep[Reel]]:
+    def _proposals(
+        self, mark: Mark, hits: list[HistoryHit]
+    ) -> Iterator[tuple[Proposal, Reel, type[PictureMatch]]]:
+        reel, samples = self._reel, None
+        for source, start_s, starts in self._places(mark, hits):
+            if not source.was_skimmed((start_s - SKIMMED_NEAR_S, start_s + SKIMMED_NEAR_S)):
+                samples = samples or reel.samples(
+                    mark.start_s - LEAD_IN_S, mark.end_s + LOOK_UP_AFTER_S
+                )
+                if samples and (found := propose(source, samples, mark.start_s, starts)):
+                    yield found, source, RerunMatch
+                continue
+            seen = source.samples(start_s - MAX_SKIMMED_S, start_s + PIECE_S)
+            found = propose(reel, seen, start_s, (mark.start_s, mark.end_s)) if seen else None
+            if found and 0 <= found.line.to_reference(found.seed_s) < reel.end_s - reel.step_s:
+                yield found, source, KeyFrameMatch
+
+    def _places(self, mark: Mark, hits: list[HistoryHit]) -> Iterator[tuple[Reel, float, Span]]:
+        """The hits worth aligning, each with the times at which the piece may start there."""
         hits = [
             h
             for h in hits
@@ -183,13 +151,15 @@ class HistoryMatcher:
             near = (p for p in places if abs(p.start_s - hit.start_s) < reach_s + REACH_S)
             if not any(place.reel is hit.reel for place in near):
                 places.append(hit)
-        if places:
-            samples = self._reel.samples(mark.start_s - LEAD_IN_S, mark.end_s + LOOK_UP_AFTER_S)
         for _, _, source, start_s in places:
             last_s = start_s + reach_s
             if source is self._reel:  # or the best fit would be the piece itself
                 last_s = min(last_s, mark.start_s - MIN_DELAY_S - OFFSET_SLACK_S)
-            yield Sweep(source, source, samples, (start_s - reach_s, last_s))
+            yield source, start_s, (start_s - reach_s, last_s)
+
+
+def _is_worthy(heard: ReelMatch) -> bool:
+    return heard.stretch.evidence >= max(HEARD_EVIDENCE, HEARD_RATE * heard.stretch.length_s)
 
 
 def is_earlier(reel: Reel, source: Reel, source_s: float, time: float, slack_s: float = 0) -> bool:

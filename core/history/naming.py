@@ -97,6 +97,13 @@ def _find(history: History, showing: Showing) -> tuple[Reel, float, Samples] | N
     return None
 
 
+def _was_skimmed(reel: Reel, showing: Showing) -> bool:
+    if reel.feed != showing.feed:
+        return False
+    start_s = _start_in(reel, showing)
+    return bool(reel.samples(start_s, start_s + showing.length_s).is_lone.any())
+
+
 def signatures_of(
     history: History,
     showing: Showing,
@@ -112,6 +119,11 @@ def signatures_of(
     if sound := _find_on_radio(history, showing):
         return sound_signatures(sound, (0, showing.length_s))
     if (found := _find(history, showing)) is None:
+        if any(_was_skimmed(reel, showing) for reel in history):
+            raise MediaError(
+                "aired for the first time then, so the history holds only its key frames: "
+                "name a later showing, or add its file"
+            )
         raise MediaError("is not in the history, or not the whole of it")
     reel, start_s, samples = found
     draft = _Draft(samples, showing.length_s)

@@ -1,4 +1,4 @@
-"""Radio's side of history: its reruns, and looking back through its sound."""
+"""The history's sound: what repeats in it, and looking back through radio's."""
 
 from collections import deque
 from collections.abc import Iterator
@@ -7,7 +7,8 @@ from math import inf
 from rerunwatch.core.airing import Event
 from rerunwatch.core.alignment.sound_following import SoundAlignment, SoundFinder, SoundHit
 from rerunwatch.core.history.history import History, HistoryHit
-from rerunwatch.core.history.matching import MAX_WAIT_S, SHORTLIST, ReelMatch, is_earlier
+from rerunwatch.core.history.matches import MAX_WAIT_S, ReelMatch
+from rerunwatch.core.history.matching import SHORTLIST, is_earlier
 from rerunwatch.core.history.reels import Reel
 from rerunwatch.core.matching.radio import RadioMatcher
 from rerunwatch.core.pictures.planes import Floats
@@ -43,7 +44,7 @@ class SoundRerunMatch(SoundAlignment[Reel], ReelMatch):
         self.over |= now_s - self.stretch.end_s > MAX_WAIT_S  # its source has stalled
 
 
-class RadioHistoryMatcher:
+class SoundHistoryMatcher:
     """Looks up one reel's sound, and follows the matches that come of it."""
 
     def __init__(self, history: History, reel: Reel) -> None:
@@ -81,7 +82,9 @@ class RadioHistoryMatcher:
             hits = [
                 SoundHit(cosine, times[query], source, start_s)
                 for cosine, query, source, start_s in search(vectors, SHORTLIST)
-                if cosine > MIN_COSINE and is_earlier(self._reel, source, start_s, times[query])
+                if cosine > MIN_COSINE
+                and source.radio == self._reel.radio
+                and is_earlier(self._reel, source, start_s, times[query])
             ]
             if hits:
                 break
@@ -93,15 +96,15 @@ def _is_within_song(match: SoundRerunMatch) -> bool:
 
 
 def hits_of(history: History, reference: Reference) -> Iterator[list[HistoryHit]]:
-    """Where radio has played something like a reference, in small steps."""
-    if not any(reel.radio for reel in history):
+    """Where feeds have played something like a reference's sound, in small steps."""
+    if not any(reel.radio or reel.was_skimmed((-inf, inf)) for reel in history):
         return
     for mix in stored.decode_mixes(reference.signatures.extra(stored.PART)):
         for first in range(0, mix.count, round(ASKED_EVERY_S / STEP_S)):
             last = min(first + round(ASKED_S / STEP_S), mix.count - PATCH + 1)
             if len(vectors := patches(mix, range(first, last, ASKED_EVERY))[1]):
                 hits = history.sound.everywhere(vectors)
-                yield [hit for hit in hits if hit.reel.radio and hit.cosine > MIN_COSINE]
+                yield [hit for hit in hits if hit.cosine > MIN_COSINE]
 
 
 def replay(reel: Reel, library: Library, name: str, hits: deque[float]) -> Iterator[list[Event]]:

@@ -8,10 +8,10 @@ from rerunwatch.core.analysis.analyser import MAX_PICTURES
 from rerunwatch.core.analysis.batch import Batch
 from rerunwatch.core.history.history import History
 from rerunwatch.core.history.reels import Mark
-from rerunwatch.core.history.segments import OPENS_SHOT, SEARCHABLE, Segment
+from rerunwatch.core.history.segments import LONE, OPENS_SHOT, SEARCHABLE, Segment
 from rerunwatch.core.matching.candidates import MIN_ENTROPY
 from rerunwatch.core.pictures.descriptors import describe
-from rerunwatch.core.pictures.planes import BLACK, Pictures
+from rerunwatch.core.pictures.planes import BLACK, Mask, Pictures
 from rerunwatch.core.pictures.samples import Samples
 from rerunwatch.core.pictures.views import (
     ACADEMY,
@@ -45,6 +45,7 @@ class HistoryRecorder:
         self._history = history
         self._recent: deque[tuple[float, View]] = deque(maxlen=MAX_PICTURES)
         self._next_patch: int | None = None
+        self._from_s = -np.inf  # pieces that come again are taken only after this
         self._boxed = False
         self._filled_s = -np.inf  # when the picture last reached into the bars
 
@@ -52,21 +53,27 @@ class HistoryRecorder:
         """Returns the new pieces that are worth looking up."""
         self.reel.epochs = self.reel.epochs._replace(zero_s=epoch_s)
         if len(batch.pictures):
-            self._record(batch.pictures, batch.aspect)
+            lone = np.full(len(batch.pictures), batch.skimmed)
+            lone[0] |= self.reel.skimming  # what lies before it was not decoded
+            self._from_s = max(self._from_s, self.reel.rewind(float(batch.pictures.times[0])))
+            self._record(batch.pictures, batch.aspect, lone if lone[0] else None)
         if batch.radio is not None:
             self.reel.radio = True
             self._record_sound(batch.sound[0].between(batch.radio.start, batch.radio.stop))
         elif batch.all_sound and batch.sound:
+            self.reel.other_tracks |= len(batch.sound) > 1
             self._record_sound(batch.sound[0])
         marks = []
-        for piece in batch.pieces:
+        for piece in (each for each in batch.pieces if each.start_s > self._from_s):
             seen = self.reel.samples(piece.start_s - BEFORE_S, piece.end_s).descriptors
             # Hours of one picture would only crowd the index.
             moves = len(seen) > 0 and 2 - 2 * float((seen @ seen[0]).min()) > STILL
-            searchable = piece.entropy >= MIN_ENTROPY and (moves or piece.opens_shot)
+            searchable = piece.entropy >= MIN_ENTROPY and (
+                moves or piece.opens_shot or batch.skimmed
+            )
             view = self._view_at((piece.start_s + piece.end_s) / 2)
             features = quantise_features(piece.features([view])[0])
-            flags = OPENS_SHOT * piece.opens_shot | SEARCHABLE * searchable
+            flags = OPENS_SHOT * piece.opens_shot | SEARCHABLE * searchable | LONE * batch.skimmed
             marks.append(Mark(piece.start_s, piece.end_s, flags, features))
         self._history.add_marks(self.reel, marks)
         return [mark for mark in marks if mark.flags & SEARCHABLE]
@@ -90,12 +97,12 @@ class HistoryRecorder:
             self._history.add_patches(self.reel, marks)
         self._next_patch = first + len(due) * PATCH_EVERY
 
-    def _record(self, pictures: Pictures, aspect: float) -> None:
+    def _record(self, pictures: Pictures, aspect: float, lone: Mask | None) -> None:
         views = self._views_of(pictures, aspect)
         self._recent.extend(zip(pictures.times.tolist(), views, strict=True))
         self.view = views[-1]
         seen = [describe(pictures, view)[number] for number, view in enumerate(views)]
-        self.reel.record(Samples(pictures.times, np.array(seen)))
+        self.reel.record(Samples(pictures.times, np.array(seen), lone))
 
     def _views_of(self, pictures: Pictures, aspect: float) -> list[View]:
         """For each picture, the feed's own view, or that of a 16:9 video between bars."""

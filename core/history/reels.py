@@ -8,14 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from rerunwatch.core.alignment.stretch import OUTAGE_S
+from rerunwatch.core.alignment.stretch import MAX_SKIMMED_S, OUTAGE_S
 from rerunwatch.core.history.epochs import Epochs
-from rerunwatch.core.history.segments import PATCH, PIECE, Segment
+from rerunwatch.core.history.segments import LONE, PATCH, PIECE, Segment
 from rerunwatch.core.index.pieces import Features
 from rerunwatch.core.pictures.descriptors import TERMS, unit
 from rerunwatch.core.pictures.planes import Bytes, Floats, Span, Times
 from rerunwatch.core.pictures.samples import Samples
-from rerunwatch.core.references.signatures import Table
+from rerunwatch.core.references.signatures import FEATURE_SCALE, Table
 from rerunwatch.core.sound.levels import STEP_S, Sound, frames_of
 from rerunwatch.core.spans import overlap_s
 
@@ -34,7 +34,12 @@ class Mark:
     end_s: float
     flags: int
     features: Features
-    sealed: bool = False  # a segment now holds it
+    sealed: bool = False  # a segment now holds it, or it is forgotten
+
+    @property
+    def query(self) -> Floats:
+        """Its features, as a row to look up."""
+        return (self.features / np.float32(FEATURE_SCALE))[None].astype(np.float32)
 
 
 def _start(segment: Segment) -> float:
@@ -69,6 +74,7 @@ class Reel:
         self.open_marks: list[Mark] = []
         self.open_patches: list[Mark] = []
         self.radio = False  # it has sound alone
+        self.other_tracks = False  # the feed has more sound tracks than the one that is kept
         self.loops: dict[float, float] = {}  # the end of each, by its start
         self.epochs = Epochs(0.0)  # of the open part
         self._open, self._sound = Samples.join([]), Sound.empty()
@@ -131,6 +137,37 @@ class Reel:
     def looped_s(self, span: Span) -> float:
         return sum(overlap_s(span, loop) for loop in self.loops.items())
 
+    @property
+    def heard(self) -> int:
+        """The number of the frame of sound that would come next, while it is open."""
+        return self._sound.last
+
+    @property
+    def skimming(self) -> bool:
+        return self._open.lone is not None and bool(self._open.lone[-1:].any())
+
+    def was_skimmed(self, span: Span) -> bool:
+        """Whether it has only key frames for any time in a span, or near it."""
+        flags = (segment.pieces["flags"] for segment in self._overlapping(span))
+        in_open_part = self._open.between(*span).is_lone.any()
+        return bool(in_open_part) or any((each & LONE).any() for each in flags)
+
+    def rewind(self, time: float) -> float:
+        """Forget the key frames since a time, as they come again among the other pictures.
+
+        Returns the time from which it can take pictures.
+        """
+        times = self._open.times
+        if not (self.skimming and time <= times[-1]):
+            return -inf
+        # One picture stays, so that the open part still begins where the last segment ends.
+        self._open = self._open[: max(int(times.searchsorted(time - 1e-3)), 1)]
+        kept_s = float(self._open.times[-1])
+        self._last_times = [-inf, kept_s]
+        while self.open_marks and self.open_marks[-1].start_s > kept_s:
+            self.open_marks.pop().sealed = True
+        return kept_s
+
     def record(self, samples: Samples) -> None:
         kept = []
         for index, time in enumerate(samples.times.tolist()):
@@ -146,6 +183,7 @@ class Reel:
 
     def insert(self, segment: Segment) -> None:
         self.radio = segment.radio
+        self.other_tracks |= segment.other_tracks
         insort(self.segments, segment, key=_start)
         if segment.loop:
             self.loops[segment.loop[0]] = max(self.loops.get(segment.loop[0], 0), segment.loop[1])
@@ -164,6 +202,9 @@ class Reel:
             count = int(times.searchsorted(start_s + SEGMENT_S))
             end_s = float(times[count - 1]) + self.step_s
             until_s = float(times[count]) if count < len(times) else inf
+            skimmed = self._open.is_lone[count - 1 : count + 1].any()
+            if skimmed and until_s - end_s < MAX_SKIMMED_S:
+                end_s = until_s
             samples, self._open = self._open[:count], self._open[count:]
             frames = frames_of((start_s - SOUND_SKEW_S, min(until_s, end_s + SOUND_SKEW_S)))
             sound = self._sound.between(frames.start, frames.stop)
@@ -172,10 +213,8 @@ class Reel:
             patches = _sealed(self.open_patches, start_s, until_s, PATCH)
             loop = next((span for span in reversed(self.loops.items()) if span[1] > start_s), None)
             span = start_s, end_s
-            epochs = self.epochs.within(span)
-            yield Segment.build(
-                self.feed, self.name, epochs, span, samples, pieces, loop, sound, patches
-            )
+            head = self.feed, self.name, self.epochs.within(span), span
+            yield Segment.build(*head, samples, pieces, loop, sound, patches, self.other_tracks)
 
     def levels(self, first: int, last: int) -> Bytes:
         """As a sound track. It is LOST where the reel has no sound."""

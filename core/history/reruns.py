@@ -6,13 +6,16 @@ from itertools import count
 from math import inf
 from typing import Literal
 
+from rerunwatch.core.alignment.stretch import MAX_SKIMMED_S
 from rerunwatch.core.analysis.batch import Batch
 from rerunwatch.core.history.history import History
-from rerunwatch.core.history.matching import HistoryMatcher, ReelMatch
-from rerunwatch.core.history.radio import RadioHistoryMatcher
+from rerunwatch.core.history.matches import ReelMatch
+from rerunwatch.core.history.matching import HistoryMatcher
+from rerunwatch.core.history.pacing import Pacer
+from rerunwatch.core.history.radio import SoundHistoryMatcher
 from rerunwatch.core.history.recorder import HistoryRecorder
 from rerunwatch.core.history.reels import Reel
-from rerunwatch.core.history.segments import OPENS_SHOT, Segment
+from rerunwatch.core.history.segments import LONE, OPENS_SHOT, Segment
 from rerunwatch.core.pictures import images
 from rerunwatch.core.pictures.planes import Pictures, Span
 from rerunwatch.core.spans import uncovered
@@ -53,8 +56,10 @@ class RerunEvent:
 
 
 def _cuts_at(reel: Reel, time: float) -> bool:
+    """Key frames show a cut only once the next one comes."""
     return any(
-        mark.flags & OPENS_SHOT for mark in reel.marks(time - CUT_BEFORE_S, time + CUT_AFTER_S)
+        mark.flags & OPENS_SHOT and (mark.flags & LONE or mark.start_s < time + CUT_AFTER_S)
+        for mark in reel.marks(time - CUT_BEFORE_S, time + MAX_SKIMMED_S)
     )
 
 
@@ -64,9 +69,12 @@ class RerunFinder:
     def __init__(self, history: History, feed: str, reel: str, min_s: float = MIN_RERUN_S) -> None:
         self.on_air: Rerun | None = None  # as it would be closed now
         self.sealed: list[Segment] = []  # by the last call, to be stored
+        self.dense_from_s: float | None = -inf  # None while key frames and sound will do
         self._recorder = HistoryRecorder(history, feed, reel)
         self._matcher = HistoryMatcher(history, self._recorder.reel)
-        self._radio = RadioHistoryMatcher(history, self._recorder.reel)
+        self._sound = SoundHistoryMatcher(history, self._recorder.reel)
+        self._pacer = Pacer(history, self._recorder.reel, self._matcher)
+        self._heard: list[ReelMatch] = []  # on television, the matches of sound that are over
         self._min_s = min_s - SAMPLING_S
         self._serials = count(1)
         self._over: list[ReelMatch] = []
@@ -85,7 +93,7 @@ class RerunFinder:
 
     @property
     def _running(self) -> list[ReelMatch]:
-        return [*self._matcher.running, *self._radio.running]
+        return [*self._sound.running] if self.radio else [*self._matcher.running]
 
     def push(self, batch: Batch, epoch_s: float, explained: list[Span]) -> list[RerunEvent]:
         """`epoch_s` is the feed's zero on the shared clock; `explained` is the matcher's."""
@@ -97,16 +105,26 @@ class RerunFinder:
         self._explained = list({*explained, *at_start[:1]})
         if len(batch.pictures):
             self._stills.append(batch.pictures[batch.pictures.times == batch.pictures.times[0]])
-        self._over += self._matcher.push(self._recorder.push(batch, epoch_s), last=False)
+        reel, first = self._recorder.reel, self._recorder.reel.heard
+        marks = self._recorder.push(batch, epoch_s)
         if batch.radio is not None:
-            self._over += self._radio.push(batch.radio)
+            self._over += self._sound.push(batch.radio)
+        else:
+            if batch.sound and reel.heard > first:
+                frames = range(max(first, batch.sound[0].first), reel.heard)
+                self._heard += self._sound.push(frames)
+            self._heard = [each for each in self._heard if each.stretch.end_s > reel.end_s - KEPT_S]
+            heard = [*self._heard, *self._sound.running]
+            self._over += self._matcher.push([] if batch.skimmed else marks, False, heard)
+            self.dense_from_s = self._pacer.push(batch, marks)
         events = self._report(self._recorder.reel.end_s)
         self.sealed = self._recorder.seal(last=False)
         return events
 
     def flush(self) -> list[RerunEvent]:
         """Close what is open and seal the reel: no more pictures will come."""
-        self._over += [*self._matcher.push([], last=True), *self._radio.flush()]
+        heard = [*self._heard, *self._sound.flush()]
+        self._over += heard if self.radio else self._matcher.push([], True, heard)
         events = self._report(inf)
         self.sealed = self._recorder.seal(last=True)
         return events

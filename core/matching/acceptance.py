@@ -62,6 +62,8 @@ def may_be_still(sighting: Sighting) -> bool:
     stretch = sighting.stretch
     if not (sighting.complete or sighting.signatures.still) or stretch.residual > STILL_RESIDUAL:
         return False
+    if sighting.has_lone_pictures:  # key frames do not tell when a picture came or went
+        return False
     if sighting.view.covers and stretch.evidence < COVERED_EVIDENCE:
         return False
     moves = stretch.telling_s > MOVING_SHARE * stretch.length_s

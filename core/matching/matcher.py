@@ -87,7 +87,7 @@ class Matcher:
         if batch.skimmed:
             if len(batch.pictures):
                 with self._on_lookup():
-                    self.pace = self._skimmer.after_key_frame(batch.pictures[-1:])
+                    self.pace = self._skimmer.after_key_frame(batch)
             self._neighbour = None
             return []
         if len(batch.reviewed):
@@ -116,9 +116,10 @@ class Matcher:
         over = [] if self.wanted else over  # a review comes at once, and serves all
         return self._report(gate(self._running, over) if gate else over)
 
-    def flush(self) -> list[Event]:
+    def flush(self, gate: Gate | None = None) -> list[Event]:
         """Close whatever is open: no more pictures will come."""
-        return self._report(list(self._running))
+        over = list(self._running)
+        return self._report(gate(self._running, over) if gate else over)
 
     def _report(self, over: list[Sighting]) -> list[Event]:
         for sighting in over:
@@ -258,7 +259,7 @@ class Matcher:
     @staticmethod
     def _accounts_for(sighting: Sighting, piece: Piece) -> bool:
         return (
-            reaches_over(sighting, piece.start_s, piece.end_s - PIECE_SLACK_S)
+            reaches_over(sighting.stretch, piece.start_s, piece.end_s - PIECE_SLACK_S)
             and sighting.stretch.residual < GOOD_RESIDUAL
             and acceptance.is_under_way(sighting)
         )

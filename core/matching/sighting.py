@@ -25,6 +25,7 @@ COMPLETE_SLACK_S = 0.5  # what a playout may clip from an airing that still coun
 # has stalled may go on later than that.
 MIN_WAIT_S, MAX_WAIT_S = 15.0, 60.0
 WAIT_EVIDENCE = 1.0  # or each piece of a frozen feed would leave a sighting waiting
+LONE_SHARE = 0.25  # of the evidence, that key frames alone give
 # An end in doubt is decoded in full up to the pictures on either side, within these limits.
 MAX_REVIEW_S, MIN_REVIEW_AFTER_S = 1.0, 0.4
 _EARLY_S = 1e-3  # an end may be rounded to just after its picture
@@ -183,7 +184,8 @@ class Sighting(Alignment):
         """Whether it has more to show, and the feed has shown next to nothing else since."""
         stretch, lost = self.stretch, self.samples[self._last + 1 :]
         left_s = self.signatures.lit[1] - stretch.reference_end_s
-        if left_s <= COMPLETE_SLACK_S or stretch.evidence < WAIT_EVIDENCE or not len(lost):
+        needed = WAIT_EVIDENCE * (LONE_SHARE if self.has_lone_pictures else 1)
+        if left_s <= COMPLETE_SLACK_S or stretch.evidence < needed or not len(lost):
             return False
         if self.newest_s - stretch.end_s > min(max(left_s, MIN_WAIT_S), MAX_WAIT_S):
             return False

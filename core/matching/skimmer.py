@@ -3,6 +3,8 @@
 from collections import deque
 
 from rerunwatch.core.analysis.batch import Batch, Pace
+from rerunwatch.core.analysis.pieces import PIECE_S, Piece
+from rerunwatch.core.matching.candidates import MIN_ENTROPY, Lookup
 from rerunwatch.core.matching.obscured_search import ObscuredSearch
 from rerunwatch.core.matching.view_search import ViewSearch
 from rerunwatch.core.pictures.descriptors import describe_views, flatness
@@ -17,6 +19,7 @@ NEAR_BEST = 0.04  # of cosine; a hit further behind the best is only a look-alik
 SAME_PICTURE = 0.97  # a cosine that needs no second key frame, which a fragment may not have
 MARGIN_S = 0.8  # by which a hit may be off: the index's spacing, and a little more
 SAME_LINE_S = 1.2  # by which two hits may disagree about when their reference began
+SAME_SHOTS = 0.04, 0.08  # distances of a shot and of its neighbour, each from one key frame
 REMEMBERED = 3  # key frames, so that one or two without a hit do not break a line
 
 
@@ -25,19 +28,21 @@ class Skimmer:
         self._library, self._view_search = library, view_search
         self._obscured = ObscuredSearch(library, view_search)
         self._last: list[Pictures] = []
+        self._neighbour: Piece | None = None
         self._busy_s: float | None = None  # when something was last in sight
         self._earlier: deque[tuple[float, list[KeyFrameHit]]] = deque(maxlen=REMEMBERED)
 
     def after_analysis(self, batch: Batch, in_sight: bool) -> Pace:
         now_s = float(batch.pictures.times[-1])
         self._earlier.clear()
-        self._last = []
+        self._last, self._neighbour = [], None
         if in_sight or self._busy_s is None:
             self._busy_s = max(now_s, self._busy_s or now_s)
         all_looked_up = batch.pieces and batch.pieces[-1].end_s > now_s - UNSEEN_S
         return Pace(self._gap_s()) if all_looked_up and now_s - self._busy_s >= QUIET_S else Pace()
 
-    def after_key_frame(self, picture: Pictures) -> Pace:
+    def after_key_frame(self, batch: Batch) -> Pace:
+        picture = batch.pictures[-1:]
         now_s, gap_s = float(picture.times[-1]), self._gap_s()
         if not gap_s or (key_frame_index := self._library.key_frame_index()) is None:
             return Pace(replay_s=now_s - MAX_GAP_S)
@@ -62,10 +67,25 @@ class Skimmer:
         ]
         self._earlier.append((now_s, found))
         worthy = worthy or self._obscured.key_frame(picture, key_frame_index)
-        if not worthy:
+        places = [each.time for each in worthy] + self._look_up(batch.pieces)
+        if not places:
             return Pace(gap_s)
         self._busy_s = now_s
-        return Pace(replay_s=now_s - max(each.time for each in worthy) - MARGIN_S)
+        return Pace(replay_s=now_s - max(places) - MARGIN_S)
+
+    def _look_up(self, pieces: list[Piece]) -> list[float]:
+        """Where references have a new shot that is like one of these, after one like the last."""
+        places = []
+        for piece in pieces:
+            neighbour, self._neighbour = self._neighbour, piece
+            if piece.opens_shot and piece.entropy >= MIN_ENTROPY and len(self._library):
+                lookup = Lookup(piece, neighbour, [self._view_search.own])
+                near = (c for c in lookup.shortlist(self._library) if c.distance < SAME_SHOTS[0])
+                for candidate in near:
+                    distance = lookup.evidence(candidate).neighbour_appearance_distance
+                    if distance is not None and distance < SAME_SHOTS[1]:
+                        places.append(candidate.starts[1] + PIECE_S)
+        return places
 
     def _follows(self, hit: KeyFrameHit, now_s: float) -> bool:
         return any(

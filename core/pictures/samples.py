@@ -16,12 +16,18 @@ from rerunwatch.core.pictures.views import View
 class Samples:
     times: Times
     descriptors: Floats
+    lone: Mask | None = None  # which are key frames, with no picture decoded around them
 
     def __len__(self) -> int:
         return len(self.times)
 
     def __getitem__(self, which: slice | Indices | Mask) -> Self:
-        return type(self)(self.times[which], self.descriptors[which])
+        lone = None if self.lone is None else self.lone[which]
+        return type(self)(self.times[which], self.descriptors[which], lone)
+
+    @property
+    def is_lone(self) -> Mask:
+        return np.zeros(len(self), bool) if self.lone is None else self.lone
 
     def between(self, start_s: float, end_s: float = inf) -> Self:
         first, last = self.times.searchsorted((start_s, end_s))
@@ -40,7 +46,9 @@ class Samples:
     def join(cls, runs: Sequence[Self]) -> Self:
         if len(runs) <= 1:
             return runs[0] if runs else cls(np.zeros(0), np.zeros((0, TERMS), np.float32))
+        has_lone = any(run.lone is not None and run.lone.any() for run in runs)
         return cls(
             np.concatenate([run.times for run in runs]),
             np.concatenate([run.descriptors for run in runs]),
+            np.concatenate([run.is_lone for run in runs]) if has_lone else None,
         )

@@ -132,7 +132,7 @@ class Feed:
         coverage.note_pictures(times, batch.picture_s)
         await self._follow_clock(BREAK_SHOWS_S)
         pipeline.skim, pipeline.keeps_history = settings.skim, settings.keeps_history(self.settings)
-        if pipeline.keeps_history and not batch.skimmed:
+        if pipeline.keeps_history and (batch.all_sound or not batch.skimmed):
             await self._reruns.prepare(pipeline, batch, coverage.timeline, report.recording)
 
         moments: dict[str, list[float]] = {}  # that the proof is to show, by reference

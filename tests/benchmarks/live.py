@@ -1,6 +1,6 @@
 """Whether one machine keeps up with many live UDP feeds, and what each costs. Linux only.
 
-    python -m tests.benchmarks.live SUITE WORK --stream mpeg2-576i --feeds 100 [--minutes 10]
+    python -m tests.benchmarks.live BREAKS WORK --stream mpeg2-576i --feeds 100 [--minutes 10]
 
 Each feed plays the speed benchmark's stream, with its airings, from another place in it.
 """

@@ -115,16 +115,20 @@ def encoded(suite, work, name):
 
 
 def libraries(suite, work):
-    """The suite's references, and the same without any version of the spots that air."""
-    known, unknown = work / "known", work / "unknown"
-    if not unknown.exists():
-        cpu_s([*RERUNWATCH, "add", suite / "references"], known)
+    """Spots that are upside down, so as real but never on air; and those with the ones that air.
+
+    The suite's programme is cut from its spots' own scenes, which no real programme is.
+    """
+    known, unknown, flipped = work / "known", work / "unknown", work / "flipped"
+    if not known.exists():
+        flipped.mkdir(exist_ok=True)
+        for path in sorted((suite / "references").glob("spot-???.mp4"))[::2]:
+            options = "-vf", "vflip", "-preset", "ultrafast", "-c:a", "copy"
+            cpu_s(ffmpeg("-i", path, *options, flipped / f"flipped-{path.name}"))
+        cpu_s([*RERUNWATCH, "add", flipped], unknown)
+        shutil.copytree(unknown, known)
         aired = plan(suite, max(stream.spots for stream in STREAMS.values()))[0]
-        families = {tuple(name.split("-")[:2]) for name in aired}
-        names = [path.stem for path in (suite / "references").iterdir()]
-        gone = [name for name in names if tuple(name.split("-")[:2]) in families]
-        shutil.copytree(known, unknown)
-        cpu_s([*RERUNWATCH, "remove", *gone], unknown)
+        cpu_s([*RERUNWATCH, "add", *(suite / "references" / f"{n}.mp4" for n in aired)], known)
     return known, unknown
 
 

@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 from rerunwatch.core.history.history import History
-from rerunwatch.core.history.matching import MAX_WAIT_S, HistoryMatcher
+from rerunwatch.core.history.matches import MAX_WAIT_S
+from rerunwatch.core.history.matching import HistoryMatcher
 from rerunwatch.core.history.reels import Mark
 from rerunwatch.core.history.segments import REPEATED, SEARCHABLE
 from rerunwatch.core.pictures.appearance import FEATURES

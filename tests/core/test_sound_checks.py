@@ -153,10 +153,9 @@ def test_a_long_airing_is_checked_to_its_end(tmp_path):
     assert end.airing.loudness_lufs is not None
 
 
-def test_history_keeps_televisions_sound_on_request(tmp_path):
+def test_history_keeps_televisions_sound(tmp_path):
     path = write(tmp_path / "feed.ts", [spot(1)], SPOT)
     pipeline = FeedPipeline(Library(), RerunFinder(history := History(), "one", "one"))
-    pipeline.all_sound = True
     list(read(path, pipeline))
     pipeline.flush()
     [reel] = history

@@ -1,0 +1,189 @@
+"""A rerun of what was skimmed: its key frames lie along the feed, and sound does the rest."""
+
+from dataclasses import replace
+from math import inf
+
+import numpy as np
+
+from rerunwatch.core.alignment.comparison import (
+    UNLIKE,
+    Comparison,
+    DescriptorTrack,
+    Line,
+    compare,
+    targets,
+)
+from rerunwatch.core.alignment.following import Proposal
+from rerunwatch.core.alignment.stretch import MAX_SKIMMED_S, OUTAGE_S
+from rerunwatch.core.history.matches import MAX_WAIT_S, ReelAlignment, ReelMatch
+from rerunwatch.core.history.reels import Reel
+from rerunwatch.core.history.segments import LONE, OPENS_SHOT
+from rerunwatch.core.matching import acceptance
+from rerunwatch.core.pictures.descriptors import flatness
+from rerunwatch.core.pictures.planes import Floats
+from rerunwatch.core.pictures.samples import Samples
+from rerunwatch.core.spans import overlap_s
+
+SKEW_S = 0.3  # by which two chains may differ in how late their sound is
+HEARD_S = 2.5  # of pictures that agree under the same sound, to prove a rerun
+HEARD_RESIDUAL = 0.1  # how closely they must, where they do not prove it by themselves
+EXACT_EVIDENCE = 0.7  # or else what one picture gives that is exactly the same
+SAME_RESIDUAL = 0.03  # what storing, guessing and another chain may leave of one picture
+HEARD_SCORE = 0.65  # the benefit of the doubt for a picture under it, as fast motion is guessed
+GUIDED_S = 8.0  # past its end, a match of sound still tells the line; it also lags the pictures
+NEAR_CUT_S = 0.35  # a feed's few pictures show a cut this late, and sound may end as far from it
+CUT_LATE_S = 0.06  # and usually this late
+_SHIFTS_S = np.linspace(-0.24, 0.24, 7)  # by which a key frame may lie beside its guessed picture
+CLEARLY_NEARER = 3  # times, for it to be taken to
+
+
+def _residuals_around(reel: DescriptorTrack, line: Line, seen: Samples) -> Floats:
+    """A row for each picture, with its residual at each shift."""
+    known = targets(reel, line, (seen.times[:, None] + _SHIFTS_S).ravel())
+    known = known.reshape(len(seen), len(_SHIFTS_S), -1)
+    residuals: Floats = 2 - 2 * np.vecdot(known, seen.descriptors[:, None])
+    return residuals
+
+
+class _SourcePictures(ReelAlignment):
+    """Its "feed" is the source, and its "reference" is the reel that is on air."""
+
+    def __init__(self, source: Reel, reel: Reel, proposal: Proposal, heard: list[ReelMatch]):
+        self._heard, self.start = heard, (0.0, 0.0)
+        super().__init__(source, reel, proposal)
+        if heard:
+            self.refit(SKEW_S)
+
+    @property
+    def end(self) -> tuple[float, float]:
+        return self._around(self._last, 1)
+
+    def refit(self, reach_s: float) -> None:
+        """A few key frames fit many lines, so the sound's is taken for as long as it matches."""
+        heard = self._heard[-1] if self._heard else None
+        if heard and heard.stretch.end_s > self.stretch.reference_end_s - GUIDED_S:
+            self.move_to(heard.line.inverse, SKEW_S)
+        else:
+            super().refit(reach_s)
+
+    def comparison(self) -> Comparison:
+        """A key frame often opens a shot, and the reel knows its own cuts only roughly."""
+        samples, times = self.samples, self.samples.times.copy()
+        if (lone := samples.is_lone).any():
+            residuals = _residuals_around(self.track, self.line, samples[lone])
+            nearest = residuals.argmin(axis=1)
+            is_astray = residuals[:, len(_SHIFTS_S) // 2] > CLEARLY_NEARER * residuals.min(axis=1)
+            is_astray &= residuals[:, len(_SHIFTS_S) // 2] > HEARD_RESIDUAL
+            times[lone] += _SHIFTS_S[nearest] * is_astray
+        comparison = compare(self.track, self.line, np.sort(times), samples.descriptors)
+        shown_s = (samples.times - self.line.origin_s) * self.line.speed
+        is_heard = np.zeros(len(samples), bool)
+        for start_s, end_s in (each.stretch.span for each in self._heard):
+            is_heard |= (start_s < shown_s) & (shown_s < end_s - NEAR_CUT_S / 2)
+        scores = np.minimum(comparison.scores + np.float32(HEARD_SCORE) * is_heard, 1)
+        # A guess is too coarse to tell against a picture that is all but the same.
+        excused = is_heard & (comparison.residuals < SAME_RESIDUAL) & (comparison.evidence < 0)
+        evidence = comparison.evidence * ~excused
+        return comparison._replace(scores=scores, evidence=evidence, lone=samples.lone)
+
+    def _judge(self) -> None:
+        super()._judge()
+        if not self._past:
+            self.start = self._around(self._first, -1)
+
+    def _around(self, index: int, direction: int) -> tuple[float, float]:
+        """When the reel shows an outermost picture that matches, and the next one, if any."""
+        times, beyond = self.samples.times, index + direction
+        next_s = float(times[beyond]) if 0 <= beyond < len(times) else direction * inf
+        return self.line.to_reference(float(times[index])), self.line.to_reference(next_s)
+
+
+class KeyFrameMatch(ReelMatch):
+    """Sound alone never proves it, since other pictures may have the same music."""
+
+    def __init__(
+        self, reel: Reel, source: Reel, proposal: Proposal, heard: ReelMatch | None = None
+    ) -> None:
+        """The proposal puts the source's times on the reel's."""
+        self.reel, self.source, self.over = reel, source, False
+        self.heard = [heard] if heard else []  # the matches of sound on its line
+        self._pictures = _SourcePictures(source, reel, proposal, self.heard)
+        self._measure()
+
+    @classmethod
+    def under(cls, heard: ReelMatch) -> "KeyFrameMatch | None":
+        """The pictures that go with a match of sound, if they are at all alike."""
+        reel, line = heard.reel, heard.line.inverse
+        end_s = heard.line.to_reference(min(heard.stretch.end_s, reel.end_s - 2 * SKEW_S))
+        start_s = max(heard.stretch.reference_start_s, end_s - MAX_WAIT_S)
+        if not len(seen := heard.source.samples(start_s, end_s)):
+            return None
+        residuals = _residuals_around(reel, line, seen).min(axis=1)
+        if residuals.min() > UNLIKE:
+            return None
+        seed_s = float(seen.times[(residuals + flatness(seen.descriptors)).argmin()])
+        return cls(reel, heard.source, Proposal(line, 0, seed_s), heard)
+
+    @property
+    def proven(self) -> bool:
+        return self._pictures.proven or self._is_proven_by_sound
+
+    @property
+    def refuted(self) -> bool:
+        return self._pictures.refuted
+
+    def follow(self) -> None:
+        pictures = self._pictures
+        pictures.catch_up()
+        stalled = self.reel.end_s - pictures.line.to_reference(pictures.newest_s) > MAX_WAIT_S
+        self.over = pictures.over or stalled
+        self._measure()
+
+    @property
+    def _is_proven_by_sound(self) -> bool:
+        seen = self._pictures.stretch
+        due = acceptance.STILL_RATE * seen.telling_s - acceptance.STILL_NOISE * seen.length_s
+        is_exact = seen.evidence > EXACT_EVIDENCE
+        if not (is_exact or (seen.residual < HEARD_RESIDUAL and seen.evidence >= due)):
+            return False
+        sure = (each for each in self.heard if each.proven or is_exact)
+        return any(overlap_s(each.stretch.span, self.stretch.span) > HEARD_S for each in sure)
+
+    def _measure(self) -> None:
+        seen, self.line = self._pictures.stretch, self._pictures.line.inverse
+        start_s = self._end(-1, *self._pictures.start, seen.reference_start_s)
+        end_s = max(self._end(1, *self._pictures.end, seen.reference_end_s), start_s)
+        self.stretch = replace(
+            seen,
+            start_s=start_s,
+            end_s=end_s,
+            # The line may have slipped since the start.
+            reference_start_s=seen.start_s + (start_s - seen.reference_start_s) * self.line.speed,
+            reference_end_s=self.line.to_reference(end_s),
+            gaps=(),
+        )
+
+    def _end(self, outward: int, inner_s: float, outer_s: float, halfway_s: float) -> float:
+        """Between the last picture that matches and the next: where the sound ends, or at a cut.
+
+        Times are multiplied by `outward`, so that the start is worked out as an end is.
+        """
+        inner_s, outer_s = outward * inner_s, outward * outer_s
+        heard_s = max((outward * h.stretch.span[outward > 0] for h in self.heard), default=None)
+        # Alike pictures that prove nothing go only as far as the sound, as two slides in a row.
+        if heard_s is not None and heard_s < inner_s - NEAR_CUT_S and not self._pictures.proven:
+            inner_s = heard_s - NEAR_CUT_S
+        elif outer_s - inner_s < OUTAGE_S:
+            return halfway_s
+        last_s = min(outer_s, inner_s + MAX_SKIMMED_S, outward * self.reel.known[outward > 0])
+        end_s, first_s = inner_s, inner_s - NEAR_CUT_S * (outward < 0)
+        if heard_s is not None and inner_s < heard_s < outer_s + NEAR_CUT_S:
+            end_s = min(heard_s, last_s)
+            first_s = max(first_s, end_s - NEAR_CUT_S)
+        if outer_s < inf or outward < 0:
+            low_s, high_s = sorted((outward * first_s, outward * last_s))
+            marks = self.reel.marks(low_s + 1e-3, high_s + NEAR_CUT_S * (outward > 0))
+            cuts = [m.start_s for m in marks if m.flags & (OPENS_SHOT | LONE) == OPENS_SHOT]
+            if cuts:
+                return cuts[-(outward < 0)] - CUT_LATE_S
+        return outward * end_s

@@ -1,0 +1,107 @@
+"""A stretch of a feed that repeats an earlier one, and how it is followed by its pictures."""
+
+from rerunwatch.core.alignment.comparison import Line
+from rerunwatch.core.alignment.following import Alignment, Proposal
+from rerunwatch.core.alignment.stretch import Stretch
+from rerunwatch.core.history.reels import Mark, Reel
+from rerunwatch.core.history.segments import REPEATED
+from rerunwatch.core.matching import acceptance
+from rerunwatch.core.pictures.samples import Samples
+
+MIN_DELAY_S = 2.5  # within one feed; nearer than this is the same shot going on
+MAX_WAIT_S = 15.0  # for a source that has stalled
+PROVEN_EVIDENCE = 1.0  # to report a match
+MIN_MOVING_S = 0.9  # more than one cut between two frozen pictures gives
+LOOP_SHARE, LOOP_SLACK_S = 1.3, 1.0  # a match that outlasts its own delay by both is a loop
+# A glitch should not split a long simulcast, so each second of a match earns it more patience.
+PATIENCE_S, PATIENCE_EARNED, MAX_PATIENCE_S = 1.0, 1 / 60, 4.0
+
+
+class ReelMatch:
+    """A stretch of a feed's reel that repeats an earlier one of any reel, by picture or sound."""
+
+    reel: Reel
+    source: Reel
+    line: Line
+    stretch: Stretch
+    over: bool
+
+    @property
+    def proven(self) -> bool:
+        raise NotImplementedError
+
+    @property
+    def delay_s(self) -> float:
+        stretch = self.stretch
+        return self.reel.clock(stretch.start_s) - self.source.clock(stretch.reference_start_s)
+
+    @property
+    def is_itself(self) -> bool:
+        """In a slow scene a fit can slide up to the very pictures that it is matching."""
+        now_s = self.stretch.end_s
+        return self.source is self.reel and now_s - self.line.to_reference(now_s) < MIN_DELAY_S
+
+    @property
+    def is_loop(self) -> bool:
+        return (
+            self.source is self.reel
+            and self.stretch.length_s > LOOP_SHARE * self.delay_s + LOOP_SLACK_S
+        )
+
+    def lies_on(self, source: Reel, line: Line, time: float, slack_s: float) -> bool:
+        apart_s = abs(self.line.to_reference(time) - line.to_reference(time))
+        return self.source is source and apart_s < slack_s
+
+    def note_repeat(self, marks: list[Mark]) -> None:
+        stretch = self.stretch
+        for mark in marks:
+            if stretch.start_s < (mark.start_s + mark.end_s) / 2 < stretch.end_s:
+                mark.flags |= REPEATED
+        if self.is_loop:
+            source_s, loops = stretch.reference_start_s, self.reel.loops
+            known = (a for a, b in loops.items() if a - LOOP_SLACK_S < source_s < b)
+            loops[next(known, round(source_s, 1))] = stretch.end_s
+
+
+class ReelAlignment(Alignment):
+    """One reel's pictures along another reel."""
+
+    def __init__(self, seen: Reel, along: Reel, proposal: Proposal) -> None:
+        self._seen, self._along, self.line = seen, along, proposal.line
+        super().__init__(along, proposal, self._comparable_since)
+
+    @property
+    def proven(self) -> bool:
+        moves = self.stretch.telling_s >= MIN_MOVING_S
+        return moves and acceptance.is_proven(
+            self, PROVEN_EVIDENCE, acceptance.fragment_rate(self) / 2
+        )
+
+    @property
+    def refuted(self) -> bool:
+        return acceptance.is_refuted(self)
+
+    def catch_up(self) -> None:
+        samples = self._comparable_since(self.newest_s + 1e-3)
+        if len(samples):
+            self.patience_s = min(
+                PATIENCE_S + PATIENCE_EARNED * self.stretch.length_s, MAX_PATIENCE_S
+            )
+            self.extend(samples, closely=not self.proven)
+
+    def _comparable_since(self, time: float) -> Samples:
+        """The samples, as far as the other reel has come."""
+        along = self._along
+        return self._seen.samples(time, self.line.to_feed(along.end_s - along.step_s / 4))
+
+
+class RerunMatch(ReelAlignment, ReelMatch):
+    """An alignment of a reel's pictures with earlier ones."""
+
+    def __init__(self, reel: Reel, source: Reel, proposal: Proposal) -> None:
+        self.reel, self.source = reel, source
+        super().__init__(reel, source, proposal)
+
+    def follow(self) -> None:
+        self.catch_up()
+        self.over |= self.reel.end_s - self.newest_s > MAX_WAIT_S

@@ -1,0 +1,158 @@
+"""A feed with sound keeps a first showing as key frames, and still finds reruns and airings."""
+
+import numpy as np
+import pytest
+
+from rerunwatch.core.errors import MediaError
+from rerunwatch.core.history.history import History
+from rerunwatch.core.history.lookback import look_back
+from rerunwatch.core.history.naming import signatures_of
+from rerunwatch.core.history.repeats import Showing
+from rerunwatch.core.history.reruns import RerunFinder
+from rerunwatch.core.history.segments import Segment
+from rerunwatch.core.pipeline import FeedPipeline
+from rerunwatch.core.recordings import make_signatures, read, scan
+from rerunwatch.core.references.library import Library
+from tests.core.sounds import FPS, RATE, silence, spot, voice, write
+from tests.core.streams import pictures
+
+
+def scenes(seed, seconds):
+    return pictures(seconds, seed, (128, 72))
+
+
+SPOT, BEFORE, AFTER, OTHER = (scenes(seed, s) for seed, s in ((11, 10), (12, 8), (13, 5), (14, 8)))
+START_S, END_S = 8, 18
+SAID = spot(1, 10)
+
+
+def feed(path, sound=SAID, shown=SPOT, *, around=(BEFORE, AFTER), seed=5, more=()):
+    before, after = around
+    track = np.concatenate(
+        [voice(seed, len(before) / FPS), sound, voice(seed + 1, len(after) / FPS)]
+    )
+    return write(path, [track, *more], before + shown + after)
+
+
+def record(history, path, name, epoch_s=0, **settings):
+    """Its reruns, and the times at which it was skimmed."""
+    pipeline = FeedPipeline(Library(), RerunFinder(history, name, name), **settings)
+    pipeline.epoch_s, events, skimmed = epoch_s, [], []
+    for batch, outcome in read(path, pipeline):
+        events += outcome.reruns
+        skimmed += [piece.start_s for piece in batch.pieces if batch.skimmed]
+    events += pipeline.flush().reruns
+    return [event.rerun for event in events if event.type == "end"], skimmed
+
+
+def stored(history):
+    """As another daemon would load it."""
+    loaded = History()
+    for segment in (each for reel in history for each in reel.segments):
+        loaded.add(Segment(segment.parts))
+    return loaded
+
+
+@pytest.fixture(scope="module")
+def first(tmp_path_factory):
+    path, history = feed(tmp_path_factory.mktemp("first") / "first.ts"), History()
+    reruns, skimmed = record(history, path, "first")
+    assert not reruns
+    assert np.diff([START_S - 2, *(t for t in skimmed if t > START_S - 2), END_S + 2]).max() < 2
+    return path, history
+
+
+@pytest.fixture(scope="module")
+def library(tmp_path_factory):
+    library, path = Library(), tmp_path_factory.mktemp("master") / "spot.mov"
+    library.add("spot", 1, make_signatures(write(path, [SAID], SPOT, "pcm_s16le")))
+    return library
+
+
+def again(first, path, sound=SAID, shown=SPOT):
+    history = stored(first[1])
+    feed(path, sound, shown, around=(OTHER, OTHER[:75][::-1]), seed=8)
+    return history, record(history, path, "second", 1000)[0]
+
+
+def past(history, library, name="spot"):
+    return [each.airing for step in look_back(history, library, name) for each in step]
+
+
+def test_a_rerun_of_what_was_skimmed_has_exact_ends_and_can_be_named(first, tmp_path):
+    history, [rerun] = again(first, tmp_path / "second.ts")
+    times = rerun.start_s, rerun.end_s, rerun.source_start_s, rerun.source_end_s
+    assert times == pytest.approx((START_S, END_S) * 2, abs=0.3)
+    with pytest.raises(MediaError, match="only its key frames"):
+        signatures_of(history, Showing("first", START_S, END_S))
+    named = Library()
+    showing = Showing("second", 1000 + rerun.start_s, 1000 + rerun.end_s)
+    named.add("named", 1, signatures_of(history, showing))
+    assert [event.airing.complete for event in scan(first[0], named)] == [False, True]
+    assert [each.complete for each in past(history, named, "named")] == [True, True]
+
+
+def test_the_same_sound_under_other_pictures_is_no_rerun(first, tmp_path):
+    assert again(first, tmp_path / "second.ts", shown=scenes(15, 10))[1] == []
+
+
+@pytest.mark.parametrize("sound", [spot(2, 10), silence(10)], ids=["other", "none"])
+def test_the_same_pictures_are_a_rerun_whatever_their_sound(first, tmp_path, sound):
+    [rerun] = again(first, tmp_path / "second.ts", sound)[1]
+    assert (rerun.start_s, rerun.end_s) == pytest.approx((START_S, END_S), abs=1.5)
+
+
+def test_looking_back_through_key_frames_checks_the_sound(first, library):
+    [airing] = past(stored(first[1]), library)
+    assert (airing.start_s, airing.end_s) == pytest.approx((START_S, END_S), abs=0.1)
+    assert (airing.complete, airing.checked) == (True, ("picture", "sound"))
+
+
+def test_looking_back_tells_another_closing_line_unless_another_track_may_be_right(
+    library, tmp_path
+):
+    found = []
+    for more in ([], [voice(9, 23)]):
+        path = feed(tmp_path / "feed.ts", spot(1, 10, line_seed=7), more=more)
+        record(history := History(), path, "one")
+        [airing] = past(stored(history), library)
+        found.append(([each.kind for each in airing.differences], airing.checked))
+    assert found == [(["sound"], ("picture", "sound")), ([], ("picture",))]
+
+
+def test_looking_back_ends_an_airing_that_was_cut_short_with_its_sound(library, tmp_path):
+    path = feed(tmp_path / "feed.ts", SAID[: 7 * RATE], SPOT[: 7 * FPS])
+    record(history := History(), path, "one")
+    [airing] = past(history, library)
+    assert not airing.complete
+    assert airing.end_s == pytest.approx(START_S + 7, abs=0.3)
+
+
+def test_every_picture_is_kept_without_sound_and_without_skimming(first, tmp_path):
+    mute = write(tmp_path / "mute.ts", [], BEFORE)
+    assert record(History(), mute, "mute")[1] == []
+    assert record(History(), first[0], "first", skim=False)[1] == []
+
+
+def test_a_simulcast_is_one_long_rerun(first):
+    history, events = History(), []
+    pipelines = [FeedPipeline(Library(), RerunFinder(history, name, name)) for name in "ab"]
+    pipelines[1].epoch_s = 1
+    readers = [read(first[0], pipeline) for pipeline in pipelines]
+    clocks = dict.fromkeys(readers, 0)
+    while clocks:
+        reader = min(clocks, key=clocks.get)
+        if step := next(reader, None):
+            clocks[reader] = step[0].newest_s + readers.index(reader)
+            events += step[1].reruns
+        else:
+            del clocks[reader]
+    events += [event for pipeline in pipelines for event in pipeline.flush().reruns]
+    [rerun] = [event.rerun for event in events if event.type == "end"]
+    assert rerun.source_feed == "a"
+    assert (rerun.start_s, rerun.end_s, rerun.delay_s) == pytest.approx((0, 23, 1), abs=0.5)
+
+
+def test_a_holding_loop_with_sound_is_no_rerun(tmp_path):
+    path = write(tmp_path / "loop.ts", [np.tile(SAID, 4)], SPOT * 4)
+    assert record(History(), path, "loop")[0] == []
