@@ -1,12 +1,14 @@
-"""What the matcher reports."""
+"""What the pipeline reports: airings, and the breaks that they are in."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal, Self
 
 # A longer reference is a programme, inside which others air. What lies inside a shorter one, such
 # as its own cut-down, is only a part of it.
 PROGRAMME_S = 180.0
+MAX_BREAK_S = 900.0  # European rules long allowed 12 minutes of adverts in an hour
+MIN_SPOT_S, MAX_SPOT_S = 4.0, 125.0  # spots are sold from 5 s to two minutes long
 
 
 @dataclass(frozen=True, slots=True)
@@ -90,3 +92,28 @@ class Event:
 
     type: Literal["start", "end", "withdrawn"]
     airing: Airing
+
+
+@dataclass(frozen=True, slots=True)
+class Break:
+    """As it would be closed now. Times are the feed's seconds."""
+
+    start_s: float
+    end_s: float
+    spots: tuple[tuple[float, float], ...]  # the start and end of each
+    counted: int  # how many of the first spots have a sure position
+    cued: bool = False
+    cue_offset_s: float | None = None  # by which its first picture came after its cue
+    interrupted: bool = False  # its start or its end was not seen
+
+    def shifted(self, by_s: float) -> Self:
+        spots = tuple((start_s + by_s, end_s + by_s) for start_s, end_s in self.spots)
+        return replace(self, start_s=self.start_s + by_s, end_s=self.end_s + by_s, spots=spots)
+
+
+@dataclass(frozen=True, slots=True)
+class BreakEvent:
+    """Breaks do not overlap, so each `start` is followed by its own `end`."""
+
+    type: Literal["start", "end"]
+    found: Break

@@ -3,8 +3,9 @@
 from dataclasses import dataclass, field, replace
 from functools import partial
 
-from rerunwatch.core.airing import Airing, Event
+from rerunwatch.core.airing import Airing, Break, BreakEvent, Event
 from rerunwatch.core.analysis.batch import Batch, Feedback, Pace
+from rerunwatch.core.breaks.finder import BreakFinder
 from rerunwatch.core.checking.checker import Checker
 from rerunwatch.core.errors import FormatError
 from rerunwatch.core.history.reruns import RerunEvent, RerunFinder
@@ -22,12 +23,14 @@ class Outcome:
     airings: list[Event] = field(default_factory=list)
     feedback: Feedback = field(default_factory=Feedback)
     reruns: list[RerunEvent] = field(default_factory=list)
+    breaks: list[BreakEvent] = field(default_factory=list)
+    in_break: Break | None = None  # the one that is under way
     sealed: list[Segment] = field(default_factory=list)  # new history, to be stored
     damage: FormatError | None = None  # in the history: it costs reruns, and never an airing
 
 
 class FeedPipeline:
-    """Batches in; airings, reruns and feedback for the analyser out.
+    """Batches in; airings, reruns, breaks and feedback for the analyser out.
 
     The matcher finds airings, and the checker says what differs in them. A feed with sound
     alone has a matcher of its own for both.
@@ -48,13 +51,28 @@ class FeedPipeline:
         recent = Recent()
         self._matcher, self._checker = Matcher(library, on_lookup, recent), Checker(recent)
         self._radio = RadioMatcher(library, on_lookup)
+        self._breaks = BreakFinder()
 
     @property
     def on_air(self) -> list[Airing]:
         """The airings that have started, as they would be closed now."""
         return self._matcher.on_air or self._radio.on_air
 
+    @property
+    def break_since_s(self) -> float | None:
+        """The start of what is a break, or may yet turn out to be one."""
+        return self._breaks.since_s
+
     def push(self, batch: Batch) -> Outcome:
+        outcome, finder = self._match(batch), self._breaks
+        outcome.breaks = finder.push(batch, outcome.airings, self.on_air, outcome.reruns)
+        outcome.in_break = finder.under_way
+        if finder.wanted:
+            urgent = outcome.feedback.urgent or batch.last
+            outcome.feedback = replace(outcome.feedback, joins=finder.wanted, urgent=urgent)
+        return outcome
+
+    def _match(self, batch: Batch) -> Outcome:
         if batch.radio is not None:
             outcome = Outcome(self._radio.push(batch), Feedback(listen_s=self._radio.listen_s))
             if self.keeps_history and self.reruns:
@@ -85,6 +103,7 @@ class FeedPipeline:
         self._checker.flush()
         outcome = self.close_reel()
         outcome.airings = self._matcher.flush() + self._radio.flush()
+        outcome.breaks = self._breaks.flush(outcome.airings, outcome.reruns)
         return outcome
 
     def _keep_history(self, batch: Batch, outcome: Outcome, pace: Pace) -> Pace:

@@ -71,7 +71,7 @@ def read(
 ) -> Iterator[tuple[Batch, Outcome]]:
     """Drive a pipeline with a file, as a worker does with a feed. The caller flushes it."""
     with Source(path, services=[service] if service else [], sound=True) as source:
-        analyser = Analyser(source.tracks[0].sound)
+        analyser = Analyser(source.tracks[0].sound, source.tracks[0].cues)
         for batch in batches(source, analyser, progress):
             yield batch, (outcome := pipeline.push(batch))
             analyser.apply(outcome.feedback)

@@ -280,6 +280,7 @@ class FeedState(Struct, frozen=True, kw_only=True):
     cause: Cause | None
     detail: str
     on_air: tuple[OnAir, ...]
+    in_break: bool = False
     daemon: str
 
 
@@ -293,6 +294,8 @@ class Checkpoint(Struct, frozen=True, kw_only=True):
     on_air: tuple[AiringRecord, ...] = ()
     blind: BlindSpell | None = None
     rerun: StoredRerun | None = None  # the one under way
+    last_break: BreakRecord | None = None  # as it would be closed now, if `in_break`
+    in_break: bool = False
     source: str = ""  # tells another feed of the same name from this one
 
 

@@ -93,6 +93,7 @@ def test_every_setting_is_listed():
 
 def test_every_field_and_cause_is_listed():
     published = records.AiringRecord, records.RerunRecord, records.BlindSpell, records.FeedState
+    published += records.BreakRecord, records.SpotRecord
     fields = [field for record in published for field in record.__struct_encode_fields__]
     assert lacking("reference/mqtt.md", fields) == []
     assert lacking("reference/faults.md", get_args(records.Cause)) == []

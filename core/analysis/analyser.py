@@ -13,6 +13,7 @@ from rerunwatch.core.analysis.batch import Batch, Feedback
 from rerunwatch.core.analysis.pieces import PIECE_S, KeyFrameCloser, Piece, PieceCloser
 from rerunwatch.core.decoding.geometry import Display
 from rerunwatch.core.decoding.intake import Intake
+from rerunwatch.core.decoding.joins import Join, examine, falls_silent
 from rerunwatch.core.decoding.stills import Still, StillRequest
 from rerunwatch.core.pictures import blank
 from rerunwatch.core.pictures.planes import Floats, Pictures, Span
@@ -20,6 +21,7 @@ from rerunwatch.core.pictures.views import WIDESCREEN
 from rerunwatch.core.pictures.wavelet import small_planes
 from rerunwatch.core.sound.levels import STEP_S, Sound
 from rerunwatch.core.sound.reading import SoundReader
+from rerunwatch.core.sources.cues import ServiceCues
 from rerunwatch.core.sources.sound import ServiceSound, SoundRing
 from rerunwatch.core.sources.timeline import Packet
 
@@ -42,6 +44,7 @@ class Analyser:
     def __init__(
         self,
         sound: ServiceSound | None = None,
+        cues: ServiceCues | None = None,
         *,
         start_s: float = 0.0,
         every_picture: bool = False,
@@ -59,6 +62,7 @@ class Analyser:
         self._newest_s = self._emitted_s = -inf
         self._recent: deque[float] = deque(maxlen=24)
         self._reviewed: list[Pictures] = []
+        self._cues, self._joins = cues or ServiceCues(), dict[Span, Join | None]()
         self._stills: dict[StillRequest, Still] = {}
         self._urgent = self._flushed = False
         self._last_s = 0.0
@@ -126,6 +130,9 @@ class Analyser:
         for request in feedback.stills:
             if still := intake.ring.still(request, self._origin_s):
                 self._stills[request] = still
+        for span in feedback.joins:
+            silent = falls_silent(self._sound.rings, *(self._origin_s + time for time in span))
+            self._joins[span] = examine(intake.ring.look_back(*span, self._origin_s), silent)
         pace, self._urgent = feedback.pace, feedback.urgent
         intake.relax(pace.relaxed)
         if not pace.skim_s:
@@ -175,6 +182,7 @@ class Analyser:
             all_sound=True,
             silent=self._sound.silent,
             sound=sound,
+            cues=self._cues.take(self._origin_s),
             radio=range(frames.start, self._radio_frame),
         )
 
@@ -242,6 +250,7 @@ class Analyser:
             pieces += self._pieces.close(min(self._last_s + picture_s, self._keep[1]))
         reviewed, self._reviewed = Pictures.join(self._reviewed), []
         stills, self._stills, self._urgent = self._stills, {}, False
+        joins, self._joins = self._joins, {}
         errors, decoder.errors = decoder.errors, 0
         self._emitted_s = self._newest_s
         sound: tuple[Sound, ...] = ()
@@ -252,6 +261,8 @@ class Analyser:
             pieces=pieces,
             reviewed=reviewed,
             stills=stills,
+            joins=joins,
+            cues=() if self._origin_s is None else self._cues.take(origin_s),
             last=end_of_feed,
             skimmed=intake.skimming,
             aspect=intake.display.aspect,

@@ -4,9 +4,11 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from rerunwatch.core.analysis.pieces import Piece
+from rerunwatch.core.decoding.joins import Join
 from rerunwatch.core.decoding.stills import Still, StillRequest
 from rerunwatch.core.pictures.planes import Pictures, Span, Times
 from rerunwatch.core.sound.levels import Sound
+from rerunwatch.core.sources.cues import Cue
 
 
 class Pace(NamedTuple):
@@ -24,6 +26,7 @@ class Feedback:
     review: list[Span] = field(default_factory=list)  # every picture of these stretches
     pace: Pace = field(default_factory=Pace)
     stills: list[StillRequest] = field(default_factory=list)
+    joins: list[Span] = field(default_factory=list)  # where one spot may give way to another
     listen_s: float | None = None  # the sound is needed from this time on
     all_sound: bool = False  # and all the rest, as on radio
     urgent: bool = False  # an `end` waits for these, so the next batch is due at once
@@ -40,6 +43,8 @@ class Batch:
     pieces: list[Piece] = field(default_factory=list)  # closed by these pictures
     reviewed: Pictures = field(default_factory=lambda: Pictures.blank(0))  # that feedback asked for
     stills: dict[StillRequest, Still] = field(default_factory=dict)  # and these, if decodable
+    joins: dict[Span, Join | None] = field(default_factory=dict)  # and these
+    cues: tuple[Cue, ...] = ()
     last: bool = False  # the packets have ended; any further batch only answers feedback
     skimmed: bool = False  # its pictures are lone key frames, which may come again among the rest
     shots: int = 0  # closed by these pictures

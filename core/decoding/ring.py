@@ -14,6 +14,8 @@ from rerunwatch.core.sources.timeline import Packet
 
 RING_S = 12.0
 MAX_BYTES = 64 * 2**20
+# Unknown spots open a break, so its start is sought this far behind the first known one.
+OLDER_S, MAX_OLDER_BYTES = 45.0, 24 * 2**20
 RECOVERY_GROUPS = 2  # that intra refresh may take to give a whole picture
 _SELF_DESCRIBING = {"mpeg1video", "mpeg2video", "h264", "hevc"}
 
@@ -33,6 +35,8 @@ class PacketRing:
     def __init__(self, context: av.VideoCodecContext, tick_s: float, display: Display) -> None:
         self._context, self._tick_s, self._display = context, tick_s, display
         self._groups: deque[_Group] = deque()
+        self._older: deque[_Group] = deque()  # which only `look_back` reads
+        self._older_size = 0
 
     def push(self, packet: Packet, time: float) -> None:
         groups = self._groups
@@ -40,7 +44,12 @@ class PacketRing:
             groups.append(_Group(time))
             size = sum(group.size for group in groups)
             while len(groups) > 1 and (groups[1].start_s < time - RING_S or size > MAX_BYTES):
-                size -= groups.popleft().size
+                self._older.append(oldest := groups.popleft())
+                size, self._older_size = size - oldest.size, self._older_size + oldest.size
+            while self._older and (
+                self._older[0].start_s < time - OLDER_S or self._older_size > MAX_OLDER_BYTES
+            ):
+                self._older_size -= self._older.popleft().size
         if groups:
             group = groups[-1]
             group.packets.append(packet)
@@ -54,8 +63,18 @@ class PacketRing:
         `lead_in` adds that many groups before them.
         """
         earlier = sum(group.start_s <= start_s for group in self._groups) - lead_in
-        groups = list(self._groups)[max(earlier - 1, 0) :]
-        return [((packet.pts or 0) * self._tick_s, packet) for g in groups for packet in g.packets]
+        return self._timed(list(self._groups)[max(earlier - 1, 0) :])
+
+    def look_back(self, start_s: float, end_s: float, origin_s: float) -> Pictures:
+        """As `decode`, but as far back as OLDER_S, and nothing unless all of it is held."""
+        first, last = origin_s + start_s, origin_s + end_s
+        groups = [*self._older, *self._groups]
+        if not (begun := sum(group.start_s <= first for group in groups)):
+            return Pictures.blank(0)
+        # The pictures just before a key frame may be sent after it.
+        needed = groups[begun - 1 : sum(group.start_s <= last for group in groups) + 1]
+        decoder = self._decode(self._timed(needed), first, last)
+        return decoder.take_pictures(origin_s).between(start_s, end_s)
 
     def decode(self, start_s: float, end_s: float, origin_s: float) -> Pictures:
         """Every picture of a stretch that the ring still holds, in seconds from `origin_s`."""
@@ -73,6 +92,9 @@ class PacketRing:
         first_s = origin_s + min(request.start_s, request.at_s)
         packets = [(time - origin_s, packet) for time, packet in self.since(first_s, lead_in=1)]
         return decode_still(self._new_context(), packets, request, self._display.geometry)
+
+    def _timed(self, groups: list[_Group]) -> list[tuple[float, Packet]]:
+        return [((packet.pts or 0) * self._tick_s, packet) for g in groups for packet in g.packets]
 
     def _decode(self, packets: list[tuple[float, Packet]], first: float, last: float) -> Decoder:
         decoder = Decoder(self._new_context(), self._tick_s, Effort.REVIEW, self._display)

@@ -10,6 +10,7 @@ from math import inf
 import av
 
 from rerunwatch.core.errors import MediaError
+from rerunwatch.core.sources.cues import Cue
 
 # Whole transport packets, and few enough to stay in the processor's cache while they are copied.
 CHUNK_BYTES = 188 * 1400
@@ -33,7 +34,8 @@ class Discontinuity:
 
 
 # A datetime is the date of the first picture in the bytes that follow it.
-Item = bytes | datetime | Discontinuity
+Mark = datetime | Cue
+Item = bytes | Mark | Discontinuity
 
 
 class Watchdog:
@@ -71,7 +73,7 @@ class Chunks:
         self._watchdog = watchdog
         self._waiting: deque[Item] = deque()
 
-    def take(self) -> bytes | datetime | None:
+    def take(self) -> bytes | Mark | None:
         """The next item of this run, or None at its end."""
         item = self._waiting.popleft() if self._waiting else self._receive()
         if isinstance(item, Discontinuity):
@@ -118,11 +120,9 @@ class ChunkFile:
     which is inside its `try` from the first instruction, and `raise_caught` raises it afterwards.
     """
 
-    def __init__(
-        self, items: Iterator[bytes | datetime], on_date: Callable[[int, datetime], None]
-    ) -> None:
+    def __init__(self, items: Iterator[bytes | Mark], on_mark: Callable[[int, Mark], None]) -> None:
         self._caught: BaseException | None = None
-        reads = self._reads(items, on_date)
+        reads = self._reads(items, on_mark)
         next(reads)
         self.read = reads.send
 
@@ -131,14 +131,14 @@ class ChunkFile:
             raise self._caught
 
     def _reads(
-        self, items: Iterator[bytes | datetime], on_date: Callable[[int, datetime], None]
+        self, items: Iterator[bytes | Mark], on_mark: Callable[[int, Mark], None]
     ) -> Generator[bytes, int, None]:
         position = 0
         try:
             size = yield b""
             for item in items:
-                if isinstance(item, datetime):
-                    on_date(position, item)
+                if not isinstance(item, bytes):
+                    on_mark(position, item)
                     continue
                 start = 0
                 while start < len(item):

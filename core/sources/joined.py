@@ -14,7 +14,15 @@ from pathlib import Path
 import numpy as np
 
 from rerunwatch.core.errors import MediaError
-from rerunwatch.core.sources.chunks import CHUNK_BYTES, Chunks, Item, Transport, Watchdog, describe
+from rerunwatch.core.sources.chunks import (
+    CHUNK_BYTES,
+    Chunks,
+    Item,
+    Mark,
+    Transport,
+    Watchdog,
+    describe,
+)
 from rerunwatch.core.sources.mpegts.framing import PACKET, Framer, is_transport_stream
 from rerunwatch.core.sources.mpegts.multiplex import Multiplex
 from rerunwatch.core.sources.mpegts.tables import payload_of
@@ -147,8 +155,11 @@ class Excerpt(Source):
             if end < self._joined.size:
                 yield datetime.min + end * _TICK
 
-    def _expect_date(self, position: int, date: datetime) -> None:
-        self._coming.append((position, (date - datetime.min) // _TICK))
+    def _expect(self, position: int, mark: Mark) -> None:
+        if isinstance(mark, datetime):
+            self._coming.append((position, (mark - datetime.min) // _TICK))
+        else:
+            super()._expect(position, mark)
 
     def _survey(self, multiplex: Multiplex) -> None:
         for number, (_, bookmark) in enumerate(list(self._coming)):  # a new demuxer counts from 0

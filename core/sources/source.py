@@ -4,7 +4,6 @@ import os
 import re
 from collections.abc import Generator, Iterator, Sequence
 from contextlib import ExitStack, suppress
-from datetime import datetime
 from functools import cached_property
 from itertools import chain
 from math import inf
@@ -22,6 +21,7 @@ from rerunwatch.core.sources.chunks import (
     CHUNK_BYTES,
     ChunkFile,
     Chunks,
+    Mark,
     SourceEnded,
     Transport,
     Watchdog,
@@ -214,7 +214,7 @@ class Source:
 
     def _read_run(self, chunks: Chunks) -> Iterator[Packet]:
         """Read a run of bytes that is not MPEG-TS, such as fragmented MP4."""
-        file = ChunkFile(iter(chunks.take, None), self._expect_date)
+        file = ChunkFile(iter(chunks.take, None), self._expect)
         try:
             container = containers.open_container(file, options=containers.SHORT_PROBE)
             yield from self._read_container(container)
@@ -246,7 +246,7 @@ class Source:
                 if multiplex.is_hopeless:
                     raise self._no_video()
                 return
-            file = ChunkFile(selection, self._expect_date)
+            file = ChunkFile(selection, self._expect)
             try:
                 container = containers.open_container(
                     file, options=containers.NO_PROBE, format="mpegts", buffer_size=CHUNK_BYTES
@@ -300,9 +300,11 @@ class Source:
                 stream = cast(Stream, packet.stream)
                 if stream in rings:
                     rings[stream].take(packet)
-                if stream in owners:
-                    for placed in owners[stream].take(packet):
+                if owner := owners.get(stream):
+                    for placed in owner.take(packet):
                         watchdog.idle_periods = 0
+                        if owner.cues.coming:
+                            owner.place_cues(placed)
                         yield placed
         except av.FFmpegError as error:
             failure = error
@@ -321,9 +323,9 @@ class Source:
                 self._containers.remove(old)
                 old.close()
 
-    def _expect_date(self, position: int, date: datetime) -> None:
+    def _expect(self, position: int, mark: Mark) -> None:
         for track in self.tracks:
-            track.expect_date(position, date)
+            track.expect(position, mark)
 
     def _no_video(self) -> MediaError:
         """Why no track gets packets."""

@@ -14,6 +14,7 @@ from av.stream import Discard, Stream
 from av.video.stream import VideoStream
 
 from rerunwatch.core.errors import MediaError
+from rerunwatch.core.sources.chunks import Mark
 from rerunwatch.core.sources.containers import (
     Clocking,
     DisplayOrder,
@@ -21,6 +22,7 @@ from rerunwatch.core.sources.containers import (
     lacks_display_order,
     learn_format,
 )
+from rerunwatch.core.sources.cues import Cue, ServiceCues
 from rerunwatch.core.sources.order import Reordering
 from rerunwatch.core.sources.services import UNDECODABLE, UNDECODABLE_SOUND, Service
 from rerunwatch.core.sources.sound import ServiceSound, SoundRing
@@ -44,6 +46,7 @@ class Track:
         self.number: int | None = None  # of the service, once it has played
         self.timeline = Timeline()
         self.sound = ServiceSound(self.timeline)
+        self.cues = ServiceCues()
         self._placer: Timeline | Reordering = self.timeline
         self.failure: MediaError | None = None  # why there is no such service
         self.stream: VideoStream | AudioStream | None = None  # the one that gives its packets
@@ -96,8 +99,17 @@ class Track:
             service = replace(self.service, name=service.name, problem=service.problem)
         self.service = service
 
-    def expect_date(self, position: int, date: datetime) -> None:
-        self._coming_dates.append((position, date))
+    def expect(self, position: int, mark: Mark) -> None:
+        """It is about the bytes from this position on."""
+        if not isinstance(mark, Cue):
+            self._coming_dates.append((position, mark))
+        elif mark.service in (None, self.service.number):
+            self.cues.coming.append((position, mark))
+
+    def place_cues(self, packet: Packet) -> None:
+        """With each packet that is delivered while cues are coming."""
+        now_s = float((packet.pts or 0) * packet.time_base)
+        self.cues.place(packet.pos or 0, now_s, self.timeline.clocks[-1][1])
 
     def begin(self, candidates: Sequence[VideoStream], clocking: Clocking) -> None:
         """Go on with the first of these streams that decodes."""
@@ -127,6 +139,7 @@ class Track:
             yield from self._dated(self._placer.place(packet))
         yield from self._dated(self._placer.flush())
         self._coming_dates.clear()
+        self.cues.carry_over()
 
     def _begin_timeline(self, stream: Stream, rate: Fraction | None, clocking: Clocking) -> None:
         tick = fraction(stream.time_base)

@@ -10,6 +10,7 @@ import click
 from rerunwatch.daemon.cli import (
     backups,
     bookings,
+    breaks,
     corrections,
     evidence,
     history,
@@ -27,7 +28,7 @@ _TASKS: dict[str, list[click.Command]] = {
     "Watch live feeds": [live.demo, live.watch, live.probe],
     "Keep a library": [library.add, library.list_references, library.edit, library.remove],
     "Examine files": [recordings.scan, recordings.search, recordings.shots],
-    "Report what aired": [reports.airings, bookings.reconcile, reports.blind_spells],
+    "Report what aired": [reports.airings, breaks.breaks, bookings.reconcile, reports.blind_spells],
     "Settle a dispute": [corrections.review, evidence.evidence],
     "Find reruns": [history.reruns, history.repeats, history.name_item, history.ignore_items],
     "Back up and prune": [backups.export, backups.import_archive, backups.prune],

@@ -5,11 +5,12 @@ import sys
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
 from rerunwatch.core.errors import MediaError
+from rerunwatch.daemon.cli.breaks import BREAK_COLUMNS, edl
 from rerunwatch.daemon.cli.history import RERUN_COLUMNS
 from rerunwatch.daemon.cli.options import (
     PATH,
@@ -26,7 +27,9 @@ from rerunwatch.daemon.text import clean_name, public_url
 from rerunwatch.daemon.times.moments import parse_time
 
 if TYPE_CHECKING:
-    from rerunwatch.daemon.records import AiringRecord, RerunRecord
+    from rerunwatch.daemon.records import RerunRecord
+
+Record = TypeVar("Record")
 
 
 @contextlib.contextmanager
@@ -41,6 +44,10 @@ def _reading(file: str, json: bool) -> Iterator[Callable[[float, float | None], 
 @click.command()
 @click.argument("paths", nargs=-1, required=True, metavar="PATH...")
 @click.option("--reruns", is_flag=True, help="Find what repeats among the files, with no library.")
+@click.option("--breaks", is_flag=True, help="List the advert breaks in place of the airings.")
+@click.option(
+    "--edl", "edl_file", type=PATH, metavar="FILE", help="Write the breaks as Comskip does."
+)
 @click.option("--start", metavar="TIME", help="When the first picture aired, if no name says so.")
 @click.option("--pattern", metavar="TEXT", help="How names give a start, such as %d-%m-%Y_%H%M%S.")
 @click.option("--timezone", metavar="ZONE", help="The time zone of names and of --start.")
@@ -62,6 +69,8 @@ def _reading(file: str, json: bool) -> Iterator[Callable[[float, float | None], 
 def scan(
     paths: Sequence[str],
     reruns: bool,
+    breaks: bool,
+    edl_file: Path | None,
     start: str | None,
     pattern: str | None,
     feed: str | None,
@@ -77,6 +86,8 @@ def scan(
     Each PATH is a file or a folder. Files that follow on are read as one feed, and dated by their
     names. Nothing is logged unless you give --store.
     """
+    if reruns and (breaks or edl_file):
+        raise UserError("--reruns cannot be given with --breaks or --edl")
     if reruns:
         if start or pattern or feed or keep or service:
             raise UserError(
@@ -92,6 +103,7 @@ def scan(
         from rerunwatch.daemon.history.repeats import update_items
         from rerunwatch.daemon.library.catalogue import load_catalogue
         from rerunwatch.daemon.library.indexing import usable_cores
+        from rerunwatch.daemon.records import AiringRecord, BreakRecord
         from rerunwatch.daemon.scanning.files import find_recordings
         from rerunwatch.daemon.scanning.recordings import Scan
         from rerunwatch.daemon.store.references import References
@@ -109,6 +121,10 @@ def scan(
         )
         if not recordings:
             sys.exit(1)
+        if edl_file and sum(len(recording.files) for recording in recordings) > 1:
+            raise UserError("--edl describes one file: scan each file on its own")
+        if edl_file and edl_file.suffix.lower() != ".edl":  # or a slip would replace a recording
+            raise UserError(f"{edl_file}: the name after --edl must end in .edl")
         catalogue = load_catalogue(References(store))
         if keep and not (len(catalogue.library) or settings.history):
             raise UserError("the library is empty, so this recording cannot count as watched")
@@ -118,22 +134,33 @@ def scan(
             catalogue,
             service=service,
             feed=recordings[0].feed if keep else None,
-            again=again or bool(start),
+            again=again or bool(start or edl_file),
             cores=jobs or usable_cores(),
         )
         files = [file for recording in recordings for file in recording.files]
         if len(files) > 1 and not sys.stderr.isatty():
             scanning.on_stored = lambda file: print(f"Stored {file.name}", file=sys.stderr)
 
-        def found() -> Iterator["AiringRecord"]:
+        cuts: list[BreakRecord] = []
+
+        def found(kind: type[Record]) -> Iterator[Record]:
             label = Path(files[0].name).name if len(files) == 1 else f"{len(files)} files"
             with progress_bar(label, json=json) as scanning.on_progress:
-                yield from scanning.airings(recordings, problem)
+                for record in scanning.records(recordings, problem):
+                    if edl_file and isinstance(record, BreakRecord):
+                        cuts.append(record)
+                    if isinstance(record, kind):
+                        yield record
             if problems and not scanning.found:
                 sys.exit(1)
 
         hint = "" if len(catalogue.library) else " The library is empty: see `rerunwatch add`."
-        print_rows(found(), AIRING_COLUMNS, json=json, empty=f"No airings.{hint}")
+        if breaks:
+            print_rows(found(BreakRecord), BREAK_COLUMNS, json=json, empty=f"No breaks.{hint}")
+        else:
+            print_rows(found(AiringRecord), AIRING_COLUMNS, json=json, empty=f"No airings.{hint}")
+        if edl_file and not problems:
+            edl_file.write_text(edl(cuts))
         if hint and json:
             print(hint.strip(), file=sys.stderr)
         if storer := scanning.storer:

@@ -13,6 +13,7 @@ from rerunwatch.core.pipeline import FeedPipeline, Outcome
 from rerunwatch.core.sources.services import NO_VIDEO
 from rerunwatch.daemon.config.feed_list import FeedSettings
 from rerunwatch.daemon.config.settings import Settings
+from rerunwatch.daemon.feeds.breaks import BreakLedger
 from rerunwatch.daemon.feeds.coverage import LiveCoverage
 from rerunwatch.daemon.feeds.ledger import Ledger
 from rerunwatch.daemon.feeds.reruns import Reruns
@@ -66,6 +67,7 @@ class Feed:
         metrics.add_feed(self.name)
         self.collector = ProofCollector(self.name, proof)
         self.coverage = LiveCoverage(self.name, recorder, metrics, checkpoint, _PAUSES)
+        self._breaks = BreakLedger(self.name, checkpoint, recorder, metrics)
         self._ledger = Ledger(
             self.name,
             stored,
@@ -74,12 +76,14 @@ class Feed:
             self.collector,
             metrics,
             self.coverage.is_set_back,
+            self._breaks.placed,
         )
         left = checkpoint.rerun if checkpoint else None
         self._reruns = Reruns(
             self.name, left, settings, recorder, matching, history_writer, metrics
         )
         if checkpoint:
+            self._breaks.abandon()
             self._ledger.inherit(checkpoint.on_air)
         self._publish()
 
@@ -157,6 +161,7 @@ class Feed:
         stills = self.collector.ask(
             [*on_air, *ended_in(outcome.airings)], {} if report.hurried else moments
         )
+        self._breaks.update(outcome.breaks, outcome.in_break, self._ledger.describe_break)
         self._ledger.update(outcome.airings, on_air, coverage.is_cut_off)
         clips = self.collector.settle(batch.newest_s, on_air)
         if times:
@@ -173,6 +178,8 @@ class Feed:
             outcome = await self._matching.do(lambda: self._reruns.step(pipeline.flush))
             events = outcome.airings
             self.coverage.finish(self._newest[0] if self._newest else 0)
+            self._breaks.update(outcome.breaks, None, self._ledger.describe_break)
+            self._breaks.abandon()
             self._ledger.update(events, [], lambda a: bool(cause) or self.coverage.is_cut_off(a))
             self._ledger.abandon(self._ledger.on_air)
             await self._reruns.report(pipeline, outcome)
@@ -252,6 +259,7 @@ class Feed:
     def _publish(self) -> None:
         recorder, daemon = self._recorder, self._recorder.daemon
         spell = self.coverage.blind_spells.spell
+        self._breaks.publish(self._ledger.on_air)
         recorder.checkpoint(
             Checkpoint(
                 feed=self.name,
@@ -261,6 +269,8 @@ class Feed:
                 on_air=self._ledger.on_air,
                 blind=spell,
                 rerun=self._reruns.on_air,
+                last_break=self._breaks.last,
+                in_break=self._breaks.is_open,
                 source=self.settings.fingerprint,
             )
         )
@@ -272,6 +282,7 @@ class Feed:
             cause=spell.cause if spell else None,
             detail=self._detail,
             on_air=tuple(OnAir(a.id, a.reference, a.title, a.start) for a in started),
+            in_break=self._breaks.is_open,
             daemon=daemon,
         )
         recorder.retain(self.state)

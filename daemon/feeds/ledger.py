@@ -9,7 +9,8 @@ from math import inf
 
 from msgspec.structs import replace
 
-from rerunwatch.core.airing import Airing, Event
+from rerunwatch.core.airing import Airing, Break, Event
+from rerunwatch.daemon.airings.breaks import describe_break
 from rerunwatch.daemon.airings.combining import cut_off
 from rerunwatch.daemon.airings.identity import share_timeline, slip_s
 from rerunwatch.daemon.airings.merging import Entries, Route
@@ -18,7 +19,7 @@ from rerunwatch.daemon.journal.recorder import Recorder
 from rerunwatch.daemon.library.catalogue import Catalogue
 from rerunwatch.daemon.monitoring.metrics import Metrics
 from rerunwatch.daemon.proof.collector import ProofCollector
-from rerunwatch.daemon.records import AiringRecord, describe
+from rerunwatch.daemon.records import AiringRecord, BreakRecord, describe
 from rerunwatch.daemon.text import short_hash
 from rerunwatch.daemon.worker.clock import FeedDates
 
@@ -56,7 +57,9 @@ class Ledger:
         collector: ProofCollector,
         metrics: Metrics,
         is_set_back: Callable[[AiringRecord], bool],
+        placed: Callable[[AiringRecord], AiringRecord],
     ) -> None:
+        self._placed = placed  # in its break
         self.started: dict[int, AiringRecord] = {}  # by the matcher's serial
         self.on_air: tuple[AiringRecord, ...] = ()  # as they would be stored after a kill
         self._standing: dict[int, Airing] = {}
@@ -128,6 +131,16 @@ class Ledger:
         self._collector.close()
         for record in records.values():
             self._close(record)
+
+    def describe_break(self, found: Break) -> BreakRecord:
+        dates, name = self._timeline, self._timeline_name()
+        return describe_break(
+            found, feed=self._feed, timeline=name, clock=dates.clock, timestamp=dates.timestamp
+        )
+
+    def _timeline_name(self) -> str:
+        """As the history calls it."""
+        return reel_name(self._timeline.clock, short_hash(self._feed, self._salt))
 
     def _note(self, event: Event, interrupted: bool) -> None:
         airing, metrics = event.airing, self._metrics
@@ -221,7 +234,7 @@ class Ledger:
         self._recorder.set_back.discard(record.id)
         if self._route.set_back(record):
             self._recorder.set_back.add(record.id)
-        self._recorder.announce("airing", "end", record)
+        self._recorder.announce("airing", "end", self._placed(record))
 
     def _is_own(self, record: AiringRecord) -> bool:
         """Whether this daemon dated it by the machine's clock."""
@@ -237,7 +250,7 @@ class Ledger:
 
     def _describe(self, airing: Airing) -> AiringRecord:
         clock = self._timeline.clock
-        timeline = reel_name(clock, short_hash(self._feed, self._salt))  # as the history calls it
+        timeline = self._timeline_name()
         middle_s = (airing.start_s + (airing.end_s or airing.detected_s)) / 2
         if clock and (breaks := [each for each in self._breaks if each <= middle_s]):
             timeline = short_hash(timeline, breaks[-1])

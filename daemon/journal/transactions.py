@@ -10,7 +10,7 @@ import msgspec
 
 from rerunwatch.daemon.airings.merging import Route
 from rerunwatch.daemon.airings.writing import plan
-from rerunwatch.daemon.records import AiringRecord, Checkpoint
+from rerunwatch.daemon.records import AiringRecord, BreakRecord, Checkpoint
 from rerunwatch.daemon.store.connection import LEASE, LEASE_S, META, PREFIX, Store
 from rerunwatch.daemon.store.coverage import write_checkpoint
 from rerunwatch.daemon.store.kinds import write_record
@@ -109,6 +109,7 @@ class Journal:
         count = self._acknowledged + 1
         # A ledger's last word on an airing holds all that it knows, and its best date.
         airings = list({r.id: r for r in records if isinstance(r, AiringRecord)}.values())
+        breaks = [record for record in records if isinstance(record, BreakRecord)]
         route = Route(published=True, set_back=lambda airing: airing.id in set_back)
 
         def queue(transaction: Any) -> None:
@@ -116,13 +117,13 @@ class Journal:
                 holders = zip(held.items(), transaction.hmget(HOLDERS, list(held)), strict=True)
                 if lost := {f for (f, own), last in holders if last not in (None, own.encode())}:
                     raise TakenOver(lost)
-            changes = plan(self._store, transaction, airings, route)
+            changes = plan(self._store, transaction, airings, route, breaks=breaks)
             transaction.multi()
             transaction.hget(META, "identity")
             transaction.hmget(self._mark, "run", "count", "time")
             changes.queue(transaction)
             for record in records:
-                if not isinstance(record, AiringRecord):
+                if not isinstance(record, AiringRecord | BreakRecord):
                     write_record(transaction, record)
             for message in messages:
                 transaction.zadd(self._outbox, {msgspec.json.encode(message): message.number})

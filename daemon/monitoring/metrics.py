@@ -88,6 +88,11 @@ class Metrics:
         self.doubtful = counter("doubtful_airings", "Airings that had alternatives", "feed")
         self.withdrawn = counter("withdrawn_airings", "Alerts taken back", "feed")
         self.reruns = counter("reruns", "Reruns that ended", "feed")
+        self.breaks = counter("breaks", "Breaks that started", "feed")
+        self.in_break = gauge("feed_in_break", "Whether a break is under way", "feed")
+        self.cue_offset = gauge(
+            "feed_cue_offset_seconds", "From the last cue to its break's first picture", "feed"
+        )
         self.bookings = counter("booking_verdicts", "Verdicts published", "feed", "verdict")
         self.blind_spells = counter("blind_spells", "Blind spells begun", "feed", "cause")
         self.blind_seconds = counter("blind_seconds", "Length of blind spells that ended", "feed")

@@ -19,6 +19,10 @@ def discovery(prefix: str, feed: str, daemon: str) -> dict[str, bytes]:
     device = f"rerunwatch_{short_hash(feed, length=12)}"  # an id allows few characters
     state, airing = (f"rerunwatch/{topic_level(feed)}/{kind}" for kind in ("state", "airing"))
     running = {"topic": f"rerunwatch/daemons/{topic_level(daemon)}"}
+    while_watched = {
+        "availability": [running, {"topic": state, "value_template": _WATCHED}],
+        "availability_mode": "all",
+    }
     entities: dict[tuple[str, str], dict[str, object]] = {
         ("binary_sensor", "on_air"): {
             "name": "On air",
@@ -26,8 +30,13 @@ def discovery(prefix: str, feed: str, daemon: str) -> dict[str, bytes]:
             "value_template": _ON_AIR,
             "json_attributes_topic": state,
             "json_attributes_template": _ATTRIBUTES,
-            "availability": [running, {"topic": state, "value_template": _WATCHED}],
-            "availability_mode": "all",
+            **while_watched,
+        },
+        ("binary_sensor", "in_break"): {
+            "name": "In a break",
+            "state_topic": state,
+            "value_template": "{{ 'ON' if value_json.in_break else 'OFF' }}",
+            **while_watched,
         },
         ("sensor", "state"): {
             "name": "State",

@@ -12,7 +12,7 @@ from rerunwatch.core.pipeline import FeedPipeline
 from rerunwatch.core.sources.borders import Border, borders
 from rerunwatch.daemon.config.settings import Settings
 from rerunwatch.daemon.library.catalogue import Catalogue
-from rerunwatch.daemon.records import AiringRecord
+from rerunwatch.daemon.records import AiringRecord, BreakRecord
 from rerunwatch.daemon.scanning.files import RecordedFile, Recording
 from rerunwatch.daemon.scanning.sections import (
     ScanTerms,
@@ -71,9 +71,9 @@ class Scan:
         self._history = self.storer and self.storer.history
         self._pipeline: FeedPipeline | None = None  # while history is kept
 
-    def airings(
+    def records(
         self, recordings: Sequence[Recording], problem: Callable[[str], None]
-    ) -> Iterator[AiringRecord]:
+    ) -> Iterator[AiringRecord | BreakRecord]:
         """A recording that cannot be read or stored is a `problem`, and the others go on."""
         tasks: list[_Task] = []
         for recording in recordings:
@@ -147,7 +147,7 @@ class Scan:
         readings: Iterable[tuple[Section, Iterator[SectionReport]]],
         done: int,
         total: int,
-    ) -> Iterator[AiringRecord]:
+    ) -> Iterator[AiringRecord | BreakRecord]:
         stitcher = Stitcher(task.recording, self._catalogue, task.resumed)
         if self._history:
             self._history.begin()
@@ -158,7 +158,7 @@ class Scan:
             self._steer(stitcher, 0)
             for report in reports:
                 for record in stitcher.take(report):
-                    self.found += 1
+                    self.found += isinstance(record, AiringRecord)
                     yield record
                 if self._history and report.history:
                     self._history.take(report.history)

@@ -9,7 +9,7 @@ from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 from math import inf
 
-from rerunwatch.core.airing import Airing
+from rerunwatch.core.airing import Airing, Break
 from rerunwatch.core.analysis.analyser import Analyser
 from rerunwatch.core.analysis.batch import Batch
 from rerunwatch.core.edges import EDGE_S, Edge, EdgeCollector
@@ -65,6 +65,8 @@ class SectionReport:
     seen: list[Span] = field(default_factory=list)  # the stretches that had pictures
     passed: list[tuple[int, float]] = field(default_factory=list)  # borders and bookmarks
     airings: list[Airing] = field(default_factory=list)  # that have ended
+    breaks: list[Break] = field(default_factory=list)  # likewise
+    break_s: float = inf  # airings from here on may be in a break that has not ended
     settled_s: float = -inf  # all of the section's own that started before this is reported
     leapt: bool = False  # the timestamps did, so data may have been lost
     radio: bool = False
@@ -123,7 +125,7 @@ def _open(section: Section) -> Source:
 
 class _SectionReader:
     def __init__(self, section: Section, source: Source, pipeline: FeedPipeline) -> None:
-        self.analyser = Analyser(source.tracks[0].sound)
+        self.analyser = Analyser(source.tracks[0].sound, source.tracks[0].cues)
         self.own = inf if section.start else -inf, inf  # when its own airings start
         self._section, self._source, self._pipeline = section, source, pipeline
         self._edges, self._needs_head = EdgeCollector(), section.start is None
@@ -155,6 +157,9 @@ class _SectionReader:
             )
         on_air = list(filter(self._owns, pipeline.on_air))
         starts = [each.start_s for each in on_air]
+        if (since_s := pipeline.break_since_s) is not None and self._sees_whole(since_s):
+            report.break_s = since_s
+            starts.append(min(since_s, self.own[1]))
         # Packets are read ahead of the pictures, by far while skipped ones are gone over again.
         report.settled_s = min([*starts, min(batch.newest_s, self._seen[1]) - _UNNOTICED_S])
         feedback = outcome.feedback
@@ -185,6 +190,10 @@ class _SectionReader:
     def _owns(self, airing: Airing) -> bool:
         return self.own[0] <= airing.start_s < self.own[1]
 
+    def _sees_whole(self, break_s: float) -> bool:
+        """The next section's lead-in may be too short for a break that starts near the border."""
+        return break_s < self.own[1] + _UNNOTICED_S
+
     def _report(self, newest_s: float, outcome: Outcome) -> SectionReport:
         report, source, section = SectionReport(newest_s), self._source, self._section
         if not isinstance(source, Excerpt):
@@ -201,6 +210,8 @@ class _SectionReader:
                 self.own = self.own[0], time + SHARED_S
         ended = (event.airing for event in outcome.airings if event.type == "end")
         report.airings = list(filter(self._owns, ended))
+        found = (event.found for event in outcome.breaks if event.type == "end")
+        report.breaks = [b for b in found if b.end_s > self.own[0] and self._sees_whole(b.start_s)]
         if outcome.reruns or outcome.sealed or outcome.damage:
             report.history = outcome
         return report

@@ -7,15 +7,17 @@ from dataclasses import dataclass, field, replace
 from math import inf
 from operator import itemgetter
 
-from rerunwatch.core.airing import Airing
+from rerunwatch.core.airing import Airing, Break
 from rerunwatch.core.edges import Edge
 from rerunwatch.core.spans import Span, Spans
+from rerunwatch.daemon.airings.breaks import describe_break
 from rerunwatch.daemon.airings.combining import seen_within
 from rerunwatch.daemon.airings.identity import FOREIGN_SLIP_S, MAX_SLIP_S, duration_s, same_airing
 from rerunwatch.daemon.airings.merging import Entries, Route
 from rerunwatch.daemon.history.reruns import reel_name
 from rerunwatch.daemon.library.catalogue import Catalogue
-from rerunwatch.daemon.records import AiringRecord, describe
+from rerunwatch.daemon.records import AiringRecord, BreakRecord, describe
+from rerunwatch.daemon.scanning.breaks import RecordedBreaks
 from rerunwatch.daemon.scanning.files import RecordedFile, Recording
 from rerunwatch.daemon.scanning.proof import ProofJob
 from rerunwatch.daemon.scanning.sections import LONGEST_STEP_S, SHARED_S, Section, SectionReport
@@ -30,6 +32,7 @@ class Unstored:
     """What has been found since the last time that it was taken."""
 
     airings: list[AiringRecord] = field(default_factory=list)
+    breaks: list[BreakRecord] = field(default_factory=list)
     proof: list[tuple[ProofJob, AiringRecord | None]] = field(default_factory=list)
     head: tuple[float, Edge] | None = None  # with its date
     tail: tuple[float, Edge] | None = None
@@ -55,6 +58,7 @@ class Stitcher:
         self._zeros = [(-inf, zero)]  # from which second on, the date of second 0
         self._unsure: list[Span] = []  # where dates may be early, as the timestamps leapt
         self._seen, self._held = Spans(), Entries()
+        self._breaks = RecordedBreaks()
         self._section: Section | None = None
         self._early: list[SectionReport] = []  # from before the section's border
         self._records: dict[int, AiringRecord] = {}  # the section's, by their serials
@@ -86,8 +90,11 @@ class Stitcher:
         self._section, self._early, self.offset_s = section, [], None if section.start else 0.0
         self._before, self._records = list(self._records.values()), {}
 
-    def take(self, report: SectionReport) -> Iterator[AiringRecord]:
-        """An incomplete airing is held back until no other part of it can follow."""
+    def take(self, report: SectionReport) -> Iterator[AiringRecord | BreakRecord]:
+        """An incomplete airing is held back until no other part of it can follow.
+
+        So is any airing until its break has ended, and a break until its airings have come.
+        """
         section = self._section
         assert section
         if self.offset_s is None:
@@ -104,6 +111,8 @@ class Stitcher:
         self._follow_dates(report, section, self.offset_s)
         for airing in report.airings:
             self._add(airing, self.offset_s)
+        for found in report.breaks:
+            self._add_break(found.shifted(self.offset_s))
         self.unstored.proof += [(job, self._records.get(job.serial)) for job in report.proof]
         if report.head:
             first_s = next(iter(self._seen))[0]
@@ -112,8 +121,23 @@ class Stitcher:
             self.unstored.tail = self.zero_at(self.end_s) + self.end_s, report.tail
         border_s = self.times.get(section.end or -1, inf)  # what follows is the next section's
         until_s = min(report.settled_s + self.offset_s, border_s)
-        yield from self._release(until_s)
+        yield from self._release(until_s, report.break_s + self.offset_s)
         self.settled_s = min([until_s, *(each.start_s for each in self._held.by_id.values())])
+        for record in self._breaks.release(self.settled_s):
+            self.unstored.breaks.append(record)
+            yield record
+        self.settled_s = min(self.settled_s, self._breaks.since_s)
+
+    def _add_break(self, found: Break) -> None:
+        zero = self.zero_at(found.start_s)
+        record = describe_break(
+            found,
+            feed=self._feed,
+            timeline=self.timeline,
+            clock="given" if self._is_dated else None,
+            timestamp=lambda feed_s: zero + feed_s,
+        )
+        self._breaks.add(record)
 
     def _add(self, airing: Airing, offset_s: float) -> None:
         zero = self.zero_at(airing.start_s + offset_s)
@@ -130,12 +154,15 @@ class Stitcher:
             self._records[airing.serial] = record
             self._held.merge([record], Route())
 
-    def _release(self, now_s: float) -> Iterator[AiringRecord]:
+    def _release(self, now_s: float, break_s: float) -> Iterator[AiringRecord]:
         for record in list(self._held.by_id.values()):
+            if (record.start_s + (record.end_s or 0)) / 2 > break_s:
+                return
             if not record.whole and now_s < record.start_s + duration_s(record) + MAX_SLIP_S:
                 return
             self._held.drop(record.id)
-            self.unstored.airings.append(found := seen_within(record, list(self._seen)))
+            found = self._breaks.place(seen_within(record, list(self._seen)))
+            self.unstored.airings.append(found)
             yield found
 
     def _follow_dates(self, report: SectionReport, section: Section, offset_s: float) -> None:

@@ -10,7 +10,7 @@ from rerunwatch.daemon.airings.merging import Route
 from rerunwatch.daemon.airings.writing import entries_for, store_airings
 from rerunwatch.daemon.config.settings import Settings
 from rerunwatch.daemon.library.catalogue import Catalogue
-from rerunwatch.daemon.records import AiringRecord
+from rerunwatch.daemon.records import AiringRecord, BreakRecord
 from rerunwatch.daemon.scanning.history import RecordedHistory
 from rerunwatch.daemon.scanning.joins import across_joins
 from rerunwatch.daemon.scanning.offsets import start_error_s
@@ -55,7 +55,7 @@ class ScanStorer:
             )
         # What was on air when a daemon was killed joins the log only when it starts again.
         checkpoint = Coverage(self._store).checkpoint(self._feed)
-        self._log(found.airings, checkpoint.on_air if checkpoint else ())
+        self._log(found.airings, checkpoint.on_air if checkpoint else (), found.breaks)
         edges = Edges(self._store)
         self._log(list(across_joins(edges, self._catalogue, self._feed, found.head, found.tail)))
         self._file_proof(found.proof, stitcher.settled_s)
@@ -68,8 +68,13 @@ class ScanStorer:
             self.scanned.write(transaction, files)
             transaction.execute()
 
-    def _log(self, reports: Sequence[AiringRecord], on_air: Sequence[AiringRecord] = ()) -> None:
-        added, corrected = store_airings(self._store, reports, self._route, on_air)
+    def _log(
+        self,
+        reports: Sequence[AiringRecord],
+        on_air: Sequence[AiringRecord] = (),
+        breaks: Sequence[BreakRecord] = (),
+    ) -> None:
+        added, corrected = store_airings(self._store, reports, self._route, on_air, breaks=breaks)
         self.added, self.corrected = self.added + added, self.corrected + corrected
 
     def _file_proof(

@@ -95,7 +95,7 @@ class _FeedReader:
     def __init__(
         self, number: int, track: Track, link: Link, order: Order, recording: str | None
     ) -> None:
-        self.analyser = Analyser(track.sound, start_s=order.start_s[number])
+        self.analyser = Analyser(track.sound, track.cues, start_s=order.start_s[number])
         self._number, self._track, self._link, self._recording = number, track, link, recording
         self._clipper = Clipper(self.analyser)
         self._arrivals = Arrivals(order.max_lag_s)
@@ -136,7 +136,10 @@ class _FeedReader:
         reply: Reply = self._link.ask(report)
         self._clipper.follow(reply.clips)
         # Hurry costs an end some exactness. Checks go on, or a wrong version would pass unseen.
-        feedback = replace(reply.feedback, review=[]) if arrivals.hurried else reply.feedback
-        if work_s := len(feedback.stills) + sum(end - start for start, end in feedback.review):
+        feedback = (
+            replace(reply.feedback, review=[], joins=[]) if arrivals.hurried else reply.feedback
+        )
+        spans = feedback.review + feedback.joins
+        if work_s := len(feedback.stills) + sum(end - start for start, end in spans):
             self._link.allow(HUNG_S + work_s)
         self.analyser.apply(feedback)

@@ -54,10 +54,10 @@ def test_real_messages_suit_the_schemas_the_example_and_home_assistant(
     for word in subscriber.raw("daemons/here"):
         check("daemon", word.decode())
 
-    found = subscribe.simple("homeassistant/#", msg_count=3, hostname="127.0.0.1", port=broker.port)
+    found = subscribe.simple("homeassistant/#", msg_count=4, hostname="127.0.0.1", port=broker.port)
     assert all(re.fullmatch(r"homeassistant(/[a-z0-9_]+){3}/config", m.topic) for m in found)
-    configs = {m.topic.split("/")[1]: json.loads(m.payload) for m in found if m.retain}
-    sensor, event = configs["binary_sensor"], configs["event"]
+    configs = {m.topic.split("/")[3]: json.loads(m.payload) for m in found if m.retain}
+    sensor, event = configs["on_air"], configs["airing"]
 
     def rendered(topic, template):
         return [render(template, m) for m in subscriber.on(topic.removeprefix("rerunwatch/"))]
@@ -68,7 +68,7 @@ def test_real_messages_suit_the_schemas_the_example_and_home_assistant(
     running, watched = sensor["availability"]
     assert running == {"topic": "rerunwatch/daemons/here"}
     assert set(rendered(watched["topic"], watched["value_template"])) == {"online", "offline"}
-    states = rendered(configs["sensor"]["state_topic"], configs["sensor"]["value_template"])
-    assert {"up", "down"} == set(states) < {*configs["sensor"]["options"]} >= {"silent"}
+    states = rendered(configs["state"]["state_topic"], configs["state"]["value_template"])
+    assert {"up", "down"} == set(states) < {*configs["state"]["options"]} >= {"silent"}
     events = map(json.loads, rendered(event["state_topic"], event["value_template"]))
     assert [(e["event_type"], e["title"]) for e in events] == [("start", "cola"), ("end", "cola")]

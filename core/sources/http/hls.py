@@ -15,6 +15,7 @@ from rerunwatch.core.errors import MediaError
 from rerunwatch.core.sources.chunks import Discontinuity, Item, SourceFrozen, Transport
 from rerunwatch.core.sources.http import playlists
 from rerunwatch.core.sources.http.client import Web
+from rerunwatch.core.sources.http.cue_tags import CueTags
 from rerunwatch.core.sources.http.deadline import TooSlow
 from rerunwatch.core.sources.http.playlists import MediaSegment, Playlist, Variant
 from rerunwatch.core.sources.http.renditions import Rendition, unpacked
@@ -133,6 +134,7 @@ class _Follower:
         )
         self._header: bytes | None = None  # of the current run
         self._run_length = 0
+        self._cue_tags = CueTags()
         self._failures: list[MediaError] = []
 
     def items(self, only_new: bool) -> Iterator[Item]:
@@ -189,6 +191,7 @@ class _Follower:
 
     def _deliver(self, segment: MediaSegment) -> Iterator[Item]:
         self._unheard_s += segment.duration_s
+        self._cue_tags.note(segment)
         if segment.discontinuity:
             self._interrupt(Discontinuity(new_clock=True))
         if segment.is_gap:
@@ -223,6 +226,7 @@ class _Follower:
         for rendition in self.renditions:
             rendition.keep_up(self._unheard_s, live=self._live)
         self._unheard_s = 0.0
+        yield from self._cue_tags.before(segment, self._playlist)
         yield unpacked(data)[0]
 
     def _end_of_run(self, header: bytes) -> Discontinuity | None:

@@ -1,6 +1,7 @@
 """Reading the text of an HLS playlist (RFC 8216, and its revision's gaps and variables)."""
 
 import re
+from collections import deque
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
@@ -13,6 +14,7 @@ MAX_BYTES = 16 << 20
 MAX_SEGMENTS = 100_000  # over a day of one-second segments
 _MAX_LINES = 5 * MAX_SEGMENTS
 _MAX_VARIANTS = 1000
+MAX_RANGES = 5000  # the last of them are read; a day has some hundreds
 _BROKEN = "has a playlist that cannot be understood"
 _HLS_TAG = re.compile(r"#EXT-X-(TARGETDURATION|MEDIA-SEQUENCE|STREAM-INF)\s*:")
 _ATTRIBUTE = re.compile(r'(?:^|,)\s*+([\w-]++)\s*+=\s*+(?:"([^"]*+)"|([^,]*+))')
@@ -83,6 +85,7 @@ class Playlist:
     segments: list[MediaSegment] = field(default_factory=list)
     variants: list[Variant] = field(default_factory=list)
     sounds: list[Variant] = field(default_factory=list)  # with a playlist of their own
+    ranges: deque[str] = field(default_factory=lambda: deque(maxlen=MAX_RANGES))  # EXT-X-DATERANGE
     variables: dict[str, str] = field(default_factory=dict)
     target_s: float = 0
     ended: bool = False
@@ -129,7 +132,7 @@ def _substituted(lines: list[str], playlist: Playlist, known: Mapping[str, str])
     query = {name: unquote(text) for name, _, text in fields}
     for line in map(str.strip, lines):
         if line.startswith("#EXT-X-DEFINE:"):
-            given = _attributes(line.partition(":")[2])
+            given = read_attributes(line.partition(":")[2])
             if name := given.get("IMPORT"):
                 variables[name] = known[name]
             elif name := given.get("QUERYPARAM"):
@@ -151,20 +154,22 @@ def _read(playlist: Playlist, lines: Iterable[str]) -> None:
             tag, _, value = line.partition(":")
             tags[tag] = value = value.strip()
             if tag == "#EXT-X-KEY":
-                keys = _keys(keys, _attributes(value), base)
+                keys = _keys(keys, read_attributes(value), base)
                 key = keys.get("identity", Key(None, None)) if keys else None
             elif tag == "#EXT-X-MAP":
-                given = _attributes(value)
+                given = read_attributes(value)
                 header = InitSection(
                     Resource(base, given["URI"], _span(given.get("BYTERANGE"))), key
                 )
             elif tag == "#EXT-X-MEDIA" and len(playlist.sounds) < _MAX_VARIANTS:
-                given = _attributes(value)
+                given = read_attributes(value)
                 if given.get("TYPE") == "AUDIO" and given.get("URI"):
                     playlist.sounds.append(Variant(Resource(base, given["URI"]), given))
             elif tag == "#EXT-X-PROGRAM-DATE-TIME":
                 date = datetime.fromisoformat(value)
                 date = date.replace(tzinfo=date.tzinfo or UTC).astimezone(UTC)
+            elif tag == "#EXT-X-DATERANGE":
+                playlist.ranges.append(value)
             elif tag == "#EXT-X-MEDIA-SEQUENCE":
                 first = int(value)
             elif tag == "#EXT-X-TARGETDURATION":
@@ -173,7 +178,7 @@ def _read(playlist: Playlist, lines: Iterable[str]) -> None:
                 playlist.ended = True
             continue
         if "#EXT-X-STREAM-INF" in tags:
-            given = _attributes(tags["#EXT-X-STREAM-INF"])
+            given = read_attributes(tags["#EXT-X-STREAM-INF"])
             playlist.variants.append(Variant(Resource(base, line), given))
         elif "#EXTINF" in tags:
             duration_s = min(max(0.0, float(tags["#EXTINF"].partition(",")[0])), 3600)
@@ -200,7 +205,7 @@ def _keys(keys: dict[str, Key], given: Attributes, base: str) -> dict[str, Key]:
     return keys | {"identity": Key(resource, iv)}
 
 
-def _attributes(text: str) -> Attributes:
+def read_attributes(text: str) -> Attributes:
     found = (match.groups("") for match in _ATTRIBUTE.finditer(text))
     return {name.upper(): quoted or bare.strip() for name, quoted, bare in found}
 

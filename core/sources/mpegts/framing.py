@@ -1,11 +1,10 @@
 """Finding the packets of a transport stream in its bytes."""
 
 import re
-from datetime import datetime
 
 import numpy as np
 
-from rerunwatch.core.sources.chunks import Chunks
+from rerunwatch.core.sources.chunks import Chunks, Mark
 
 PACKET = 188
 SNIFF_BYTES = 2048
@@ -40,13 +39,13 @@ class Framer:
         self._data = b""
         self._stride = 0  # zero while out of step
 
-    def take(self) -> bytes | datetime | None:
-        """The next block or date of this run, or None at its end."""
+    def take(self) -> bytes | Mark | None:
+        """The next block or mark of this run, or None at its end."""
         while not (block := self._split()):
             item = self._chunks.take()
             if item is None:
                 return self._finish()
-            if isinstance(item, datetime):
+            if not isinstance(item, bytes):
                 return item
             self._data += item
         return block

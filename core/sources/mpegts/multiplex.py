@@ -8,16 +8,17 @@ service to another PID or codec, the selection ends and a new one starts at that
 import re
 from collections import Counter, deque
 from collections.abc import Iterator, Sequence
-from datetime import datetime
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 import numpy.typing as npt
 
 from rerunwatch.core.errors import MediaError
-from rerunwatch.core.sources.chunks import Chunks
+from rerunwatch.core.sources.chunks import Chunks, Mark
 from rerunwatch.core.sources.mpegts import tables
 from rerunwatch.core.sources.mpegts.framing import PACKET, Framer
+from rerunwatch.core.sources.mpegts.scte35 import read_cues
 from rerunwatch.core.sources.services import (
     NO_VIDEO,
     NOT_SENT,
@@ -38,7 +39,7 @@ _WAIT_FOR_TABLES, _WAIT_FOR_NAMES = 40, 130
 _MAX_HELD_BYTES = 32 << 20
 _MAX_VIDEOS_IN_SERVICE = 4
 _FOR_GOOD = (NO_VIDEO, NOTHING, UNDECODABLE_SOUND)  # problems that no wait mends
-_KEEP, _INSPECT = 1, 2
+_KEEP, _CUE, _INSPECT = 1, 2, 4
 _WHOLE_PACKET = np.dtype((np.void, PACKET))
 _VIDEO_PES = re.compile(rb"\0\0\x01[\xe0-\xef]")
 _FIRST_UNIT = re.compile(rb"\0+\x01(?:([\0\xb3\xb8])|(\x09)|(\x46\x01))")
@@ -68,13 +69,14 @@ class Multiplex:
         self.is_hopeless = False  # whether the last survey found that waiting would not help
         self.has_more = False  # whether the last selection ended before its run did
         self._tables, self._wants_sound = tables.Tables(), sound
+        self._cue_sections = tables.Sections()
         self._sent: dict[int, int] = {}  # video PIDs seen in the clear, with the type they look
         self._radio_sent: set[int] = set()  # likewise, the PIDs of services with sound alone
         self._television: set[int] = set()  # service numbers
         self._scrambled: set[int] = set()
         self._starts: Counter[int] = Counter()  # pictures that the survey saw, by PID
         self._rest = b""  # read, but not yet inspected
-        self._held: deque[bytes | datetime] = deque()  # inspected by the survey
+        self._held: deque[bytes | Mark] = deque()  # inspected by the survey
         self._plan: list[Streams] = []
         self._kept: set[int] = set()
         self._has_played = False
@@ -100,7 +102,7 @@ class Multiplex:
         held_bytes = 0
         while (block := self._take()) is not None:
             self._held.append(block)
-            if isinstance(block, datetime):
+            if not isinstance(block, bytes):
                 continue
             for at, pid in self._notable(block, self._kinds_of(block)):
                 changed = self._inspect(block, at, pid)
@@ -115,7 +117,7 @@ class Multiplex:
                 oldest = self._held.popleft()
                 held_bytes -= len(oldest) if isinstance(oldest, bytes) else 0
 
-    def select(self, tracks: Sequence[Track]) -> tuple[list[Pids], Iterator[bytes | datetime]]:
+    def select(self, tracks: Sequence[Track]) -> tuple[list[Pids], Iterator[bytes | Mark]]:
         """After a survey: each track's candidate PIDs, and a transport stream of just those."""
         plan = self._assign(tracks)
         for track, before, now in zip(tracks, self._plan, plan, strict=False):
@@ -150,7 +152,7 @@ class Multiplex:
 
     def _selection(
         self, tracks: Sequence[Track], header: bytes, copies: dict[int, int]
-    ) -> Iterator[bytes | datetime]:
+    ) -> Iterator[bytes | Mark]:
         yield header
         has_changed = False
         while not has_changed:
@@ -159,7 +161,7 @@ class Multiplex:
             if block is None:
                 self.has_more = False
                 return
-            if isinstance(block, datetime):
+            if not isinstance(block, bytes):
                 yield block
                 continue
             kinds = self._kinds_of(block)
@@ -168,15 +170,30 @@ class Multiplex:
                     self._rest, has_changed = block[at:], True
                     kinds[at // PACKET :] = 0
                     break
-            kept = np.frombuffer(block, _WHOLE_PACKET)[(kinds & _KEEP).view(bool)]
-            yield kept.tobytes()
+            is_kept = (kinds & _KEEP).view(bool)
+            kept, sent = np.frombuffer(block, _WHOLE_PACKET)[is_kept], 0
+            for number, cue in self._cues(block, kinds) if self._tables.cue_pids else ():
+                before = np.count_nonzero(is_kept[:number])  # an immediate splice is at its place
+                yield from (kept[sent:before].tobytes(), cue)
+                sent = int(before)
+            yield kept[sent:].tobytes()
             for own, pid in copies.items():
                 rows = kept.view(np.uint8).reshape(-1, PACKET)
                 copy = rows[(rows[:, 1] & 0x1F == pid >> 8) & (rows[:, 2] == pid & 0xFF)]
                 copy[:, 1], copy[:, 2] = copy[:, 1] & 0xE0 | own >> 8, own & 0xFF
                 yield copy.tobytes()
 
-    def _take(self) -> bytes | datetime | None:
+    def _cues(self, block: bytes, kinds: npt.NDArray[np.uint8]) -> Iterator[tuple[int, Mark]]:
+        """Each with the number of the packet that completes it."""
+        for number in (kinds & _CUE).nonzero()[0].tolist():
+            packet = block[number * PACKET : (number + 1) * PACKET]
+            pid = (packet[1] & 0x1F) << 8 | packet[2]
+            for section in self._cue_sections.read(pid, packet):
+                for cue in read_cues(section) or ():
+                    for service in self._tables.cue_pids.get(pid, ()):
+                        yield number, replace(cue, service=service)
+
+    def _take(self) -> bytes | Mark | None:
         block, self._rest = self._rest, b""
         return block or self.framer.take()
 
@@ -187,6 +204,7 @@ class Multiplex:
         self._table_pids = set(self._tables.pids)
         self._radio_pids = {pid for number in self._tables.sounds for pid in self._radio(number)}
         kinds[:4, list(self._table_pids)] = _INSPECT
+        kinds[:4, list(self._tables.cue_pids)] |= _CUE
         kinds[:, list(self._kept)] |= _KEEP
         self._kinds = kinds.reshape(256, 256).T.ravel()  # the two bytes are read little-endian
 

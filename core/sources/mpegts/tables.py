@@ -17,7 +17,7 @@ VIDEO_TYPES = {
     0x33: "vvc",
     0xEA: "vc1",
 }
-PRIVATE = 0x06
+PRIVATE, _CUES = 0x06, 0x86
 # MPEG audio, AAC, and ATSC's AC-3 and E-AC-3; each with the type that FFmpeg is told.
 _SOUND_TYPES = {0x03: 0x03, 0x04: 0x03, 0x0F: 0x0F, 0x81: 0x81, 0x87: 0x87}
 _LATM = 0x11
@@ -49,6 +49,34 @@ class Coding(NamedTuple):
     codec: str | None = None  # the true one, where FFmpeg is told another
 
 
+class Sections:
+    """Puts sections together from their packets."""
+
+    def __init__(self) -> None:
+        self.unfinished: dict[int, bytes] = {}  # by PID
+
+    def read(self, pid: int, packet: bytes) -> list[bytes]:
+        """Those that this packet completes."""
+        payload, earlier = payload_of(packet), self.unfinished.pop(pid, b"")
+        if not packet[1] & 0x40 or not payload:
+            return self._split(pid, earlier + payload) if earlier else []
+        start = 1 + payload[0]
+        sections = self._split(pid, earlier + payload[1:start]) if earlier else []
+        self.unfinished.pop(pid, None)
+        return sections + self._split(pid, payload[start:])
+
+    def _split(self, pid: int, data: bytes) -> list[bytes]:
+        sections = []
+        while data and data[0] != 0xFF:
+            end = 3 + _length(data, 1)
+            if len(data) < end:
+                self.unfinished[pid] = data
+                break
+            sections.append(data[:end])
+            data = data[end:]
+        return sections
+
+
 class Tables:
     """What a transport stream says about its services, kept up to date packet by packet."""
 
@@ -56,11 +84,12 @@ class Tables:
         self.pmt_pids: dict[int, int] = {}  # by service number
         self.streams: dict[int, dict[int, int]] = {}  # by service number: each PID's stream type
         self.sounds: dict[int, dict[int, Coding]] = {}  # likewise, for the PIDs that have sound
+        self.cue_pids: dict[int, list[int]] = {}  # each with the numbers of its services
         self.names: dict[int, str] = {}
         self.pids = {PAT_PID, SDT_PID}  # where tables are found
         self.has_names = False
         self._parts: dict[tuple[int, int], bytes] = {}  # PAT and SDT sections, by table and number
-        self._unfinished: dict[int, bytes] = {}
+        self._sections = Sections()
         self._repeated: dict[int, bytes] = {}  # the last payload, if it was a table by itself
 
     @property
@@ -73,29 +102,13 @@ class Tables:
         if packet[4:] == self._repeated.get(pid):
             return False
         self._repeated.pop(pid, None)
-        payload = payload_of(packet)
-        earlier = self._unfinished.pop(pid, b"")
-        if not packet[1] & 0x40 or not payload:
-            return bool(earlier) and self._read_sections(pid, earlier + payload)
-        start = 1 + payload[0]
-        changed = bool(earlier) and self._read_sections(pid, earlier + payload[1:start])
-        self._unfinished.pop(pid, None)
-        changed |= self._read_sections(pid, payload[start:])
-        if pid not in self._unfinished:
-            self._repeated[pid] = packet[4:]
-        return changed
-
-    def _read_sections(self, pid: int, data: bytes) -> bool:
         changed = False
-        while data and data[0] != 0xFF:
-            end = 3 + _length(data, 1)
-            if len(data) < max(end, 3):
-                self._unfinished[pid] = data
-                break
-            section, data = data[:end], data[end:]
-            is_current = end >= 12 and section[5] & 1
-            if is_current and _crc(section[:-4]) == section[-4:]:
+        for section in self._sections.read(pid, packet):
+            is_current = len(section) >= 12 and section[5] & 1
+            if is_current and is_intact(section):
                 changed |= self._read_section(pid, section[:-4])
+        if packet[1] & 0x40 and pid not in self._sections.unfinished:
+            self._repeated[pid] = packet[4:]
         return changed
 
     def _read_section(self, pid: int, section: bytes) -> bool:
@@ -137,6 +150,14 @@ class Tables:
         self.pids = {PAT_PID, *self.pmt_pids.values()}
         if not any(SDT_PID in streams for streams in self.streams.values()):
             self.pids.add(SDT_PID)
+        self.cue_pids = {}
+        for number, streams in self.streams.items():
+            for pid in (pid for pid, kind in streams.items() if kind == _CUES):
+                self.cue_pids.setdefault(pid, []).append(number)
+
+
+def is_intact(section: bytes) -> bool:
+    return _crc(section[:-4]) == section[-4:]
 
 
 def payload_of(packet: bytes) -> bytes:

@@ -1,0 +1,1 @@
+"""Finding advert breaks, from cues or from the spots in them."""
