@@ -96,10 +96,14 @@ class Slide(Sighting):
         if backward:
             return max(self.stretch.reference_start_s - self.signatures.lit[0], 0)
         last_s = float(self.samples.times[max(self._last - 1, self._first)])
+        # Its lettering proves a first showing, however long the feed then freezes on it.
+        is_read = "lettering" in self.findings.checked and not self.differences
+        has_aired = is_read and self.complete and not self.showing
         if (went_s := change_s(self.samples, last_s, backward=False)) is None:
-            return None
+            waited_s = self.newest_s - self.stretch.end_s
+            return 0 if has_aired and waited_s > self.repeatable_s + LASTING_S else None
         held_s, length_s = max(went_s - self.stretch.end_s, 0), self.signatures.duration_s
         on_time = abs(held_s - round(held_s / length_s) * length_s) < ON_TIME_S
-        if on_time and held_s < self.repeatable_s and self.complete:
+        if has_aired or (on_time and held_s < self.repeatable_s and self.complete):
             return 0
         return inf if self.showing else held_s

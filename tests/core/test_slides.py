@@ -51,6 +51,9 @@ def test_a_slide_that_gives_way_to_another_too_soon_is_not_complete(studio, temp
     assert complete(studio.events(clip(900, 1), *halves, clip(901, 2))) == []
 
 
-def test_a_feed_that_freezes_on_a_slide_is_no_run_of_airings(studio, template):
-    events = studio.events(clip(900, 1), slide(template, KNOWN[1], 2.6 * LENGTH_S), clip(901, 2))
-    assert {each.type for each in events} == {"start", "withdrawn"}
+@pytest.mark.parametrize("lengths", [2.6, 6.5])
+def test_a_feed_that_freezes_on_a_slide_shows_it_once(studio, template, lengths):
+    held = slide(template, KNOWN[1], lengths * LENGTH_S)
+    events = studio.events(clip(900, 1), held, clip(901, 2))
+    found = [each.airing for each in events if each.type == "end"]
+    assert summary(found) == [airing(KNOWN[1], 1, 1 + LENGTH_S)]
