@@ -10,9 +10,9 @@ COPY daemon daemon
 RUN python -m pip --python /opt/rerunwatch install --no-cache-dir --no-deps .
 
 FROM python:3.11-slim-bookworm
-# The private servers, for a container that is given no URLs.
+# The private servers, for a container that is given no URLs, and fonts for evidence.
 RUN apt-get update \
-    && apt-get install -y --no-install-recommends mosquitto redis-server tzdata \
+    && apt-get install -y --no-install-recommends fonts-noto-core mosquitto redis-server tzdata \
     && rm -rf /var/lib/apt/lists/* \
     && useradd --uid 10001 --no-log-init rerunwatch \
     && install -d -o rerunwatch /data /spots

@@ -2,7 +2,6 @@
 
 import tempfile
 from collections.abc import Iterator
-from functools import cache
 from importlib.resources import files
 from pathlib import Path
 
@@ -18,14 +17,6 @@ from rerunwatch.daemon.evidence.sheet import EvidenceSheet
 from rerunwatch.daemon.proof.kept import KeptProof
 from rerunwatch.daemon.store.connection import Store
 
-_FONT_PACKAGES = "manimgx_fonts", "manimgx_fonts_cjk"  # Noto Sans, for the scripts in wide use
-
-
-@cache
-def _fonts() -> typst.Fonts:
-    """The system's own fonts serve any script that those lack."""
-    return typst.Fonts(font_paths=[str(files(package)) for package in _FONT_PACKAGES])
-
 
 def pdf(store: Store, settings: Settings, case: EvidenceCase) -> bytes:
     sheet = EvidenceSheet(store, settings, case)
@@ -37,7 +28,12 @@ def pdf(store: Store, settings: Settings, case: EvidenceCase) -> bytes:
     with tempfile.TemporaryDirectory() as folder:
         for name, data in project.items():
             Path(folder, name).write_bytes(data)
-        return typst.compile(str(Path(folder, "main.typ")), font_paths=_fonts(), format="pdf")
+        try:  # PDF/A is meant for records, and refuses a letter that it would have to leave out
+            return typst.compile(str(Path(folder, "main.typ")), format="pdf", pdf_standards="a-2b")
+        except typst.TypstError as error:
+            if "could not be displayed" not in error.message:
+                raise
+            raise UserError(f"install a font such as Noto: {error.message}") from None
 
 
 def save_mp4(settings: Settings, case: EvidenceCase, path: Path) -> bool:

@@ -5,7 +5,7 @@
 #let small(body) = text(8pt, fill: faint, body)
 
 #set document(title: sheet.verdict + ": " + sheet.title)
-#set text(9.5pt, font: ("Noto Sans", "Noto Sans CJK JP", "Noto Sans CJK SC", "Noto Emoji"))
+#set text(9.5pt, font: ("Noto Sans", "Liberation Sans", "Arial", "DejaVu Sans"))
 #set block(spacing: 7pt)
 #set par(spacing: 7pt)
 #set page("a4", margin: (x: 16mm, top: 15mm, bottom: 20mm), footer: context small[

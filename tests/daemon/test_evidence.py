@@ -21,12 +21,13 @@ from rerunwatch.daemon.evidence.files import pdf
 from rerunwatch.daemon.proof.snapshots import RawSnapshot, SnapshotFolder
 from rerunwatch.daemon.records import BookingRecord, BreakPlace, BreakRecord, SpotRecord
 from rerunwatch.daemon.reports.findings import Finding
+from rerunwatch.daemon.store.airings import write_airing
 from rerunwatch.daemon.store.kinds import write_record
 from tests.daemon.senders import channel
 from tests.daemon.test_history import dated
 from tests.daemon.test_store import airing as logged
 
-TITLE = '#panic() *$x$* "Café" 夏のセール 여름 Лето ลด'
+TITLE = '#panic() *$x$* "Café" Καλοκαίρι Лето'
 
 
 def read(path):
@@ -82,6 +83,13 @@ def test_a_published_booking_is_found_by_its_id(store, commands, tmp_path):
     text, _ = read(tmp_path / f"{find_case(store, 'b1').name}.pdf")
     for words in "Did not air", "05:30:00 (IST, UTC+05:30)", "€ 1,250.00", "No pictures of that":
         assert words in text
+
+
+def test_a_letter_that_no_font_has_is_never_left_out(store, commands, tmp_path):
+    write_airing(store.redis, replace(logged("a", 1.6e9), title="Sale \U000107c0"))
+    with pytest.raises(UserError, match="install a font"):
+        commands.run("evidence", "a", "--out", tmp_path)
+    assert not list(tmp_path.glob("*.pdf"))
 
 
 def test_a_partial_airing_names_what_it_lacks_and_its_neighbours(store, tmp_path):
