@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from functools import partial
+from math import inf
 
 from rerunwatch.core.airing import Airing, Event
 from rerunwatch.core.alignment.comparison import targets
@@ -88,13 +89,14 @@ class Matcher:
             if len(batch.pictures):
                 with self._on_lookup():
                     self.pace = self._skimmer.after_key_frame(batch)
+                self._recent.skim(batch.pictures)
             self._neighbour = None
             return []
         if len(batch.reviewed):
             for sighting in self._running:
                 sighting.absorb(Samples.of(batch.reviewed, sighting.view))
         if len(batch.pictures):
-            self._recent.push(batch.pictures)
+            self._recent.push(batch.pictures, self.pace.replay_s or inf)
         events = self.advance(batch.pieces, batch.newest_s, gate)
         if len(batch.pictures):
             pace = self._skimmer.after_analysis(batch, bool(self.in_sight))

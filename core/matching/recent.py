@@ -1,7 +1,9 @@
 """A feed's latest pictures, for an alignment to look back through."""
 
 from collections import deque
+from dataclasses import replace
 from itertools import chain, takewhile
+from math import inf
 
 import numpy as np
 
@@ -12,15 +14,27 @@ from rerunwatch.core.pictures.views import View
 
 DENSE_S = 12.0  # for which every picture stays; nearly all airings are found sooner
 SPARSE_STEP_S = 0.55  # between the older pictures that stay: enough to cross a still
+MAX_SKIMMED = 64  # key frames, which reach about as far as an alignment looks back
 
 
 class Recent:
     def __init__(self) -> None:
         self._sparse: deque[Pictures] = deque()
         self._dense: deque[Pictures] = deque()
+        self._skimmed: deque[Pictures] = deque(maxlen=MAX_SKIMMED)
+        self._lone: deque[float] = deque(maxlen=MAX_SKIMMED)  # the times of those that were taken
 
-    def push(self, pictures: Pictures) -> None:
-        newest_s = pictures.times[-1]
+    def skim(self, key_frames: Pictures) -> None:
+        self._skimmed.append(key_frames)
+
+    def push(self, pictures: Pictures, wanted_s: float = inf) -> None:
+        """Key frames stand in, if decoding was wanted from before the oldest packets."""
+        newest_s, first_s = pictures.times[-1], pictures.times[0]
+        for run in self._skimmed if wanted_s < first_s - SPARSE_STEP_S else ():
+            if run.times[-1] < first_s and not self._runs(run.times[0]):
+                self._dense.append(run)
+                self._lone += run.times.tolist()
+        self._skimmed.clear()
         self._dense.append(pictures)
         while self._dense[0].times[-1] < newest_s - DENSE_S:
             old = self._dense.popleft()
@@ -34,7 +48,10 @@ class Recent:
 
     def samples(self, view: View, start_s: float) -> Samples:
         """Run by run, as each may have been described in this view already."""
-        return Samples.join([Samples.of(run, view) for run in self._runs(start_s)]).between(start_s)
+        found = Samples.join([Samples.of(run, view) for run in self._runs(start_s)])
+        if self._lone and self._lone[-1] >= start_s:
+            found = replace(found, lone=np.isin(found.times, self._lone))
+        return found.between(start_s)
 
     def _runs(self, start_s: float) -> list[Pictures]:
         newest_first = chain(reversed(self._dense), reversed(self._sparse))

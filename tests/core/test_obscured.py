@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from PIL import Image, ImageFilter
 
+from rerunwatch.core.matching.obscured_search import ObscuredSearch
 from rerunwatch.core.matching.obscured_views import covered_views
 from rerunwatch.core.pictures.descriptors import describe, visible
 from rerunwatch.core.pictures.planes import HEIGHT, WIDTH, Pictures
@@ -88,6 +89,23 @@ def test_a_spot_between_bars_all_round_is_found_under_a_banner(studio):
     found = studio.airings(BEFORE, under(boxed, (0, 0.7, 1, 0.3)), AFTER)
     assert summary(found) == WHOLE
     assert covered(found[0])
+
+
+@pytest.mark.parametrize("lead_s", [0, 5])
+def test_a_spot_found_after_its_first_packets_are_gone_is_whole(tmp_path, monkeypatch, lead_s):
+    """Graphics may hide it from the look-ups for longer than a feed's packets are kept."""
+    studio, spot = Studio(tmp_path), clip(6, 24, SIZE)
+    studio.add("long", spot)
+    searches = ObscuredSearch._searches
+
+    def late(search, picture):
+        return searches(search, picture) if picture.times[0] > lead_s + 18 else ()
+
+    monkeypatch.setattr(ObscuredSearch, "_searches", late)
+    hidden = under(spot, (0, 0.65, 1, 0.35))
+    (found,) = studio.airings(part(BEFORE, 0, lead_s), hidden, AFTER)
+    assert found.detected_s > lead_s + 18
+    assert summary([found]) == [airing("long", lead_s, lead_s + 24)]
 
 
 def test_a_zoomed_spot_is_found_and_the_next_plain_one_too(studio):
