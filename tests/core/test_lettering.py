@@ -47,6 +47,16 @@ def kinds(found):
     return [each.kind for each in found.differences]
 
 
+def test_a_logo_inside_a_tall_line_is_not_other_lettering(tmp_path):
+    """Bold scenery, such as a window's bars, passes for such a line too."""
+    studio, bars = Studio(tmp_path), card(("SOFA SALE", 0.16, 0.6), size=SIZE).copy()
+    bars[20:120, 330:630][:, np.arange(300) % 50 < 22] = 200
+    studio.add("spot", part(scene(), 0, 2) + hold(bars, 1.6))
+    (under_logo := bars.copy())[26:54, 550:606] = 235
+    found = aired(studio, part(scene(), 0, 2) + hold(under_logo, 1.6))
+    assert found.complete and "lettering" not in kinds(found)
+
+
 def test_right_lettering_is_checked_from_a_few_pictures(studio, monkeypatch):
     requests, still = [], PacketRing.still
     monkeypatch.setattr(PacketRing, "still", lambda *each: requests.append(each) or still(*each))

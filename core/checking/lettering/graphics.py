@@ -25,6 +25,7 @@ SAME_SCENE = 0.7  # a correlation, which leaves room for a logo or an interprete
 MIN_FOREIGN = 0.7  # the share of a stretch of background that is replaced under graphics
 CORNER = 0.25, 0.2  # of the picture's width and height: where logos sit
 LONG_LINE = 10  # times its height; a shorter and faint one may be scenery, with any logo over it
+TALL_LINE = 0.15  # of the picture's height, which leaves room for a logo
 SPILL = 0.45  # of the line's contrast: strokes that coding did not make
 SHOWING_THROUGH = 0.6  # the share of the line's own strokes that such a logo leaves
 
@@ -95,7 +96,7 @@ def _beyond(seen: Floats, known: Floats) -> Floats:
 
 
 def _under_logo(template: Template, fit: TextFit, still: Still, plain: bool) -> Mask:
-    """A logo without a plate spills out of the line or lies over several glyphs."""
+    """A logo without a plate spills out of the line, or lies over several glyphs or part of one."""
     visible, (left, top, right, bottom) = still.visible, fit.place
     x = (np.linspace(left, right, template.width) - visible.left) / visible.width
     y = min(top - visible.top, visible.bottom - bottom) / visible.height
@@ -107,9 +108,20 @@ def _under_logo(template: Template, fit: TextFit, still: Still, plain: bool) -> 
     shared, own = (mean_along((known * o).mean(axis=0), reach, 0) for o in (fit.seen, known))
     misfit = fit.misfit.max(axis=0)
     wide = mean_along((misfit > SPILL).astype("f"), reach, 0) > MIN_FOREIGN
-    return np.asarray(
-        cornered & (spills(template, fit) | (wide & (shared > SHOWING_THROUGH * own)))
-    )
+    shows_through = wide & (shared > SHOWING_THROUGH * own)
+    inside = _fits_beyond_corner(template, fit, visible)
+    return np.asarray(cornered & (spills(template, fit) | shows_through | inside))
+
+
+def _fits_beyond_corner(template: Template, fit: TextFit, visible: Box) -> Mask:
+    """A logo may lie wholly inside a tall line. These columns of one fit where no logo reaches."""
+    rows = template.line.slices[0]
+    y = (np.linspace(fit.place[1], fit.place[3], template.height) - visible.top) / visible.height
+    beyond = fit.misfit[rows][np.minimum(y, 1 - y)[rows] >= CORNER[1]]
+    is_tall = template.line.height * template.step > TALL_LINE * visible.height
+    if not (is_tall and len(beyond)):
+        return np.zeros(template.width, bool)
+    return np.asarray(beyond.max(axis=0) < SPILL)
 
 
 def spills(template: Template, fit: TextFit) -> Mask:
