@@ -52,6 +52,7 @@ class WallClock:
 
     def __init__(self, pauses: deque[Pause] | None = None) -> None:
         self._pauses = deque(maxlen=_REMEMBERED) if pauses is None else pauses
+        self._doubtful: tuple[float, float] | None = None  # the last step, unless it was a pause
         self._right_at: datetime | None = None  # when the clock last caught up
         self._zero = time.time() - time.monotonic()
         self._steps: deque[ClockStep] = deque(maxlen=_REMEMBERED)
@@ -100,17 +101,28 @@ class WallClock:
             self._zero, self._noticed = self._zero + by_s, None
             return None
         noticed_at, last = self._noticed = self._noticed or (after, last)
+        if last and not (by_s > 0 and self._pause(last, by_s)):
+            by_s = self._first_of(by_s, after)
         waits = by_s > 0 and after - noticed_at < patience_s
         if last and waits and not (self._pause(last, by_s) or self._undone(by_s)):
             return None
         self._zero, self._noticed = self._zero + by_s, None
+        was_measured = bool(last and by_s > 0 and self._pause(last, by_s))
         step = self._explain(last, by_s) if last else ClockStep(0, by_s)
         for number, each in enumerate(list(self._breaks)):
             if each.last_s >= step.since_s:
                 self._breaks[number] = each._replace(moment=each.moment + timedelta(seconds=by_s))
+        is_doubtful = not step.undoes and step in self._steps and not was_measured
+        self._doubtful = (after, by_s) if is_doubtful else None
         if by_s > 0 and not step.undoes:
             self._right_at = datetime.fromtimestamp(wall - by_s, UTC)
         return step
+
+    def _first_of(self, by_s: float, now_s: float) -> float:
+        """A busy daemon may see a wrong step's undoing and the next step as one."""
+        at_s, wrong_s = self._doubtful or (-math.inf, 0)
+        is_both = SAME_S <= abs(by_s + wrong_s) < abs(wrong_s) / 2
+        return -wrong_s if is_both and now_s - at_s < _LIKELY_WITHIN_S else by_s
 
     def _undone(self, by_s: float) -> ClockStep | None:
         opposite = (step for step in reversed(self._steps) if step.by_s * by_s < 0)

@@ -180,6 +180,18 @@ def test_a_pause_that_a_backlog_hid_at_first_is_found_once_that_has_gone(machine
     assert [machine.date(20), machine.date(55)] == [20, 55]
 
 
+@pytest.mark.parametrize("by_s", [-600, 600])
+def test_a_wrong_step_is_undone_even_if_the_next_is_seen_with_it(machine, by_s):
+    machine.start().play(30)
+    machine.wall_s = by_s
+    machine.play(10)
+    machine.feed_s += 17
+    machine.wall_s = 17
+    machine.play(10)
+    assert [machine.date(5), machine.date(35), machine.date(60)] == [5, 35, 60]
+    assert machine.spells() == [(40, 57)]
+
+
 def test_a_clock_that_starts_behind_is_wrong_from_the_start_whatever_breaks_follow(machine):
     machine.wall_s = -600
     times = {"first_watched": utc(ZERO - 9e5), "watched_until": utc(ZERO - 10)}
