@@ -2,11 +2,13 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from functools import partial
+from math import inf
 from os import PathLike, fspath
 
 import av
 
-from rerunwatch.core.airing import Event
+from rerunwatch.core.airing import PROGRAMME_S, Event
 from rerunwatch.core.analysis.analyser import Analyser
 from rerunwatch.core.analysis.batch import Batch
 from rerunwatch.core.checking.lettering.builder import LetteringBuilder
@@ -22,6 +24,7 @@ from rerunwatch.core.references import stills
 from rerunwatch.core.references.builder import ReferenceBuilder
 from rerunwatch.core.references.library import Library
 from rerunwatch.core.references.posters import PosterChoice
+from rerunwatch.core.references.programmes import ENDS_S, with_ends
 from rerunwatch.core.references.signatures import Signatures
 from rerunwatch.core.references.soundtrack import MasterSound, radio_signatures
 from rerunwatch.core.references.survey import Survey, master_view
@@ -146,14 +149,25 @@ def make_signatures(
         if out_s is None:
             raise MediaError("is a still picture: give its length with --length")
         return _still_signatures(path, out_s - (in_s or 0), note)
+    return _video_signatures(path, in_s, out_s, progress, note, may_thin=True)
+
+
+def _video_signatures(
+    path: Path,
+    in_s: float | None,
+    out_s: float | None,
+    progress: Progress | None,
+    note: Callable[[str], None],
+    may_thin: bool,
+) -> Signatures:
     survey, sound, builder = Survey(), MasterSound(), None
     with Source(path, whole=True, sound=True) as source:
         track = source.tracks[0]
-        analyser = Analyser(track.sound, every_picture=True, all_sound=True)
-        lines = track.service.height
-        lettering, posters = _collect_large(analyser, lambda aspect: master_view(aspect, lines))
-        for batch in batches(source, analyser, progress):
-            builder = builder or ReferenceBuilder(master_view(batch.aspect, lines), posters)
+        is_thin = may_thin and not track.service.radio and _is_programme(source.duration_s or 0)
+        view_of = partial(master_view, lines=track.service.height)
+        reading = _Reading(source, view_of, is_thin, progress)
+        for batch in reading:
+            builder = builder or ReferenceBuilder(view_of(batch.aspect), reading.posters, is_thin)
             builder.push(batch)
             survey.push(batch)
             sound.push(batch)
@@ -167,18 +181,26 @@ def make_signatures(
     trim = find_trim(
         runs,
         survey.picture_s,
-        mastered=analyser.codec in MASTERING_CODECS or fspath(path).lower().endswith(".mxf"),
+        mastered=reading.codec in MASTERING_CODECS or fspath(path).lower().endswith(".mxf"),
         listen=sound.most,
         in_s=in_s,
         out_s=out_s,
     )
-    view = survey.view(builder.view)
-    if (trim.in_s, trim.out_s, view) != (0, runs[-1].end_s, builder.view):
-        builder, lettering = _build_again(path, view, (trim.in_s, trim.out_s), progress)
-    signatures = builder.finish(lettering.parts() | sound.parts((trim.in_s, trim.out_s)))
+    keep, view = (trim.in_s, trim.out_s), survey.view(builder.view)
+    if is_thin and not _is_programme(trim.out_s - trim.in_s):
+        if in_s is None or out_s is None:  # a spot's points are found among all its pictures
+            return _video_signatures(path, in_s, out_s, progress, note, may_thin=False)
+        is_thin = False
+    if (*keep, view, is_thin) != (0, runs[-1].end_s, builder.view, builder.is_thin):
+        builder, reading = _build_again(path, view, keep, is_thin, progress)
+    signatures = builder.finish(reading.lettering.parts() | sound.parts(keep))
     for text in trim.notes:
         note(text)
     return signatures
+
+
+def _is_programme(length_s: float) -> bool:
+    return round(length_s) > PROGRAMME_S
 
 
 def _still_signatures(path: Path, length_s: float, note: Callable[[str], None]) -> Signatures:
@@ -198,31 +220,58 @@ def _still_signatures(path: Path, length_s: float, note: Callable[[str], None]) 
     return builder.finish(lettering.parts())
 
 
-def _collect_large(
-    analyser: Analyser, view_of: Callable[[float], View]
-) -> tuple[LetteringBuilder, PosterChoice]:
-    """`view_of` gives the view for a display aspect, which only the first picture tells."""
-    lettering, posters = LetteringBuilder(), PosterChoice()
+class _Reading:
+    """A master's batches, and what is taken from its pictures at full size on the way.
 
-    def take(frame: av.VideoFrame, display: Display, time: float) -> None:
-        view = view_of(display.aspect)
-        lettering.push(frame, time, view, display.geometry)
-        if posters.wants(time):
-            posters.push(Still.of(frame, view, display.geometry, time))
+    `view_of` gives the view for a display aspect, which only the first picture tells. A programme
+    is read thinly: with few of its pictures, and without its lettering.
+    """
 
-    analyser.on_picture = take
-    return lettering, posters
+    def __init__(
+        self,
+        source: Source,
+        view_of: Callable[[float], View],
+        is_thin: bool,
+        progress: Progress | None,
+        keep: Span = (-inf, inf),
+    ) -> None:
+        self.lettering, self.posters = LetteringBuilder(), PosterChoice()
+        self._view_of, sound = view_of, source.tracks[0].sound
+        analyser = Analyser(sound, every_picture=not is_thin, keep=keep, all_sound=True)
+        self._analyser = analyser
+        self._batches = batches(source, analyser, progress, ENDS_S * is_thin)
+        if is_thin:
+            length_s = source.duration_s or 0
+            self._batches = with_ends(self._batches, analyser, keep, length_s, view_of)
+        else:
+            analyser.on_picture = self._take
+
+    @property
+    def codec(self) -> str | None:
+        return self._analyser.codec
+
+    def __iter__(self) -> Iterator[Batch]:
+        for batch in self._batches:
+            for still in batch.stills.values():
+                self.posters.push(still)
+            yield batch
+
+    def _take(self, frame: av.VideoFrame, display: Display, time: float) -> None:
+        view = self._view_of(display.aspect)
+        self.lettering.push(frame, time, view, display.geometry)
+        if self.posters.wants(time):
+            self.posters.push(Still.of(frame, view, display.geometry, time))
 
 
 def _build_again(
-    path: Path, view: View, keep: Span, progress: Progress | None
-) -> tuple[ReferenceBuilder, LetteringBuilder]:
+    path: Path, view: View, keep: Span, is_thin: bool, progress: Progress | None
+) -> tuple[ReferenceBuilder, _Reading]:
     if keep[0] >= keep[1]:
         raise MediaError(f"has its in point at {keep[0]:.2f} s, after its out point")
-    analyser = Analyser(every_picture=True, keep=(keep[0] - _EARLY_S, keep[1] - _EARLY_S))
-    lettering, posters = _collect_large(analyser, lambda _: view)
-    builder = ReferenceBuilder(view, posters)
     with Source(path) as source:
-        for batch in batches(source, analyser, progress):
+        early = keep[0] - _EARLY_S, keep[1] - _EARLY_S
+        reading = _Reading(source, lambda _: view, is_thin, progress, early)
+        builder = ReferenceBuilder(view, reading.posters, is_thin)
+        for batch in reading:
             builder.push(batch)
-    return builder, lettering
+    return builder, reading

@@ -29,12 +29,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rerunwatch.core.errors import FormatError
-from rerunwatch.core.formats.descriptors import CHUNK, decode_chunk, encode_chunk
+from rerunwatch.core.formats.descriptors import CHUNK, decode_chunk
 from rerunwatch.core.formats.packing import chunk_count, deflate, inflate, pack, unpack
 from rerunwatch.core.pictures import images, motion
 from rerunwatch.core.pictures.appearance import FEATURES
-from rerunwatch.core.pictures.descriptors import flatness
 from rerunwatch.core.pictures.planes import Bytes, Floats, Indices, Mask, Span, Times
+from rerunwatch.core.references.growing import (
+    THUMBNAIL_QUALITY,
+    THUMBNAILS_IN_CHUNK,
+    PackedThumbnails,
+    PackedTrack,
+)
 from rerunwatch.core.sound.levels import STEP_S
 
 HEAD = np.dtype(
@@ -47,16 +52,15 @@ HEAD = np.dtype(
         ("lit_end_s", "<f8"),
         ("card_s", "<f8"),  # where its end card is taken from; NaN without one
         ("still", "?"),  # nothing in it moves
-        ("sparse", "?"),  # it comes from a feed's history, which keeps few pictures
+        ("sparse", "?"),  # most descriptors are guessed between a few pictures
     ]
 )
 PIECE = np.dtype([("start_s", "<f4"), ("length_s", "<f2"), ("features", "i1", FEATURES)])
 SHOT = np.dtype([("start_s", "<f4"), ("entropy", "<f2")])
 FEATURE_SCALE = 254  # a feature of a unit vector is seldom above a half
 MOTION_LEVELS = 4  # a share is stored in quarters
-SHOTS_IN_CHUNK = THUMBNAILS_IN_CHUNK = 32
-THUMBNAIL_QUALITY, CARD_QUALITY = 35, 70
-STILL_COSINE = 0.999
+SHOTS_IN_CHUNK = 32
+CARD_QUALITY = 70
 LETTERING = "lettering"  # the name of a part that programmes and format 1 lack
 Table = NDArray[Any]
 
@@ -132,28 +136,30 @@ class Signatures:
         thumbnails: Sequence[tuple[float, Bytes]],
         card: Card | None,
         sparse: bool = False,
+        track: PackedTrack | None = None,
+        pictured: PackedThumbnails | None = None,
         extras: Mapping[str, bytes] = {},
     ) -> Self:
-        lit = np.flatnonzero(flatness(descriptors) < 0.5)
-        shown = descriptors[lit][
-            flatness(descriptors[lit]) <= 2 * np.median(flatness(descriptors[lit]))
-        ]
-        still = bool((shown @ np.median(shown, axis=0)).min() > STILL_COSINE)
-        lit_s = lit[0] * step_s, min((lit[-1] + 1) * step_s, duration_s)
+        """`track` and `pictured` hold what was packed before `descriptors` and `thumbnails`."""
+        track, pictured = track or PackedTrack(), pictured or PackedThumbnails()
+        track.add(descriptors)
+        for thumbnail in thumbnails:
+            pictured.add(*thumbnail)
+        first, last = track.lit or (0, track.count)
+        lit_s = first * step_s, min(last * step_s, duration_s)
         card_s = card.time if card else np.nan
-        head = in_s, duration_s, step_s, len(descriptors), *lit_s, card_s, still, sparse
-        times = np.array([time for time, _ in thumbnails], "<f4")
-        strips = _in_chunks([pixels for _, pixels in thumbnails], THUMBNAILS_IN_CHUNK)
+        head = in_s, duration_s, step_s, track.count, *lit_s, card_s, track.still, sparse
+        times = np.array(pictured.times, "<f4")
         tables = np.array([head], HEAD), pieces, shots, times
         chunks = {
             "outline": [*(table.tobytes() for table in tables), " ".join(extras).encode()],
-            "track": [encode_chunk(c) for c in _in_chunks(descriptors, CHUNK)],
+            "track": track.chunks,
             # Bin by bin, since neighbouring cells move alike.
             "motion": [
                 deflate(np.array(levels).transpose(2, 0, 1).tobytes())
                 for levels in _in_chunks(motion_levels, SHOTS_IN_CHUNK)
             ],
-            "thumbnails": [images.to_webp(np.concatenate(s), THUMBNAIL_QUALITY) for s in strips],
+            "thumbnails": pictured.strips(),
             "card": [images.to_webp(card.luma, CARD_QUALITY) if card else b""],
         }
         return cls({name: pack(part) for name, part in chunks.items()} | dict(extras))

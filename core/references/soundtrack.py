@@ -1,6 +1,7 @@
 """A reference's sound: which mixes are worth keeping, and where it is silent or a tone."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 
@@ -33,6 +34,8 @@ TONE_SHARE = 0.98  # of the power, in two bands side by side
 SHOWN_DB, SHOWN_COLOUR = 45.0, (120, 200, 255)  # the range and the peak of a thumbnail
 MIN_RADIO_S = 2.0  # a patch, and room for it to start at any frame
 EDGE_S = 0.15  # sound and pictures are cut only about together
+_RUNS_JOINED = 256
+_MAX_JUDGED = 10_000  # frames that speak for a longer stretch
 
 
 class MasterSound:
@@ -46,6 +49,8 @@ class MasterSound:
         self._runs += [[] for _ in batch.sound[len(self._runs) :]]
         for runs, run in zip(self._runs, batch.sound, strict=False):
             runs.append(run)
+            if len(runs) % _RUNS_JOINED == 0:  # each has its own overhead
+                runs[:] = [replace(Sound.join(runs), powers=None)]
 
     @property
     def mixes(self) -> list[Sound]:
@@ -60,6 +65,7 @@ class MasterSound:
         if not (self.mixes and frames):
             return None
         levels = self.mixes[0].levels(frames.start, frames.stop)
+        levels = levels[:: len(levels) // _MAX_JUDGED + 1]
         power = 10 ** (decibels(levels[~is_lost(levels)]) / 10)
         total = power.sum(axis=1)
         silent = total < 10 ** (SILENT_DB / 10)

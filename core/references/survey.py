@@ -1,5 +1,6 @@
 """What a reference's file shows from end to end: its black bars, and its runs of pictures."""
 
+from array import array
 from dataclasses import dataclass
 from enum import Enum, auto
 from itertools import groupby, pairwise
@@ -19,6 +20,7 @@ MOVING_CHANGE = 0.03
 CUT_CHANGE = 0.5
 MIN_CARD_S = 2.0  # a still that is shorter is not parted from the pictures beside it
 PLAIN_SHARE = 0.4  # of a picture that has one level: the background of lettering
+BLACK_PEAK = 3.0  # levels above black, in the brightest part of a black picture
 _LIT = BLACK + 10
 _NTSC_LINES = (240, 480, 486, 512)
 
@@ -28,6 +30,13 @@ def master_view(aspect: float, lines: int | None) -> View:
     if 1.42 < aspect < 1.52 and lines not in _NTSC_LINES:
         return View(width=WIDESCREEN / aspect)
     return own_view(aspect)
+
+
+def changed_shares(luma: Floats, last: Floats | None) -> list[float]:
+    """Of each small picture, the share that differs from the one before it."""
+    before = np.concatenate([luma[:1] if last is None else last, luma[:-1]])
+    shares: list[float] = (np.abs(luma - before) > blank.FROZEN_CHANGE).mean(axis=(1, 2)).tolist()
+    return shares
 
 
 class Kind(Enum):
@@ -65,11 +74,11 @@ class Survey:
 
     def __init__(self) -> None:
         self.picture_s = 0.0
-        self._times: list[float] = []
+        self._times = array("d")
         self._kinds: list[Kind] = []
-        self._changed: list[float] = []  # the share of the picture that differs from the last
-        self._peaks: list[float] = []
-        self._plain: list[bool] = []
+        self._changed = array("d")  # the share of the picture that differs from the last
+        self._peaks = array("f")
+        self._plain = bytearray()
         self._last: Floats | None = None
         self._lit = np.zeros((HEIGHT, WIDTH))
         self._samples = 0
@@ -79,17 +88,17 @@ class Survey:
             return
         small = small_planes(batch.pictures)
         luma = small[:, 0]
-        before = np.concatenate([luma[:1] if self._last is None else self._last, luma[:-1]])
+        before = self._last
         peaks = luma.max(axis=(1, 2)).tolist()
         self._last, self.picture_s = luma[-1:], batch.picture_s
-        self._times += batch.pictures.times.tolist()
-        self._changed += (np.abs(luma - before) > blank.FROZEN_CHANGE).mean(axis=(1, 2)).tolist()
-        self._peaks += peaks
+        self._times.extend(batch.pictures.times.tolist())
+        self._changed.extend(changed_shares(luma, before))
+        self._peaks.extend(peaks)
         level = np.abs(luma - np.median(luma, axis=(1, 2), keepdims=True)) < blank.FLAT_RANGE / 2
-        self._plain += (level.mean(axis=(1, 2)) > PLAIN_SHARE).tolist()
+        self._plain.extend((level.mean(axis=(1, 2)) > PLAIN_SHARE).tolist())
         for picture, peak in zip(small, peaks, strict=True):
             bars = Kind.BARS if blank.is_bars(picture) else Kind.PICTURE
-            self._kinds.append(Kind.BLACK if peak < 3 else bars)
+            self._kinds.append(Kind.BLACK if peak < BLACK_PEAK else bars)
         if self._kinds[-1] is Kind.PICTURE:
             self._lit += batch.pictures.luma[-1] > _LIT
             self._samples += 1

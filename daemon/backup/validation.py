@@ -136,6 +136,7 @@ def _check_signatures(entry: entries.ReferenceEntry) -> None:
     from rerunwatch.core.checking.lettering.texts import Lettering
     from rerunwatch.core.formats.descriptors import CHUNK
     from rerunwatch.core.formats.packing import unpack
+    from rerunwatch.core.references import growing
     from rerunwatch.core.references import signatures as stored
 
     problem = f"the signatures of {entry.record.id!r} are malformed"
@@ -164,7 +165,7 @@ def _check_signatures(entry: entries.ReferenceEntry) -> None:
     motion = chunks("motion", shots, stored.SHOTS_IN_CHUNK)
     for chunk in (*chunks("track", count, CHUNK), *motion):
         _check_chunk(chunk, problem)
-    pictures = chunks("thumbnails", len(times), stored.THUMBNAILS_IN_CHUNK)
+    pictures = chunks("thumbnails", len(times), growing.THUMBNAILS_IN_CHUNK)
     for chunk in pictures if math.isnan(signatures.card_s) else [*pictures, card]:
         _check_picture(chunk)
     for time, poster in signatures.posters().items():

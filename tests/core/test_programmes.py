@@ -1,0 +1,53 @@
+"""References that are long enough to be read with few of their pictures."""
+
+import numpy as np
+import pytest
+
+from rerunwatch.core import recordings
+from rerunwatch.core.recordings import make_signatures, scan
+from rerunwatch.core.references import builder
+from rerunwatch.core.references.library import Library
+from rerunwatch.core.synthetic import encode
+from tests.core.streams import pictures
+
+SIZE, FPS = (96, 54), 25
+BLACK = np.zeros((54, 96, 3), np.uint8)
+
+
+@pytest.fixture(scope="module")
+def master(tmp_path_factory):
+    """45 s, between lengths of black that end on pictures which a feed skips."""
+    path = tmp_path_factory.mktemp("programme") / "master.ts"
+    encode([BLACK] * 82 + pictures(45, 31, SIZE) + [BLACK] * 70, path)
+    return path
+
+
+@pytest.fixture
+def thinly(monkeypatch):
+    monkeypatch.setattr(recordings, "PROGRAMME_S", 20)
+    monkeypatch.setattr(builder, "PACKED_AFTER_S", 22)
+
+
+def test_a_programme_is_trimmed_and_found_to_the_frame(master, thinly, tmp_path):
+    library, signatures = Library(), make_signatures(master)
+    assert signatures.sparse and signatures.poster_times
+    assert (signatures.in_s, signatures.duration_s) == pytest.approx((82 / FPS, 45), abs=0.01)
+    library.add("film", 1, signatures)
+    film, other = pictures(45, 31, SIZE), pictures(4, 32, SIZE)
+    encode(other + film + other + film[308:611] + other, tmp_path / "feed.ts")
+    whole, part = (e.airing for e in scan(tmp_path / "feed.ts", library) if e.type == "end")
+    assert (whole.complete, part.complete, part.missing) == (True, False, ())
+    assert (whole.start_s, whole.end_s) == pytest.approx((4, 49), abs=0.041)
+    assert (part.start_s, part.end_s) == pytest.approx((53, 53 + 303 / FPS), abs=0.081)
+    assert part.reference_start_s == pytest.approx(308 / FPS, abs=0.081)
+
+
+def test_a_spot_within_a_long_file_has_every_picture(master, thinly):
+    signatures = make_signatures(master, in_s=10, out_s=16)
+    assert (signatures.sparse, signatures.count) == (False, 6 * FPS)
+
+
+def test_packing_on_the_way_changes_nothing(master, monkeypatch):
+    at_the_end = make_signatures(master, in_s=0, out_s=51.08)
+    monkeypatch.setattr(builder, "PACKED_AFTER_S", 22)
+    assert make_signatures(master, in_s=0, out_s=51.08).parts == at_the_end.parts
