@@ -2,7 +2,7 @@
 
 from collections import deque
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -25,19 +25,25 @@ _ROWS, _COLUMNS = HEIGHT // 4, WIDTH * 3 // 10  # of a corner, which may be a 4:
 
 
 class _Sample(NamedTuple):
+    """A third of a picture's pixels, since every feed keeps hundreds."""
+
     time: float
-    luma: Bytes
+    corners: Bytes  # (4, rows, columns)
+    middle: Bytes
+
+    @classmethod
+    def of(cls, time: float, luma: Bytes) -> Self:
+        rows, columns = (np.s_[:_ROWS], np.s_[-_ROWS:]), (np.s_[:_COLUMNS], np.s_[-_COLUMNS:])
+        middle = luma[_ROWS:-_ROWS:3, WIDTH // 7 : -WIDTH // 7 : 3].copy()
+        return cls(time, np.array([luma[r, c] for r in rows for c in columns]), middle)
 
     @property
     def centre(self) -> Floats:
-        return self.luma[_ROWS:-_ROWS:3, WIDTH // 7 : -WIDTH // 7 : 3].astype(np.float32)
+        return self.middle.astype(np.float32)
 
 
 def _corners(samples: Sequence[_Sample]) -> Floats:
-    """(samples, 4, rows, columns)"""
-    luma = np.array([sample.luma for sample in samples])
-    rows, columns = (np.s_[:_ROWS], np.s_[-_ROWS:]), (np.s_[:_COLUMNS], np.s_[-_COLUMNS:])
-    return np.stack([luma[:, r, c] for r in rows for c in columns], 1).astype(np.float32)
+    return np.array([sample.corners for sample in samples], np.float32)
 
 
 def _edges(corners: Floats) -> Floats:
@@ -77,7 +83,7 @@ class KeptPictures:
         for number, time in enumerate(pictures.times.tolist()):
             if self._samples and time < self._samples[-1].time + EVERY_S:
                 continue
-            self._samples.append(sample := _Sample(time, pictures.luma[number].copy()))
+            self._samples.append(sample := _Sample.of(time, pictures.luma[number]))
             centre = sample.centre
             if self._scene is None or np.abs(centre - self._scene).mean() > NEW_SCENE:
                 self._scene = centre

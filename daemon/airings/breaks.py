@@ -12,6 +12,7 @@ from rerunwatch.daemon.text import short_hash
 from rerunwatch.daemon.times.moments import utc
 
 _RESUMED_S = 37.0  # spots that follow a cut-off break this soon are the rest of it
+_ADJACENT_S = 0.75  # across a longer fault, a spot may have been lost or cut in two
 
 
 def describe_break(
@@ -102,7 +103,7 @@ def combine_breaks(old: BreakRecord, new: BreakRecord) -> BreakRecord:
             spots[-1] = replace(spots[-1], end=spot.end, end_s=max(end_s, last_s))
         elif (start_s + end_s) / 2 > last_s:
             before = spots[-1].position if spots else 0
-            is_counted = before is not None and start_s - last_s < MIN_SPOT_S
+            is_counted = before is not None and start_s - last_s < _ADJACENT_S
             position = (before or 0) + 1 if is_counted else None
             spots.append(replace(spot, position=position, start_s=start_s, end_s=end_s))
     end_s_ = None if tail.end_s is None else round(tail.end_s + by_s, 3)
