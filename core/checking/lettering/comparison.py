@@ -19,7 +19,8 @@ MIN_DIFFERENT = 0.6
 # luma levels, as faint lines are the first that coding spoils.
 MIN_PEAK, MIN_SCENERY_PEAK, MIN_LEVELS = 0.74, 0.9, 11.0
 MOSTLY_HIDDEN = 0.4  # of a line: the contrast of the rest can then not be told
-MIN_COVERED = 0.5  # of the line's height squared, about a glyph: coding spoils smaller specks
+# In squares of the line's height. Coding spoils smaller specks, and so does what moves behind it.
+MIN_COVERED, MIN_MOVING_COVERED = 0.5, 2.0
 OVER_NOISE = 3.7  # a changed glyph stands out by this factor from the better part of its line
 OVER_UNREST = 0.8  # and from what the reference itself does, since timing may be a picture off
 CONFINED_UNREST = 0.6  # the share of that which counts where the rows beside the line fit
@@ -69,7 +70,9 @@ class Comparer:
         if backdrop.same_scene and (wrong := self._wrong(fit, hidden, still)).any():
             return Reading(Verdict.DIFFERENT, fit, wrong)
         wrong = hidden & self._unexplained(fit)
-        if np.count_nonzero(wrong) >= MIN_COVERED * self.template.line.height**2:
+        least = MIN_MOVING_COVERED if self.text.moving else MIN_COVERED
+        is_legible = self._lines(still) >= MIN_LINES  # or all of it misfits, covered or not
+        if is_legible and np.count_nonzero(wrong) >= least * self.template.line.height**2:
             return Reading(Verdict.COVERED, fit, wrong)
         return Reading(Verdict.COVERED if self.is_cut(still) else Verdict.UNCLEAR, fit, nowhere)
 
