@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 TESTS ?= -n 4 --dist worksteal
 
-.PHONY: install demo test test-slow test-oldest lint
+.PHONY: install demo test test-browser test-slow test-oldest lint
 
 install: .venv/installed
 
@@ -12,8 +12,12 @@ demo: .venv/installed
 test: .venv/installed-test
 	$(BIN)/pytest -q -n 4 --dist worksteal
 
+# They share one daemon and one browser, so they run in one process. They need Chromium.
+test-browser: .venv/installed-test .venv/installed-browser
+	$(BIN)/pytest -q tests/browser
+
 test-slow: .venv/installed-test .venv/installed-browser
-	$(BIN)/pytest -q -m slow
+	$(BIN)/pytest -q -m slow tests tests/browser
 
 # The oldest releases that pyproject.toml allows, in an environment of their own.
 test-oldest: .venv/installed-oldest

@@ -49,8 +49,8 @@ from rerunwatch.daemon.store.history import HistoryStore
 from rerunwatch.daemon.store.outages import suppress_outage
 from rerunwatch.daemon.store.references import References
 from rerunwatch.daemon.times.moments import use_zone
-from rerunwatch.daemon.web.access import NO_PASSWORD
-from rerunwatch.daemon.web.routes import Page
+from rerunwatch.daemon.web.page import Page
+from rerunwatch.daemon.web.routes import DaemonParts
 from rerunwatch.daemon.web.server import serve_http
 from rerunwatch.daemon.worker.process import READER, preload
 
@@ -134,7 +134,8 @@ class Daemon:
         self._bookings = ScheduleFollower(
             store, self._settings, self._feed_names, running.__contains__, recorder, metrics
         )
-        self._page = Page(name, settings, store, matching.catalogue, proof, running, self._problems)
+        parts = store, matching.catalogue, proof, running, self._feed_names, self._problems
+        self.page = Page(DaemonParts(name, self._settings, *parts))
         self.url = ""  # of its HTTP port, once that is open
         client_id = f"rerunwatch-{name}-{store.identity()[:8]}"
         self._publisher = Publisher(self.broker, recorder.outbox, metrics, name, client_id)
@@ -161,7 +162,7 @@ class Daemon:
     async def run(self, systemd: Notifier | None = None) -> bool:
         asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(_THREADS))
         try:
-            http = serve_http(self._settings().http, self._metrics, self._problems, self._page)
+            http = serve_http(self._settings(), self._metrics, self._problems, self.page)
             async with http as self.url:
                 self._spawn(self._recorder.run())
                 for server in self._store.private, self._broker:
@@ -239,10 +240,7 @@ class Daemon:
         matching = self._matching
         await self._greet_broker()
         log.info("Metrics: %s/metrics", self.url, extra={"public": True})
-        if self._page.access.closed:
-            log.warning("Only metrics and health are served: %s", NO_PASSWORD)
-        else:
-            log.info("Status page: %s/", self.url, extra={"public": True})
+        self.page.access.announce(self.url)
         await asyncio.to_thread(warn_if_unsafe, self._store)
         await matching.load()
         self._spawn(matching.run())
@@ -255,6 +253,7 @@ class Daemon:
         self._steering.append(self._spawn(repeats.run()))
         self._spawn(self._recorder.relay())
         self._spawn(prune_hourly(self._settings, self._store))
+        self._spawn(self.page.index_reviews())
         self._loaded.set()
         has_references = len(matching.catalogue.library) > 0
         await self._follow_settings()

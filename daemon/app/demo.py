@@ -84,7 +84,9 @@ async def _show(daemon: Daemon, channel: Path, port: int, console: Console) -> l
             await subscriber.subscribe("rerunwatch/+/airing", qos=1)
             starting = asyncio.create_task(daemon.started.wait())
             await asyncio.wait([starting, running], return_when=asyncio.FIRST_COMPLETED)
-            console.print(f"\nStatus page, while the demo runs: {daemon.url}/")
+            console.print(
+                f"\nStatus page, while the demo runs: {daemon.page.access.link(daemon.url)}"
+            )
             _print_schedule(console, port, broker.port)
             airing = asyncio.create_task(_air(channel, port))
             with contextlib.suppress(TimeoutError):

@@ -46,6 +46,9 @@ class Settings(msgspec.Struct, frozen=True, forbid_unknown_fields=True, kw_only=
     http: str | None = None
     http_password: str | None = None
     http_password_file: Path | None = None
+    http_cert_file: Path | None = None
+    http_key_file: Path | None = None
+    upload_mb: Megabytes = 2000
     home_assistant: bool = False
     home_assistant_prefix: Annotated[str, msgspec.Meta(pattern=r"^[\w-]+(/[\w-]+)*$")] = (
         "homeassistant"

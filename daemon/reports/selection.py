@@ -28,6 +28,10 @@ def _ways(tags: Iterable[str]) -> set[tuple[str, str]]:
     return {way for kind, value in map(tag_parts, tags) for way in ((kind, value), ("", value))}
 
 
+def has_tag(tags: Iterable[str], typed: str) -> bool:
+    return tag_parts(clean_text(typed)) in _ways(tags)
+
+
 def tag_keys(store: Store) -> list[str]:
     """Such as `advertiser`. Those of references that were removed are found in the log."""
     library, log = References(store).absent() | References(store).all(), Airings(store)

@@ -138,14 +138,19 @@ def known_feeds(store: Store) -> list[str]:
 
 
 def live_spans(
-    store: Store, checkpoint: Checkpoint | None, since: datetime | None = None, *, settled: bool
+    store: Store,
+    checkpoint: Checkpoint | None,
+    since: datetime | None = None,
+    until: datetime | None = None,
+    *,
+    settled: bool,
 ) -> Spans:
     """When a feed's pictures were seen live. `settled` leaves out those still being judged."""
     if not (checkpoint and checkpoint.first_watched and checkpoint.watched_until):
         return Spans()
     first = max(filter(None, [checkpoint.first_watched, Airings(store).pruned_before(), since]))
     undecided = [checkpoint.watched_until, *(a.start for a in checkpoint.on_air if a.start)]
-    spells = Coverage(store).live_spells(checkpoint, since)
+    spells = Coverage(store).live_spells(checkpoint, since, until)
     blind = Spans(span(spell.start, spell.end) for spell in spells)
     return Spans([span(first, min(undecided) if settled else now())]) - blind
 
@@ -155,15 +160,16 @@ def watched_feeds(
     feeds: Iterable[str],
     references: Collection[str] = (),
     since: datetime | None = None,
+    until: datetime | None = None,
     *,
     settled: bool = False,
 ) -> dict[str, Watched]:
-    """It can be asked about these references only, and about no time before `since`."""
+    """It can be asked about these references only, and about no time outside the period."""
     coverage = Coverage(store)
     # Each record is read before those that it relies on, as a daemon may be writing.
     records = {
         feed: (
-            live_spans(store, coverage.checkpoint(feed), since, settled=settled),
+            live_spans(store, coverage.checkpoint(feed), since, until, settled=settled),
             coverage.library_changes(feed, since),
             coverage.searches(feed, since),
         )

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from datetime import datetime
+from itertools import chain
 from typing import Any
 
 import msgspec
@@ -13,6 +14,7 @@ from rerunwatch.core.spans import Span, Spans
 from rerunwatch.daemon.records import BlindSpell, Checkpoint
 from rerunwatch.daemon.store.connection import LEASE, PREFIX, Store
 from rerunwatch.daemon.store.libraries import EMPTY, Libraries, whole_library, write_library
+from rerunwatch.daemon.store.tables import pages
 from rerunwatch.daemon.text import short_hash
 from rerunwatch.daemon.times.moments import span, utc
 
@@ -20,6 +22,9 @@ _CHECKPOINTS = PREFIX + "feeds"
 _SPELLS = PREFIX + "blind:"  # scored by end, which finds every spell that reaches into a period
 _SEARCHES = PREFIX + "filled:"  # likewise
 _CHANGES = PREFIX + "library-changes:"
+_DISMISSED = PREFIX + "feeds:dismissed"  # and until when each had been watched
+_OVERLAPPING = 20  # spells that may end while another lasts, as one that Redis lost can
+_NEVER_S = 2.5e11  # near the end of the year 9999
 _LET_GO = ("daemon_stopped", "feed_removed", "handed_over")
 _HISTORY_STEP_S = 2.5  # history that stops for longer than this has a hole
 
@@ -119,6 +124,18 @@ class Coverage:
             return False
         return bool(self._redis.exists(LEASE + checkpoint.daemon))
 
+    def dismiss(self, checkpoint: Checkpoint) -> None:
+        """Stop listing a feed until it is watched again. Its log stays."""
+        self._redis.hset(_DISMISSED, checkpoint.feed, str(checkpoint.watched_until))
+
+    def dismissed(self, checkpoints: Iterable[Checkpoint]) -> set[str]:
+        marks = self._redis.hgetall(_DISMISSED)
+        return {
+            c.feed
+            for c in checkpoints
+            if marks.get(c.feed.encode()) == str(c.watched_until).encode()
+        }
+
     def blind_spells(
         self, feed: str | None = None, since: datetime | None = None, until: datetime | None = None
     ) -> list[BlindSpell]:
@@ -139,14 +156,40 @@ class Coverage:
             key=lambda spell: (spell.start, spell.feed),
         )
 
-    def closed_spells(self, feed: str, since: datetime | None = None) -> list[BlindSpell]:
-        """As they are stored, with nothing filled."""
-        records = self._redis.zrangebyscore(_SPELLS + feed, _score(since), math.inf)
+    def newest_spells(
+        self, checkpoint: Checkpoint, since: datetime | None, until: datetime | None
+    ) -> Iterator[BlindSpell]:
+        """As `blind_spells`, but the latest first, and read only as far as they are taken."""
+        feed, edge = checkpoint.feed, until or utc(_NEVER_S)
+        filled = recorded(self.searches(feed, since))
+        period = repr(_score(since)), f"({edge.timestamp()!r}"
+        earlier = pages(self._store, _SPELLS + feed, *period, reverse=True)
+        decoded = ({msgspec.json.decode(r, type=BlindSpell) for r, _ in page} for page in earlier)
+        latest = {*self.live_spells(checkpoint, edge, edge), *next(decoded, ())}
+        for page in chain([latest], decoded):
+            parts = (part for spell in page for part in _outside(spell, filled))
+            for part in sorted(parts, key=lambda spell: (spell.start, spell.id), reverse=True):
+                if part.start < edge and not (since and part.end and part.end <= since):
+                    yield part
+
+    def count_spells(self, feed: str, since: datetime, until: datetime) -> int:
+        return int(self._redis.zcount(_SPELLS + feed, since.timestamp(), until.timestamp()))
+
+    def closed_spells(
+        self, feed: str, since: datetime | None = None, until: datetime | None = None
+    ) -> list[BlindSpell]:
+        """As they are stored, with nothing filled. A few that start after `until` come too."""
+        key, last = _SPELLS + feed, until.timestamp() if until else math.inf
+        records = self._redis.zrangebyscore(key, _score(since), last)
+        if until:
+            records += self._redis.zrangebyscore(key, f"({last!r}", math.inf, 0, _OVERLAPPING)
         return [msgspec.json.decode(record, type=BlindSpell) for record in records]
 
-    def live_spells(self, checkpoint: Checkpoint, since: datetime | None) -> list[BlindSpell]:
+    def live_spells(
+        self, checkpoint: Checkpoint, since: datetime | None, until: datetime | None = None
+    ) -> list[BlindSpell]:
         """The closed spells and the open one, with nothing filled."""
-        spells = self.closed_spells(checkpoint.feed, since)
+        spells = self.closed_spells(checkpoint.feed, since, until)
         current = checkpoint.blind if self.is_held(checkpoint) else spell_after(checkpoint)
         if current and all(spell.id != current.id for spell in spells):
             spells.append(current)

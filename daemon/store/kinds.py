@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 from typing import Any
 
 from rerunwatch.daemon.records import BookingRecord, BreakRecord
+from rerunwatch.daemon.store.changes import ChangeRecord
 from rerunwatch.daemon.store.coverage import CoverageRecord, write_coverage
 from rerunwatch.daemon.store.history import write_rerun
 from rerunwatch.daemon.store.repeats import IgnoredItem, RepeatRecord
@@ -34,6 +35,7 @@ def register(name: str, kind: type[Row], moment: Callable[[Row], datetime | None
     return table
 
 
+CHANGES = register("changes", ChangeRecord, lambda record: record.at)
 BOOKINGS = register("bookings", BookingRecord, lambda record: record.booked)
 BREAKS = register("breaks", BreakRecord, lambda record: record.start)
 _FOR_GOOD = datetime(9000, 1, 1, tzinfo=UTC)  # later than anything that is pruned

@@ -1,41 +1,55 @@
-"""The unnamed repeats. Finding them takes long, so a worker does it and the answer is kept."""
+"""The repeats, as a daemon last stored them."""
 
-import asyncio
-import time
+from collections.abc import Callable
+from datetime import datetime
 from typing import Any
 
-import msgspec
+from msgspec import Struct
+from msgspec.structs import asdict
 
 from rerunwatch.daemon.config.settings import Settings
-from rerunwatch.daemon.history.repeats import find_items
-from rerunwatch.daemon.store.connection import open_store
-from rerunwatch.daemon.worker.link import Link
-from rerunwatch.daemon.worker.process import start_worker
-
-_PATIENCE_S = 300.0
-_FRESH_S, _REST = 20.0, 10  # the worker rests for ten times as long as it worked
-
-
-def _find(link: Link, settings: Settings) -> list[dict[str, Any]]:
-    link.allow(_PATIENCE_S)
-    with open_store(settings) as store:
-        found = [msgspec.structs.asdict(i.record) | {"picture": i.place} for i in find_items(store)]
-    return [{key: value for key, value in item.items() if key != "showings"} for item in found]
+from rerunwatch.daemon.history.items import (
+    ItemFilter,
+    item_picture,
+    item_pictures,
+    select,
+    stored_items,
+)
+from rerunwatch.daemon.store.connection import Store
+from rerunwatch.daemon.store.repeats import ItemList
+from rerunwatch.daemon.web.paging import Listing, Query
 
 
-class Repeats:
-    def __init__(self, settings: Settings) -> None:
-        self._settings = settings
-        self._items: list[dict[str, Any]] = []
-        self._stale_at = 0.0
-        self._finding = asyncio.Lock()
+class ListedRepeat(Struct):
+    id: str
+    duration_s: float
+    count: int
+    in_breaks: int
+    first: datetime | None
+    last: datetime | None
+    feeds: tuple[str, ...]
+    ignored: bool
+    picture: str
 
-    async def items(self) -> list[dict[str, Any]]:
-        async with self._finding:
-            if (began := time.monotonic()) >= self._stale_at:
-                async with start_worker(_find, self._settings) as worker:
-                    while (found := await worker.receive()) is None:
-                        pass
-                self._items, ended = found, time.monotonic()
-                self._stale_at = ended + max(_FRESH_S, _REST * (ended - began))
-        return self._items
+
+class RepeatList:
+    def __init__(self, store: Store, settings: Callable[[], Settings]) -> None:
+        self._store, self._settings = store, settings
+
+    def repeats(self, query: Query) -> Listing[ListedRepeat]:
+        """What repeats and has no name, the most often aired first."""
+        items = select(stored_items(self._store), ItemFilter(query.feed, ignored=query.ignored))
+        page = query.by_name((f"{rank:08}", item.record) for rank, item in enumerate(items))
+        rows: Any = (asdict(record) | {"picture": record.id} for record in page.items)
+        fields = ListedRepeat.__struct_fields__
+        return Listing([ListedRepeat(*(row[name] for name in fields)) for row in rows], page.next)
+
+    def picture(self, query: Query) -> bytes | None:
+        """One picture of a repeat."""
+        item = ItemList(self._store).get(query.id)
+        return item_picture(self._store, self._settings(), item) if item else None
+
+    def pictures(self, query: Query) -> list[bytes]:
+        """A repeat's pictures as WebP, in the order shown."""
+        item = ItemList(self._store).get(query.id)
+        return item_pictures(self._store, self._settings(), item) if item else []

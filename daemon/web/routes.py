@@ -1,139 +1,170 @@
-"""The page's files and the JSON's paths. Everything here only reads."""
+"""The paths below /api/. The server and the OpenAPI file are both made from this list.
 
-import asyncio
-from collections.abc import Awaitable, Callable
-from concurrent.futures import ThreadPoolExecutor
-from importlib.resources import files
+A function asks for what it needs by naming it: the `query`, the JSON `body`, the user (`by`), the
+`request`, the request as an `upload`, or a scratch `folder`. A plain function runs on a thread.
+"""
 
-import msgspec
-import redis
+import contextlib
+import os
+import time
+import zoneinfo
+from collections.abc import Callable, Collection
+from dataclasses import dataclass
+from datetime import datetime
+from pathlib import Path
+from typing import Any, Literal
+
 from aiohttp import web
-from aiohttp.typedefs import Handler
+from msgspec import Struct
 
-from rerunwatch.core.errors import FormatError
 from rerunwatch.daemon.config.settings import Settings
-from rerunwatch.daemon.errors import UserError
 from rerunwatch.daemon.feeds.running import RunningFeeds
 from rerunwatch.daemon.library.catalogue import Catalogue
 from rerunwatch.daemon.proof.writer import ProofWriter
 from rerunwatch.daemon.store.connection import Store
-from rerunwatch.daemon.times.moments import now
+from rerunwatch.daemon.times.moments import Days, now
 from rerunwatch.daemon.web.access import Access
-from rerunwatch.daemon.web.answers import Answers
-from rerunwatch.daemon.web.paging import Query, read_query
-from rerunwatch.daemon.web.repeats import Repeats
-from rerunwatch.daemon.worker.link import WorkerError
+from rerunwatch.daemon.web.airings import AiringList
+from rerunwatch.daemon.web.changing import Changing
+from rerunwatch.daemon.web.downloads import Downloads
+from rerunwatch.daemon.web.feeds import FeedList
+from rerunwatch.daemon.web.jobs import Jobs
+from rerunwatch.daemon.web.library import ReferenceList
+from rerunwatch.daemon.web.records import RecordLists
+from rerunwatch.daemon.web.repeats import RepeatList
+from rerunwatch.daemon.web.timeline import TimelineReader
 
-_MAX_WAITING = 64
-_FILES = {
-    "": ("index.html", "text/html"),
-    "page.css": ("page.css", "text/css"),
-    "icon.svg": ("icon.svg", "image/svg+xml"),
-    **{name: (name, "text/javascript") for name in ("page.js", "parts.js", "timeline.js")},
-}
-_HEADERS = {
-    "Content-Security-Policy": "default-src 'self'; img-src 'self' data:; frame-ancestors 'none'",
-    "Cross-Origin-Resource-Policy": "same-origin",
-    "X-Content-Type-Options": "nosniff",
-    "Cache-Control": "no-store",
-}
-
-Answer = Callable[[Query], Awaitable[object]]
+JSON, _WEBP, _CSV = "application/json", "image/webp", "text/csv"
+_PAGED, _PERIOD, _FILTERS = "limit cursor", "since until day", "feed reference tag verdict"
 
 
-class Page:
-    def __init__(
-        self,
-        daemon: str,
-        settings: Settings,
-        store: Store,
-        catalogue: Catalogue,
-        proof: ProofWriter,
-        running: RunningFeeds,
-        problems: Callable[[], list[str]],
-    ) -> None:
-        self.access = Access(settings)
-        self._daemon, self._problems = daemon, problems
-        self._catalogue, self._proof = catalogue, proof
-        self._answers = Answers(store, catalogue, proof, running.feed)
-        self._repeats = Repeats(settings)
-        # Its own threads: however busy the page is, the recorder finds one free.
-        self._threads = ThreadPoolExecutor(2, "page")
-        self._waiting = 0
-
-    def routes(self) -> list[web.RouteDef]:
-        answers, threaded = self._answers, self._threaded
-        paths: dict[str, Answer] = {
-            "api/status": self._status,
-            "api/feeds": threaded(answers.feeds),
-            "api/feed/picture": threaded(answers.feed_picture),
-            "api/timeline": threaded(answers.timeline),
-            "api/airings": threaded(answers.airings),
-            "api/airing": threaded(answers.airing),
-            "api/airing/picture": threaded(answers.airing_picture),
-            "api/airing/clip": threaded(self._clip),
-            "api/reruns": threaded(answers.reruns),
-            "api/blind-spells": threaded(answers.blind_spells),
-            "api/references": threaded(answers.references),
-            "api/reference/picture": threaded(answers.reference_picture),
-            "api/repeats": self._list_repeats,
-            "api/repeat/picture": threaded(answers.repeat_picture),
-        }
-        return [
-            *(web.get(f"/{path}", self._file(*file)) for path, file in _FILES.items()),
-            *(web.get(f"/{path}", self._handler(answer)) for path, answer in paths.items()),
-        ]
-
-    def _file(self, name: str, kind: str) -> Handler:
-        async def handle(request: web.Request) -> web.Response:
-            self.access.check(request)
-            text = (files("rerunwatch.daemon.web") / "static" / name).read_text("utf-8")
-            return web.Response(text=text, content_type=kind, headers=_HEADERS)
-
-        return handle
-
-    def _handler(self, answer: Answer) -> Handler:
-        async def handle(request: web.Request) -> web.StreamResponse:
-            self.access.check(request)
-            if self._waiting >= _MAX_WAITING:
-                return _json({"error": "too many requests at once"}, 503)
-            self._waiting += 1
-            try:
-                found = await answer(read_query(dict(request.query)))
-            except UserError as error:
-                return _json({"error": str(error)}, 400)
-            except (redis.RedisError, WorkerError):
-                return _json({"error": "Redis does not answer"}, 503)
-            except (msgspec.DecodeError, FormatError):
-                return _json({"error": "Redis holds a damaged record"}, 500)
-            finally:
-                self._waiting -= 1
-            if isinstance(found, web.StreamResponse):
-                return found
-            if isinstance(found, bytes):
-                return web.Response(body=found, content_type="image/webp", headers=_HEADERS)
-            return _json({"error": "not found"}, 404) if found is None else _json(found, 200)
-
-        return handle
-
-    def _threaded(self, work: Callable[[Query], object]) -> Answer:
-        return lambda query: asyncio.wrap_future(self._threads.submit(work, query))
-
-    async def _status(self, _: Query) -> object:
-        references = len(self._catalogue.library)
-        daemon, problems = self._daemon, self._problems()
-        return {"daemon": daemon, "now": now(), "problems": problems, "references": references}
-
-    async def _list_repeats(self, query: Query) -> object:
-        items = await self._repeats.items()
-        wanted = (item for item in items if query.feed in (None, *item["feeds"]))
-        return query.by_name((f"{rank:08}", item) for rank, item in enumerate(wanted))
-
-    def _clip(self, query: Query) -> web.FileResponse | None:
-        path = self._proof.clips.path(query.id)
-        headers = _HEADERS | {"Content-Type": "video/mp2t", "Content-Disposition": "attachment"}
-        return web.FileResponse(path, headers=headers) if path.exists() else None
+@dataclass(frozen=True)
+class ApiRoute:
+    method: Literal["GET", "POST"]  # whatever is posted needs a login
+    path: str
+    answer: Callable[..., Any]
+    parameters: str = ""  # those of `Query` that it heeds
+    media: str = JSON
+    public: bool = False
 
 
-def _json(body: object, status: int) -> web.Response:
-    return web.json_response(body=msgspec.json.encode(body), status=status, headers=_HEADERS)
+@dataclass(frozen=True)
+class DaemonParts:
+    """What the page is given of the running daemon."""
+
+    name: str
+    settings: Callable[[], Settings]
+    store: Store
+    catalogue: Catalogue
+    proof: ProofWriter
+    running: RunningFeeds
+    listed: Callable[[], Collection[str]]  # the feeds in its settings
+    problems: Callable[[], list[str]]
+
+
+class DaemonStatus(Struct):
+    """`zone` is null if the local time has no name. `user` is null until someone logs in."""
+
+    daemon: str
+    now: datetime
+    problems: list[str]
+    references: int
+    zone: str | None
+    utc_offset_s: int
+    day_start_s: float
+    user: str | None
+    login: Literal["password", "token"]
+    upload_mb: float
+
+
+class Login(Struct, forbid_unknown_fields=True):
+    password: str
+    name: str = ""
+
+
+class _Visits:
+    def __init__(self, daemon: DaemonParts, access: Access, days: Days) -> None:
+        self._daemon, self._access, self._days, self._zone = daemon, access, days, _zone_name()
+
+    async def status(self, request: web.Request) -> DaemonStatus:
+        """The daemon's state. It answers even while Redis is away."""
+        daemon = self._daemon
+        return DaemonStatus(
+            daemon.name,
+            now(),
+            daemon.problems(),
+            len(daemon.catalogue.library),
+            self._zone,
+            time.localtime().tm_gmtoff,
+            self._days.start.total_seconds(),
+            self._access.reader(request),
+            "token" if self._access.token else "password",
+            daemon.settings().upload_mb,
+        )
+
+    async def log_in(self, request: web.Request, body: Login) -> web.Response:
+        """Exchange the password or the token for a cookie."""
+        self._access.log_in(request, body.name, body.password, answer := web.Response(status=204))
+        return answer
+
+    async def log_out(self, request: web.Request) -> web.Response:
+        """End the cookie's session."""
+        self._access.log_out(request, answer := web.Response(status=204))
+        return answer
+
+
+def _zone_name() -> str | None:
+    named = os.environ.get("TZ", "/etc/localtime").lstrip(":")
+    with contextlib.suppress(ValueError, OSError, zoneinfo.ZoneInfoNotFoundError):
+        if named.startswith("/"):
+            named = str(Path(named).resolve()).rpartition("zoneinfo/")[2]
+        return zoneinfo.ZoneInfo(named).key
+    return None
+
+
+def api_routes(daemon: DaemonParts, access: Access, jobs: Jobs) -> list[ApiRoute]:
+    store, days = daemon.store, Days.starting(daemon.settings().day_start)
+    visits = _Visits(daemon, access, days)
+    feeds = FeedList(store, daemon.name, daemon.running.feed, daemon.listed)
+    timeline = TimelineReader(store, feeds, days).timeline
+    airings = AiringList(store, daemon.catalogue, daemon.proof, days)
+    records, library = RecordLists(store, days), ReferenceList(store)
+    repeats, files = RepeatList(store, daemon.settings), Downloads(daemon.proof, jobs)
+    changing = Changing(store, daemon.settings, feeds, jobs)
+    return [
+        ApiRoute("GET", "status", visits.status),
+        ApiRoute("GET", "summary", feeds.summary),
+        ApiRoute("POST", "login", visits.log_in, public=True),
+        ApiRoute("POST", "logout", visits.log_out, public=True),
+        ApiRoute("GET", "feeds", feeds.feeds, f"search order {_PAGED}"),
+        ApiRoute("GET", "feed/picture", feeds.picture, "id v", _WEBP),
+        ApiRoute("POST", "feed/remove", changing.remove_feed),
+        ApiRoute("GET", "timeline", timeline, f"{_FILTERS} search order marks {_PERIOD} {_PAGED}"),
+        ApiRoute("GET", "airings", airings.airings, f"{_FILTERS} {_PERIOD} {_PAGED}"),
+        ApiRoute("GET", "airings.csv", files.airings, f"{_FILTERS} {_PERIOD}", _CSV),
+        ApiRoute("GET", "airing", airings.airing, "id"),
+        ApiRoute("GET", "airing/picture", airings.picture, "id v", _WEBP),
+        ApiRoute("GET", "airing/clip", files.clip, "id", "video/mp2t"),
+        ApiRoute("GET", "airing/video", files.video, "id", "video/mp4"),
+        ApiRoute("GET", "airing/evidence", files.evidence, "id", "application/pdf"),
+        ApiRoute("POST", "airing/review", changing.review),
+        ApiRoute("GET", "reruns", records.reruns, f"feed {_PERIOD} {_PAGED}"),
+        ApiRoute("GET", "reruns.csv", files.reruns, f"feed {_PERIOD}", _CSV),
+        ApiRoute("GET", "blind-spells", records.blind_spells, f"feed {_PERIOD} {_PAGED}"),
+        ApiRoute("GET", "blind-spells.csv", files.blind_spells, f"feed {_PERIOD}", _CSV),
+        ApiRoute("GET", "references", library.references, f"search {_PAGED}"),
+        ApiRoute("GET", "reference/picture", library.picture, "id v", _WEBP),
+        ApiRoute("POST", "reference/add", changing.add, "name replace length_s"),
+        ApiRoute("POST", "reference/edit", changing.edit),
+        ApiRoute("POST", "reference/remove", changing.remove),
+        ApiRoute("GET", "repeats", repeats.repeats, f"feed ignored {_PAGED}"),
+        ApiRoute("GET", "repeat/picture", repeats.picture, "id", _WEBP),
+        ApiRoute("GET", "repeat/pictures", repeats.pictures, "id"),
+        ApiRoute("POST", "repeat/name", changing.name),
+        ApiRoute("POST", "repeat/ignore", changing.ignore),
+        ApiRoute("GET", "bookings", records.bookings, f"feed problems {_PERIOD} {_PAGED}"),
+        ApiRoute("GET", "bookings.csv", files.bookings, f"feed problems {_PERIOD}", _CSV),
+        ApiRoute("POST", "schedule", files.check, "name problems"),
+        ApiRoute("POST", "schedule.csv", files.check_to_csv, "name problems", _CSV),
+        ApiRoute("GET", "changes", records.changes, f"{_PERIOD} {_PAGED}"),
+    ]

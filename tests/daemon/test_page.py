@@ -14,14 +14,12 @@ import pytest
 from rerunwatch.daemon.config.settings import Settings
 from rerunwatch.daemon.errors import UserError
 from rerunwatch.daemon.web.access import Access
+from rerunwatch.daemon.web.refusals import Refusal
 from tests.daemon import logs
 from tests.daemon.logs import write_airing
-from tests.daemon.senders import channel
-from tests.daemon.servers import wait_for
 from tests.daemon.test_store import airing
 
 ROOT = Path(__file__).parents[2]
-HOSTILE = "<script>window.hit=1</script><img src=x onerror=window.hit=1>"
 
 
 def ask(daemon, path, **query):
@@ -81,7 +79,7 @@ def test_a_password_guards_all_but_metrics_and_health(product, udp, tmp_path):
     (file := tmp_path / "password").write_bytes("\ufeffsé:same\r\n".encode())
     product.settings["http_password_file"] = file
     daemon = product.watch(udp.url)
-    for path in "/", "/page.js", "/api/airings", "/api/airing/clip":
+    for path in "/", "/api/airings", "/api/airing/clip":
         for headers in {}, basic("sé"), basic(""), {"Authorization": "Basic ?é"}:
             assert daemon.get(path, headers)[0] == 401
     assert daemon.get("/", basic("sé:same"))[0] == 200
@@ -94,17 +92,15 @@ def test_a_password_guards_all_but_metrics_and_health(product, udp, tmp_path):
 
 @pytest.mark.parametrize("address", ["0.0.0.0", "::", "192.0.2.1"])
 def test_beyond_loopback_the_page_is_closed_without_a_password(address):
-    from aiohttp import web
     from aiohttp.test_utils import make_mocked_request
 
     request = make_mocked_request("GET", "/", {"Host": "localhost", **basic("x")})
     closed, guarded = Access(Settings()), Access(Settings(http_password="x"))
     for access in closed, guarded:
         access.listen(address, ["127.0.0.1", address])
-    guarded.check(make_mocked_request("GET", "/", {"Host": "tv.example", **basic("x")}))
-    with pytest.raises(web.HTTPForbidden) as refusal:
-        closed.check(request)
-    assert "set http_password_file" in refusal.value.text
+    guarded.admit(make_mocked_request("GET", "/", {"Host": "tv.example", **basic("x")}))
+    with pytest.raises(Refusal, match="set http_password_file"):
+        closed.admit(request)
 
 
 def test_airings_are_pruned_only_once_a_retention_is_set(product, store, udp):
@@ -127,52 +123,5 @@ def test_the_wheel_has_the_page(tmp_path):
         [sys.executable, "-m", "pip", "wheel", "--no-deps", "."], cwd=tmp_path, check=True
     )
     names = zipfile.ZipFile(next(tmp_path.glob("*.whl"))).namelist()
-    wanted = {f"rerunwatch/{f.relative_to(ROOT)}" for f in ROOT.glob("daemon/web/static/*")}
+    wanted = {f"rerunwatch/{f.relative_to(ROOT)}" for f in ROOT.glob("daemon/web/static/**/*.*")}
     assert wanted and wanted <= set(names)
-
-
-@pytest.mark.slow
-def test_in_chromium(product, http, tmp_path):
-    from playwright.sync_api import expect, sync_playwright
-
-    product.run("edit", "cola", "--title", HOSTILE, "--tag", "<b>x")
-    product.settings |= {"http_password": "sesame", "clips": "true"}
-    daemon = product.watch(f"<i>one={http.url}")
-    stream = channel((1, 3), "cola", (5, 8), (2, 4), (5, 8), ("bank", 6), (3, 20))
-    expect.set_options(timeout=60_000)
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
-        page = browser.new_page(http_credentials={"username": "", "password": "sesame"})
-        errors, asked = [], []
-        page.on("pageerror", lambda error: errors.append(error))
-        page.on("request", lambda request: asked.append(request.url))
-        page.goto(daemon.address)
-        expect(page.locator("#airings")).to_have_text(re.compile("Nothing has aired"))
-        wait_for(http.has_listener)
-        http.play(stream, 2)
-
-        expect(page.locator(".airing strong")).to_have_text(["bank", HOSTILE])
-        expect(page.locator(".feed .name")).to_have_text("<i>one")
-        picture = page.locator(".feed img").screenshot()
-        wait_for(lambda: page.locator(".feed .screen").screenshot() != picture)
-        expect(page.locator(".mark.rerun")).to_have_count(1)
-        [rerun] = page.request.get(f"{daemon.address}/api/reruns").json()["items"]
-        assert rerun["duration_s"] == pytest.approx(8, abs=1)
-        page.locator(".mark.complete").dispatch_event("click")
-        expect(page.locator("#proof h2")).to_have_text(f"Proof: {HOSTILE}")
-        expect(page.locator("#proof img")).to_have_count(6)
-        with page.expect_download() as download:
-            page.get_by_text("Download the clip").click()
-        assert download.value.path().read_bytes()[:1] == b"\x47"
-        page.screenshot(path=tmp_path / "live.png")
-
-        for link, view, count in ("Library", "#library", 3), ("Unnamed repeats", "#repeats", 1):
-            page.get_by_role("link", name=link).click()
-            expect(page.locator(f"{view} img")).to_have_count(count)
-            for image in page.locator(f"{view} img").all():
-                expect(image).not_to_have_js_property("naturalWidth", 0)
-            page.screenshot(path=tmp_path / f"{view[1:]}.png")
-        daemon.stop()
-        expect(page.locator("#health")).to_contain_text("Out of date")
-        assert not errors and page.evaluate("window.hit") is None
-        assert all(url.startswith((daemon.address, "data:")) for url in asked)

@@ -1,191 +1,142 @@
-// The three views, and the loop that keeps the visible one up to date.
+// The frame around the views, and the two loops that keep it and them up to date.
+//
+// A view has a `title`, `load(params)` and `draw(data, params)`, where `data` is null until it has
+// loaded. It may take a `key` that is pressed and a `drop` of files, and give a more exact `address`.
 
-import { Pager, address, ask, byId, length, make, moment, screen, text } from "./parts.js";
-import { drawLanes } from "./timeline.js";
+import { current, link, rewrite } from "./shared/address.js";
+import { ask } from "./shared/api.js";
+import { h, patch } from "./shared/dom.js";
+import { counted, moment } from "./shared/format.js";
+import { account, logInByLink, loginDialog, loginForm } from "./shared/login.js";
+import { button, empty } from "./shared/parts.js";
+import { Poll } from "./shared/polling.js";
+import { state, update } from "./shared/state.js";
+import { airing } from "./views/airing.js";
+import { bookings } from "./views/bookings.js";
+import { changes } from "./views/changes.js";
+import { library } from "./views/library.js";
+import { live } from "./views/live.js";
+import { repeats } from "./views/repeats.js";
+import { review } from "./views/review.js";
+import { wall } from "./views/wall.js";
 
-const REFRESH_MS = 2000;
-let filter = {};
-let chosen = null; // the airing that was clicked; without one, the proof follows the newest
-let shown = null;
+const LISTED = { live, wall, review, library, repeats, bookings, changes };
+const VIEWS = new Map(Object.entries({ ...LISTED, airing }));
+const view = () => VIEWS.get(current().view) ?? live;
+let asked = null;
+let shown = { view: null, hash: null, data: null };
 
-const started = (a, options) => (a.start ? moment(a.start, options) : `at ${length(a.start_s)}`);
-const aired = (a) => (a.reference_end_s - a.reference_start_s) / a.speed;
+const status = new Poll(
+  () => ask("status"),
+  (found, failure) => Object.assign(state, { status: found ?? state.status, locked: failure ? failure.status === 401 : false }),
+);
+const content = new Poll(
+  () => {
+    asked = location.hash;
+    return Promise.all([ask("summary"), view().load(current().params)]);
+  },
+  (found, failure) => {
+    if (asked !== location.hash) return; // its `hashchange` is yet to come
+    const exact = found && view().address?.(found[1]);
+    if (exact && exact !== location.hash) rewrite(exact);
+    // Old data may stay on show, marked as such, but never under another address.
+    const kept = shown.hash === location.hash && !isRefusal(failure) ? shown.data : null;
+    shown = { view: view(), hash: location.hash, data: found ? found[1] : kept };
+    state.summary = found?.[0] ?? state.summary;
+  },
+  5,
+);
 
-function verdict(airing) {
-  if (airing.outdated) return text("span.pill.partial", `outdated version ${airing.version}`);
-  const kinds = airing.differences.map((difference) => difference.kind);
-  if (kinds.includes("lettering") || kinds.includes("sound")) return text("span.pill.partial", "wrong version");
-  if (kinds.includes("silent")) return text("span.pill.partial", "silent");
-  if (airing.complete && airing.alternatives.length) return text("span.pill.partial", "complete, in doubt");
-  if (airing.complete) return text("span.pill.complete", kinds.length ? "complete, covered" : "complete");
-  const cause = airing.interrupted ? "interrupted" : "partial";
-  return text("span.pill.partial", `${cause} ${Math.floor(100 * airing.coverage)}%`);
+const isRefusal = (failure) => failure?.status < 500;
+
+function staleness() {
+  const failure = [status.failure, content.failure].find((each) => each && !isRefusal(each));
+  return failure?.message ?? ((status.late || content.late) && "the daemon is slow to answer");
 }
 
-function drawAirings({ items }) {
-  showProof(chosen ?? items[0].id);
-  const rows = items.map((airing) => {
-    const row = make(
-      "button.airing",
-      { onclick: () => choose(airing.id), value: airing.id },
-      screen(address("airing/picture", { id: airing.id })),
-      text("div", text("strong", airing.title), text("p.faint", airing.feed)),
-      text("div.when", started(airing), text("p.faint", length(aired(airing)))),
-      verdict(airing),
+function health(stale) {
+  if (stale) return h("span.pill.bad", `Out of date: ${stale}`);
+  if (!state.status || state.locked) return null;
+  const { feeds = 0, down = 0, faulty = 0 } = state.summary ?? {};
+  const troubles = [down > 0 && `${down} of ${counted(feeds, "feed")} down`, faulty > 0 && `${faulty} black, frozen or silent`];
+  const said = [...state.status.problems, ...troubles].filter(Boolean).join("; ");
+  const tone = down || state.status.problems.length ? "bad" : said ? "warn" : "good";
+  return h("a.pill", { class: tone, href: link("wall") }, said || (feeds ? `${counted(feeds, "feed")} up` : "Ready"));
+}
+
+function navigation() {
+  const waiting = state.summary?.waiting;
+  const tab = ([name, each]) =>
+    h(
+      "a",
+      { href: link(name), "aria-current": each === view() && "page" },
+      each.title,
+      each === review && waiting > 0 && h("span.count", waiting.toLocaleString("en")),
     );
-    row.classList.toggle("chosen", airing.id === shown);
-    return row;
-  });
-  return text("div", ...rows);
+  return h("nav.views", { "aria-label": "Views" }, Object.entries(LISTED).map(tab));
 }
 
-function choose(id) {
-  chosen = id;
-  showProof(id).then(() => byId("proof").scrollIntoView({ block: "nearest" }));
+function notice() {
+  const { words, failed } = state.notice ?? {};
+  const close = button("Close", () => update({ notice: null }));
+  return h("div.notices", { role: "status" }, words && h("p.notice", { class: failed && "failure" }, h("span", words), close));
 }
 
-async function showProof(id, tries = 2) {
-  shown = id;
-  for (const row of document.querySelectorAll(".airing")) {
-    row.classList.toggle("chosen", row.value === id);
-  }
-  const found = await ask("airing", { id }).catch((error) => error);
-  if (shown !== id) return;
-  byId("proof").replaceChildren(...(found.airing ? drawProof(found) : [text("p.empty", found.message)]));
-  // The pictures and the clip are written a little after the airing itself.
-  if (tries && !found.clip) setTimeout(() => shown === id && showProof(id, tries - 1), 2500);
-}
-
-const differs = (d) => `${d.kind} from ${length(d.reference_start_s)} to ${length(d.reference_end_s)}`;
-
-/** The reference's picture beside the feed's, each with a frame around the place that differs. */
-function drawDiffering({ difference, aired, reference }) {
-  const framed = (data) => {
-    const [picture, frame] = [screen(`data:image/webp;base64,${data}`), text("div.region")];
-    const [left, top, width, height] = (difference.region ?? []).map((share) => `${100 * share}%`);
-    Object.assign(frame.style, { left, top, width, height });
-    if (difference.region) picture.append(frame);
-    return picture;
-  };
-  const captions = [`Aired: ${differs(difference)}`, "Reference"].map((words) => text("span", words));
-  return text("div.pairs.differing", ...captions, framed(aired), framed(reference));
-}
-
-function drawProof({ airing, proof, differing, clip }) {
-  const webp = (data) => (data ? screen(`data:image/webp;base64,${data}`) : text("div.screen", "none stored"));
-  const pairs = text(
-    "div.pairs",
-    text("span"),
-    ...proof.map((pair, n) =>
-      text("span", `${["First", "Middle", "Last"][n]}, at ${length(pair.reference_s, 2)}`),
-    ),
-    text("span", "Aired"),
-    ...proof.map((pair) => webp(pair.aired)),
-    make("span", { title: "Its nearest stored picture of the same shot" }, "Reference"),
-    ...proof.map((pair) => webp(pair.reference)),
-  );
-  const facts = {
-    Feed: airing.feed,
-    Start: started(airing, { fractionalSecondDigits: 2 }),
-    Length: length(aired(airing), 2),
-    Score: airing.score.toFixed(2),
-    Reference: `${airing.reference}, version ${airing.version}`,
-    Tags: airing.tags.join(", "),
-    Differences: airing.differences.map(differs).join(", "),
-    Checked: airing.checked.join(", "),
-    Loudness: airing.loudness_lufs === null ? "" : `${airing.loudness_lufs} LUFS`,
-    Review: airing.review && `${airing.review.decision} by ${airing.review.by}. ${airing.review.note}`,
-    "May also be": airing.alternatives.join(", "),
-  };
-  const href = address("airing/clip", { id: airing.id });
-  const download = make("a", { href, download: `${airing.id}.ts` }, "Download the clip");
-  const listed = Object.entries(facts).filter(([, value]) => value);
+function body() {
+  if (state.locked) return h("section.narrow", loginForm());
+  if (!state.status) return empty(status.failure?.message ?? "Loading…");
+  const refusal = isRefusal(content.failure) && content.failure.status !== 401 && shown.hash === location.hash;
   return [
-    text("div.bar", text("h2", `Proof: ${airing.title}`), clip && download, verdict(airing)),
-    ...differing.map(drawDiffering),
-    proof.length ? pairs : text("p.empty", "This daemon holds no pictures of this airing."),
-    text("dl", ...listed.map(([name, value]) => text("div", text("dt", name), text("dd", value)))),
+    refusal && h("p.failure", { role: "alert" }, content.failure.message),
+    h("div.view", { key: view().title }, view().draw(shown.view === view() ? shown.data : null, current().params)),
   ];
 }
 
-function narrow(to) {
-  [filter, chosen] = [to, null];
-  const name = to.feed ?? to.reference;
-  Object.assign(byId("filter"), { hidden: !name, textContent: `${name} ×` });
-  location.hash = "live";
-  airings.restart();
+function draw() {
+  const stale = staleness();
+  document.title = `${view().title} · rerunwatch`;
+  patch(
+    document.getElementById("page"),
+    h(
+      "header",
+      h("h1", h("img", { src: "icon.svg", alt: "" }), "rerunwatch"),
+      !state.locked && navigation(),
+      h("p.health", { role: "status" }, health(stale)),
+      account(),
+    ),
+    h("main", { class: stale && "stale", "aria-busy": String(shown.hash !== location.hash) }, body()),
+    state.status &&
+      !state.locked &&
+      h("footer", `Daemon ${state.status.daemon}, as of ${moment(state.status.now)}`, state.status.zone && ` (${state.status.zone})`),
+    notice(),
+    loginDialog(),
+  );
 }
 
-function drawReferences({ items }) {
-  const card = (reference) =>
-    make(
-      "button.card",
-      { title: "Its airings", onclick: () => narrow({ reference: reference.id }) },
-      screen(address("reference/picture", { id: reference.id })),
-      text("strong", reference.title),
-      text("p.faint", [length(reference.duration_s), ...reference.tags].join(" · ")),
-    );
-  return text("div.cards", ...items.map(card));
+function reloadAll() {
+  status.now();
+  content.now();
 }
 
-function drawRepeats({ items }) {
-  const card = (item) =>
-    text(
-      "div.card",
-      screen(address("repeat/picture", { id: item.picture })),
-      text("strong", `${item.count} times, ${length(item.duration_s)}`),
-      text("p.faint", [item.last && moment(item.last), ...item.feeds].filter(Boolean).join(" · ")),
-      text("code", item.id),
-    );
-  return text("div.cards", ...items.map(card));
-}
-
-const lanes = new Pager(
-  "lanes",
-  "timeline",
-  () => ({ since: `${byId("span").value}s`, search: byId("feed-search").value, limit: 8 }),
-  (page) => drawLanes(page, { showProof: choose, showFeed: (feed) => narrow({ feed }) }),
-  "No feeds.",
-);
-const airings = new Pager("airings", "airings", () => ({ ...filter, limit: 12 }), drawAirings, "Nothing has aired yet.");
-const references = new Pager(
-  "references",
-  "references",
-  () => ({ search: byId("reference-search").value, limit: 48 }),
-  drawReferences,
-  "No references. Add some with rerunwatch add.",
-);
-const repeats = new Pager("items", "repeats", () => ({ limit: 48 }), drawRepeats, "Nothing repeats that has no name.");
-const views = { live: [lanes, airings], library: [references], repeats: [repeats] };
-
-async function refresh() {
-  const view = Object.keys(views).find((name) => location.hash === `#${name}`) ?? "live";
-  for (const name in views) {
-    byId(name).hidden = name !== view;
-    document.querySelector(`[href="#${name}"]`).ariaCurrent = name === view ? "page" : null;
-  }
-  const report = (kind, ...said) => byId("health").replaceChildren(text(`span.pill.${kind}`, ...said));
-  try {
-    const [status] = await Promise.all([ask("status"), ...views[view].map((list) => list.refresh())]);
-    const problems = status.problems.join("; ");
-    report(problems ? "down" : "up", `${status.daemon}: ${problems || "ready"}`);
-  } catch (error) {
-    report("down", `Out of date: ${error instanceof TypeError ? "the daemon is away" : error.message}`);
-  }
-}
-
-async function loop() {
-  const began = performance.now();
-  if (!document.hidden) await refresh();
-  // A page that is slow to answer is asked less often, which leaves the daemon to its feeds.
-  setTimeout(loop, Math.min(30000, Math.max(REFRESH_MS, 10 * (performance.now() - began))));
-}
-
-byId("span").onchange = byId("feed-search").oninput = () => lanes.restart();
-byId("reference-search").oninput = () => references.restart();
-byId("filter").onclick = () => narrow({});
-window.onhashchange = () => {
-  refresh();
-  scrollTo(0, 0);
-};
-loop();
+addEventListener("redraw", draw);
+addEventListener("reload", reloadAll);
+addEventListener("visibilitychange", () => document.hidden || reloadAll());
+addEventListener("hashchange", () => {
+  const cursor = new URLSearchParams(shown.hash?.split("?")[1]).get("cursor");
+  if (shown.view !== view() || cursor !== (current().params.cursor ?? null)) scrollTo(0, 0);
+  draw();
+  content.now();
+});
+addEventListener("keydown", (event) => {
+  const isOurs = !(event.ctrlKey || event.metaKey || event.altKey || event.target.closest("input, select, textarea, dialog"));
+  // While another address loads, a key would act on something that is about to go.
+  if (isOurs && shown.hash === location.hash && shown.data && view().key?.(event, shown.data)) event.preventDefault();
+});
+addEventListener("dragover", (event) => view().drop && event.preventDefault());
+addEventListener("drop", (event) => {
+  if (!view().drop || !event.dataTransfer.files.length) return;
+  event.preventDefault();
+  view().drop([...event.dataTransfer.files]);
+});
+await logInByLink();
+reloadAll();
