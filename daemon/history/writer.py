@@ -37,7 +37,7 @@ class HistoryWriter:
         recorder: Recorder,
         metrics: Metrics,
     ) -> None:
-        self.loader = HistoryLoader(Cache(matching.fetcher, _CACHE_BYTES))
+        self.loader = HistoryLoader(Cache(matching.history_fetcher, _CACHE_BYTES))
         self.needed = False  # a daemon none of whose feeds keep history only expires it
         self.recordings: set[str] = set()  # the feeds whose recordings are being read
         self.set_back: set[str] = set()  # the feeds whose newest dates have been used before

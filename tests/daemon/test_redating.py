@@ -35,7 +35,7 @@ class Keeper:
 
     def __init__(self, machine):  # noqa: F811
         self.machine, self.store = machine.start(), HistoryStore(machine.store)
-        matching = SimpleNamespace(do=do, fetcher=self.store.part)
+        matching = SimpleNamespace(do=do, history_fetcher=self.store.part)
         self.writer = HistoryWriter(self.store, Settings, matching, self, Metrics())
         self.reruns = Reruns("one", None, Settings, self, matching, self.writer, Metrics())
         self.pipeline = FeedPipeline(Library())
