@@ -9,7 +9,7 @@ from rerunwatch.core.errors import MediaError
 from rerunwatch.core.sources.joined import Excerpt, Joined
 from rerunwatch.core.sources.sound import STREAM_SKEW_S, SoundRing
 
-SECTION_S = 360.0  # at least, and under twice this; each one reads about 30 s of its neighbours
+SECTION_S = 480.0  # at least, and under twice this; each reads 30 to 60 s of its neighbours
 LEAD_IN_S = 15.0  # for a key frame to come, and for what is on air to be recognised
 
 

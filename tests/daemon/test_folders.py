@@ -81,14 +81,18 @@ def watched_s(store):
 def test_files_that_are_cut_anywhere_give_the_same_log_as_the_whole(
     scan, commands, store, tape, tmp_path, history
 ):
-    scan(tape, "--start", utc(ZERO).isoformat(), "--store", history, "--jobs", 1)
-    whole = commands.json("airings"), commands.json("reruns")
-    assert_right(whole[0])
-    store.redis.flushall()
-    commands.run("add", tape.with_name("spot1.ts"))
+    def log_of(*arguments):
+        store.redis.flushall()
+        for name in ["spot1.ts"] if history == "--history" else ["spot1.ts", "spot2.ts"]:
+            commands.run("add", tape.with_name(name))
+        scan(*arguments, "--store", history)
+        return [commands.json(kind) for kind in ("airings", "reruns", "breaks")]
+
+    airings, reruns, breaks = whole = log_of(tape, "--start", utc(ZERO).isoformat(), "--jobs", 1)
+    assert_right([each for each in airings if each["reference"] == "spot1"])
+    assert len(reruns) == 1 if history == "--history" else len(breaks) == 2
     cut(tape, tmp_path / "week", [9.3, 13.9, 41.1, 42.2, 72.5, 100.7])
-    scan(tmp_path / "week", "--store", history, "--jobs", 2)
-    assert (commands.json("airings"), commands.json("reruns")) == whole
+    assert log_of(tmp_path / "week", "--jobs", 2) == whole
     assert watched_s(store) == pytest.approx(LENGTH_S, abs=0.2)
 
 
