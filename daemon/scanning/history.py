@@ -10,7 +10,6 @@ from rerunwatch.core.spans import Spans
 from rerunwatch.daemon.airings.identity import FOREIGN_SLIP_S
 from rerunwatch.daemon.config.settings import Settings
 from rerunwatch.daemon.history.loader import key_of, loaded
-from rerunwatch.daemon.history.repeats import update_items
 from rerunwatch.daemon.history.reruns import describe_rerun, reel_name
 from rerunwatch.daemon.records import StoredRerun
 from rerunwatch.daemon.scanning.sections import LONGEST_STEP_S
@@ -33,7 +32,7 @@ class RecordedHistory:
         self._loader = loaded(self._segments)
         # A daemon with other settings may keep more, which is not for a command to take away.
         self._allowed = max(settings.history_mb * 1e6, self._trim(_NO_LIMIT))
-        self._known, self._has_new_reruns = Spans(), False
+        self._known = Spans()
         self._reel, self._epoch_s, self._sealed_s = "", 0.0, 0.0
         self._unstored: list[Segment] = []
         self._reruns: list[tuple[StoredRerun, bytes | None]] = []
@@ -99,13 +98,7 @@ class RecordedHistory:
             for pictured in self._reruns:
                 write_rerun(transaction, *pictured)
             transaction.execute()
-        self._has_new_reruns |= bool(self._reruns)
         self._reruns = []
-
-    def finish(self) -> None:
-        """After the last recording, so that what repeats in it has lasting ids."""
-        if self._has_new_reruns:
-            update_items(self._store)
 
     def _trim(self, budget_bytes: int) -> int:
         return self._segments.trim(budget_bytes, _NO_LIMIT).bytes

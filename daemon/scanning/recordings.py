@@ -92,8 +92,6 @@ class Scan:
                     for _ in own:
                         pass
                 done += task.recording.size
-        if self._history:
-            self._history.finish()
 
     def _left_of(self, recording: Recording) -> Iterator[_Task]:
         """Each stretch of files that are not done, from the last border that was stored."""
