@@ -16,8 +16,9 @@ test: .venv/installed-test
 test-browser: .venv/installed-test .venv/installed-browser
 	$(BIN)/pytest -q tests/browser
 
-test-slow: .venv/installed-test .venv/installed-browser
-	$(BIN)/pytest -q -m slow tests tests/browser
+test-slow: .venv/installed-test .venv/installed-browser .venv/installed-firefox
+	$(BIN)/pytest -q -m slow
+	$(BIN)/pytest -q -m '' tests/browser
 
 # The oldest releases that pyproject.toml allows, in an environment of their own.
 test-oldest: .venv/installed-oldest

@@ -1,6 +1,8 @@
 """Times what each view of the page asks for, on a made-up month of 150 feeds.
 
 python -m tests.benchmarks.page [AIRINGS [BLIND_SPELLS]]
+
+The references have no signatures, so the daemon's log, which is printed last, calls them damaged.
 """
 
 import random
@@ -93,7 +95,10 @@ def measure(daemon):
         print(f"{wall_s:6.3f} s {cpu_s:5.2f} s of the daemon's CPU  {name}", flush=True)
 
 
-def main(airings=1_000_000, spells=100_000, then=measure):
+def main(
+    airings=1_000_000,
+    spells=100_000,
+):
     with (
         tempfile.TemporaryDirectory() as name,
         UdpBroadcast() as udp,
@@ -101,7 +106,7 @@ def main(airings=1_000_000, spells=100_000, then=measure):
         Product(Path(name)) as product,
     ):
         fill(store, int(airings), int(spells))
-        then(product.watch(f"live={udp.url}"))
+        measure(product.watch(f"live={udp.url}"))
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""One daemon and one browser for all these tests. Each test changes only records of its own."""
+"""One daemon and one browser for these tests, which run in order: those that write come last."""
 
 import re
 import shutil

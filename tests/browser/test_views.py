@@ -128,7 +128,7 @@ def test_a_scan_counts_as_watched_and_a_long_rerun_is_drawn(site, page):
     logs.air(site.store, "06 10:30", feed="scanned")
     show(page, "live?feed=scanned&since=2024-03-06T10:00:00Z&until=2024-03-06T11:00:00Z")
     expect(page.locator(".feed").first).to_contain_text("100% watched")
-    expect(page.locator(".mark")).to_have_class(["mark good"])
+    expect(page.locator(".mark")).to_have_class(["mark good narrow"])
     write_scan(site.store.redis, "one", [(utc(1577923200), utc(1578009600))], ["cola"])
     rerun(site.store, 40_000, 0, 30_000)  # from 11:06 to 19:26
     show(page, "live?feed=one&since=2020-01-02T19:00:00Z&until=2020-01-02T19:01:00Z")

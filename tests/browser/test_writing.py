@@ -9,7 +9,8 @@ from rerunwatch.daemon.store.kinds import CHANGES
 from rerunwatch.daemon.store.references import References
 from tests.browser.conftest import SIZE, show
 from tests.daemon import logs
-from tests.daemon.senders import pictures
+from tests.daemon.product import Product
+from tests.daemon.senders import UdpBroadcast, pictures
 
 DROP = """([name, bytes]) => {
     const dataTransfer = new DataTransfer();
@@ -140,3 +141,20 @@ def test_a_feed_that_nobody_watches_can_be_removed(site, page):
     press(page, "Remove far-7")
     expect(page.locator(".tile", has_text="far-7")).to_have_count(0)
     assert changes(site, "far-7") == ["removed"]
+
+
+def test_with_a_password_the_page_asks_for_it_first(site, browser, tmp_path):
+    settings = site.product.settings | {"http_password": "sé same", "name": "guarded"}
+    with Product(tmp_path, **settings) as product, UdpBroadcast() as udp:
+        page = browser.new_page()
+        page.goto(product.watch(f"guarded={udp.url}").address + "/#library")
+        page.get_by_label("Your name").fill("Al")
+        for password, words in ("sesame", "that is not the password"), ("sé same", "Cinéma Nord"):
+            expect(page.locator(".card")).to_have_count(0)
+            page.get_by_label("Password").fill(password)
+            press(page, "Log in")
+            expect(page.locator("main")).to_contain_text(words)
+        expect(page.locator(".card img").first).not_to_have_js_property("naturalWidth", 0)
+        press(page, "Log out")
+        expect(page.get_by_label("Password")).to_be_visible()
+        page.close()

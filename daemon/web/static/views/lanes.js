@@ -12,6 +12,7 @@ import { shift } from "./period.js";
 const STEPS_S = [2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 10800, 21600, 43200, ...[1, 2, 7, 14, 30, 90, 365, 730].map((days) => days * 86400)];
 const DRAG_PX = 6; // less is a click
 const LABEL_PX = 70; // of the window's width, which a mark needs for its label
+const NARROW = 0.012; // of a lane: a smaller mark has no room for a gap before it
 let dragged = 0; // as a share of the period
 
 function drag(down, page) {
@@ -45,14 +46,16 @@ function lane(feed, page, share) {
   function mark(kind, { id, start, end }, label, href) {
     const title = `${label}, ${moment(start)} to ${end ? moment(end) : "now"}`;
     const [left, width] = [share(start), share(end ?? page.now) - share(start)];
+    if (end && Date.parse(end) <= Date.parse(feed.complete_since)) return null; // where the bars are
     const style = { left: percent(left), width: percent(width) };
-    const props = { key: id ? `${kind.startsWith("blind")} ${id}` : null, class: kind, style, title, href, "aria-label": href && title, draggable: "false" };
+    const props = { key: id ? `${kind.startsWith("blind")} ${id}` : null, class: `${kind}${width < NARROW ? " narrow" : ""}`, style, title, href, "aria-label": href && title, draggable: "false" };
     return h(href ? "a.mark" : "div.mark", props, width * innerWidth > LABEL_PX && label);
   }
   const most = Math.max(1, ...feed.density);
   const crowded = h(
     "div.density",
     { style: { width: percent(share(feed.complete_since)) }, title: "Too much to draw: zoom in" },
+    h("span", "Airings, counted. Zoom in to see them and the blind spells."),
     feed.density.map((count) => h("i", { style: { height: percent(count / most) } })),
   );
   const tone = (airing) => `${airing.outdated ? "warn" : toneOf(airing.verdict)}${airing.wanted ? "" : " unwanted"}`;

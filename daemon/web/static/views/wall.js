@@ -18,7 +18,7 @@ function tile(feed, everyMs) {
     feedScreen(feed, everyMs),
     h("div.about", h("a.name", { href: link("live", { feed: feed.feed }) }, feed.feed), feedPill(feed), feedNote(feed)),
     feed.live && feed.state !== "up" && h("p.faint", `Since ${moment(feed.since)}`),
-    feed.daemon !== state.status.daemon && h("p.faint", `On ${feed.daemon}`),
+    feed.daemon !== state.status.daemon && h("p.faint", `Daemon ${feed.daemon}`),
     feed.removable && button("Remove", remove, { "aria-label": `Remove ${feed.feed}` }),
   );
 }
