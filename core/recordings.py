@@ -17,7 +17,6 @@ from rerunwatch.core.decoding.stills import Still
 from rerunwatch.core.errors import MediaError
 from rerunwatch.core.history.history import History
 from rerunwatch.core.history.reruns import MIN_RERUN_S, Rerun, RerunFinder
-from rerunwatch.core.pictures.planes import Span
 from rerunwatch.core.pictures.views import View
 from rerunwatch.core.pipeline import FeedPipeline, Outcome
 from rerunwatch.core.references import stills
@@ -32,6 +31,7 @@ from rerunwatch.core.references.trimming import MASTERING_CODECS, find_trim
 from rerunwatch.core.shots.closer import Shot, ShotCloser
 from rerunwatch.core.sources.services import UNDECODABLE_SOUND
 from rerunwatch.core.sources.source import Source, SourceEnded
+from rerunwatch.core.spans import Span
 
 Path = str | PathLike[str]
 Progress = Callable[[float, float | None], None]

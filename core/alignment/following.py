@@ -27,8 +27,9 @@ from rerunwatch.core.alignment.stretch import (
     measure,
 )
 from rerunwatch.core.analysis.pieces import PIECE_S
-from rerunwatch.core.pictures.planes import Floats, Span, Times
+from rerunwatch.core.pictures.planes import Floats, Times
 from rerunwatch.core.pictures.samples import Samples
+from rerunwatch.core.spans import Span
 
 SPEEDS = [1.0, 25 / 24, 24 / 25]  # as made, and film's change to and from 25 pictures a second
 MAX_SPEED_CHANGE = 0.1  # a share; playouts that squeeze time stay well within it

@@ -6,8 +6,8 @@ from typing import Generic, NamedTuple, TypeVar
 from rerunwatch.core.alignment.comparison import DescriptorTrack
 from rerunwatch.core.alignment.following import Alignment, Proposal, propose
 from rerunwatch.core.alignment.stretch import Stretch
-from rerunwatch.core.pictures.planes import Span
 from rerunwatch.core.pictures.samples import Samples
+from rerunwatch.core.spans import Span
 
 LEAD_IN_S = 0.5  # of the feed before a piece: the cut that opens it fixes the offset
 PIECE_SLACK_S = 0.4  # a match may lack this much of a piece's ends, as pictures are skipped

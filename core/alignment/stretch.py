@@ -7,8 +7,8 @@ import numpy as np
 
 from rerunwatch.core.alignment.comparison import Comparison, DescriptorTrack, Line
 from rerunwatch.core.alignment.gaps import FROZEN_S, Gap
-from rerunwatch.core.pictures.planes import Floats, Mask, Span, Times
-from rerunwatch.core.spans import uncovered
+from rerunwatch.core.pictures.planes import Floats, Mask, Times
+from rerunwatch.core.spans import Span, uncovered
 
 MAX_SILENCE_S = 2.0  # without any picture; after longer, a feed may be showing anything
 MAX_PICTURE_S = 0.5  # the most time that one picture speaks for

@@ -16,7 +16,7 @@ from rerunwatch.core.decoding.intake import Intake
 from rerunwatch.core.decoding.joins import Join, examine, falls_silent
 from rerunwatch.core.decoding.stills import Still, StillRequest
 from rerunwatch.core.pictures import blank
-from rerunwatch.core.pictures.planes import Floats, Pictures, Span
+from rerunwatch.core.pictures.planes import Floats, Pictures
 from rerunwatch.core.pictures.views import WIDESCREEN
 from rerunwatch.core.pictures.wavelet import small_planes
 from rerunwatch.core.sound.levels import STEP_S, Sound
@@ -24,6 +24,7 @@ from rerunwatch.core.sound.reading import SoundReader
 from rerunwatch.core.sources.cues import ServiceCues
 from rerunwatch.core.sources.sound import ServiceSound, SoundRing
 from rerunwatch.core.sources.timeline import Packet
+from rerunwatch.core.spans import Span
 
 SILENT_BATCH_S = 3.0  # packets that give no picture for this long still make a batch
 MAX_PICTURES = 512

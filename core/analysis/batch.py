@@ -6,9 +6,10 @@ from typing import NamedTuple
 from rerunwatch.core.analysis.pieces import Piece
 from rerunwatch.core.decoding.joins import Join
 from rerunwatch.core.decoding.stills import Still, StillRequest
-from rerunwatch.core.pictures.planes import Pictures, Span, Times
+from rerunwatch.core.pictures.planes import Pictures, Times
 from rerunwatch.core.sound.levels import Sound
 from rerunwatch.core.sources.cues import Cue
+from rerunwatch.core.spans import Span
 
 
 class Pace(NamedTuple):

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from math import inf
 from typing import NamedTuple
 
-from rerunwatch.core.pictures.planes import Span
+from rerunwatch.core.spans import Span
 
 LEAP_S = 0.5  # a zero that moves less has only drifted
 

@@ -16,7 +16,7 @@ from rerunwatch.core.history.history import History, HistoryHit
 from rerunwatch.core.history.key_frames import SKEW_S, KeyFrameMatch
 from rerunwatch.core.history.matches import MIN_DELAY_S, ReelMatch, RerunMatch
 from rerunwatch.core.history.reels import Mark, Reel
-from rerunwatch.core.pictures.planes import Span
+from rerunwatch.core.spans import Span
 
 LOOK_UP_AFTER_S = 1.5  # a simulcast's source has closed the same piece by then
 TOGETHER_S = 0.5  # feeds this close are told apart by name, as their clocks cannot

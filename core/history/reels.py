@@ -13,11 +13,11 @@ from rerunwatch.core.history.epochs import Epochs
 from rerunwatch.core.history.segments import LONE, PATCH, PIECE, Segment
 from rerunwatch.core.index.pieces import Features
 from rerunwatch.core.pictures.descriptors import TERMS, unit
-from rerunwatch.core.pictures.planes import Bytes, Floats, Span, Times
+from rerunwatch.core.pictures.planes import Bytes, Floats, Times
 from rerunwatch.core.pictures.samples import Samples
 from rerunwatch.core.references.signatures import FEATURE_SCALE, Table
 from rerunwatch.core.sound.levels import STEP_S, Sound, frames_of
-from rerunwatch.core.spans import overlap_s
+from rerunwatch.core.spans import Span, overlap_s
 
 SEGMENT_S = 30.0
 UNSEALED_S = 10.0  # long enough to learn whether a piece is a repeat

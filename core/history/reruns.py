@@ -17,8 +17,8 @@ from rerunwatch.core.history.recorder import HistoryRecorder
 from rerunwatch.core.history.reels import Reel
 from rerunwatch.core.history.segments import LONE, OPENS_SHOT, Segment
 from rerunwatch.core.pictures import images
-from rerunwatch.core.pictures.planes import Pictures, Span
-from rerunwatch.core.spans import uncovered
+from rerunwatch.core.pictures.planes import Pictures
+from rerunwatch.core.spans import Span, uncovered
 
 MIN_RERUN_S = 4.0
 SAMPLING_S = 0.3  # what the gaps between samples may take off a length

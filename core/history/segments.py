@@ -23,12 +23,12 @@ from rerunwatch.core.formats.descriptors import Precision, decode_chunk, encode_
 from rerunwatch.core.formats.packing import chunk_count, deflate, inflate, pack, unpack
 from rerunwatch.core.history.epochs import Epochs
 from rerunwatch.core.pictures.appearance import FEATURES
-from rerunwatch.core.pictures.planes import Span
 from rerunwatch.core.pictures.samples import Samples
 from rerunwatch.core.references.signatures import Table
 from rerunwatch.core.sound import stored
 from rerunwatch.core.sound.levels import Sound
 from rerunwatch.core.sound.patches import PATCH_TERMS
+from rerunwatch.core.spans import Span
 
 OPENS_SHOT, SEARCHABLE, REPEATED, LONE = 1, 2, 4, 8
 _LONE_TICK = 2**31

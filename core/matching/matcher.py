@@ -30,10 +30,11 @@ from rerunwatch.core.matching.skimmer import Skimmer
 from rerunwatch.core.matching.slides import LASTING_S, Slide
 from rerunwatch.core.matching.tracker import Tracker
 from rerunwatch.core.matching.view_search import ViewSearch, is_standard, refined
-from rerunwatch.core.pictures.planes import Pictures, Span
+from rerunwatch.core.pictures.planes import Pictures
 from rerunwatch.core.pictures.samples import Samples
 from rerunwatch.core.pictures.views import View
 from rerunwatch.core.references.library import Library
+from rerunwatch.core.spans import Span
 
 MAX_SIGHTINGS = 96  # bounds the work for one batch, however many references look alike
 GOOD_RESIDUAL = 0.03  # a sighting that fits worse may yet be found in a better view

@@ -14,11 +14,11 @@ from rerunwatch.core.alignment.visible import seen_in, without_traces
 from rerunwatch.core.matching.covered import Covered
 from rerunwatch.core.matching.versions import Versions
 from rerunwatch.core.pictures.descriptors import visible
-from rerunwatch.core.pictures.planes import Pictures, Span
+from rerunwatch.core.pictures.planes import Pictures
 from rerunwatch.core.pictures.samples import Samples
 from rerunwatch.core.pictures.views import View
 from rerunwatch.core.references.library import Reference
-from rerunwatch.core.spans import overlap_s, uncovered
+from rerunwatch.core.spans import Span, overlap_s, uncovered
 
 COMPLETE_SLACK_S = 0.5  # what a playout may clip from an airing that still counts as whole
 # In a gap, an airing is waited for until it would have ended, within these limits. A playout that

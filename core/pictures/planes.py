@@ -7,8 +7,6 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
-from rerunwatch.core.spans import Span as Span
-
 WIDTH, HEIGHT = 160, 96
 SMALL_WIDTH, SMALL_HEIGHT = WIDTH // 4, HEIGHT // 4
 BLACK, NEUTRAL = 16, 128  # luma of black and chroma of grey, in studio range

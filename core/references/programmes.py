@@ -10,7 +10,7 @@ import numpy as np
 from rerunwatch.core.analysis.analyser import Analyser
 from rerunwatch.core.analysis.batch import Batch, Feedback
 from rerunwatch.core.decoding.stills import StillRequest
-from rerunwatch.core.pictures.planes import Floats, Pictures, Span
+from rerunwatch.core.pictures.planes import Floats, Pictures
 from rerunwatch.core.pictures.views import View
 from rerunwatch.core.pictures.wavelet import small_planes
 from rerunwatch.core.references.survey import (
@@ -20,6 +20,7 @@ from rerunwatch.core.references.survey import (
     STILL_CHANGE,
     changed_shares,
 )
+from rerunwatch.core.spans import Span
 
 ENDS_S = 2.0  # at each end, every picture is described
 _AROUND_S = 0.25  # and this far around a join, which shows whether it is a fade

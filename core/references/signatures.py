@@ -33,7 +33,7 @@ from rerunwatch.core.formats.descriptors import CHUNK, decode_chunk
 from rerunwatch.core.formats.packing import chunk_count, deflate, inflate, pack, unpack
 from rerunwatch.core.pictures import images, motion
 from rerunwatch.core.pictures.appearance import FEATURES
-from rerunwatch.core.pictures.planes import Bytes, Floats, Indices, Mask, Span, Times
+from rerunwatch.core.pictures.planes import Bytes, Floats, Indices, Mask, Times
 from rerunwatch.core.references.growing import (
     THUMBNAIL_QUALITY,
     THUMBNAILS_IN_CHUNK,
@@ -41,6 +41,7 @@ from rerunwatch.core.references.growing import (
     PackedTrack,
 )
 from rerunwatch.core.sound.levels import STEP_S
+from rerunwatch.core.spans import Span
 
 HEAD = np.dtype(
     [

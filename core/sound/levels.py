@@ -7,7 +7,8 @@ from typing import Protocol
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from rerunwatch.core.pictures.planes import Bytes, Floats, Mask, Span, Times
+from rerunwatch.core.pictures.planes import Bytes, Floats, Mask, Times
+from rerunwatch.core.spans import Span
 
 RATE = 8000  # samples a second: speech lies below half of this, and every chain passes it
 STEP_S = 0.04  # from one frame of levels to the next

@@ -10,8 +10,7 @@ from rerunwatch.core.formats.packing import inflate
 from rerunwatch.core.history.history import History
 from rerunwatch.core.history.repeats import Showing
 from rerunwatch.core.history.segments import Segment
-from rerunwatch.core.pictures.planes import Span
-from rerunwatch.core.spans import overlap_s
+from rerunwatch.core.spans import Span, overlap_s
 from rerunwatch.daemon.store.cache import Cache, StoredParts
 from rerunwatch.daemon.store.history import (
     PAGE,

@@ -17,7 +17,7 @@ from rerunwatch.core.errors import FormatError
 from rerunwatch.core.history.history import History
 from rerunwatch.core.history.lookback import PastAiring, look_back
 from rerunwatch.core.history.reels import SEGMENT_S
-from rerunwatch.core.pictures.planes import Span
+from rerunwatch.core.spans import Span
 from rerunwatch.daemon.airings.combining import seen_within
 from rerunwatch.daemon.airings.identity import same_airing
 from rerunwatch.daemon.airings.merging import Route
