@@ -157,7 +157,7 @@ def ranking(studio, piece, neighbour):
 def test_the_neighbour_changes_the_ranking(studio):
     first, second, shared = (clip(seed, 1.2, shot_s=2) for seed in (1, 2, 3))
     studio.add("first", first + shared)
-    studio.add("second", second + shared)
+    studio.add("second", second + shared + black(1))  # longer, or they would be one family
     one, piece, other = pieces_of(studio.file(first + shared + second))
     assert ranking(studio, piece, one) == ["first", "second"]
     assert ranking(studio, piece, other) == ["second", "first"]
@@ -167,7 +167,7 @@ def test_motion_breaks_a_tie_in_appearance(studio):
     scene = clip(1, 0.04, (500, 180))[0]
     right = [scene[:, 2 * n : 2 * n + 320] for n in range(30)]
     studio.add("right", right)
-    studio.add("left", right[::-1])
+    studio.add("left", right[::-1] + black(1))  # longer, or they would be one family
     (piece,), (back,) = (pieces_of(studio.file(pan)) for pan in (right, right[::-1]))
     assert ranking(studio, piece, None) == ["right", "left"]
     assert ranking(studio, replace(piece, motion=back.motion), None) == ["left", "right"]

@@ -6,7 +6,7 @@ import pytest
 from av.video.frame import PictureType
 
 from rerunwatch.core.analysis.analyser import Analyser
-from rerunwatch.core.analysis.batch import Pace
+from rerunwatch.core.analysis.batch import Feedback, Pace
 from rerunwatch.core.pictures.samples import Samples
 from rerunwatch.core.pictures.views import FULL
 from rerunwatch.core.recordings import batches
@@ -33,7 +33,7 @@ def samples(path, pace=None, **options):
     with Source(path) as source:
         for batch in batches(source, analyser):
             found.append(Samples.of(batch.pictures, FULL))
-            analyser.set_pace(pace or Pace())
+            analyser.apply(Feedback(pace=pace or Pace()))
     return Samples.join(found)
 
 

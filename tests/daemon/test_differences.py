@@ -136,7 +136,7 @@ def test_the_proof_keeps_the_pictures_that_differ_until_it_is_checked_again(stor
 
     async def kept(airing):
         writer = ProofWriter(References(store), Settings(proof_dir=tmp_path))
-        writer.keep_pictures("a", airing, [picture], 16 / 9, None, continued=False)
+        writer.keep_pictures("a", airing, [picture], [], 16 / 9, None, continued=False)
         await writer.close()
         return [(d.difference, d.reference, d.aired) for d in writer.read("a").differing]
 

@@ -352,7 +352,7 @@ def test_a_feed_opens_at_once_and_an_empty_folder_is_not_watched(fresh, spots, u
     fresh.settings["history"] = "false"
     daemon = fresh.watch(f"one={udp.url}", "--references", folder)
     udp.play(channel((1, 70), size=(160, 90)))
-    wait_for(lambda: daemon.metric("pictures_total", feed="one"))
+    wait_for(lambda: daemon.metric("feed_pictures_total", feed="one"))
     for_a_while(2)
     shutil.copy(spots / "cola.mp4", folder)
     wait_for(lambda: daemon.metric("references") == 1)
