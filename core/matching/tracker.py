@@ -20,7 +20,7 @@ from rerunwatch.core.matching.overlaps import (
 from rerunwatch.core.matching.recent import Recent
 from rerunwatch.core.matching.sighting import COMPLETE_SLACK_S, Sighting
 from rerunwatch.core.references.library import Reference
-from rerunwatch.core.spans import uncovered
+from rerunwatch.core.spans import Span, uncovered
 
 REMEMBERED_S = 90.0  # longer than a new sighting looks back, so that nothing is reported twice
 ROUNDING_S = 1e-3  # times are reported to the millisecond
@@ -237,7 +237,8 @@ class Tracker:
         running_s = stretch.length_s - stretch.stalled_s
         names = {each.name for each in started.alternatives if not each.replaced}
         findings = sighting.findings if ended else Findings()
-        differences = tuple(map(_rounded, sighting.differences)) if ended else ()
+        aired = stretch.reference_start_s, stretch.reference_end_s
+        differences = tuple(_within(each, aired) for each in sighting.differences) if ended else ()
         as_delivered = all(each.kind == "covered" for each in differences)
         return Airing(
             serial=started.serial,
@@ -261,9 +262,10 @@ class Tracker:
         )
 
 
-def _rounded(difference: Difference) -> Difference:
-    return replace(
-        difference,
-        reference_start_s=round(difference.reference_start_s, 3) + 0.0,
-        reference_end_s=round(difference.reference_end_s, 3),
+def _within(difference: Difference, aired: Span) -> Difference:
+    """A line of text may stay on in the reference after the point at which its airing was cut."""
+    first, last = (
+        round(min(max(time, aired[0]), aired[1]), 3) + 0.0
+        for time in (difference.reference_start_s, difference.reference_end_s)
     )
+    return replace(difference, reference_start_s=first, reference_end_s=last)

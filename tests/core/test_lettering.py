@@ -138,3 +138,13 @@ def test_a_version_with_one_more_line_and_the_one_without_are_told_apart(studio,
             both.library.add(name, 1, signatures)
         found = aired(both, spot() if name == "spot" else spot(terms=""))
         assert (found.reference, found.complete, found.alternatives) == (name, True, ())
+
+
+def test_a_difference_ends_where_its_airing_was_cut(tmp_path):
+    def priced(price, seconds):
+        return scene() + hold(card((price, 0.16, 0.3), size=SIZE), seconds)
+
+    (studio := Studio(tmp_path)).add("spot", priced("SOFAS 499", 4))
+    found = aired(studio, priced("SOFAS 479", 2.4))
+    assert kinds(found) == ["lettering"]
+    assert found.differences[0].reference_end_s == pytest.approx(6.4, abs=0.1)
