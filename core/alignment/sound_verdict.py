@@ -8,6 +8,7 @@ import numpy as np
 
 from rerunwatch.core.airing import Difference, DifferenceKind
 from rerunwatch.core.alignment.comparison import Line
+from rerunwatch.core.alignment.following import SPEEDS
 from rerunwatch.core.alignment.sound_comparison import SAME, SoundComparison, compare, fit
 from rerunwatch.core.pictures.planes import Floats, Mask
 from rerunwatch.core.sound.levels import AUDIBLE_DB, STEP_S, Soundtrack, decibels
@@ -15,6 +16,7 @@ from rerunwatch.core.sound.movement import runs_of, widened
 from rerunwatch.core.spans import Span
 
 MAX_DELAY_S = 0.55  # between sound and picture, either way; viewers complain long before
+NEIGHBOUR_S = 2 * MAX_DELAY_S  # of its sound may seem inside, as silence cannot show the delay
 WINDOW = 31  # frames, a word or two
 EDGE_S = 0.2  # playouts fade and clip this much of an airing's ends
 MIN_DIFFERENCE_S = 0.3  # of windows in a row; a shorter dip is a click or a lost packet
@@ -111,18 +113,34 @@ def differences_of(verdicts: Iterable[SoundVerdict]) -> tuple[Difference, ...]:
 def _judge(
     mix: Soundtrack, track: Soundtrack, number: int, frames: range, line: Line
 ) -> SoundVerdict:
-    comparison = compare(mix, track, frames, fit(mix, track, frames, [line], MAX_DELAY_S))
+    """A short spot's pictures may hide a change of speed, so other speeds can clear its sound."""
+    verdict = _judge_at(mix, track, number, frames, fit(mix, track, frames, [line], MAX_DELAY_S))
+    if not verdict.other:
+        return verdict
+    middle_s = (frames.start + frames.stop) * STEP_S / 2
+    turned = [Line(line.to_feed(middle_s) - middle_s / speed, speed) for speed in SPEEDS]
+    best = fit(mix, track, frames, [line, *turned], MAX_DELAY_S)
+    if best.speed == line.speed:
+        return verdict
+    again = _judge_at(mix, track, number, frames, best)
+    # Each further try gives other sound a chance to scrape through, so this one must do well.
+    is_clear = again.is_sure and again.likeness.mean() > SAME + CLEARLY_CLOSER
+    return again if is_clear and not again.differing_s else verdict
+
+
+def _judge_at(
+    mix: Soundtrack, track: Soundtrack, number: int, frames: range, line: Line
+) -> SoundVerdict:
+    comparison = compare(mix, track, frames, line)
     audible = _is_audible(comparison)
     if (audible_s := np.count_nonzero(audible) * STEP_S) < MIN_SILENCE_S / 2:
         return SoundVerdict(number, [], [], audible_s, 0, np.zeros(len(frames), np.float32))
     muted = _is_muted(comparison, audible)
-    likeness = comparison.likeness(WINDOW, ignored=muted)
     least_s = min(MIN_SILENCE_S, audible_s / 2)
-    silent = [
-        run
-        for run in runs_of(_bridged(muted, ~audible))
-        if np.count_nonzero(muted[run.start : run.stop]) * STEP_S >= least_s
-    ]
+    if silent := _silences(muted, audible, least_s):
+        muted |= _neighbours(silent, comparison.likeness(WINDOW, ignored=muted))
+        silent = _silences(muted, audible, least_s)
+    likeness = comparison.likeness(WINDOW, ignored=muted)
     unlike = np.zeros(len(frames), bool)
     for run in runs_of(likeness < SAME):
         unlike[run.start : run.stop] = len(run) * STEP_S >= MIN_DIFFERENCE_S
@@ -136,6 +154,23 @@ def _judge(
         unheard_s=np.count_nonzero(comparison.lost & audible) * STEP_S,
         likeness=likeness * judged,
     )
+
+
+def _silences(muted: Mask, audible: Mask, least_s: float) -> list[range]:
+    return [
+        run
+        for run in runs_of(_bridged(muted, ~audible))
+        if np.count_nonzero(muted[run.start : run.stop]) * STEP_S >= least_s
+    ]
+
+
+def _neighbours(silent: list[range], likeness: Floats) -> Mask:
+    """A little other sound between a silence and an end is what aired before or after."""
+    found = np.zeros(len(likeness), bool)
+    for length, step in (silent[0].start, 1), (len(likeness) - silent[-1].stop, -1):
+        if length * STEP_S <= NEIGHBOUR_S and likeness[::step][: length + WINDOW // 2].min() < SAME:
+            found[::step][:length] = True
+    return found
 
 
 def _sounded_before(track: Soundtrack, time: float) -> bool:

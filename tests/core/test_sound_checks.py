@@ -4,6 +4,8 @@ import av
 import numpy as np
 import pytest
 
+from rerunwatch.core.alignment.comparison import Line
+from rerunwatch.core.alignment.sound_verdict import check_sound
 from rerunwatch.core.decoding.copying import PacketCopy
 from rerunwatch.core.history.history import History
 from rerunwatch.core.history.reruns import RerunFinder
@@ -75,6 +77,36 @@ def test_what_differs_is_named_and_placed(air, aired, kind, span):
     assert (found.kind, airing.complete, "sound" in airing.checked) == (kind, False, True)
     assert (found.reference_start_s, found.reference_end_s) == pytest.approx(span, abs=0.6)
     assert (airing.loudness_lufs is None) == (not aired.any())
+
+
+def verdict_on(known, aired, delay_s=0.0):
+    """Where the pictures say that 5 s aired at the normal speed, around the sound's middle."""
+    feed = np.concatenate([voice(5, 2 + delay_s), aired, voice(6, 3)])
+    mix, track = (Sound(0, measure_levels(each[:: RATE // LEVELS_RATE])) for each in (known, feed))
+    return check_sound([mix], [track], Line(2 + (len(aired) / RATE - 5) / 2, 1), (0, 5))
+
+
+@pytest.mark.parametrize("speed", [0.96, 1.04])
+@pytest.mark.parametrize("seed", range(1, 4))
+def test_a_speed_that_the_pictures_missed_is_no_difference(seed, speed):
+    def played(samples):
+        return np.interp(np.arange(0, len(samples), speed), np.arange(len(samples)), samples)
+
+    known = voice(seed, 5)
+    assert verdict_on(known, played(known)).differing_s == 0
+    assert verdict_on(known, played(np.concatenate([known[: 3 * RATE], voice(9, 2)]))).other
+
+
+@pytest.mark.parametrize("delay_s", [-0.48, 0.12, 0.48])
+@pytest.mark.parametrize("seed", range(1, 4))
+def test_the_neighbours_of_a_silent_airing_are_not_its_sound(seed, delay_s):
+    verdict = verdict_on(voice(seed, 5), silence(5), delay_s)
+    assert (verdict.other, len(verdict.silent)) == ([], 1)
+
+
+def test_other_sound_before_a_silence_is_still_named():
+    verdict = verdict_on(voice(1, 5), np.concatenate([voice(9, 2.5), silence(2.5)]))
+    assert verdict.other and verdict.silent
 
 
 def test_any_track_may_be_the_right_one_and_its_loudness_is_given(air):
