@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from rerunwatch.core.checking.lettering.comparison import Comparer
 from rerunwatch.core.checking.lettering.texts import Lettering
 from rerunwatch.core.decoding.ring import PacketRing
 from rerunwatch.core.errors import FormatError
@@ -85,6 +86,18 @@ def test_one_other_digit_in_small_print_is_a_difference(studio, codec, flip):
 
 def test_a_line_that_is_left_out_is_a_difference(studio):
     assert kinds(aired(studio, spot(terms=""))) == ["lettering"]
+
+
+@pytest.mark.parametrize(
+    ("terms", "change"), [("", {"boldness": 12}), (TERMS.replace("18", "16"), {"unrest": b"\xff"})]
+)
+def test_what_may_be_scenery_is_not_other_lettering(studio, monkeypatch, terms, change):
+    """A faint line that is wiped out, and a speck where the reference itself changes far more."""
+    start = Comparer.__init__
+    monkeypatch.setattr(
+        Comparer, "__init__", lambda self, text, its: start(self, text._replace(**change), its)
+    )
+    assert "lettering" not in kinds(aired(studio, spot(terms)))
 
 
 def test_a_line_that_is_added_to_the_end_card_is_a_difference(studio):

@@ -24,6 +24,8 @@ MIN_COVERED, MIN_MOVING_COVERED = 0.5, 2.0
 OVER_NOISE = 3.7  # a changed glyph stands out by this factor from the better part of its line
 OVER_UNREST = 0.8  # and from what the reference itself does, since timing may be a picture off
 CONFINED_UNREST = 0.6  # the share of that which counts where the rows beside the line fit
+MAX_CONFINED = 1.5  # more unrest than a whole glyph makes is bold scenery, and counts in full
+WIPED = 0.6  # the share of a faint line's strength below which no other strokes are in its place
 LASTING = 0.7  # the share of a misfit that a second picture has too, whatever moves behind it
 REWRITTEN = 1.5  # a misfit that coding does not make, however bad the rest of the line is
 GONE = 0.15  # the gain below which a line is not there: coding leaves more of a plain one
@@ -120,15 +122,24 @@ class Comparer:
         wrong = (fit.misfit > OVER_NOISE * noise) | (bold & (fit.misfit > REWRITTEN))
         if self.text.promised and lines >= SURE_LINES and fit.gain < GONE and not hidden.any():
             wrong |= fit.misfit > 1
+        if not self.text.plain:
+            wrong &= self._rewritable(fit)
         least = max(MIN_PEAK if self.text.plain else MIN_SCENERY_PEAK, MIN_LEVELS / fit.contrast)
         possible = self._unexplained(fit) & ~hidden
         peaks = (wrong & possible & (fit.misfit > least)).astype(np.float32)
         return np.asarray(possible & (mean_around(peaks, self.template.window) > 0))
 
+    def _rewritable(self, fit: TextFit) -> Mask:
+        """A faint line may be scenery, which a side panel may wipe out or stand next to."""
+        line, columns = self.template.line.slices, np.zeros(self.template.width, bool)
+        seen, known = (np.linalg.norm(each[line]) for each in (fit.seen, self.template.strokes))
+        columns[line[1]] = seen > WIPED * known
+        return columns
+
     def _unexplained(self, fit: TextFit) -> Mask:
         unrest = self.text.unrest_by_column(self.template.width)
         # What moves behind a line is seldom confined to its rows, as another glyph is.
         spilt = mean_along(graphics.spills(self.template, fit).astype("f"), self.template.window, 0)
-        unrest = np.where(spilt > 0, unrest, CONFINED_UNREST * unrest)
+        unrest = np.where((spilt > 0) | (unrest > MAX_CONFINED), unrest, CONFINED_UNREST * unrest)
         least = np.maximum(OVER_UNREST * unrest, MIN_DIFFERENT)
         return np.asarray((fit.misfit > least) & ~self._proven)

@@ -25,6 +25,7 @@ SAME_SCENE = 0.7  # a correlation, which leaves room for a logo or an interprete
 MIN_FOREIGN = 0.7  # the share of a stretch of background that is replaced under graphics
 CORNER = 0.25, 0.2  # of the picture's width and height: where logos sit
 LONG_LINE = 10  # times its height; a shorter and faint one may be scenery, with any logo over it
+STUB = 2  # times its height; a shorter and faint one may also be under a panel at either side
 TALL_LINE = 0.15  # of the picture's height, which leaves room for a logo
 SPILL = 0.45  # of the line's contrast: strokes that coding did not make
 SHOWING_THROUGH = 0.6  # the share of the line's own strokes that such a logo leaves
@@ -100,9 +101,10 @@ def _under_logo(template: Template, fit: TextFit, still: Still, plain: bool) -> 
     visible, (left, top, right, bottom) = still.visible, fit.place
     x = (np.linspace(left, right, template.width) - visible.left) / visible.width
     y = min(top - visible.top, visible.bottom - bottom) / visible.height
-    cornered: Mask = (np.minimum(x, 1 - x) < CORNER[0]) & (y < CORNER[1])
+    aside: Mask = np.minimum(x, 1 - x) < CORNER[0]
+    cornered: Mask = aside & (y < CORNER[1])
     if not plain and template.line.width < LONG_LINE * template.line.height:
-        return cornered
+        return aside if template.line.width < STUB * template.line.height else cornered
     known = template.strokes * np.clip(fit.gain, *GAINS)
     reach = 2 * template.line.height + 1
     shared, own = (mean_along((known * o).mean(axis=0), reach, 0) for o in (fit.seen, known))
