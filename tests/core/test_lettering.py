@@ -89,10 +89,14 @@ def test_a_line_that_is_left_out_is_a_difference(studio):
 
 
 @pytest.mark.parametrize(
-    ("terms", "change"), [("", {"boldness": 12}), (TERMS.replace("18", "16"), {"unrest": b"\xff"})]
+    ("terms", "change"),
+    [
+        ("     " + TERMS + "  H", {"boldness": 12}),
+        (TERMS.replace("18", "16"), {"unrest": bytes([155])}),
+    ],
 )
 def test_what_may_be_scenery_is_not_other_lettering(studio, monkeypatch, terms, change):
-    """A faint line that is wiped out, and a speck where the reference itself changes far more."""
+    """Strokes next to a faint line, and a speck where the reference itself changes far more."""
     start = Comparer.__init__
     monkeypatch.setattr(
         Comparer, "__init__", lambda self, text, its: start(self, text._replace(**change), its)
