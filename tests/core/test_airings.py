@@ -273,6 +273,7 @@ def test_interlaced(studio):
     assert summary(found) == [airing("spot", 3, 9)]
 
 
+@pytest.mark.slow
 def test_a_reference_longer_than_what_is_remembered(studio):
     size = (96, 54)
     studio.add("film", film := clip(8, 170, size))

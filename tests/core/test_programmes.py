@@ -47,6 +47,7 @@ def test_a_spot_within_a_long_file_has_every_picture(master, thinly):
     assert (signatures.sparse, signatures.count) == (False, 6 * FPS)
 
 
+@pytest.mark.slow
 def test_packing_on_the_way_changes_nothing(master, monkeypatch):
     at_the_end = make_signatures(master, in_s=0, out_s=51.08)
     monkeypatch.setattr(builder, "PACKED_AFTER_S", 22)

@@ -47,6 +47,7 @@ def test_the_sibling_that_aired_is_named_under_the_id_of_its_start(studio):
 
 
 @pytest.mark.parametrize("aired", [2, 3])
+@pytest.mark.slow
 def test_the_end_of_a_sibling_that_did_not_air_is_not_decoded_again(studio, aired):
     for ending in (2, 3):
         studio.add(str(ending), clip(1, 6) + clip(ending, 4))

@@ -173,6 +173,7 @@ def test_on_television_sound_alone_makes_no_airing(air):
     assert air(spot(1), shown=pictures(8, 14)) == []
 
 
+@pytest.mark.slow
 def test_a_long_airing_is_checked_to_its_end(tmp_path):
     """It outlasts the sound that a feed keeps."""
     shown, said = sounds.scenes(21, 90), voice(21, 90)

@@ -144,6 +144,7 @@ def test_search_ranks_a_clips_source_first(product, tmp_path, method):
 
 
 @pytest.mark.parametrize("command", ["scan", "search"])
+@pytest.mark.slow
 def test_a_library_too_large_to_read_whole_is_fetched_as_needed(fresh, spots, tmp_path, command):
     fresh.run("add", spots / "bank.mp4", spots / "cola.mp4")
     encode(pictures(("bank", 6)), tmp_path / "clip.ts")

@@ -93,6 +93,7 @@ def test_a_deleted_data_folder_is_made_anew_with_the_latest_records(fresh, spots
     wait_for(lambda: not processes_in(tmp_path))
 
 
+@pytest.mark.slow
 def test_a_live_feed_does_not_wait_for_the_first_indexing(fresh, spots, udp):
     daemon = fresh.watch(udp.url, "--references", spots)
     assert daemon.log.index(": watching ") < daemon.log.index(" is indexed")

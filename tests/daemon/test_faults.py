@@ -175,6 +175,7 @@ def long_spot(product, tmp_path):
     return channel((1, 2), (50, 24), (2, 30))
 
 
+@pytest.mark.slow
 def test_a_kill_leaves_one_partial_airing_that_a_recording_completes(
     product, subscriber, udp, long_spot, tmp_path
 ):
@@ -338,6 +339,7 @@ def test_a_spot_that_is_joined_midway_is_interrupted(product, subscriber, udp):
     daemon.stop()
 
 
+@pytest.mark.slow
 def test_a_feed_opens_at_once_and_an_empty_folder_is_not_watched(fresh, spots, udp, tmp_path):
     def unwatched():
         [lane] = json.loads(daemon.get("/api/timeline")[1])["items"]

@@ -75,6 +75,7 @@ def test_a_rerun_across_a_restart_becomes_an_item_and_then_a_reference(
     assert subscriber.on("+/airing") == []
 
 
+@pytest.mark.slow
 def test_a_file_is_remembered_once_and_its_airings_are_never_doubled(empty, tapes, spots):
     for _ in range(2):
         empty.run("watch", tapes / "a.ts")

@@ -139,6 +139,7 @@ def test_a_running_daemon_follows_the_library(product, subscriber, spots, udp):
     assert [airing["title"] for airing in product.json("airings")] == ["Northern Bank"]
 
 
+@pytest.mark.slow
 def test_a_folder_is_kept_indexed(product, store, spots, udp, tmp_path):
     def library():
         records = map(json.loads, store.redis.hvals("rerunwatch:references"))
