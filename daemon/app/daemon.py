@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 import logging
 import signal
-from collections.abc import Callable, Coroutine
+from collections.abc import Callable, Collection, Coroutine
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
@@ -59,6 +59,7 @@ log = logging.getLogger(__name__)
 _DRAIN_S = 5.0
 # For the sources to finish the batch in hand. After a failure they may wait for the failed part.
 _STOP_S, _STOP_FAILED_S = 15.0, 3.0
+_CANCEL_AGAIN_S = 5.0  # long enough for a task to clean up after the first
 _THREADS = 16  # each task that talks to Redis may be waiting for it
 
 
@@ -93,6 +94,14 @@ def open_daemon(load: Callable[[], Settings], stack: contextlib.ExitStack) -> "D
     store = stack.enter_context(open_store(settings))
     mosquitto = PrivateMosquitto(settings.data_folder, settings.private_mqtt_port)
     return Daemon(load, settings, feeds, store, broker or stack.enter_context(mosquitto))
+
+
+async def _cancel(tasks: Collection[asyncio.Task[None]]) -> None:
+    """Python 3.11 can lose a cancellation that comes just as a wait ends, so it is repeated."""
+    while pending := [task for task in tasks if not task.done()]:
+        for task in pending:
+            task.cancel()
+        await asyncio.wait(pending, timeout=_CANCEL_AGAIN_S)
 
 
 class Daemon:
@@ -181,9 +190,7 @@ class Daemon:
         except Exception as error:  # raised below, unless it only follows from an earlier one
             self.stop(error)
         finally:
-            for task in self._tasks:
-                task.cancel()
-            await asyncio.gather(*self._tasks, return_exceptions=True)
+            await _cancel(self._tasks)
             await asyncio.wait([self._spawn(self._leave_store())])
             await self._proof.close()
         unstored = self._recorder.unstored
@@ -195,17 +202,13 @@ class Daemon:
         return not unstored and not self._running.failed
 
     async def _stop_sources(self) -> None:
-        for task in self._steering:
-            task.cancel()
-        await asyncio.wait(self._steering)
+        await _cancel(self._steering)
         self._indexed.set()
-        try:
-            await asyncio.wait_for(
-                self._running.stop(), _STOP_FAILED_S if self._failure else _STOP_S
-            )
-        except TimeoutError:
-            if not self._failure:
-                log.warning("Some feeds did not stop in time: the next start closes their records")
+        allowed_s = _STOP_FAILED_S if self._failure else _STOP_S
+        _, late = await asyncio.wait([self._spawn(self._running.stop())], timeout=allowed_s)
+        if late and not self._failure:
+            log.warning("Some feeds did not stop in time: the next start closes their records")
+        await _cancel(late)
 
     async def _leave_store(self) -> None:
         if self._recorder.up:  # one that hangs has been waited for once already
