@@ -88,7 +88,7 @@ class Subscriber:
 
     def __init__(self, port, saved=True):
         self.received = []
-        self.subscribed = subscribed = []
+        subscribed = []
         self._client = client = mqtt.Client(
             mqtt.CallbackAPIVersion.VERSION2, f"test-{os.urandom(4).hex()}", clean_session=False
         )

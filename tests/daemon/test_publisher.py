@@ -5,6 +5,7 @@ import contextlib
 import os
 import signal
 import ssl
+import threading
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
@@ -70,6 +71,7 @@ def test_a_broker_that_retains_nothing_still_gets_everything(tmp_path, caplog):
 
 
 def test_the_private_broker_saves_on_a_timer_and_is_sent_again_what_it_had_not(tmp_path):
+    listening = threading.Event()
     with PrivateMosquitto(tmp_path, 0) as private, Subscriber(private.port) as before:
 
         def crash():
@@ -79,11 +81,14 @@ def test_the_private_broker_saves_on_a_timer_and_is_sent_again_what_it_had_not(t
                 with contextlib.suppress(ProcessLookupError):
                     os.kill(pid, signal.SIGKILL)
             wait_for(private.revive)
-            wait_for(lambda: before.raw("one/airing")[2:] == [b"1", b"2"])
+            wait_for(lambda: not private.revive() and private.answers())  # a start can fail
+            with Subscriber(private.port) as after:
+                listening.set()
+                wait_for(lambda: after.raw("one/airing") == [b"1", b"2"])
 
-        def slowly():  # lets the subscriber, whose session was not saved yet, be back first
+        def slowly():  # the first session was not saved yet, so a new subscriber goes first
             if before.raw("one/state"):
-                wait_for(lambda: len(before.subscribed) == 2)
+                wait_for(listening.is_set)
             return Broker(LOOPBACK, private.port, unsaved_s=60)
 
         publish(slowly, [b"1", b"2"], then=crash)
