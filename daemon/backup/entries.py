@@ -37,7 +37,7 @@ class _Entry(Struct, frozen=True, tag=lambda name: name.removesuffix("Entry").lo
 
 
 class Header(Struct, frozen=True):
-    archive: Literal["rerunwatch"]
+    program: Literal["rerunwatch"] = msgspec.field(name="archive")
     format: int
 
 
@@ -114,7 +114,7 @@ Entry = (
 )
 
 
-def write_archive(path: Path, entries: Iterable[Entry]) -> None:
+def write_backup(path: Path, entries: Iterable[Entry]) -> None:
     """The file appears whole or not at all, so a failure leaves an earlier backup as it was."""
     target = path.resolve()
     try:
@@ -145,7 +145,7 @@ def format_of(file: IO[bytes]) -> int | None:
         return None
 
 
-def read_archive(file: IO[bytes]) -> Iterator[Entry]:
+def read_backup(file: IO[bytes]) -> Iterator[Entry]:
     """Damage may show only at the very end: read it all before trusting any of it."""
     if (found := format_of(file)) is None:
         raise UserError("is not a file that `rerunwatch export` wrote")

@@ -1,4 +1,4 @@
-"""From the store to an archive's entries, and back."""
+"""From the store to a backup's entries, and back."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -23,8 +23,8 @@ from rerunwatch.daemon.backup.entries import (
     SpellEntry,
     VersionsEntry,
     format_of,
-    read_archive,
-    write_archive,
+    read_backup,
+    write_backup,
 )
 from rerunwatch.daemon.backup.validation import validate
 from rerunwatch.daemon.backup.watched import WatchedImport, export_watched
@@ -67,7 +67,7 @@ def export(store: Store, path: Path, *, library_only: bool) -> dict[str, int]:
             counts[_noun(entry)] += 1
             yield entry
 
-    write_archive(path, entries())
+    write_backup(path, entries())
     return {noun: count for noun, count in counts.items() if noun}
 
 
@@ -120,11 +120,11 @@ def _reruns(history: HistoryStore) -> Iterator[Entry]:
 
 
 class Import:
-    """Adds what the store lacks. Nothing is written until the whole archive has been checked."""
+    """Adds what the store lacks. Nothing is written until the whole backup has been checked."""
 
     def __init__(self, store: Store, *, library_only: bool, replacing: bool) -> None:
         self.added: Counter[str] = Counter()
-        self.kept: list[str] = []  # the references that differ from the archive's
+        self.kept: list[str] = []  # the references that differ from the backup's
         self._agreed: set[str] = set()  # and those that are the same in both, by now
         self._store, self._library_only, self._replacing = store, library_only, replacing
         self._references = References(store)
@@ -135,10 +135,10 @@ class Import:
         return {stored.rerun.id for stored in self._history.reruns()}
 
     def run(self, file: IO[bytes]) -> None:
-        for entry in read_archive(file):
+        for entry in read_backup(file):
             validate(entry)
         watched = WatchedImport(self._store)
-        for kind, group in groupby(read_archive(file), type):
+        for kind, group in groupby(read_backup(file), type):
             entries: Iterator[Any] = group
             if kind is ReferenceEntry:
                 for entry in entries:

@@ -1,4 +1,4 @@
-"""Whether an archive's entries are fit to store. What passes is trusted by every daemon.
+"""Whether a backup's entries are fit to store. What passes is trusted by every daemon.
 
 All that rerunwatch itself can store must pass.
 """

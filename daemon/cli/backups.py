@@ -44,7 +44,7 @@ def export(file: Path, library: bool, **flags: Any) -> None:
 @_library_option
 @click.option("--replace", is_flag=True, help="Replace references that differ from the file's.")
 @store_options
-def import_archive(file: Path, library: bool, replace: bool, **flags: Any) -> None:
+def import_backup(file: Path, library: bool, replace: bool, **flags: Any) -> None:
     """Restore a backup, or merge it with what is here.
 
     Only what is missing is added, so it is safe to import a file twice.
@@ -53,10 +53,10 @@ def import_archive(file: Path, library: bool, replace: bool, **flags: Any) -> No
 
     if file.exists() and not file.is_file():
         raise UserError(f"{file}: is not a regular file")
-    with file.open("rb") as archive, opened_store(flags) as store:
+    with file.open("rb") as backup, opened_store(flags) as store:
         job = Import(store, library_only=library, replacing=replace)
         try:
-            job.run(archive)
+            job.run(backup)
         except UserError as error:
             raise UserError(f"{file}: {error}") from None
     print(f"Imported {_listed(job.added, 'nothing new')}")

@@ -31,7 +31,7 @@ _TASKS: dict[str, list[click.Command]] = {
     "Report what aired": [reports.airings, breaks.breaks, bookings.reconcile, reports.blind_spells],
     "Settle a dispute": [corrections.review, evidence.evidence],
     "Find reruns": [history.reruns, history.repeats, history.name_item, history.ignore_items],
-    "Back up and prune": [backups.export, backups.import_archive, backups.prune],
+    "Back up and prune": [backups.export, backups.import_backup, backups.prune],
 }
 
 

@@ -292,7 +292,7 @@ def _starts(windows: tuple[Window, ...], lengths_s: tuple[float, ...]) -> tuple[
 
 def _is_no_booking(filled: Sequence[str], time: str) -> bool:
     """Whether a row that lacks a spot or a date is empty, a total, or a page's footer."""
-    has_time = any(character.isdecimal() for character in time)
-    if not has_time and any(_TOTAL.search(tidy(cell)) for cell in filled):
+    is_timed = any(character.isdecimal() for character in time)
+    if not is_timed and any(_TOTAL.search(tidy(cell)) for cell in filled):
         return True
     return not filled or (len(filled) <= 2 and bool(_FOOTER.match(tidy(filled[0]))))

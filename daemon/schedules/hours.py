@@ -32,7 +32,7 @@ class Hours(NamedTuple):
     weekdays: frozenset[int] | None = None
 
 
-def is_any_time(text: str) -> bool:
+def _is_any_time(text: str) -> bool:
     return _ANY_TIME.fullmatch(text) is not None
 
 
@@ -46,10 +46,10 @@ def read_hours(first: str, last: str, dayparts: Mapping[str, str], day_start: ti
         if "-" in hours_text and after != "m" and _weekdays_in(after):
             return _hours(hours_text, last)._replace(weekdays=read_weekdays(after))
         return _hours(first, last)
-    if is_any_time(first):
+    if _is_any_time(first):
         return Hours((day_start, None), (day_start + DAY, None))
     label, _, rest = first.partition(" ")
-    if (is_any_time(rest) or rest in dayparts) and (weekdays := _weekdays_in(label)):
+    if (_is_any_time(rest) or rest in dayparts) and (weekdays := _weekdays_in(label)):
         return read_hours(rest, last, dayparts, day_start)._replace(weekdays=weekdays)
     if labelled := _LABELLED.fullmatch(first):
         hours, weekdays = _hours(labelled[2], last), _weekdays_in(labelled[1])
