@@ -34,8 +34,9 @@ export function partAired(airing) {
   const { reference_start_s: first, reference_end_s: last, reference_duration_s: whole } = airing;
   const part = `Aired from ${seconds(first)} to ${seconds(last)}${whole ? ` of ${seconds(whole)}` : ""}.`;
   if (airing.complete) return part;
-  const lack = (end, name, length) =>
-    length > SLACK_S && `The ${name} ${seconds(length)} ${airing.blind_ends.includes(end) ? "were not watched" : "did not air"}.`;
+  // Format 1 did not record which end of an interrupted airing a blind spell hid.
+  const isBlind = (end) => airing.blind_ends.includes(end) || (airing.interrupted && !airing.blind_ends.length);
+  const lack = (end, name, length) => length > SLACK_S && `The ${name} ${seconds(length)} ${isBlind(end) ? "were not watched" : "did not air"}.`;
   return [part, lack("head", "first", first), lack("tail", "last", whole - last)].filter(Boolean).join(" ");
 }
 
