@@ -119,6 +119,8 @@ def airing_csv(selection: "Selection", days: Days, keys: Iterable[str]) -> Colum
         "loudness_lufs": lambda a: a.loudness_lufs,
         "alternatives": lambda a: ", ".join(a.alternatives),
         "review": review_of,
+        "break": lambda a: a.break_ and a.break_.id,
+        "position": lambda a: a.break_ and a.break_.position,
     }
     return _extended(own, _tag_columns(keys), "tag:")
 

@@ -1,5 +1,6 @@
 """Breaks with and without cues, as `scan` and `watch` report and store them."""
 
+import csv
 import functools
 import io
 from itertools import chain
@@ -120,6 +121,8 @@ def test_a_cued_break_is_stored_once_and_backed_up(scan, commands, folder, tmp_p
         airings = commands.json("airings")
         assert [a["break"] for a in airings] == [{"id": first["id"], "position": n} for n in (2, 3)]
         assert [spot["airing_id"] for spot in stored["spots"][1:]] == [a["id"] for a in airings]
+    rows = csv.DictReader(io.StringIO(commands.run("airings", "--csv").stdout))
+    assert [(row["break"], row["position"]) for row in rows] == [(first["id"], n) for n in "23"]
     commands.run("export", tmp_path / "backup")
     commands.run("prune", "--before", "2024-03-03")
     assert commands.json("breaks") == []
