@@ -14,7 +14,6 @@ from rerunwatch.daemon.cli.options import (
 )
 from rerunwatch.daemon.cli.output import local, position, print_rows
 from rerunwatch.daemon.reports.spreadsheets import Columns
-from rerunwatch.daemon.text import clean_text
 from rerunwatch.daemon.times.moments import parse_period
 
 if TYPE_CHECKING:
@@ -64,5 +63,5 @@ def breaks(
     from rerunwatch.daemon.reports.breaks import find_breaks
 
     with opened_log(flags) as (store, days):
-        rows = find_breaks(store, feed and clean_text(feed), *parse_period(since, until, days=days))
+        rows = find_breaks(store, feed, *parse_period(since, until, days=days))
         print_rows(rows, BREAK_COLUMNS, json=json, empty="No breaks.", live=False)

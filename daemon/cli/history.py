@@ -10,6 +10,7 @@ from rerunwatch.daemon.cli.corrections import user_name
 from rerunwatch.daemon.cli.library import print_added
 from rerunwatch.daemon.cli.options import (
     PATH,
+    calendar_options,
     importing,
     json_option,
     opened_log,
@@ -42,6 +43,7 @@ RERUN_COLUMNS: Columns["RerunRecord"] = {
 @click.command()
 @period_options
 @json_option
+@calendar_options
 @store_options
 def reruns(
     feed: str | None, since: str | None, until: str | None, json: bool, **flags: Any
@@ -64,6 +66,7 @@ def reruns(
 @click.option("--ignored", is_flag=True, help="List the ignored items in place of the others.")
 @click.option("--thumbnails", type=PATH, metavar="DIR", help="Save each item's picture as ID.webp.")
 @json_option
+@calendar_options
 @store_options
 def repeats(
     feed: str | None,
@@ -85,11 +88,12 @@ def repeats(
     with importing():
         from rerunwatch.daemon.history.items import ItemFilter, item_picture, select
         from rerunwatch.daemon.history.repeats import find_items
+        from rerunwatch.daemon.reports.selection import feed_named
 
     min_s, max_s = map(_seconds, (min_length, max_length))
     with opened_settings(flags) as (store, settings):
         period = parse_period(since, until, days=Days.starting(settings.day_start))
-        wanted = ItemFilter(feed, *period, min_s, max_s, in_breaks, ignored)
+        wanted = ItemFilter(feed_named(store, feed), *period, min_s, max_s, in_breaks, ignored)
         items = select(find_items(store), wanted)
         if thumbnails:
             thumbnails.mkdir(parents=True, exist_ok=True)
@@ -151,6 +155,7 @@ def ignore_items(ids: Sequence[str], by: str | None, undo: bool, **flags: Any) -
 @click.option("--title", help="A title to show with each airing.")
 @click.option("--tag", multiple=True, help="Give it this tag. May be repeated.")
 @json_option
+@calendar_options
 @store_options
 def name_item(
     words: Sequence[str],
@@ -175,7 +180,8 @@ def name_item(
         raise UserError("give an item and the new id, or --feed, --start, --end and the new id")
     with opened_settings(flags) as (store, settings):
         if feed and start and end:
-            times = parse_time(start), parse_time(end)
+            days = Days.starting(settings.day_start)
+            times = parse_time(start, days), parse_time(end, days)
             new = naming.name_stretch(store, feed, *times, words[0], title, tag)
         else:
             new = naming.name_item(store, settings, words[0], words[1], title, tag)

@@ -193,11 +193,10 @@ def blind_spells(
     feed: str | None, since: str | None, until: str | None, json: bool, **flags: Any
 ) -> None:
     """List the periods in which a feed was not watched."""
-    from rerunwatch.daemon.store.coverage import Coverage
+    from rerunwatch.daemon.reports.selection import find_blind_spells
 
     with opened_log(flags) as (store, days):
-        period = parse_period(since, until, days=days)
-        spells = Coverage(store).blind_spells(clean_text(feed) if feed else None, *period)
+        spells = find_blind_spells(store, feed, *parse_period(since, until, days=days))
     print_rows(
         spells,
         {

@@ -8,7 +8,7 @@ from itertools import islice
 
 from rerunwatch.core.spans import Span
 from rerunwatch.daemon.errors import UserError
-from rerunwatch.daemon.records import AiringRecord, RerunRecord
+from rerunwatch.daemon.records import AiringRecord, BlindSpell, RerunRecord
 from rerunwatch.daemon.reports.watched import (
     known_feeds,
     share_of_spans,
@@ -17,6 +17,7 @@ from rerunwatch.daemon.reports.watched import (
 )
 from rerunwatch.daemon.store.airings import Airings
 from rerunwatch.daemon.store.connection import Store
+from rerunwatch.daemon.store.coverage import Coverage
 from rerunwatch.daemon.store.history import HistoryStore
 from rerunwatch.daemon.store.references import References
 from rerunwatch.daemon.text import clean_text, folded, tag_parts
@@ -60,6 +61,14 @@ def _known(typed: Sequence[str], names: Iterable[str], what: str) -> list[str]:
             raise UserError(f"no {what} is called {text!r}{_hint(text, names)}")
         found.update(alike)
     return sorted(found)
+
+
+def feed_named(store: Store, typed: str | None) -> str | None:
+    """The one feed that a list is to be about, if any is given."""
+    found = _known([typed], known_feeds(store), "feed") if typed else []
+    if len(found) > 1:
+        raise UserError(f"the feed {typed!r} may be {' or '.join(map(repr, found))}")
+    return next(iter(found), None)
 
 
 class Selection:
@@ -148,6 +157,12 @@ def find_reruns(
     store: Store, feed: str | None, since: datetime | None, until: datetime | None
 ) -> list[RerunRecord]:
     """Oldest first. An undated one lies in no period."""
-    found = [rerun for _, rerun in HistoryStore(store).newest_reruns(since, until)][::-1]
-    own = (rerun for rerun in found if not feed or rerun.feed == clean_text(feed))
-    return [rerun for rerun in own if rerun.start or not (since or until)]
+    feed, found = feed_named(store, feed), HistoryStore(store).newest_reruns(since, until)
+    own = (rerun for _, rerun in found if feed in (None, rerun.feed))
+    return [rerun for rerun in own if rerun.start or not (since or until)][::-1]
+
+
+def find_blind_spells(
+    store: Store, feed: str | None, since: datetime | None, until: datetime | None
+) -> list[BlindSpell]:
+    return Coverage(store).blind_spells(feed_named(store, feed), since, until)

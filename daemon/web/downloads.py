@@ -15,11 +15,10 @@ from rerunwatch.daemon.proof.writer import ProofWriter
 from rerunwatch.daemon.records import BlindSpell, BookingRecord, RerunRecord
 from rerunwatch.daemon.reports.findings import Finding, summary
 from rerunwatch.daemon.reports.schedules import check_schedule
-from rerunwatch.daemon.reports.selection import Selection, find_reruns, tag_keys
+from rerunwatch.daemon.reports.selection import Selection, find_blind_spells, find_reruns, tag_keys
 from rerunwatch.daemon.reports.spreadsheets import Columns, airing_csv, csv_lines, finding_csv
 from rerunwatch.daemon.sheets.tables import MAX_FILE_BYTES
 from rerunwatch.daemon.store.connection import Store
-from rerunwatch.daemon.store.coverage import Coverage
 from rerunwatch.daemon.store.kinds import BOOKINGS
 from rerunwatch.daemon.times.moments import Days
 from rerunwatch.daemon.web.airings import is_wanted
@@ -121,7 +120,7 @@ def _reruns(store: Store, settings: Settings, query: Query, path: Path) -> Downl
 
 def _spells(store: Store, settings: Settings, query: Query, path: Path) -> Download:
     period = query.period(Days.starting(settings.day_start))
-    return _write(path, Coverage(store).blind_spells(query.feed, *period), _fields(BlindSpell))
+    return _write(path, find_blind_spells(store, query.feed, *period), _fields(BlindSpell))
 
 
 def _bookings(store: Store, settings: Settings, query: Query, path: Path) -> Download:

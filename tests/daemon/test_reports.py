@@ -60,6 +60,17 @@ def test_a_mistake_is_never_an_empty_report(commands, log, arguments, cause):
         commands.run("airings", *arguments.split())
 
 
+@pytest.mark.parametrize("command", ["blind-spells", "breaks", "reruns", "repeats"])
+def test_a_mistyped_feed_is_never_an_empty_list(commands, log, command):
+    with pytest.raises(UserError, match="is it 'one'"):
+        commands.run(command, "--feed", "onee")
+
+
+def test_blind_spells_are_found_in_any_letter_case(commands, log):
+    [spell] = commands.json("blind-spells", "--feed", " ONE", "--until", "2024-03-03")
+    assert (spell["feed"], spell["start"]) == ("one", "2024-03-02T06:00:00Z")
+
+
 def test_totals_say_what_was_watched_even_where_nothing_aired(commands, log):
     rows = commands.json("airings", "--by", "feed,day", "--until", "2024-03-03")
     assert [tuple(row.values())[:7] for row in rows] == [
