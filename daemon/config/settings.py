@@ -24,6 +24,8 @@ _PREFIX = "RERUNWATCH_"
 # Kubernetes sets these for a service whose name starts with the product's.
 _INJECTED = re.compile(r"(^|_)(service_(host|port)|port$|port_\d+_(tcp|udp))")
 _TABLES = {"aliases", "dayparts", "schedule_columns"}  # each layer adds to those below it
+_PLACES = {"proof_dir", "archive"}  # each is a folder or an s3:// address
+_BUCKET = re.compile(r"s3://[\w.-]+(/[^/?#@\\]+)*/?", re.IGNORECASE)
 
 Seconds = Annotated[float, msgspec.Meta(ge=1, le=3600)]
 Megabytes = Annotated[float, msgspec.Meta(gt=0, le=10_000_000)]
@@ -42,6 +44,11 @@ class Settings(msgspec.Struct, frozen=True, forbid_unknown_fields=True, kw_only=
     mqtt_password: str | None = None
     mqtt_password_file: Path | None = None
     mqtt_ca_file: Path | None = None
+    s3_endpoint: str | None = None
+    s3_region: str | None = None
+    s3_access_key: str | None = None
+    s3_secret_key: str | None = None
+    s3_secret_key_file: Path | None = None
     private_mqtt_port: Annotated[int, msgspec.Meta(ge=0, le=65535)] = 1883
     http: str | None = None
     http_password: str | None = None
@@ -84,7 +91,7 @@ class Settings(msgspec.Struct, frozen=True, forbid_unknown_fields=True, kw_only=
     airings_days: Annotated[float, msgspec.Meta(ge=1, le=18000)] | None = None
     replaced_days: Days = 90
     proof: bool = True
-    proof_dir: Path | None = None
+    proof_dir: str | None = None
     proof_days: Days = 90
     proof_mb: Megabytes = 5000
     clips: bool = False
@@ -200,7 +207,18 @@ def _checked(values: dict[str, Any], folder: Path, origin: str) -> dict[str, Any
         checked["feeds"] = tuple(relative_to(folder, feed) for feed in settings.feeds)
     if settings.channels:
         checked["channels"] = located(folder, settings.channels, "the channel list")
+    for key in _PLACES & checked.keys():
+        checked[key] = _place(folder, str(checked[key]), f"{origin}: {key}")
     return checked
+
+
+def _place(folder: Path, typed: str, what: str) -> str:
+    """An absolute path, or `s3://bucket/prefix` without a last slash."""
+    if not is_url(typed):
+        return str(folder / Path(typed).expanduser())
+    if not _BUCKET.fullmatch(typed):
+        raise UserError(f"{what} must be a folder, or like s3://bucket/prefix with no keys in it")
+    return "s3" + typed[2:].rstrip("/")
 
 
 def _table(typed: Any, origin: str) -> Any:

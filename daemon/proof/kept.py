@@ -1,6 +1,7 @@
 """Where the proof is kept, and reading it."""
 
 import contextlib
+from pathlib import Path
 
 import msgspec
 
@@ -12,7 +13,7 @@ from rerunwatch.daemon.proof.snapshots import SnapshotFolder
 
 class KeptProof:
     def __init__(self, settings: Settings) -> None:
-        folder = settings.proof_dir or settings.data_folder / "proof"
+        folder = Path(settings.proof_dir or settings.data_folder / "proof")
         self.pictures = ProofFolder(folder / "pictures", ".json")
         self.clips = ProofFolder(folder / "clips", ".ts")
         self.snapshots = SnapshotFolder(folder / "snapshots")
