@@ -8,7 +8,7 @@ from rerunwatch.daemon.store.references import References
 from tests.daemon.commands import commands, in_utc  # noqa: F401
 from tests.daemon.product import Product
 from tests.daemon.senders import SPOTS, HttpBroadcast, UdpBroadcast, pictures
-from tests.daemon.servers import Mosquitto, Redis, Subscriber
+from tests.daemon.servers import Mosquitto, Redis, SeaweedFS, Subscriber
 
 
 @pytest.fixture(scope="session")
@@ -34,6 +34,15 @@ def redis_server(tmp_path):
 @pytest.fixture
 def broker(tmp_path):
     with Mosquitto(tmp_path / "own-mosquitto") as server:
+        yield server
+
+
+@pytest.fixture
+def s3_server(tmp_path, monkeypatch):
+    if not SeaweedFS.is_installed():
+        pytest.skip("needs SeaweedFS's weed")
+    monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
+    with SeaweedFS(tmp_path / "own-seaweedfs") as server:
         yield server
 
 

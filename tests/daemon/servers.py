@@ -2,10 +2,12 @@
 
 import json
 import os
+import shutil
 import socket
 import subprocess
 import time
 
+import httpx
 import paho.mqtt.client as mqtt
 import redis
 
@@ -81,6 +83,64 @@ class Mosquitto(Server):
     @property
     def url(self):
         return f"mqtt://127.0.0.1:{self.port}"
+
+
+class SeaweedFS(Server):
+    """An S3 server with one bucket, at `url`. `settings` are the product's for it.
+
+    It needs `weed` on the PATH, which conda-forge's `seaweedfs` has.
+    """
+
+    programs, url = ("weed",), "s3://bucket"
+
+    def __init__(self, folder):
+        super().__init__(folder)
+        ports = {"s3.port": self.port}
+        for name in ("master", "volume", "filer", "s3"):
+            for option in {f"{name}.port", f"{name}.port.grpc"} - ports.keys():
+                while (port := free_port()) in ports.values():
+                    pass
+                ports[option] = port
+        self._filer = f"http://127.0.0.1:{ports['filer.port']}/buckets/bucket"
+        self.settings = {
+            "s3_endpoint": f"http://127.0.0.1:{self.port}",
+            "s3_region": "us-east-1",
+            "s3_access_key": "made-up-key",
+            "s3_secret_key": "made-up-secret",
+        }
+        self.arguments = [
+            *("server", "-dir=.", "-ip=127.0.0.1", "-ip.bind=127.0.0.1", "-master.telemetry=false"),
+            *("-filer", "-filer.localSocket=filer.sock", "-volume.max=64"),
+            *("-s3", "-s3.config=server.conf", "-s3.localSocket=s3.sock", "-s3.port.iceberg=0"),
+            *(f"-{option}={port}" for option, port in ports.items()),
+        ]
+
+    @staticmethod
+    def is_installed():
+        return bool(shutil.which("weed"))
+
+    def configuration(self):
+        keys = {
+            "accessKey": self.settings["s3_access_key"],
+            "secretKey": self.settings["s3_secret_key"],
+        }
+        user = {
+            "name": "test",
+            "credentials": [keys],
+            "actions": ["Admin", "Read", "Write", "List"],
+        }
+        return json.dumps({"identities": [user]})
+
+    def start(self):
+        """Its port opens before it can store anything."""
+        super().start()
+        with httpx.Client(timeout=60, trust_env=False) as client:
+            probe = f"{self._filer}/probe"
+            wait_for(lambda: client.put(probe, content=bytes(4096)).is_success)
+            client.delete(probe).raise_for_status()
+        return self
+
+    __enter__ = start
 
 
 class Subscriber:
