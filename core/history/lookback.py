@@ -14,7 +14,7 @@ from rerunwatch.core.history.history import History
 from rerunwatch.core.history.listening import listen
 from rerunwatch.core.history.reels import Mark, Reel
 from rerunwatch.core.history.segments import OPENS_SHOT, SEARCHABLE
-from rerunwatch.core.matching.candidates import MIN_ENTROPY
+from rerunwatch.core.matching.candidates import MIN_ENTROPY, SHORTLIST
 from rerunwatch.core.matching.matcher import Matcher
 from rerunwatch.core.matching.recent import Recent
 from rerunwatch.core.matching.sighting import Sighting
@@ -25,6 +25,7 @@ from rerunwatch.core.references.library import Library, Reference
 
 MAX_QUERIES, QUERY_SPACING_S = 24, 15.0  # a long reference gets one for each of these
 MIN_COSINE = 0.8  # one hit is enough for an airing, so only its surer pieces need to pass
+RIVAL_QUERIES = 32  # every piece of a spot of a minute
 
 
 @dataclass(frozen=True, slots=True)
@@ -70,6 +71,17 @@ def look_back(history: History, library: Library, name: str) -> Iterator[list[Pa
             yield [
                 PastAiring(reel, own) for each in ended if (own := _as_airing_of(reference, each))
             ]
+
+
+def rivals(library: Library, name: str) -> set[Reference]:
+    """All of a library that `look_back` needs on television: what shows the same pictures."""
+    if name not in library:
+        return set()
+    pieces, near = (reference := library[name]).signatures.pieces, {reference}
+    for piece in pieces[:: len(pieces) // (RIVAL_QUERIES + 1) + 1]:
+        features = unit(piece["features"][None].astype(np.float32))
+        near.update(hit.owner for hit in library.index.query(features, SHORTLIST, MIN_COSINE))
+    return {member for family in {each.family for each in near} for member in family.members}
 
 
 def _as_airing_of(reference: Reference, airing: Airing) -> Airing | None:

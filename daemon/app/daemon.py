@@ -120,7 +120,7 @@ class Daemon:
         if settings.home_assistant:
             recorder.discovery = lambda feed: discovery(settings.home_assistant_prefix, feed, name)
         matching = Matching(store, metrics, settings.cache_mb * 1e6)
-        history = HistoryWriter(HistoryStore(store), self._settings, matching, recorder, metrics)
+        history = HistoryWriter(HistoryStore(store), self._settings, recorder, metrics)
         proof = self._proof = ProofWriter(References(store), settings)
         self._recorder, self._matching, self._history_writer = recorder, matching, history
         # The watched folder's first indexing is over, or the daemon stops. Recordings wait for it.

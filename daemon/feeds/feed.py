@@ -6,11 +6,13 @@ import time
 from collections import deque
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 
 from rerunwatch.core.airing import Airing
 from rerunwatch.core.analysis.batch import Batch
-from rerunwatch.core.pipeline import FeedPipeline, Outcome
+from rerunwatch.core.pipeline import FeedPipeline, Outcome, paced, suits_history
 from rerunwatch.core.sources.services import NO_VIDEO
+from rerunwatch.core.spans import Span
 from rerunwatch.daemon.config.feed_list import FeedSettings
 from rerunwatch.daemon.config.settings import Settings
 from rerunwatch.daemon.feeds.breaks import BreakLedger
@@ -33,6 +35,7 @@ from rerunwatch.daemon.worker.steps import BREAK_SHOWS_S, Pause
 log = logging.getLogger(__name__)
 
 _PAUSES: deque[Pause] = deque(maxlen=1000)  # of the machine, so all feeds share them
+_LAST_RERUNS_S = 3.0  # how long a feed that is leaving waits for the history to catch up
 
 
 class Feed:
@@ -79,9 +82,7 @@ class Feed:
             self._breaks.placed,
         )
         left = checkpoint.rerun if checkpoint else None
-        self._reruns = Reruns(
-            self.name, left, settings, recorder, matching, history_writer, metrics
-        )
+        self._reruns = Reruns(self.name, left, settings, recorder, history_writer, metrics)
         if checkpoint:
             self._breaks.abandon()
             self._ledger.inherit(checkpoint.on_air)
@@ -126,7 +127,7 @@ class Feed:
         if self._pipeline is None:
             if not times:
                 return Reply()
-            await self._follow_clock(0)
+            self._follow_clock(0)
             self._see(times[0])
         pipeline, settings = self._pipeline, self._settings()
         assert pipeline
@@ -134,30 +135,29 @@ class Feed:
             coverage.note_hole(hole)
             self._ledger.note_break(hole.to_s)
         coverage.note_pictures(times, batch.picture_s)
-        await self._follow_clock(BREAK_SHOWS_S)
+        self._follow_clock(BREAK_SHOWS_S)
         pipeline.skim, pipeline.keeps_history = settings.skim, settings.keeps_history(self.settings)
-        if pipeline.keeps_history and (batch.all_sound or not batch.skimmed):
-            await self._reruns.prepare(pipeline, batch, coverage.timeline, report.recording)
-
+        reruns = self._reruns
+        reruns.collect()
+        self._publish_rerun()
+        new_reruns = reruns.take_events()
         moments: dict[str, list[float]] = {}  # that the proof is to show, by reference
 
-        def match() -> tuple[Outcome, list[Airing], int, Held]:
+        def match() -> tuple[Outcome, list[Airing], list[Span], int, Held]:
             before = matching.catalogue.misses
-            outcome = self._reruns.step(lambda: pipeline.push(batch))
+            outcome = pipeline.match(batch, new_reruns)
             held = matching.held if batch.radio is None else matching.held_on_radio
             on_air = pipeline.on_air
             moments.update(
                 moments_of(matching.catalogue.library, [*on_air, *ended_in(outcome.airings)])
             )
-            return outcome, on_air, matching.catalogue.misses - before, held
+            return outcome, on_air, pipeline.explained, matching.catalogue.misses - before, held
 
-        outcome, on_air, misses, held = await matching.do(match)
+        outcome, on_air, explained, misses, held = await matching.do(match)
         coverage.note_library(held)
         self._metrics.misses.labels("references").inc(misses > 0)
         coverage.note_misses(batch.newest_s, misses, matching.fetcher.reachable)
         self.collector.see(batch, settings.saves_clips(self.settings), report.clip_problem)
-        if pipeline.keeps_history and pipeline.reruns:
-            self.collector.remember(batch, pipeline.epoch_s)
         stills = self.collector.ask(
             [*on_air, *ended_in(outcome.airings)], {} if report.hurried else moments
         )
@@ -167,25 +167,32 @@ class Feed:
         if times:
             coverage.saw(times[-1])
             self._set_state(self._state_of(batch, times[0], times[-1]))
-        await self._reruns.report(pipeline, outcome)
         self._publish()
-        return Reply(replace(outcome.feedback, stills=outcome.feedback.stills + stills), clips)
+        feedback = replace(outcome.feedback, stills=outcome.feedback.stills + stills)
+        if pipeline.keeps_history and suits_history(batch):
+            await reruns.push(batch, explained, coverage.timeline, report.recording)
+            if reruns.epoch_s is not None:
+                self.collector.remember(batch, reruns.epoch_s)
+            await reruns.wait(briefly=feedback.pace.skim_s > 0)
+            self._publish_rerun()
+            feedback = paced(feedback, reruns.dense_from_s)
+        return Reply(feedback, clips)
 
     async def lose(self, cause: Cause | None, detail: str = "") -> None:
         """The feed is no longer watched. Without a cause, a recording has reached its end."""
         if pipeline := self._pipeline:
             self._pipeline = None
-            outcome = await self._matching.do(lambda: self._reruns.step(pipeline.flush))
+            self._reruns.close()
+            await self._reruns.wait(briefly=False)
+            outcome = await self._matching.do(partial(pipeline.finish, self._reruns.take_events()))
             events = outcome.airings
             self.coverage.finish(self._newest[0] if self._newest else 0)
             self._breaks.update(outcome.breaks, None, self._ledger.describe_break)
             self._breaks.abandon()
             self._ledger.update(events, [], lambda a: bool(cause) or self.coverage.is_cut_off(a))
             self._ledger.abandon(self._ledger.on_air)
-            await self._reruns.report(pipeline, outcome)
             self._publish()
-            await self._reruns.close(pipeline)
-        await self._follow_clock(0)
+        self._follow_clock(0)
         if cause:
             self.coverage.lose(cause, detail)
         if cause and detail and detail != self._detail:
@@ -195,10 +202,17 @@ class Feed:
         self._metrics.lag.labels(self.name).set(0)
         self._publish()
 
-    async def check_clock(self) -> None:
+    def check_clock(self) -> None:
         """At any time: a feed that is silent must not keep wrong dates until it next speaks."""
-        await self._follow_clock(math.inf if self.watched else 0)
-        await self._reruns.follow_history()
+        self._follow_clock(math.inf if self.watched else 0)
+        self._reruns.follow_history()
+        self._reruns.collect()
+        self._publish_rerun()
+
+    async def finish(self) -> None:
+        """After its last `lose`."""
+        await self._reruns.finish(_LAST_RERUNS_S)
+        self._publish_rerun()
 
     def undated(self) -> None:
         """This is a recording, which has no place on the clock and so no blind spells."""
@@ -211,13 +225,13 @@ class Feed:
         self.coverage.resume(first_s)
         self._faults, self._detail = {}, ""
 
-    async def _follow_clock(self, patience_s: float) -> None:
+    def _follow_clock(self, patience_s: float) -> None:
         step = self.coverage.follow_clock(patience_s)
         self._reruns.note_set_back(self.coverage.repeats_dates)
         if step:
             self._ledger.redate(step.since_s, step.by_s)
             self._publish()
-            await self._reruns.redate(step.since_s)
+            self._reruns.redate(step.since_s)
 
     def _state_of(self, batch: Batch, first_s: float, last_s: float) -> State:
         """The picture's faults go before the sound's."""
@@ -256,7 +270,12 @@ class Feed:
         if len(batch.times):
             metrics.last_picture.labels(self.name).set_to_current_time()
 
+    def _publish_rerun(self) -> None:
+        if self._reruns.on_air is not self._published_rerun:
+            self._publish()
+
     def _publish(self) -> None:
+        self._published_rerun = self._reruns.on_air
         recorder, daemon = self._recorder, self._recorder.daemon
         spell = self.coverage.blind_spells.spell
         self._breaks.publish(self._ledger.on_air)

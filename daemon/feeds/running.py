@@ -116,10 +116,13 @@ class RunningFeeds:
             self._recorder.unretain(name)
 
     async def close(self, names: Iterable[str], cause: Cause) -> None:
-        for name in names:
-            await self._feeds[name].lose(cause)
-            del self._feeds[name]
-            self._metrics.remove_feed(name)
+        feeds = [self._feeds[name] for name in names]
+        for feed in feeds:
+            await feed.lose(cause)
+        await asyncio.gather(*(feed.finish() for feed in feeds))
+        for feed in feeds:
+            del self._feeds[feed.name]
+            self._metrics.remove_feed(feed.name)
 
     async def stop(self) -> None:
         await self._stop(self._feeds)

@@ -110,7 +110,7 @@ class Sharing:
             log.error("Another daemon has taken over %s", ", ".join(sorted(lost)))
             await running.let_go(lost)
             for feed in lost:
-                await self._history_writer.forget(feed)
+                self._history_writer.forget(feed)
                 await self._with_locks(self._locks.held.pop, feed, None)
                 recorder.forget(feed)
         for group in self._files:

@@ -82,7 +82,7 @@ class Supervisor:
         while True:
             await asyncio.sleep(_CLOCK_S)
             for feed in self.feeds:
-                await feed.check_clock()
+                feed.check_clock()
 
     async def _attempt(self) -> bool:
         """Read the source until that fails. Returns whether to try again."""

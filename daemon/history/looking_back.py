@@ -9,13 +9,14 @@ from dataclasses import dataclass
 from datetime import timedelta
 from functools import partial
 from itertools import pairwise
+from operator import attrgetter
 from typing import TYPE_CHECKING, Any
 
 from msgspec.structs import replace
 
 from rerunwatch.core.errors import FormatError
 from rerunwatch.core.history.history import History
-from rerunwatch.core.history.lookback import PastAiring, look_back
+from rerunwatch.core.history.lookback import PastAiring, look_back, rivals
 from rerunwatch.core.history.reels import SEGMENT_S
 from rerunwatch.core.spans import Span
 from rerunwatch.daemon.airings.combining import seen_within
@@ -26,7 +27,7 @@ from rerunwatch.daemon.history.loader import load_history
 from rerunwatch.daemon.history.redating import redate_found
 from rerunwatch.daemon.history.reruns import clock_of
 from rerunwatch.daemon.library.catalogue import Catalogue, load_catalogue
-from rerunwatch.daemon.records import AiringRecord, Checkpoint, describe
+from rerunwatch.daemon.records import AiringRecord, Checkpoint, ReferenceRecord, describe
 from rerunwatch.daemon.store.airings import Airings
 from rerunwatch.daemon.store.cache import Cache
 from rerunwatch.daemon.store.connection import Store
@@ -47,16 +48,18 @@ log = logging.getLogger(__name__)
 _UNRAISED = timedelta(seconds=3)  # beyond a checkpoint's own margin
 _PATIENCE_S = 15  # of a command, while a daemon looks
 _POLL_S, _AGAIN_S = 0.1, 5.0
+_CACHE_BYTES = 64e6
 _TRIES = 8  # then it is left to the next `add`, or the next start
 
 
 @dataclass
 class Backfill:
-    """Looks back in small steps. A daemon runs them between its feeds' batches."""
+    """Looks back in small steps. A daemon runs them on the history's thread."""
 
     store: Store
     history: History
-    catalogue: Catalogue
+    catalogue: Catalogue  # with the references that are sought, and their rivals
+    whole: Catalogue  # which is only asked what ids it has
     do: Callable[[Callable[[], Any]], Awaitable[Any]] = asyncio.to_thread
     caches: Sequence[Cache] = ()  # that give no part while Redis is away
     recordings: Collection[str] = ()  # feeds that no checkpoint says how far they are matched
@@ -94,7 +97,7 @@ class Backfill:
             return False
         unsure = {*reading, *self.recordings, *self.set_back}
         sure = [airing for airing in found if airing.feed not in unsure]
-        library = self.catalogue.described
+        library = self.whole.described
         stored, decided = await asyncio.to_thread(store_past, self.store, sure, library)
         self.on_stored(stored)
         if stored:
@@ -102,7 +105,7 @@ class Backfill:
         return decided and len(sure) == len(found)
 
     def _past_airings(self, id: str) -> Iterator[list[AiringRecord]]:
-        if id in self.catalogue:
+        if id in self.catalogue and id in self.whole:
             for step in look_back(self.history, self.catalogue.library, id):
                 yield [self._describe(past) for past in step]
 
@@ -186,8 +189,39 @@ def look_back_for_new(store: Store) -> None:
     if not waiting or segments.is_empty():
         references.searched(waiting)
         return
-    backfill = Backfill(store, load_history(segments), load_catalogue(references))
-    asyncio.run(backfill.search(waiting))
+    history, catalogue = load_history(segments), load_catalogue(references)
+    asyncio.run(Backfill(store, history, catalogue, catalogue).search(waiting))
+
+
+class _HistoryLibrary:
+    """References for the history's thread, which must leave the live library alone."""
+
+    def __init__(self, matching: "Matching", writer: "HistoryWriter") -> None:
+        self._matching, self._writer = matching, writer
+        self._for_radio = self._empty()
+
+    async def around(self, ids: Collection[str]) -> Catalogue:
+        """These and their rivals. On radio, any reference may have the same music."""
+        matching, do = self._matching, self._writer.thread.do
+        if await do(lambda: any(reel.radio for reel in self._writer.loader.history)):
+            catalogue, pending = self._for_radio, self._for_radio.changes()
+        else:
+            versions: set[ReferenceRecord] = set()
+            for id in ids:
+                versions.update(await matching.do(partial(self._rivals, id)))
+            catalogue = self._empty()
+            pending = catalogue.read(sorted(versions, key=attrgetter("id", "version")), whole=False)
+        while (changes := await asyncio.to_thread(next, pending, None)) is not None:
+            await do(partial(catalogue.apply, changes))  # the live library has told its problems
+        return catalogue
+
+    def _rivals(self, id: str) -> list[ReferenceRecord]:
+        live = self._matching.catalogue
+        return [live.record(each.name, each.version) for each in rivals(live.library, id)]
+
+    def _empty(self) -> Catalogue:
+        references = self._matching.catalogue.references
+        return Catalogue(references, Cache(self._writer.fetcher, _CACHE_BYTES), whole_bytes=0)
 
 
 async def keep_looking_back(
@@ -198,19 +232,24 @@ async def keep_looking_back(
     metrics: "Metrics",
 ) -> None:
     """Every daemon looks, since each alone has the last seconds of its own feeds."""
-    catalogue, loader = matching.catalogue, writer.loader
-    backfill = Backfill(
-        store,
-        loader.history,
-        catalogue,
-        matching.do,
-        (loader.cache, catalogue.cache),
-        writer.recordings,
-        recorder.write,
-        metrics.found_later.inc,
-        writer.set_back,
-        lambda: loader.redatings,
-    )
+    loader, do, library = writer.loader, writer.thread.do, _HistoryLibrary(matching, writer)
+
+    async def search(versions: dict[str, int]) -> dict[str, int]:
+        catalogue = await library.around(versions)
+        return await Backfill(
+            store,
+            loader.history,
+            catalogue,
+            matching.catalogue,
+            do,
+            (loader.cache, catalogue.cache),
+            writer.recordings,
+            recorder.write,
+            metrics.found_later.inc,
+            writer.set_back,
+            lambda: loader.redatings,
+        ).search(versions)
+
     await writer.loaded.wait()
     waiting, tries, due = None, Counter[tuple[str, int]](), 0.0
     while True:
@@ -221,10 +260,10 @@ async def keep_looking_back(
                 waiting = inherited
             if loader.misdated and recorder.up:
                 await recorder.write()  # live airings get their new dates first
-                await redate_found(store, loader, matching.do)
+                await redate_found(store, loader, do)
             if (matching.arrived or (waiting and time.monotonic() > due)) and recorder.up:
                 waiting, matching.arrived = waiting | matching.arrived, {}
-                due, done = time.monotonic() + _AGAIN_S, await backfill.search(waiting)
+                due, done = time.monotonic() + _AGAIN_S, await search(waiting)
                 left = waiting.items() - done.items()
                 counts = not (writer.recordings or writer.set_back)
                 tries = Counter({each: tries[each] + counts for each in left})

@@ -10,11 +10,12 @@ from itertools import islice
 from rerunwatch.core.history.epochs import Epochs
 from rerunwatch.core.history.segments import Segment
 from rerunwatch.daemon.config.settings import Settings
+from rerunwatch.daemon.history.backlog import HistoryThread
 from rerunwatch.daemon.history.loader import HistoryLoader, key_of
 from rerunwatch.daemon.journal.recorder import Recorder
-from rerunwatch.daemon.library.matching import Matching
 from rerunwatch.daemon.monitoring.metrics import Metrics
 from rerunwatch.daemon.store.cache import Cache
+from rerunwatch.daemon.store.fetching import Fetcher
 from rerunwatch.daemon.store.history import PAGE, HistoryPage, HistoryStore, segment_bytes
 from rerunwatch.daemon.store.outages import suppress_outage
 
@@ -23,6 +24,7 @@ log = logging.getLogger(__name__)
 MAX_UNSTORED = 5_000  # segments: 40 feed-hours, and about 60 MB
 _CACHE_BYTES = 64e6
 _POLL_S = 1.0
+_CATCH_UP_S = 10.0  # at a stop
 _DAY_S = 86400
 
 
@@ -33,16 +35,16 @@ class HistoryWriter:
         self,
         store: HistoryStore,
         settings: Callable[[], Settings],
-        matching: Matching,
         recorder: Recorder,
         metrics: Metrics,
     ) -> None:
-        self.loader = HistoryLoader(Cache(matching.history_fetcher, _CACHE_BYTES))
+        self.thread, self.fetcher = HistoryThread(), Fetcher(store.part)
+        self.loader = HistoryLoader(Cache(self.fetcher, _CACHE_BYTES))
         self.needed = False  # a daemon none of whose feeds keep history only expires it
         self.recordings: set[str] = set()  # the feeds whose recordings are being read
         self.set_back: set[str] = set()  # the feeds whose newest dates have been used before
         self.loaded = asyncio.Event()
-        self._store, self._settings, self._matching = store, settings, matching
+        self._store, self._settings = store, settings
         self._recorder, self._metrics = recorder, metrics
         self._unstored: deque[Segment] = deque()
         self._redated: dict[str, Segment] = {}  # whose new dates are not stored yet
@@ -52,7 +54,7 @@ class HistoryWriter:
         metrics.history_loaded.set_function(self.loaded.is_set)
 
     def keep(self, segments: Iterable[Segment]) -> None:
-        """On the matching thread: these have just been sealed."""
+        """On the history's thread: these have just been sealed."""
         for segment in segments:
             self.loader.sealed(segment)
             if len(self._unstored) < MAX_UNSTORED:
@@ -60,30 +62,36 @@ class HistoryWriter:
             else:
                 self._drop([segment])
 
-    def redate(self, name: str, epochs: Epochs, since_s: float) -> None:
-        """On the matching thread: one of this daemon's reels has these dates from a time on."""
-        if reel := self.loader.history.get(name):
-            moved, old = reel.redate(epochs, since_s)
-            self.loader.redated(name, moved, old)
-            self._redated |= {key_of(segment): segment for segment in moved}
+    def redate(self, dates: Iterable[tuple[str, Epochs, float]]) -> None:
+        """On the history's thread: these reels of this daemon's have these dates from a time on."""
+        for name, epochs, since_s in dates:
+            if reel := self.loader.history.get(name):
+                moved, old = reel.redate(epochs, since_s)
+                self.loader.redated(name, moved, old)
+                self._redated |= {key_of(segment): segment for segment in moved}
 
-    async def forget(self, feed: str) -> None:
+    def forget(self, feed: str) -> None:
         """Another daemon has taken the feed over, and may have recorded the same pictures."""
-        await self._matching.do(lambda: self._drop([s for s in self._unstored if s.feed == feed]))
+        self.thread.do(lambda: self._drop([s for s in self._unstored if s.feed == feed]))
 
     async def run(self) -> None:
         while True:
             more = False
             with suppress_outage():
                 more = await self._write()
+                self.fetcher.reachable = True
                 if self.needed:
                     more |= await self._follow()
             if not more:
                 await asyncio.sleep(_POLL_S)
 
     async def close(self) -> None:
+        _, stuck = await asyncio.wait([self.thread.do(lambda: None)], timeout=_CATCH_UP_S)
+        if stuck:
+            log.warning("The history is too far behind, so the last of it is not stored")
+            self.thread.give_up()
         with suppress_outage():
-            while await self._write():
+            while not stuck and await self._write():
                 pass
             if self.needed:
                 await asyncio.to_thread(self._store.withdraw_offer)
@@ -94,7 +102,7 @@ class HistoryWriter:
         budget = await asyncio.to_thread(store.budget, settings.history_mb * 1e6)
         segments = []
         if self._unstored and self._recorder.may_publish():
-            segments = await self._matching.do(lambda: list(islice(self._unstored, PAGE)))
+            segments = await self.thread.do(lambda: list(islice(self._unstored, PAGE)))
         fitting, size = deque(segments), sum(segment_bytes(each.parts) for each in segments)
         while size > budget:
             size -= segment_bytes(fitting.popleft().parts)
@@ -113,7 +121,7 @@ class HistoryWriter:
             self._dequeue(fitting)
             self._drop(segments[: len(segments) - len(fitting)])
 
-        await self._matching.do(note)
+        await self.thread.do(note)
         await self._write_dates()
         return len(segments) == PAGE
 
@@ -127,14 +135,14 @@ class HistoryWriter:
         def note() -> None:
             self._redated = {k: s for k, s in self._redated.items() if due.get(k) != s.outline()}
 
-        if self._redated and (due := await self._matching.do(outlines)):
+        if self._redated and (due := await self.thread.do(outlines)):
             await asyncio.to_thread(self._store.redate, due)
-            await self._matching.do(note)
+            await self.thread.do(note)
 
     async def _follow(self) -> bool:
         await asyncio.to_thread(self._store.offer_to_search)
         page = await asyncio.to_thread(self._store.read, self._cursor)
-        expiring = await self._matching.do(partial(self._apply, page))
+        expiring = await self.thread.do(partial(self._apply, page))
         self._cursor = page.cursor
         if not page.more and not self.loaded.is_set():
             self.loaded.set()

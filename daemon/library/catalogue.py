@@ -1,6 +1,6 @@
 """The search structure, built from the stored references and following their changes."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
@@ -115,15 +115,20 @@ class Catalogue:
                 elif old != reference:
                     plain.append((reference, None))
             size = _BYTES_A_SECOND * sum(reference.duration_s for reference in stored.values())
-            read = references.signatures if size <= self._whole_bytes else references.outlines
-            for first in range(0, len(fresh), _AT_ONCE):
-                yield [
-                    (reference, parts)
-                    for reference, parts in read(fresh[first : first + _AT_ONCE])
-                    if parts or references.version(reference.id, reference.version) == reference
-                ]
+            yield from self.read(fresh, whole=size <= self._whole_bytes)
             yield plain  # last, so that no version goes before the next one has come
             self._revision = revision
+
+    def read(self, versions: Sequence[ReferenceRecord], whole: bool) -> Iterator[list[Change]]:
+        """These versions with their parts or outlines, but for any that has gone meanwhile."""
+        references = self.references
+        read = references.signatures if whole else references.outlines
+        for first in range(0, len(versions), _AT_ONCE):
+            yield [
+                (reference, parts)
+                for reference, parts in read(versions[first : first + _AT_ONCE])
+                if parts or references.version(reference.id, reference.version) == reference
+            ]
 
     def apply(self, changes: list[Change]) -> list[str]:
         """This changes the library and leaves Redis alone. Returns what is wrong."""

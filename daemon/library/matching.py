@@ -1,4 +1,4 @@
-"""The one thread that touches the library and the history, and the task that follows the first."""
+"""The one thread that touches the library, and the task that follows its changes."""
 
 import asyncio
 import logging
@@ -43,8 +43,7 @@ class Matching:
         self._libraries = Libraries(store), Libraries(store)
         self.held = Held()  # only the matching thread changes it, along with the library
         self.held_on_radio = Held()
-        # One each, or a slow read of the history would make the references count as out of reach.
-        self.fetcher, self.history_fetcher = Fetcher(references.part), Fetcher(references.part)
+        self.fetcher = Fetcher(references.part)
         self.catalogue = Catalogue(references, Cache(self.fetcher, cache_bytes), cache_bytes)
         self.emptied = False  # a flushed Redis took every reference, so nothing can be found
         self.arrived: dict[str, int] = {}  # since the start, with their versions; for the taking
@@ -85,7 +84,7 @@ class Matching:
                     log.error("%s", problem)
                 self.arrived |= _new_versions(changes)
                 changed = True
-            self.fetcher.reachable = self.history_fetcher.reachable = True
+            self.fetcher.reachable = True
             identity = self.catalogue.store_identity
             replaced = identity != self._identity
             self.emptied = len(library) == 0 and (self.emptied or (replaced and had_references))

@@ -1,4 +1,4 @@
-"""Fetching a part for the matching thread, which must not wait for a Redis that is away."""
+"""Fetching a part for a thread that must not wait for a Redis that is away."""
 
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor

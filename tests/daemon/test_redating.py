@@ -1,7 +1,6 @@
 """The history, and what is logged from it, when the machine is paused or its clock is stepped."""
 
 import asyncio
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -10,8 +9,7 @@ from msgspec.structs import replace
 from rerunwatch.core.analysis.batch import Batch
 from rerunwatch.core.history.reruns import Rerun, RerunEvent
 from rerunwatch.core.pictures.planes import Pictures
-from rerunwatch.core.pipeline import FeedPipeline, Outcome
-from rerunwatch.core.references.library import Library
+from rerunwatch.core.pipeline import HistoryOutcome
 from rerunwatch.daemon.config.settings import Settings
 from rerunwatch.daemon.feeds.reruns import Reruns
 from rerunwatch.daemon.history.loader import load_history
@@ -35,11 +33,9 @@ class Keeper:
 
     def __init__(self, machine):  # noqa: F811
         self.machine, self.store = machine.start(), HistoryStore(machine.store)
-        matching = SimpleNamespace(do=do, history_fetcher=self.store.part)
-        self.writer = HistoryWriter(self.store, Settings, matching, self, Metrics())
-        self.reruns = Reruns("one", None, Settings, self, matching, self.writer, Metrics())
-        self.pipeline = FeedPipeline(Library())
-        self.pipeline.keeps_history = True
+        self.metrics = Metrics()
+        self.writer = HistoryWriter(self.store, Settings, self, self.metrics)
+        self.reruns = Reruns("one", None, Settings, self, self.writer, self.metrics)
 
     def may_publish(self):
         return True
@@ -48,20 +44,22 @@ class Keeper:
         write_rerun(self.machine.store.redis, *kept)
 
     async def play(self, seconds, jumped=False):
-        feed, pipeline = self.machine, self.pipeline
+        await self.push(seconds, jumped)
+        await self.writer.close()
+
+    async def push(self, seconds, jumped=False):
+        feed = self.machine
         for number in range(seconds // 2):
             pictures, feed.steps = Pictures.blank(4), []
             pictures.times[:] = feed.feed_s + np.arange(4) / 2
             feed.play(2, jumped=jumped and not number)
             for step in feed.steps:
-                await self.reruns.redate(step.since_s)
+                self.reruns.redate(step.since_s)
             batch = Batch(pictures, 16 / 9, 0.04, feed.feed_s - 0.1)
-            await self.reruns.prepare(pipeline, batch, feed.feed.timeline, None)
-            self.reruns.step(lambda batch=batch: pipeline.push(batch))
-        await self.writer.close()
+            await self.reruns.push(batch, [], feed.feed.timeline, None)
 
     async def stored_dates(self, *times):
-        await self.reruns.close(self.pipeline)
+        self.reruns.close()
         await self.writer.close()
         return self.dates(load_history(self.store), times)
 
@@ -115,13 +113,14 @@ def test_what_was_found_under_a_wrong_clock_gets_its_true_date(keeper, store, by
             1, 100, 110, "one", reel.name, 70, 80, reel.clock(70) - 70, 30, 1, (True, True), None
         )
         event = RerunEvent("end", rerun)
-        await keeper.reruns.report(keeper.pipeline, Outcome(reruns=[event]))
+        keeper.reruns._report(keeper.reruns._reel, HistoryOutcome([event]))
         assert logged(store) == [("spot", ZERO + 70 + by_s, ZERO + 80 + by_s, True)]
 
         keeper.machine.wall_s = 0
         await keeper.play(10)
         await redate_found(store, keeper.writer.loader, do)
-        await keeper.reruns.follow_history()
+        keeper.reruns.follow_history()
+        await keeper.reruns.finish(60)
         assert logged(store) == [("spot", ZERO + 70, ZERO + 80, True)]
         assert all(each.end <= utc(ZERO + 140) for each in Coverage(store).searches("one"))
         [stored] = keeper.store.reruns()

@@ -1,0 +1,74 @@
+"""Alerts go out while the history is stuck, and the history catches up afterwards."""
+
+import asyncio
+import signal
+import sys
+import threading
+
+import pytest
+
+from rerunwatch.daemon.history import backlog
+from rerunwatch.daemon.history.loader import load_history
+from rerunwatch.daemon.store.history import HistoryStore
+from tests.daemon.senders import channel
+from tests.daemon.servers import wait_for
+from tests.daemon.test_redating import keeper  # noqa: F401
+from tests.daemon.test_steps import machine  # noqa: F401
+
+# Runs the command with a history whose every search hangs until a signal comes.
+STUCK = """
+import signal, sys, threading
+from rerunwatch.core.history.history import MarkIndex
+from rerunwatch.daemon.cli import main
+
+def firsts(*arguments, firsts=MarkIndex.firsts):
+    if not freed.is_set():
+        print("stuck", file=sys.stderr, flush=True)
+        freed.wait()
+    return firsts(*arguments)
+
+freed, MarkIndex.firsts = threading.Event(), firsts
+signal.signal(signal.SIGUSR1, lambda *_: freed.set())
+del sys.argv[1:4]
+main()
+"""
+
+
+def test_an_airing_is_stored_and_published_while_the_history_is_stuck(
+    product, store, subscriber, udp
+):
+    product.launcher = [sys.executable, "-c", STUCK]
+    daemon = product.watch(f"one={udp.url}")
+    wait_for(udp.has_listener)
+    udp.play(channel((1, 6), "cola", (2, 5), size=(160, 90)), speed=4)
+    wait_for(lambda: "stuck" in daemon.log)
+    [end] = wait_for(lambda: subscriber.on("one/airing", type="end"))
+    assert (end["reference"], end["complete"]) == ("cola", True)
+    assert subscriber.on("one/airing", type="start", id=end["id"])
+    assert [airing["id"] for airing in product.json("airings")] == [end["id"]]
+    assert not store.redis.keys("*segment:*")
+
+    daemon.process.send_signal(signal.SIGUSR1)
+    daemon.stop()
+    [reel] = load_history(HistoryStore(store))
+    assert reel.start_s < 1 and reel.end_s > 14
+
+
+def test_a_full_backlog_leaves_a_counted_hole_in_the_history(keeper, monkeypatch):  # noqa: F811
+    monkeypatch.setattr(backlog, "MAX_WAITING", 11)
+
+    async def run():
+        keeper.writer.thread.do((freed := threading.Event()).wait)
+        try:
+            await keeper.push(60)
+        finally:
+            freed.set()
+        await keeper.reruns.finish(60)
+        await keeper.play(20)
+        await keeper.stored_dates()
+
+    asyncio.run(run())
+    before, after = sorted(load_history(keeper.store), key=lambda reel: reel.start_s)
+    assert before.end_s - before.start_s == pytest.approx(20, abs=1)
+    dropped_s = keeper.metrics.history_dropped._value.get()
+    assert after.start_s - before.end_s == pytest.approx(40, abs=1) == dropped_s
