@@ -81,6 +81,19 @@ class DifferenceRecord(Struct, frozen=True, omit_defaults=True):
     blind: bool = False  # it is missing because the feed was not watched, so it may have aired
 
 
+class EvidenceRecord(Struct, frozen=True):
+    """The look-up that led to an airing. A distance is None where a side had nothing to compare."""
+
+    shot_start_s: float
+    shot_end_s: float
+    entropy: float | None  # history does not keep it
+    appearance_distance: float
+    motion_distance: float | None
+    neighbour_start_s: float | None
+    neighbour_appearance_distance: float | None
+    neighbour_motion_distance: float | None
+
+
 class ReviewRecord(Struct, frozen=True):
     """A person's latest decision about an airing."""
 
@@ -127,7 +140,7 @@ class AiringRecord(Struct, frozen=True, kw_only=True):
     score: float
     speed: float
     alternatives: tuple[str, ...]
-    evidence: Evidence | None  # None if it was added by hand
+    evidence: EvidenceRecord | None  # None if it was added by hand
     break_: BreakPlace | None = field(default=None, name="break")
     review: ReviewRecord | None = None
 
@@ -266,6 +279,19 @@ class BookingRecord(Struct, frozen=True, kw_only=True):
     late_s: float | None
 
 
+class ChangeRecord(Struct, frozen=True):
+    """A change that was made through the page."""
+
+    id: str
+    feed: str  # empty unless it concerns one
+    at: datetime
+    by: str
+    action: str
+    kind: str  # of its subject: airing, reference, repeat or feed
+    subject: str  # its id
+    detail: str
+
+
 class OnAir(Struct, frozen=True):
     id: str
     reference: str
@@ -352,5 +378,5 @@ def describe(
         score=round(float(airing.score), 4),
         speed=round(float(airing.speed), 4),
         alternatives=airing.alternatives,
-        evidence=Evidence(**evidence),
+        evidence=EvidenceRecord(**evidence),
     )

@@ -33,15 +33,15 @@ class Changes:
     """What reports do to the log, to be queued in the transaction that they were planned in."""
 
     written: list[Filed] = field(default_factory=list)
-    replaced: list[AiringRecord] = field(default_factory=list)
+    replaced: list[Filed] = field(default_factory=list)
     moved: dict[str, str] = field(default_factory=dict)
     added: int = 0  # of the written, those that were in the log under no id
     breaks: list[BreakRecord] = field(default_factory=list)
     replaced_breaks: list[BreakRecord] = field(default_factory=list)
 
     def queue(self, transaction: Any) -> None:
-        for entry in self.replaced:
-            AIRINGS.erase(transaction, entry)
+        for moment, entry in self.replaced:
+            AIRINGS.erase(transaction, entry, moment)
         write_airings(transaction, self.written)
         write_moves(transaction, self.moved)
         for record in self.replaced_breaks:
@@ -77,7 +77,7 @@ def plan(
     found = {feed: [record for record in breaks if record.feed == feed] for feed in by_feed}
     near = {feed: _logged_breaks(store, feed, own, found[feed]) for feed, own in by_feed.items()}
     periods = {feed: _periods(own, found[feed] + near[feed]) for feed, own in by_feed.items()}
-    stored = log.around(periods, [moved.get(id, id) for id in ids] or [""])
+    stored = log.around(periods, [moved.get(id, id) for id in ids])
     for feed, own in by_feed.items():
         logged = {entry.id: entry for _, entry in stored[feed]}
         before = {each.id: each for each in on_air if each.id not in moved} | logged
@@ -95,7 +95,7 @@ def plan(
             if entry != before.get(id):
                 moment = moments.get(id, filed.get(id) if filed else None)
                 changes.written.append((filing_time(entry, moment), entry))
-        changes.replaced += [old for id, old in logged.items() if entries.by_id.get(id) != old]
+        changes.replaced += [(at, e) for at, e in stored[feed] if entries.by_id.get(e.id) != e]
         changes.moved |= {old: new for old, new in entries.moved.items() if moved.get(old) != new}
         changes.added += len(entries.by_id.keys() - before.keys() - set(entries.moved.values()))
     return changes

@@ -54,10 +54,10 @@ def review(
         found = None if as_found(old).review else as_found(old)
         text = note if note is not None else old.review.note if old.review else ""
         new = decided(_as_airing_of(named, old) if named else old, _review(made, text, by, found))
-        filed = filing_time(new, transaction.zscore(AIRINGS.by_time, old.id))
+        moment = log.moment_of(old)
         _publish(transaction, new)
-        AIRINGS.erase(transaction, old)
-        write_airings(transaction, [(filed, new)])
+        AIRINGS.erase(transaction, old, moment)
+        write_airings(transaction, [(filing_time(new, moment), new)])
         return new
 
     reviewed: AiringRecord = store.redis.transaction(

@@ -7,11 +7,13 @@ from datetime import datetime
 from functools import partial
 from typing import Any
 
-import msgspec
+from msgspec.structs import replace
 
 from rerunwatch.daemon.records import AiringRecord, ReferenceRecord
+from rerunwatch.daemon.store import indexes, packed_airings
 from rerunwatch.daemon.store.connection import META, PREFIX, Store
-from rerunwatch.daemon.store.tables import PAGE, Table, pages, score_range
+from rerunwatch.daemon.store.indexes import PAGE, pages, score_range
+from rerunwatch.daemon.store.tables import Table
 from rerunwatch.daemon.times.moments import utc
 
 WAITING, REVIEWED = "waiting", "reviewed"
@@ -24,7 +26,18 @@ def review_state(airing: AiringRecord) -> str:
     return WAITING if airing.differences or airing.alternatives or not airing.complete else ""
 
 
-AIRINGS = Table("airings", AiringRecord, ("feed", "reference"), {"review": review_state})
+class _AiringTable(Table[AiringRecord]):
+    """Airings are many and kept for ever, so their rows are packed and their indexes split.
+
+    One whose moment changes must be erased before it is written again.
+    """
+
+    _add = staticmethod(indexes.add)
+    _encode = staticmethod(packed_airings.pack)
+    _decode = staticmethod(packed_airings.unpack)
+
+
+AIRINGS = _AiringTable("airings", AiringRecord, ("feed", "reference"), {"review": review_state})
 _MOVED = PREFIX + "airings:moved"  # from the id of one that was merged, to its entry's
 _PRUNED = PREFIX + "airings:pruned"  # one member, so that ZADD GT keeps the latest cut
 
@@ -76,7 +89,18 @@ class Airings:
                 yield moment, airing
 
     def latest(self, feed: str, count: int) -> list[AiringRecord]:
-        return self.get(self._redis.zrange(AIRINGS.index("feed", feed), -count, -1))
+        page = next(pages(self._store, AIRINGS.index("feed", feed), reverse=True, size=count), ())
+        return self.get([id for id, _ in reversed(page)])
+
+    def first_moment(self) -> datetime | None:
+        page = next(pages(self._store, AIRINGS.by_time, size=1), None)
+        return utc(page[0][1]) if page else None
+
+    def moment_of(self, entry: AiringRecord) -> float:
+        """The one that it is filed under. Only the indexes know an undated entry's."""
+        own = () if entry.start else pages(self._store, AIRINGS.index("feed", entry.feed))
+        found = (moment for page in own for id, moment in page if id.decode() == entry.id)
+        return filing_time(entry, next(found, None))
 
     def get(self, ids: Sequence[str | bytes]) -> list[AiringRecord]:
         """An id that was merged into another entry gives that entry."""
@@ -98,16 +122,11 @@ class Airings:
         self, periods: Mapping[str, Sequence[tuple[float, float]]], ids: Sequence[str]
     ) -> dict[str, list[Filed]]:
         """By feed: those that are filed in its periods, and those with these ids."""
-        with self._redis.pipeline(transaction=False) as queries:
-            for feed, own in periods.items():
-                for first, last in own:
-                    queries.zrangebyscore(AIRINGS.index("feed", feed), first, last, withscores=True)
-            *listed, scores = queries.zmscore(AIRINGS.by_time, ids).execute()
-        moments = {id: score for id, score in zip(ids, scores, strict=True) if score is not None}
-        moments |= {id.decode(): score for page in listed for id, score in page}
+        ranges = [(AIRINGS.index("feed", f), *each) for f, own in periods.items() for each in own]
+        moments = {id.decode(): at for page in indexes.read(self._store, ranges) for id, at in page}
         found: dict[str, list[Filed]] = defaultdict(list)
-        for airing in AIRINGS.get(self._store, list(moments)):
-            found[airing.feed].append((moments[airing.id], airing))
+        for each in AIRINGS.get(self._store, list(dict.fromkeys([*ids, *moments]))):
+            found[each.feed].append((moments.get(each.id) or self.moment_of(each), each))
         return found
 
     def feeds(self) -> list[str]:
@@ -117,45 +136,45 @@ class Airings:
         return AIRINGS.values(self._store, "reference")
 
     def count_waiting(self) -> int:
-        return int(self._redis.zcard(AIRINGS.index("review", WAITING)))
+        return indexes.count(self._store, AIRINGS.index("review", WAITING))
 
-    def index_reviews(self) -> Iterator[bool]:
-        """Add what format 1 stored to the index of reviews, once. It yields after each page."""
-        waiting = AIRINGS.index("review", WAITING)
+    def upgrade(self) -> Iterator[bool]:
+        """Write again what format 1 stored, once. It yields after each page.
+
+        That packs the rows, splits the indexes, and fills the index of reviews.
+        """
 
         def write(page: dict[bytes, float], transaction: Any) -> None:
-            states = {a.id: review_state(a) for a in AIRINGS.get(self._store, list(page))}
+            rows = transaction.hmget(AIRINGS.key, list(page))
+            rows = [None if row and packed_airings.is_packed(row) else row for row in rows]
+            old = packed_airings.unpack(self._store, list(page), rows)
+            filed = [(page[each.id.encode()], each) for each in old]
             transaction.multi()
-            for id, state in states.items():
-                if state:
-                    transaction.zadd(AIRINGS.index("review", state), {id: page[id.encode()]})
+            AIRINGS.write(transaction, filed)
 
-        if not self._redis.hexists(META, "reviews"):
+        if not self._redis.hexists(META, "packed"):
             for page in pages(self._store, AIRINGS.by_time, reverse=True):
-                self._redis.transaction(partial(write, dict(page)), waiting)
+                self._redis.transaction(partial(write, dict(page)), AIRINGS.key)
                 yield True
-            self._redis.hset(META, "reviews", "indexed")
+            self._redis.hset(META, "packed", "all")
 
     def count_before(self, moment: datetime) -> int:
-        return int(self._redis.zcount(AIRINGS.by_time, *score_range(None, moment)))
+        return indexes.count(self._store, AIRINGS.by_time, *score_range(None, moment))
 
     def relabel(self, reference: ReferenceRecord) -> None:
         """Give a reference's title and tags to the airings of all its versions."""
-        index, title, tags = (
-            AIRINGS.index("reference", reference.id),
-            reference.title,
-            reference.tags,
-        )
+        index = AIRINGS.index("reference", reference.id)
+        title, tags = reference.title, reference.tags
 
         def write(ids: list[bytes], transaction: Any) -> None:
-            changed = {
-                a.id: msgspec.json.encode(msgspec.structs.replace(a, title=title, tags=tags))
-                for a in self.get(ids)
-                if a.reference == reference.id and (a.title, a.tags) != (title, tags)
-            }
+            changed = [
+                replace(each, title=title, tags=tags)
+                for each in self.get(ids)
+                if each.reference == reference.id and (each.title, each.tags) != (title, tags)
+            ]
             transaction.multi()
             if changed:
-                transaction.hset(AIRINGS.key, mapping=changed)
+                transaction.hset(AIRINGS.key, mapping=packed_airings.pack(transaction, changed))
 
         for page in pages(self._store, index):
             self._redis.transaction(partial(write, [id for id, _ in page]), index)

@@ -13,8 +13,8 @@ from msgspec.structs import replace
 from rerunwatch.core.spans import Span, Spans
 from rerunwatch.daemon.records import BlindSpell, Checkpoint
 from rerunwatch.daemon.store.connection import LEASE, PREFIX, Store
+from rerunwatch.daemon.store.indexes import pages
 from rerunwatch.daemon.store.libraries import EMPTY, Libraries, whole_library, write_library
-from rerunwatch.daemon.store.tables import pages
 from rerunwatch.daemon.text import short_hash
 from rerunwatch.daemon.times.moments import span, utc
 

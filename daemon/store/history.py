@@ -13,8 +13,8 @@ import redis
 from rerunwatch.core.formats.packing import deflate
 from rerunwatch.daemon.records import RerunRecord, StoredRerun
 from rerunwatch.daemon.store.connection import PREFIX, Store
+from rerunwatch.daemon.store.indexes import pages, score_range
 from rerunwatch.daemon.store.parts import Parts, read_part, split
-from rerunwatch.daemon.store.tables import pages, score_range
 
 _LOG, _BYTES = PREFIX + "history", PREFIX + "history:bytes"
 _RERUNS, _ITEMS = PREFIX + "history:reruns", PREFIX + "history:items"

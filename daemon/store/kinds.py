@@ -5,8 +5,7 @@ from collections.abc import Callable
 from datetime import UTC, datetime
 from typing import Any
 
-from rerunwatch.daemon.records import BookingRecord, BreakRecord
-from rerunwatch.daemon.store.changes import ChangeRecord
+from rerunwatch.daemon.records import BookingRecord, BreakRecord, ChangeRecord
 from rerunwatch.daemon.store.coverage import CoverageRecord, write_coverage
 from rerunwatch.daemon.store.history import write_rerun
 from rerunwatch.daemon.store.repeats import IgnoredItem, RepeatRecord

@@ -3,15 +3,15 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from datetime import datetime
+from itertools import compress
 from operator import attrgetter
 from typing import Any, Generic, Protocol, TypeVar
 
 import msgspec
 
+from rerunwatch.daemon.store import indexes
 from rerunwatch.daemon.store.connection import PREFIX, Store
-
-PAGE = 1000
-_FIRST_PAGE = 64  # many readers want only a few rows
+from rerunwatch.daemon.store.indexes import PAGE, pages, score_range
 
 
 class _HasId(Protocol):
@@ -40,29 +40,31 @@ class Table(Generic[Row]):
         self._by: dict[str, Callable[[Row], str]] = {field: attrgetter(field) for field in by}
         self._by |= derived
         self.key, self.by_time = PREFIX + name, f"{PREFIX}{name}:by-time"
-        self._decode = msgspec.json.Decoder(kind).decode
+        self._decoder = msgspec.json.Decoder(kind)
 
     def index(self, field: str, value: str) -> str:
         return f"{self.key}:by-{field}:{value}"
 
     def write(self, transaction: Any, filed: Sequence[tuple[float, Row]]) -> None:
-        indexes: dict[str, dict[str, float]] = defaultdict(dict)
+        moments: dict[str, dict[str, float]] = defaultdict(dict)
         for moment, row in filed:
             for index in self._indexes(row):
-                indexes[index][row.id] = moment
+                moments[index][row.id] = moment
         if filed:
-            transaction.hset(self.key, mapping={r.id: msgspec.json.encode(r) for _, r in filed})
-        for index, members in indexes.items():
-            transaction.zadd(index, members)
+            transaction.hset(self.key, mapping=self._encode(transaction, [r for _, r in filed]))
+        for index, members in moments.items():
+            self._add(transaction, index, members)
 
-    def erase(self, transaction: Any, row: Row) -> None:
+    def erase(self, transaction: Any, row: Row, moment: float = 0) -> None:
+        """A table whose indexes are split into blocks needs the moment that the row is under."""
         transaction.hdel(self.key, row.id)
         for index in self._indexes(row):
-            transaction.zrem(index, row.id)
+            indexes.remove(transaction, index, {row.id: moment})
 
     def get(self, store: Store, ids: Sequence[str | bytes]) -> list[Row]:
         """Those that exist."""
-        return [self._decode(row) for row in store.redis.hmget(self.key, ids) if row] if ids else []
+        keys = [id.encode() if isinstance(id, str) else id for id in ids]
+        return self._decode(store, keys, store.redis.hmget(self.key, keys)) if keys else []
 
     def filed(
         self,
@@ -75,15 +77,18 @@ class Table(Generic[Row]):
         """The rows from `since` up to, but without, `until` whose fields have the given values."""
         wanted = {field: value for field, value in where.items() if value}
         period = score_range(since, until)
-        indexes = [self.index(*each) for each in wanted.items()] or [self.by_time]
-        index = min(indexes, key=lambda key: store.redis.zcount(key, *period))
-        for page in pages(store, index, *period, newest_first):
-            found = store.redis.hmget(self.key, [id for id, _ in page])
-            for (_, moment), stored in zip(page, found, strict=True):
-                # An index may still list a row whose field has changed since.
-                row = self._decode(stored) if stored else None
-                if row and all(self._by[field](row) == value for field, value in wanted.items()):
-                    yield moment, row
+        keys = [self.index(*each) for each in wanted.items()] or [self.by_time]
+        if len(keys) > 1:
+            keys.sort(key=lambda key: indexes.count(store, key, *period))
+        for page in pages(store, keys[0], *period, newest_first):
+            ids, moments = zip(*page, strict=True)
+            stored = store.redis.hmget(self.key, ids)
+            rows = self._decode(store, ids, stored)
+            filed = list(zip(compress(moments, stored), rows, strict=True))
+            # An index may still list a row whose field has changed since.
+            for field, value in wanted.items():
+                filed = [each for each in filed if self._by[field](each[1]) == value]
+            yield from filed
 
     def values(self, store: Store, field: str) -> list[str]:
         return store.suffixes(self.index(field, ""))
@@ -91,36 +96,24 @@ class Table(Generic[Row]):
     def prune(self, store: Store, before: datetime) -> int:
         """Delete the earlier rows, a page at a time, and count them."""
         period, count = score_range(None, before), 0
-        while ids := store.redis.zrangebyscore(self.by_time, *period, start=0, num=PAGE):
+        while page := dict(next(pages(store, self.by_time, *period, size=PAGE), ())):
             with store.redis.pipeline() as transaction:
-                count += transaction.hdel(self.key, *ids).zrem(self.by_time, *ids).execute()[0]
+                indexes.remove(transaction.hdel(self.key, *page), self.by_time, page)
+                count += transaction.execute()[0]
         for field in self._by:
             for value in self.values(store, field):
-                store.redis.zremrangebyscore(self.index(field, value), *period)
+                indexes.trim(store.redis, self.index(field, value), period[1])
         return count
 
     def _indexes(self, row: Row) -> list[str]:
         values = ((field, value_of(row)) for field, value_of in self._by.items())
         return [self.by_time, *(self.index(field, value) for field, value in values if value)]
 
+    def _add(self, transaction: Any, index: str, moments: Mapping[str, float]) -> None:
+        transaction.zadd(index, moments)
 
-def score_range(since: datetime | None, until: datetime | None) -> tuple[str, str]:
-    """From `since` up to, but without, `until`."""
-    low = repr(since.timestamp()) if since else "-inf"
-    return low, f"({until.timestamp()!r}" if until else "+inf"
+    def _encode(self, transaction: Any, rows: Sequence[Row]) -> dict[str, bytes]:
+        return {row.id: msgspec.json.encode(row) for row in rows}
 
-
-def pages(
-    store: Store, index: str, low: str = "-inf", high: str = "+inf", reverse: bool = False
-) -> Iterator[Sequence[tuple[bytes, float]]]:
-    """Paged by score, not by rank, so that rows stored meanwhile shift nothing."""
-    (first, last), skip = (high, low) if reverse else (low, high), 0
-    size = _FIRST_PAGE
-    while page := store.redis.zrange(
-        index, first, last, desc=reverse, byscore=True, offset=skip, num=size, withscores=True
-    ):
-        yield page
-        edge = page[-1][1]
-        ties = sum(score == edge for _, score in page)
-        skip = skip + ties if first == repr(edge) else ties
-        first, size = repr(edge), min(4 * size, PAGE)
+    def _decode(self, store: Store, ids: Sequence[bytes], rows: Sequence[bytes]) -> list[Row]:
+        return [self._decoder.decode(row) for row in rows if row]

@@ -14,8 +14,7 @@ from rerunwatch.daemon.history import items, naming
 from rerunwatch.daemon.journal import corrections
 from rerunwatch.daemon.library import adding, editing
 from rerunwatch.daemon.library.indexing import Outcome, Request, default_id
-from rerunwatch.daemon.records import AiringRecord, ReferenceRecord
-from rerunwatch.daemon.store.changes import ChangeRecord
+from rerunwatch.daemon.records import AiringRecord, ChangeRecord, ReferenceRecord
 from rerunwatch.daemon.store.connection import Store
 from rerunwatch.daemon.store.kinds import write_record
 from rerunwatch.daemon.store.references import References

@@ -64,7 +64,7 @@ class Page:
         """A page at a time, so that stopping waits for no more than one."""
         while True:
             with suppress_outage():
-                pages = Airings(self._store).index_reviews()
+                pages = Airings(self._store).upgrade()
                 while await asyncio.wrap_future(self._threads.submit(next, pages, False)):
                     pass
                 return

@@ -2,8 +2,7 @@
 
 from heapq import merge
 
-from rerunwatch.daemon.records import BlindSpell, BookingRecord, RerunRecord
-from rerunwatch.daemon.store.changes import ChangeRecord
+from rerunwatch.daemon.records import BlindSpell, BookingRecord, ChangeRecord, RerunRecord
 from rerunwatch.daemon.store.connection import Store
 from rerunwatch.daemon.store.coverage import Coverage
 from rerunwatch.daemon.store.history import HistoryStore

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Collection, Iterable
 from datetime import datetime, timedelta
-from itertools import islice, pairwise
+from itertools import islice
 from typing import TypeVar
 
 from msgspec import Struct
@@ -14,6 +14,7 @@ from rerunwatch.daemon.errors import UserError
 from rerunwatch.daemon.records import BlindSpell, Cause, RerunRecord
 from rerunwatch.daemon.reports.spreadsheets import aired
 from rerunwatch.daemon.reports.watched import watched_feeds, watched_share
+from rerunwatch.daemon.store import indexes
 from rerunwatch.daemon.store.airings import AIRINGS, Airings
 from rerunwatch.daemon.store.connection import Store
 from rerunwatch.daemon.store.coverage import Coverage
@@ -89,8 +90,7 @@ class TimelineReader:
         until = until or now()
         since = since or until - timedelta(hours=1)
         if since.timestamp() <= 0:  # all that there is
-            first = self._store.redis.zrange(AIRINGS.by_time, 0, 0, withscores=True)
-            since = min([until - timedelta(hours=1), *(utc(moment) for _, moment in first)])
+            since = min(until - timedelta(hours=1), self._airings.first_moment() or until)
         if until <= since:
             raise UserError("the period must start before it ends")
         query = replace(query, limit=min(query.limit, _LANES))
@@ -172,10 +172,7 @@ class TimelineReader:
 
     def _density(self, feed: str, first: float, last: float) -> list[int]:
         edges = [first + (last - first) * number / _BINS for number in range(_BINS + 1)]
-        with self._store.redis.pipeline(transaction=False) as queries:
-            for start, end in pairwise(edges):
-                queries.zcount(AIRINGS.index("feed", feed), start, f"({end!r}")
-            return list(queries.execute())
+        return indexes.histogram(self._store, AIRINGS.index("feed", feed), edges)
 
 
 def _before(moment: datetime, seconds: float) -> datetime:

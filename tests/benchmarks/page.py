@@ -48,7 +48,7 @@ VIEWS = {
 
 def fill(store, airings, spells):
     """One airing in twenty is partial."""
-    list(Airings(store).index_reviews())
+    list(Airings(store).upgrade())
     chance, first_s = random.Random(1), at("01 00:00")
     for spot in range(SPOTS):
         stock(store, f"spot-{spot}", tags=(f"brand-{spot % 20}",))

@@ -1,42 +1,44 @@
 """What references and a large log cost in Redis, and how quickly the log answers.
 
-    python -m tests.benchmarks.storage REFERENCES RECORDING [--airings 1000000]
+    python -m tests.benchmarks.storage [REFERENCES] [--airings 1000000]
 
-The log is padded with copies of the recording's first airing, on 100 feeds and 1,000 references.
+The airings are made up, with every field that a daemon gives them, on 100 feeds and 1,000
+references. They arrive a little out of order, as they do from many feeds.
 """
 
 import argparse
-import json
+import random
 import tempfile
 import time
 from itertools import islice
 from pathlib import Path
 
 from rerunwatch.daemon.config.settings import Settings
-from rerunwatch.daemon.store.airings import Airings
+from rerunwatch.daemon.store.airings import Airings, write_airings
 from rerunwatch.daemon.store.connection import open_store
 from rerunwatch.daemon.times.moments import utc
 from tests.daemon.product import Product
 from tests.daemon.servers import Redis
+from tests.daemon.test_store import typical_airing
 
-ZERO, DAY_S = 1_700_000_000, 86400
-# Redis fills itself many times faster than a client could.
-PAD = """
-for n = ARGV[1], ARGV[2] do
-    local id, feed, spot = string.format('%020d', n), 'feed-' .. n % 100, 'spot-' .. n % 997
-    local record = string.gsub(string.gsub(ARGV[3], 'FEED', feed), 'SPOT', spot)
-    redis.call('HSET', 'rerunwatch:airings', id, record)
-    for _, index in ipairs({'time', 'feed:' .. feed, 'reference:' .. spot}) do
-        redis.call('ZADD', 'rerunwatch:airings:by-' .. index, ARGV[4] + 2 * n, id)
-    end
-end
-"""
+ZERO, DAY_S, BATCH = 1_700_000_000, 86400, 1000
+
+
+def fill(store, count):
+    """Returns the name of one feed and of one reference."""
+    rng = random.Random(1)
+    for first in range(0, count, BATCH):
+        starts = (ZERO + 2 * n + rng.uniform(0, 60) for n in range(first, first + BATCH))
+        batch = [typical_airing(rng, s, rng.randrange(100), rng.randrange(1000)) for s in starts]
+        with store.redis.pipeline() as transaction:
+            write_airings(transaction, [(each.start.timestamp(), each) for each in batch])
+            transaction.execute()
+    return batch[0].feed, batch[0].reference
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("references")
-    parser.add_argument("recording")
+    parser.add_argument("references", nargs="?")
     parser.add_argument("--airings", type=int, default=1_000_000)
     arguments = parser.parse_args()
     with (
@@ -44,24 +46,23 @@ def main():
         Redis(Path(folder), "appendonly no") as server,
         open_store(Settings(redis_url=server.url)) as store,
     ):
-        product = Product(Path(folder), redis_url=server.url)
-        hours = sum(r["duration_s"] for r in product.json("add", arguments.references)) / 3600
-        used = sum(store.redis.memory_usage(key, samples=0) for key in store.redis.keys("*"))
-        print(f"references: {used / 1e6 / hours:.2f} MB an hour")
-        airing = product.json("scan", arguments.recording, "--start", "2020-01-02")[0]
-        record = json.dumps(airing | {"feed": "FEED", "reference": "SPOT"}, separators=",:")
+        if arguments.references:
+            product = Product(Path(folder), redis_url=server.url)
+            hours = sum(r["duration_s"] for r in product.json("add", arguments.references)) / 3600
+            used = sum(store.redis.memory_usage(key, samples=0) for key in store.redis.keys("*"))
+            print(f"references: {used / 1e6 / hours:.2f} MB an hour")
         before = store.redis.info()["used_memory"]
-        for first in range(0, arguments.airings, 5000):
-            store.redis.eval(PAD, 0, first, first + 4999, record, ZERO)
+        feed, spot = fill(store, arguments.airings)
         used = store.redis.info()["used_memory"] - before
         print(f"log: {used / arguments.airings:.0f} bytes an airing")
         middle = ZERO + arguments.airings
         day = {"since": utc(middle), "until": utc(middle + DAY_S)}
         for name, query, limit in (
             ("an hour", {"since": utc(middle), "until": utc(middle + 3600)}, None),
-            ("a feed's day", {"feed": "feed-7", **day}, None),
-            ("a reference, ever", {"reference": "spot-7"}, None),
-            ("a reference on a feed, ever", {"feed": "feed-7", "reference": "spot-7"}, None),
+            ("a feed's day", {"feed": feed, **day}, None),
+            ("a reference, ever", {"reference": spot}, None),
+            ("a reference on a feed, ever", {"feed": feed, "reference": spot}, None),
+            ("all", {}, None),
             ("the latest 100", {"newest_first": True}, 100),
         ):
             began = time.perf_counter()

@@ -1,13 +1,24 @@
 import random
+from datetime import datetime
 
 import msgspec
 import pytest
+import redis
 from msgspec.structs import replace
 
-from rerunwatch.core.airing import Evidence
 from rerunwatch.daemon.errors import UserError
 from rerunwatch.daemon.journal.transactions import Journal, Message
-from rerunwatch.daemon.records import AiringRecord, BlindSpell, Checkpoint, ReferenceRecord
+from rerunwatch.daemon.records import (
+    AiringRecord,
+    BlindSpell,
+    BreakPlace,
+    Checkpoint,
+    DifferenceRecord,
+    EvidenceRecord,
+    ReferenceRecord,
+    ReviewRecord,
+)
+from rerunwatch.daemon.store import indexes, packed_airings
 from rerunwatch.daemon.store.airings import Airings, write_airings
 from rerunwatch.daemon.store.coverage import Coverage, write_scan
 from rerunwatch.daemon.store.references import References
@@ -46,9 +57,125 @@ def airing(id, start, part=(0, 10), **fields):
         score=1,
         speed=1,
         alternatives=(),
-        evidence=Evidence(0, 1, 1, 0, None, None, None, None),
+        evidence=EvidenceRecord(0, 1, 1, 0, None, None, None, None),
     )
     return replace(record, **fields)
+
+
+def typical_airing(rng, start, feed, spot):
+    """A 30 s spot in a break, as a daemon logs it after months. One in ten has a difference."""
+
+    def near(value, spread, digits=4):
+        return round(value + rng.uniform(0, spread), digits)
+
+    start_s, differs = round(start % 1e7, 3), rng.random() < 0.1
+    lettering = DifferenceRecord("lettering", 24.12, 29.96, (0.112, 0.783, 0.314, 0.067))
+    return airing(
+        rng.randbytes(10).hex(),
+        start,
+        (0, 30),
+        feed=f"Channel {feed} HD (London and the South East)",
+        reference=f"FIZZ-ZERO-SUMMER-{spot:04}-030",
+        title=f"Fizz Zero: the summer starts here, version {spot}",
+        tags=(f"advertiser=Fizz Drinks {spot % 50}", "agency=North & South", "campaign=Summer"),
+        timeline=f"{rng.randbytes(10).hex()}-arrival",
+        start_s=start_s,
+        end_s=near(start_s + 30, 0.04, 3),
+        detected_s=near(start_s + 2, 2, 3),
+        reference_duration_s=30,
+        coverage=1,
+        complete=not differs,
+        differences=(lettering,) * differs,
+        checked=("picture", "lettering", "sound"),
+        loudness_lufs=near(-25, 4, 1),
+        score=near(0.9, 0.1),
+        evidence=EvidenceRecord(
+            *(near(start_s, 1), near(start_s + 1, 1), near(500, 900), near(0, 0.1), near(0, 1)),
+            *(near(start_s + 2, 1), near(0, 0.1), near(0, 1)),
+        ),
+        break_=BreakPlace(rng.randbytes(10).hex(), rng.randrange(1, 9)),
+    )
+
+
+def test_an_airing_takes_under_400_bytes(store):
+    rng, count = random.Random(1), 3000
+    airings = [
+        typical_airing(rng, 1.8e9 + 30.01 * n, rng.randrange(4), rng.randrange(30))
+        for n in range(count)
+    ]
+    write_airings(store.redis, [(each.start.timestamp(), each) for each in airings])
+    used = sum(store.redis.memory_usage(key, samples=0) for key in store.redis.keys("*"))
+    assert used / count < 400
+    assert list(Airings(store).find()) == airings
+
+
+def test_a_packed_airing_keeps_any_value(store):
+    rng = random.Random(3)
+    usual = typical_airing(rng, 1.8e9, 1, 1)
+    numbers = [0.0, -1.5, 1 / 3, 3.2767, -3.2768, 2147483.648, 1e300]
+    dates = [None, utc(0), utc(2.5e11), datetime.fromisoformat("2024-03-01T12:00:00.000001+02:00")]
+    odd = {
+        **dict.fromkeys(["start_s", "detected_s", "coverage", "score", "speed"], numbers),
+        **dict.fromkeys(["end_s", "reference_end_s", "loudness_lufs"], (None, *numbers)),
+        **dict.fromkeys(["start", "end"], dates),
+        "clock": [None, "given"],
+        "timeline": [None, "", "-", "0" * 20, "A" * 20, "a" * 20],
+        "title": ["", 'Caf\xe9 "{'],
+        "alternatives": [("other",)],
+        "evidence": [None, EvidenceRecord(1e9, -1, None, 1 / 7, None, None, 0, None)],
+        "break_": [None, BreakPlace("b", 70_000), BreakPlace("b" * 20, None)],
+        "review": [ReviewRecord("noted", "note", "me", utc(1), usual)],
+    }
+    airings = [
+        replace(usual, id=str(n), **{key: rng.choice(odd[key]) for key in rng.sample([*odd], 3)})
+        for n in range(500)
+    ]
+    write_airings(store.redis, list(enumerate(airings)))
+    packed_airings._known.clear()
+    assert list(Airings(store).find()) == airings
+
+
+def test_an_index_in_blocks_behaves_as_a_sorted_set(store):
+    rng, key, model, blocks = random.Random(4), "rerunwatch:index", {}, set()
+    for step in range(60):
+        if (luck := rng.random()) < 0.6:
+            low, width = rng.choice([(step * 10, 10), (0, 600), (rng.randrange(600), 1)])
+            added = {f"{step}.{n}": low + rng.randrange(3 * width) / 3 for n in range(150)}
+            for _ in range(2):
+                indexes.add(store.redis, key, added)
+            model |= added
+        elif luck < 0.9:
+            low = rng.randrange(600)
+            gone = {id: model.pop(id) for id in list(model) if low <= model[id] < low + 200}
+            indexes.remove(store.redis, key, gone)
+        else:
+            indexes.trim(store.redis, key, f"({step * 3}")
+            model = {id: score for id, score in model.items() if score >= step * 3}
+        assert store.redis.exists(key) == bool(model)
+        low, high = sorted(rng.choices([0, 700, *model.values()], k=2))
+        ordered = sorted((score, id.encode()) for id, score in model.items())
+        closed = [(id, score) for score, id in ordered if low <= score <= high]
+        assert indexes.read(store, [(key, low, high)]) == [closed]
+        expected = [each for each in closed if each[1] < high]
+        assert indexes.count(store, key, repr(low), f"({high}") == len(expected)
+        for order in 1, -1:
+            pages = indexes.pages(store, key, repr(low), f"({high}", reverse=order < 0)
+            assert [each for page in pages for each in page] == expected[::order]
+        blocks.update(store.redis.keys("*block:*"))
+    assert len(blocks) > 10
+    indexes.trim(store.redis, key, "+inf")
+    assert store.redis.keys("*index") == []
+
+
+def test_a_change_to_an_old_block_is_seen_by_watch(store):
+    indexes.add(store.redis, key := "rerunwatch:index", {str(n): n for n in range(300)})
+    for change in indexes.add, indexes.remove:
+        with store.redis.pipeline() as transaction:
+            transaction.watch(key)
+            change(store.redis, key, {"late": 5})
+            transaction.multi()
+            with pytest.raises(redis.WatchError):
+                transaction.ping().execute()
 
 
 def test_signatures_come_back_whole_and_cost_little_more_than_their_bytes(store):

@@ -3,6 +3,7 @@
 import base64
 import gzip
 import json
+import random
 import shutil
 import urllib.request
 from pathlib import Path
@@ -12,9 +13,12 @@ import pytest
 
 from rerunwatch.core.synthetic import encode
 from rerunwatch.daemon.errors import UserError
+from rerunwatch.daemon.store.airings import AIRINGS, Airings
+from rerunwatch.daemon.store.packed_airings import is_packed
 from tests.daemon.format1.make import NEW_COLA, TRAILER, video
 from tests.daemon.product import Product, timestamp
 from tests.daemon.senders import pictures
+from tests.daemon.test_store import typical_airing
 
 OLD = Path(__file__).parent / "format1"
 COMMANDS = msgspec.msgpack.decode(gzip.decompress((OLD / "store.msgpack.gz").read_bytes()))
@@ -133,6 +137,22 @@ def test_the_proof_is_still_shown(old_store, redis_server, broker, udp, tmp_path
         opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
         with opener.open(f"{daemon.address}/api/airing/clip?id={COLA_AIRING}") as response:
             assert response.read() == clip.read_bytes()
+
+
+def test_old_airings_are_packed_and_join_the_queue_for_review(store):
+    rng = random.Random(1)
+    old = [typical_airing(rng, 1e9 + 60 * n, rng.randrange(2), 0) for n in range(300)]
+    for each in old:
+        store.redis.hset(AIRINGS.key, each.id, msgspec.json.encode(each))
+        for index in "time", f"feed:{each.feed}", f"reference:{each.reference}":
+            store.redis.zadd(f"{AIRINGS.key}:by-{index}", {each.id: each.start.timestamp()})
+    log = Airings(store)
+    assert list(log.find()) == old
+    assert any(list(log.upgrade()))
+    assert list(log.find()) == list(log.find(reference=old[0].reference)) == old
+    assert all(map(is_packed, store.redis.hvals(AIRINGS.key)))
+    assert store.redis.zcard(AIRINGS.by_time) <= 120
+    assert log.count_waiting() == sum(not each.complete for each in old) > 0
 
 
 def test_an_upgrade_shuts_out_earlier_releases(old_store, commands):

@@ -16,7 +16,6 @@ import jsonschema
 import pytest
 import trustme
 
-from rerunwatch.daemon.store.airings import AIRINGS, WAITING, Airings
 from rerunwatch.daemon.store.coverage import Coverage
 from rerunwatch.daemon.store.references import References
 from rerunwatch.daemon.times.moments import utc
@@ -153,11 +152,3 @@ def test_the_newest_spells_are_those_of_the_whole_list(store):
         period = [utc(time) if chance.random() < 0.8 else None for time in times]
         newest = coverage.newest_spells(coverage.checkpoint("a"), *period)
         assert list(newest) == coverage.blind_spells("a", *period)[::-1]
-
-
-def test_airings_from_before_the_queue_join_it(store):
-    logs.air(store, "02 18:00", part=(0, 5))
-    logs.air(store, "02 19:00")
-    store.redis.delete(AIRINGS.index("review", WAITING))
-    assert any(list(Airings(store).index_reviews()))
-    assert [a.id for _, a in AIRINGS.filed(store, review=WAITING)] == ["one 02 18:00"]
