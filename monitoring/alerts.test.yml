@@ -216,3 +216,24 @@ tests:
       - alertname: RerunwatchNotAsDelivered
         eval_time: 90m
         exp_alerts: []
+  - name: Redis fills beyond the history's share, and one does not tell its limit
+    interval: 1m
+    input_series:
+      - series: 'rerunwatch_redis_memory_bytes{instance="a"}'
+        values: 750x10 860x10
+      - series: 'rerunwatch_redis_memory_limit_bytes{instance="a"}'
+        values: 1000x21
+      - series: 'rerunwatch_redis_memory_bytes{instance="b"}'
+        values: 900x21
+      - series: 'rerunwatch_redis_memory_limit_bytes{instance="b"}'
+        values: NaN NaN NaN NaN NaN NaN NaN NaN NaN NaN NaN NaN NaN NaN NaN NaN NaN NaN
+    alert_rule_test:
+      - alertname: RerunwatchRedisNearlyFull
+        eval_time: 10m
+        exp_alerts: []
+      - alertname: RerunwatchRedisNearlyFull
+        eval_time: 17m
+        exp_alerts:
+          - exp_labels: {instance: a, severity: warning}
+            exp_annotations:
+              summary: "The Redis of a is nearly full, and will then refuse airings"

@@ -42,6 +42,13 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "{{ $labels.instance }} cannot write to Redis, and holds its records in memory"
+      # History gives way at 75%, so only what is kept for good gets this far.
+      - alert: RerunwatchRedisNearlyFull
+        expr: rerunwatch_redis_memory_bytes > 0.85 * rerunwatch_redis_memory_limit_bytes
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "The Redis of {{ $labels.instance }} is nearly full, and will then refuse airings"
       - alert: RerunwatchBrokerUnreachable
         expr: rerunwatch_mqtt_up == 0
         for: 1m

@@ -13,7 +13,8 @@ from typing import Any
 import msgspec
 
 from rerunwatch.daemon.app.bookings import ScheduleFollower, checked_schedule
-from rerunwatch.daemon.app.pruning import prune_hourly
+from rerunwatch.daemon.app.pruning import pack_old_airings, prune_hourly
+from rerunwatch.daemon.app.redis_memory import RedisMemory
 from rerunwatch.daemon.app.reloading import Reloader
 from rerunwatch.daemon.app.repeats import RepeatKeeper
 from rerunwatch.daemon.app.signals import handle_signals, start_deadline
@@ -144,7 +145,8 @@ class Daemon:
             store, self._settings, self._feed_names, running.__contains__, recorder, metrics
         )
         parts = store, matching.catalogue, proof, running, self._feed_names, self._problems
-        self.page = Page(DaemonParts(name, self._settings, *parts))
+        self._memory = RedisMemory(store, metrics)
+        self.page = Page(DaemonParts(name, self._settings, *parts, self._memory.warnings))
         self.url = ""  # of its HTTP port, once that is open
         client_id = f"rerunwatch-{name}-{store.identity()[:8]}"
         self._publisher = Publisher(self.broker, recorder.outbox, metrics, name, client_id)
@@ -256,7 +258,8 @@ class Daemon:
         self._steering.append(self._spawn(repeats.run()))
         self._spawn(self._recorder.relay())
         self._spawn(prune_hourly(self._settings, self._store))
-        self._spawn(self.page.index_reviews())
+        self._spawn(pack_old_airings(self._store))
+        self._spawn(self._memory.run())
         self._loaded.set()
         has_references = len(matching.catalogue.library) > 0
         await self._follow_settings()

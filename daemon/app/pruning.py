@@ -1,4 +1,4 @@
-"""Expires replaced versions, and airings if the user has set a retention."""
+"""Keeps the store small: packs old airings, and expires what the settings no longer keep."""
 
 import asyncio
 import logging
@@ -6,6 +6,7 @@ from collections.abc import Callable
 from datetime import timedelta
 
 from rerunwatch.daemon.config.settings import Settings
+from rerunwatch.daemon.store.airings import Airings
 from rerunwatch.daemon.store.connection import Store
 from rerunwatch.daemon.store.outages import suppress_outage
 from rerunwatch.daemon.store.references import References
@@ -14,7 +15,18 @@ from rerunwatch.daemon.times.moments import now
 
 log = logging.getLogger(__name__)
 
-_EVERY_S = 3600
+_EVERY_S, _RETRY_S = 3600, 5
+
+
+async def pack_old_airings(store: Store) -> None:
+    """A page at a time, so that stopping waits for no more than one."""
+    while True:
+        with suppress_outage():
+            pages = Airings(store).upgrade()
+            while await asyncio.to_thread(next, pages, False):
+                pass
+            return
+        await asyncio.sleep(_RETRY_S)
 
 
 async def prune_hourly(settings: Callable[[], Settings], store: Store) -> None:

@@ -12,6 +12,7 @@ from msgspec.structs import replace
 from rerunwatch.core.airing import Airing, Break, Event
 from rerunwatch.daemon.airings.breaks import describe_break
 from rerunwatch.daemon.airings.combining import cut_off
+from rerunwatch.daemon.airings.describing import describe
 from rerunwatch.daemon.airings.identity import share_timeline, slip_s
 from rerunwatch.daemon.airings.merging import Entries, Route
 from rerunwatch.daemon.history.reruns import reel_name
@@ -19,7 +20,7 @@ from rerunwatch.daemon.journal.recorder import Recorder
 from rerunwatch.daemon.library.catalogue import Catalogue
 from rerunwatch.daemon.monitoring.metrics import Metrics
 from rerunwatch.daemon.proof.collector import ProofCollector
-from rerunwatch.daemon.records import AiringRecord, BreakRecord, describe
+from rerunwatch.daemon.records import AiringRecord, BreakRecord
 from rerunwatch.daemon.text import short_hash
 from rerunwatch.daemon.worker.clock import FeedDates
 

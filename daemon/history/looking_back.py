@@ -20,6 +20,7 @@ from rerunwatch.core.history.lookback import PastAiring, look_back, rivals
 from rerunwatch.core.history.reels import SEGMENT_S
 from rerunwatch.core.spans import Span
 from rerunwatch.daemon.airings.combining import seen_within
+from rerunwatch.daemon.airings.describing import describe
 from rerunwatch.daemon.airings.identity import same_airing
 from rerunwatch.daemon.airings.merging import Route
 from rerunwatch.daemon.airings.writing import store_airings
@@ -27,7 +28,7 @@ from rerunwatch.daemon.history.loader import load_history
 from rerunwatch.daemon.history.redating import redate_found
 from rerunwatch.daemon.history.reruns import clock_of
 from rerunwatch.daemon.library.catalogue import Catalogue, load_catalogue
-from rerunwatch.daemon.records import AiringRecord, Checkpoint, ReferenceRecord, describe
+from rerunwatch.daemon.records import AiringRecord, Checkpoint, ReferenceRecord
 from rerunwatch.daemon.store.airings import Airings
 from rerunwatch.daemon.store.cache import Cache
 from rerunwatch.daemon.store.connection import Store

@@ -47,6 +47,8 @@ class Metrics:
         self.outbox = gauge("outbox_messages", "Messages that the broker has not acknowledged")
         self.unstored = gauge("unstored_records", "Writes waiting in memory for Redis")
         self.redis_up = gauge("redis_up", "Whether the last write to Redis succeeded")
+        self.redis_memory = gauge("redis_memory_bytes", "The memory that Redis uses")
+        self.redis_memory_limit = gauge("redis_memory_limit_bytes", "The most that it may use")
         self.mqtt_up = gauge("mqtt_up", "Whether the broker is connected")
         self.mqtt_refused = counter("mqtt_refused_messages", "Messages that the broker refused")
         self.workers_memory = gauge("workers_memory_bytes", "Memory of the decoding processes")

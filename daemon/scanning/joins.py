@@ -6,9 +6,10 @@ from operator import add
 
 from rerunwatch.core.edges import EDGE_S, Edge, across
 from rerunwatch.daemon.airings.combining import seen_within
+from rerunwatch.daemon.airings.describing import describe
 from rerunwatch.daemon.airings.identity import FOREIGN_SLIP_S
 from rerunwatch.daemon.library.catalogue import Catalogue
-from rerunwatch.daemon.records import AiringRecord, describe
+from rerunwatch.daemon.records import AiringRecord
 from rerunwatch.daemon.store.edges import Edges
 from rerunwatch.daemon.text import short_hash
 

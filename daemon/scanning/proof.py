@@ -12,6 +12,7 @@ from rerunwatch.core.airing import Airing
 from rerunwatch.core.analysis.analyser import Analyser
 from rerunwatch.core.analysis.batch import Batch
 from rerunwatch.core.decoding.stills import StillRequest
+from rerunwatch.daemon.airings.describing import describe
 from rerunwatch.daemon.config.feed_list import FeedSettings
 from rerunwatch.daemon.config.settings import Settings
 from rerunwatch.daemon.library.catalogue import Catalogue
@@ -19,7 +20,6 @@ from rerunwatch.daemon.proof.clips import Clipper
 from rerunwatch.daemon.proof.collector import MARGIN_S, ProofCollector
 from rerunwatch.daemon.proof.large_stills import moments_of
 from rerunwatch.daemon.proof.writer import ProofWriter
-from rerunwatch.daemon.records import describe
 
 
 @dataclass(frozen=True)

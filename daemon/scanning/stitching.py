@@ -12,11 +12,12 @@ from rerunwatch.core.edges import Edge
 from rerunwatch.core.spans import Span, Spans
 from rerunwatch.daemon.airings.breaks import describe_break
 from rerunwatch.daemon.airings.combining import seen_within
+from rerunwatch.daemon.airings.describing import describe
 from rerunwatch.daemon.airings.identity import FOREIGN_SLIP_S, MAX_SLIP_S, duration_s, same_airing
 from rerunwatch.daemon.airings.merging import Entries, Route
 from rerunwatch.daemon.history.reruns import reel_name
 from rerunwatch.daemon.library.catalogue import Catalogue
-from rerunwatch.daemon.records import AiringRecord, BreakRecord, describe
+from rerunwatch.daemon.records import AiringRecord, BreakRecord
 from rerunwatch.daemon.scanning.breaks import RecordedBreaks
 from rerunwatch.daemon.scanning.files import RecordedFile, Recording
 from rerunwatch.daemon.scanning.proof import ProofJob

@@ -44,12 +44,12 @@ def is_packed(row: bytes) -> bool:
     return row.startswith(_PACKED)
 
 
-def pack(transaction: Any, airings: Sequence[AiringRecord]) -> dict[str, bytes]:
-    """The rows by id. Their labels are queued each time, as Redis may have lost them."""
+def pack(transaction: Any, rows: Sequence[AiringRecord]) -> dict[str, bytes]:
+    """By id. Their labels are queued each time, as Redis may have lost them."""
     labels: dict[bytes, bytes] = {}
-    rows = {airing.id: _pack(airing, labels) for airing in airings}
+    packed = {row.id: _pack(row, labels) for row in rows}
     transaction.hset(_LABELS, mapping=labels)
-    return rows
+    return packed
 
 
 def unpack(store: Store, ids: Sequence[bytes], rows: Sequence[bytes]) -> list[AiringRecord]:
@@ -156,7 +156,7 @@ def _unpack(id: str, row: bytes) -> AiringRecord:
     feed, clock, suffix, complete, checked, interrupted, ends, later, outdated = _known[feed_label]
     zero = 10 * start_ms
     # In two steps, because Python is much slower to make a call that has 15 keywords.
-    airing = replace(
+    airing: AiringRecord = replace(
         _known[reference_label],
         id=id,
         feed=feed,

@@ -109,8 +109,8 @@ class Table(Generic[Row]):
         values = ((field, value_of(row)) for field, value_of in self._by.items())
         return [self.by_time, *(self.index(field, value) for field, value in values if value)]
 
-    def _add(self, transaction: Any, index: str, moments: Mapping[str, float]) -> None:
-        transaction.zadd(index, moments)
+    def _add(self, transaction: Any, index: str, scores: Mapping[str, float]) -> None:
+        transaction.zadd(index, scores)
 
     def _encode(self, transaction: Any, rows: Sequence[Row]) -> dict[str, bytes]:
         return {row.id: msgspec.json.encode(row) for row in rows}

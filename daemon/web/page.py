@@ -16,8 +16,6 @@ from aiohttp.typedefs import Handler
 
 from rerunwatch.core.errors import FormatError
 from rerunwatch.daemon.errors import UserError
-from rerunwatch.daemon.store.airings import Airings
-from rerunwatch.daemon.store.outages import suppress_outage
 from rerunwatch.daemon.web.access import Access
 from rerunwatch.daemon.web.jobs import Download, Jobs
 from rerunwatch.daemon.web.openapi import describe_api
@@ -28,7 +26,6 @@ from rerunwatch.daemon.worker.link import WorkerError
 
 MAX_BODY_BYTES = 64_000  # of JSON
 _MAX_WAITING = 64
-_RETRY_S = 10.0
 _STATIC = Path(__file__).parent / "static"
 _MEDIA = {".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
 _POLICY = "default-src 'self'; img-src 'self' data:; media-src 'self' blob:; base-uri 'none'"
@@ -59,16 +56,6 @@ class Page:
             *((r.method, f"api/{r.path}", partial(self._answer, r)) for r in self._api),
         ]
         return [web.route(method, f"/{path}", self._guarded(h)) for method, path, h in handlers]
-
-    async def index_reviews(self) -> None:
-        """A page at a time, so that stopping waits for no more than one."""
-        while True:
-            with suppress_outage():
-                pages = Airings(self._store).upgrade()
-                while await asyncio.wrap_future(self._threads.submit(next, pages, False)):
-                    pass
-                return
-            await asyncio.sleep(_RETRY_S)
 
     def _describe(self) -> dict[str, Any]:
         """This description."""

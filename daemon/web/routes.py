@@ -60,6 +60,7 @@ class DaemonParts:
     running: RunningFeeds
     listed: Callable[[], Collection[str]]  # the feeds in its settings
     problems: Callable[[], list[str]]
+    warnings: list[str]  # these do not keep it from being ready
 
 
 class DaemonStatus(Struct):
@@ -68,6 +69,7 @@ class DaemonStatus(Struct):
     daemon: str
     now: datetime
     problems: list[str]
+    warnings: list[str]
     references: int
     zone: str | None
     utc_offset_s: int
@@ -93,6 +95,7 @@ class _Visits:
             daemon.name,
             now(),
             daemon.problems(),
+            daemon.warnings,
             len(daemon.catalogue.library),
             self._zone,
             time.localtime().tm_gmtoff,

@@ -1,3 +1,4 @@
+import math
 import random
 from datetime import datetime
 
@@ -6,8 +7,10 @@ import pytest
 import redis
 from msgspec.structs import replace
 
+from rerunwatch.daemon.app.redis_memory import RedisMemory
 from rerunwatch.daemon.errors import UserError
 from rerunwatch.daemon.journal.transactions import Journal, Message
+from rerunwatch.daemon.monitoring.metrics import Metrics
 from rerunwatch.daemon.records import (
     AiringRecord,
     BlindSpell,
@@ -256,3 +259,23 @@ def test_a_dead_daemons_feeds_are_blind_and_recordings_fill_spells(store):
         (utc(150), utc(190), "source_down"),
         (utc(310), None, "daemon_killed"),
     ]
+
+
+def test_redis_is_nearly_full_by_its_own_limit_or_else_by_its_machines(store, caplog):
+    memory = RedisMemory(store, metrics := Metrics())
+
+    def state(**changes):
+        memory.note(store.redis.info("memory") | changes)
+        limit = metrics.registry.get_sample_value("rerunwatch_redis_memory_limit_bytes")
+        return limit, bool(memory.warnings)
+
+    store.redis.set("ballast", bytes(10_000_000))
+    info = store.redis.info("memory")
+    used, machine = info["used_memory"], info["total_system_memory"]
+    assert state() == (machine / 2, False)
+    assert state(total_system_memory=2 * used) == (used, True)
+    assert state(total_system_memory=0) == (pytest.approx(math.nan, nan_ok=True), False)
+    for share, is_full in (0.75, False), (0.9, True):
+        store.redis.config_set("maxmemory", limit := round(used / share))
+        assert state() == (limit, is_full)
+    assert caplog.text.count("Redis is nearly full") == 1

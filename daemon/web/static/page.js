@@ -59,7 +59,7 @@ function health(stale) {
   if (!state.status || state.locked) return null;
   const { feeds = 0, down = 0, faulty = 0 } = state.summary ?? {};
   const troubles = [down > 0 && `${down} of ${counted(feeds, "feed")} down`, faulty > 0 && `${faulty} black, frozen or silent`];
-  const said = [...state.status.problems, ...troubles].filter(Boolean).join("; ");
+  const said = [...state.status.problems, ...state.status.warnings, ...troubles].filter(Boolean).join("; ");
   const tone = down || state.status.problems.length ? "bad" : said ? "warn" : "good";
   return h("a.pill", { class: tone, href: link("wall") }, said || (feeds ? `${counted(feeds, "feed")} up` : "Ready"));
 }
