@@ -2,6 +2,7 @@
 
 from collections import deque
 from collections.abc import Callable
+from functools import partial
 from itertools import pairwise
 from math import ceil, inf
 
@@ -39,7 +40,7 @@ class Analyser:
     A feed is decoded in part. With `every_picture`, as for a reference, nothing is skipped, and
     `keep` limits the work to a stretch. `start_s` is the time given to the first picture.
     `sound` is the track's. It is decoded where feedback asks for it; on radio, or with
-    `all_sound`, all the time.
+    `all_sound`, all the time and on every track.
     """
 
     def __init__(
@@ -55,7 +56,7 @@ class Analyser:
         self._start_s, self._every_picture, self._keep = start_s, every_picture, keep
         self.on_picture: OnPicture | None = None
         self.all_sound = all_sound
-        self._sound = SoundReader(sound)
+        self._sound = SoundReader(sound, every_track=all_sound)
         self._radio_frame: int | None = None  # the next to be heard, while the feed is radio
         self._intake: Intake | None = None
         self._pieces, self._key_frames = PieceCloser(), KeyFrameCloser()
@@ -100,8 +101,9 @@ class Analyser:
         times = intake.decoder.times
         if times and self._origin_s is None:
             self._origin_s = times[0] - self._start_s
+        has_key_frame = intake.skimming and not intake.awaits_motion
         due = times and (
-            intake.skimming or times[-1] >= self._due_s(intake) or len(times) >= MAX_PICTURES
+            has_key_frame or times[-1] >= self._due_s(intake) or len(times) >= MAX_PICTURES
         )
         if due or self._reviewed or self._urgent or time - self._emitted_s > SILENT_BATCH_S:
             return self._batch(intake, end_of_feed=False)
@@ -236,7 +238,8 @@ class Analyser:
         if len(pictures):
             small = small_planes(pictures)
             if intake.skimming:
-                pieces = self._key_frames.push(pictures.times, small, picture_s)
+                motion = partial(intake.key_frame_motion, origin_s)
+                pieces = self._key_frames.push(pictures.times, small, picture_s, motion)
                 shots -= sum(piece.opens_shot for piece in pieces)
                 small, self._last_key_frame = (
                     np.concatenate([*self._last_key_frame, small]),

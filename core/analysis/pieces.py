@@ -1,7 +1,7 @@
 """Closing shots in pieces, with their signatures built picture by picture."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -65,6 +65,15 @@ def appearance_entropy(picture: Floats) -> float:
     return motion.CELLS * motion.entropy((np.bincount(steps) / len(steps)).astype(np.float32))
 
 
+def _with_motion(piece: Piece, fields: list[motion.Field]) -> Piece:
+    if not fields:
+        return piece
+    counts, entropy = motion.count(fields), piece.entropy
+    if entropy:  # in a flat picture, vectors are the encoder's noise
+        entropy += motion.entropy(motion.distributions(counts))
+    return replace(piece, motion=counts, entropy=entropy)
+
+
 class PieceCloser:
     """Takes pictures and returns the pieces that they close. Memory does not grow."""
 
@@ -116,23 +125,28 @@ class PieceCloser:
         if start_s is None or not count or end_s - start_s < MIN_PIECE_S:
             return []
         maps = total / np.float32(count)
-        entropy = appearance_entropy(maps[:3])
-        fields = [each for each in fields if start_s < each.time < end_s]
-        counts = motion.count(fields) if fields else None
-        if entropy and counts is not None:  # in a flat picture, vectors are the encoder's noise
-            entropy += motion.entropy(motion.distributions(counts))
-        return [Piece(start_s, end_s, self._opens_shot, maps, counts, entropy)]
+        piece = Piece(start_s, end_s, self._opens_shot, maps, None, appearance_entropy(maps[:3]))
+        return [_with_motion(piece, [each for each in fields if start_s < each.time < end_s])]
 
 
 class KeyFrameCloser:
-    """Closes the shots of a feed that is skimmed. Each key frame is a piece, without motion."""
+    """Closes the shots of a feed that is skimmed. Each key frame is a piece."""
 
     def __init__(self) -> None:
         self._cuts = CutDetector()
 
-    def push(self, times: Times, small: Floats, picture_s: float) -> list[Piece]:
+    def push(
+        self,
+        times: Times,
+        small: Floats,
+        picture_s: float,
+        read_motion: Callable[[], list[motion.Field]],
+    ) -> list[Piece]:
+        """`read_motion` is for the last picture. It is dear, so only a new shot gets motion."""
         cuts, each_maps = self._cuts.push(times, small), _maps(small, small[:, 0])
-        return [
+        *earlier, last = (
             Piece(time, time + picture_s, cut, maps, None, appearance_entropy(maps[:3]))
             for time, cut, maps in zip(times.tolist(), cuts, each_maps, strict=True)
-        ]
+        )
+        fields = read_motion() if last.opens_shot and last.entropy else []
+        return [*earlier, _with_motion(last, fields)]

@@ -1,11 +1,13 @@
 """Turning packets into small pictures and motion vectors, decoding as little as will do."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from enum import Enum, auto
 from math import inf
 
 import av
 import numpy as np
+from av.codec.context import Flags, Flags2
 from av.sidedata.sidedata import SideDataContainer, Type
 from av.video.frame import PictureType
 
@@ -42,6 +44,7 @@ class Decoder:
         self.on_picture: Callable[[av.VideoFrame, float], None] | None = None  # that is kept
         self.decoded = 0
         self.errors = 0
+        self.has_vectors = False  # whether any picture has given some
         self.times: list[float] = []  # of the pictures not yet taken, in the stream's own seconds
         self._spacing_s = MIN_SPACING_S if effort is Effort.REDUCED else 1e-4
         self._display = display
@@ -97,16 +100,38 @@ class Decoder:
         if packet is None and self._passed_over:  # the very last picture marks the end
             self._keep(*self._passed_over)
 
-    def decode_alone(self, packet: Packet) -> bool:
+    def decode_alone(self, key_frame: Sequence[Packet]) -> bool:
         """Decode a key frame by itself. False unless that gives a sound picture.
 
         A recovery point of intra refresh is flagged as a key frame too, and gives none.
         """
         pictures, errors = len(self.times), self.errors
-        self.decode(packet)
-        self.decode(None)
+        # FFmpeg gives no vectors with a picture that it held back, as it would the next one.
+        is_prompt = self.context.name == "mpeg2video"
+        self.context.flags |= Flags.low_delay.value * is_prompt
+        for packet in (*key_frame, None):
+            self.decode(packet)
         self.context.flush_buffers()
+        self.context.flags &= ~Flags.low_delay.value
         return len(self.times) > pictures and self.errors == errors and self._intra
+
+    def motion_after(
+        self, key_frame: Sequence[Packet], picture: Sequence[Packet], origin_s: float
+    ) -> list[motion.Field]:
+        """The vectors of the P picture that follows the key frame that was decoded alone.
+
+        They do not depend on the key frame's pixels, so FFmpeg can mostly do without it.
+        """
+        context = self.context
+        context.flags2 |= Flags2.show_all.value
+        for packets in (picture, [*key_frame, *picture]):
+            if picture and not self._fields:
+                with suppress(av.FFmpegError):
+                    for frame in (f for packet in (*packets, None) for f in context.decode(packet)):
+                        self._note_motion(frame, (frame.pts or 0) * self.tick_s, bridging=False)
+                context.flush_buffers()
+        context.flags2 &= ~Flags2.show_all.value
+        return self.take_fields(origin_s)
 
     def restart(self) -> None:
         """Forget all that is under way."""
@@ -134,6 +159,7 @@ class Decoder:
             found, self._interval_s = self._vectors(frame, bridged=False), time - self._anchor_s
         if found and 0 < self._interval_s < 1:
             self._fields.append(motion.Field(time, self._interval_s, *found))
+            self.has_vectors = True
         self._anchor_s, self._bridge = time, None
 
     def _vectors(self, frame: av.VideoFrame, bridged: bool) -> tuple[bytes, int, int] | None:

@@ -7,10 +7,12 @@ from typing import cast
 import av
 
 from rerunwatch.core.decoding.decoder import Decoder, Effort
+from rerunwatch.core.decoding.fields import CodedPicture
 from rerunwatch.core.decoding.geometry import Display
 from rerunwatch.core.decoding.ring import RECOVERY_GROUPS, PacketRing
 from rerunwatch.core.decoding.skipping import Skipper
 from rerunwatch.core.errors import MediaError
+from rerunwatch.core.pictures.motion import Field
 from rerunwatch.core.sources.timeline import Packet
 
 SKIM_EVERY_S = 1.5  # at most, where key frames are closer together than this
@@ -31,6 +33,10 @@ class Intake:
         self.decoder = Decoder(context, tick_s, effort, self.display)
         self.ring = PacketRing(context, tick_s, self.display)
         self.skimming = False
+        self.awaits_motion = False  # the P picture after the skimmed key frame is still to come
+        self._key_frame: list[Packet] = []
+        self._next_picture: list[Packet] = []
+        self._first_field: CodedPicture | None = None
         self._skipper = None if every_picture else Skipper(self.decoder)
         self._waiting: deque[tuple[float, Packet]] = deque()
         self._key_frames = deque([-inf] * 5, maxlen=5)
@@ -47,15 +53,19 @@ class Intake:
             self._key_frames.append(time)
         if not self.skimming:
             self._waiting.append((time, packet))
-        elif not is_key_frame:
-            if time - self._skimmed_s > self._max_gap_s + 0.5:
-                self._give_up_skimming()  # the key frames have stopped coming
-        elif time + self._key_frame_gap_s() - self._skimmed_s > min(self._max_gap_s, SKIM_EVERY_S):
-            if self.decoder.decode_alone(packet):
-                self._skimmed_s = time
-            else:
-                self._retry_s = time + RETRY_AFTER_S
-                self._give_up_skimming(RECOVERY_GROUPS)
+        elif picture := self._first_field:
+            picture.packets.append(packet)
+            self._take_skimmed(picture)
+        elif (is_key_frame and self._is_due(time)) or (
+            self.awaits_motion and time > self._skimmed_s
+        ):
+            self._take_skimmed(CodedPicture(time, [packet]))
+        elif not is_key_frame and time - self._skimmed_s > self._max_gap_s + 0.5:
+            self._give_up_skimming()  # the key frames have stopped coming
+
+    def key_frame_motion(self, origin_s: float) -> list[Field]:
+        """Of the key frame that was skimmed last."""
+        return self.decoder.motion_after(self._key_frame, self._next_picture, origin_s)
 
     def decode_until(self, due_s: float) -> None:
         """Work through the waiting packets, and stop at a picture that is due."""
@@ -90,14 +100,35 @@ class Intake:
     def replay(self, start_s: float, lead_in: int = 0) -> None:
         """Stop skimming, and go back through the ring to a time that was skimmed over."""
         if self.skimming:
-            self.skimming = False
+            self.skimming = self.awaits_motion = False
+            self._first_field = None
+            self.decoder.restart()
             self._skipper = Skipper(self.decoder)
             self.decoder.keep_from(self._analysed_s + 0.1)
             self._waiting += self.ring.since(max(start_s, self._analysed_s), lead_in)
 
+    def _is_due(self, time: float) -> bool:
+        """Whether the key frame after this one would come too late."""
+        return time + self._key_frame_gap_s() - self._skimmed_s > min(self._max_gap_s, SKIM_EVERY_S)
+
+    def _take_skimmed(self, picture: CodedPicture) -> None:
+        self._first_field = None if picture.is_whole else picture
+        if self._first_field:
+            return
+        self.awaits_motion = False
+        if not picture.is_key_frame:
+            self._next_picture = picture.packets
+        elif not self._is_due(picture.time):
+            return
+        elif self.decoder.decode_alone(picture.packets):
+            self._skimmed_s, self._key_frame, self._next_picture = *picture, []
+            self.awaits_motion = self.decoder.has_vectors
+        else:
+            self._retry_s = picture.time + RETRY_AFTER_S
+            self._give_up_skimming(RECOVERY_GROUPS)
+
     def _give_up_skimming(self, lead_in: int = 0) -> None:
         """Go back far enough for an airing that the last key frames had only begun to show."""
-        self.decoder.restart()
         self.replay(self._skimmed_s - UNSETTLED_S, lead_in)
 
     def _key_frame_gap_s(self) -> float:

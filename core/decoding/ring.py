@@ -7,9 +7,11 @@ from typing import cast
 import av
 
 from rerunwatch.core.decoding.decoder import Decoder, Effort
+from rerunwatch.core.decoding.fields import coded_pictures
 from rerunwatch.core.decoding.geometry import Display
-from rerunwatch.core.decoding.stills import Still, StillRequest, decode_still
+from rerunwatch.core.decoding.stills import Still, StillRequest, decode_still, run_for
 from rerunwatch.core.pictures.planes import Pictures
+from rerunwatch.core.pictures.views import View
 from rerunwatch.core.sources.timeline import Packet
 
 RING_S = 12.0
@@ -17,6 +19,8 @@ MAX_BYTES = 64 * 2**20
 # Unknown spots open a break, so its start is sought this far behind the first known one.
 OLDER_S, MAX_OLDER_BYTES = 45.0, 24 * 2**20
 RECOVERY_GROUPS = 2  # that intra refresh may take to give a whole picture
+REORDERED = 4  # pictures that may wait to be shown, in the deepest pyramids of B pictures
+STILLS_KEPT = 16  # which is about 4 MB
 _SELF_DESCRIBING = {"mpeg1video", "mpeg2video", "h264", "hevc"}
 
 
@@ -37,6 +41,8 @@ class PacketRing:
         self._groups: deque[_Group] = deque()
         self._older: deque[_Group] = deque()  # which only `look_back` reads
         self._older_size = 0
+        # Versions, checks and proof often want the same picture.
+        self._stills: dict[tuple[float, View], Still | None] = {}
 
     def push(self, packet: Packet, time: float) -> None:
         groups = self._groups
@@ -46,6 +52,7 @@ class PacketRing:
             while len(groups) > 1 and (groups[1].start_s < time - RING_S or size > MAX_BYTES):
                 self._older.append(oldest := groups.popleft())
                 size, self._older_size = size - oldest.size, self._older_size + oldest.size
+            self._stills = {k: s for k, s in self._stills.items() if k[0] > time - RING_S}
             while self._older and (
                 self._older[0].start_s < time - OLDER_S or self._older_size > MAX_OLDER_BYTES
             ):
@@ -90,8 +97,15 @@ class PacketRing:
     def still(self, request: StillRequest, origin_s: float) -> Still | None:
         """One large picture, if the ring still holds it. Times are seconds from `origin_s`."""
         first_s = origin_s + min(request.start_s, request.at_s)
-        packets = [(time - origin_s, packet) for time, packet in self.since(first_s, lead_in=1)]
-        return decode_still(self._new_context(), packets, request, self._display.geometry)
+        held = [(time - origin_s, packet) for time, packet in self.since(first_s, lead_in=1)]
+        if not (run := run_for(request, [each for each in coded_pictures(held) if each.is_whole])):
+            return None
+        if (key := (origin_s + run[-1].time, request.view)) not in self._stills:
+            if len(self._stills) >= STILLS_KEPT:
+                del self._stills[next(iter(self._stills))]
+            geometry = self._display.geometry
+            self._stills[key] = decode_still(self._new_context(), run, request.view, geometry)
+        return self._stills[key]
 
     def _timed(self, groups: list[_Group]) -> list[tuple[float, Packet]]:
         return [((packet.pts or 0) * self._tick_s, packet) for g in groups for packet in g.packets]
@@ -115,6 +129,8 @@ class PacketRing:
             model.width,
             model.height,
         )
+        if model.name == "h264":  # where a stream does not say, FFmpeg loses a picture to learn it
+            context.reorder_depth = max(model.reorder_depth, REORDERED)
         if model.name not in _SELF_DESCRIBING and model.pix_fmt:
             context.pix_fmt, context.codec_tag = model.pix_fmt, model.codec_tag
         return context

@@ -5,6 +5,7 @@ from collections import deque
 from math import inf
 
 from rerunwatch.core.decoding.decoder import MIN_SPACING_S, Decoder
+from rerunwatch.core.decoding.fields import FIELD_S
 from rerunwatch.core.sources.timeline import Packet
 
 # Usually, and when relaxed.
@@ -77,7 +78,7 @@ class Skipper:
         # A packet right after an anchor may be its second field.
         while self._held and (
             time - self._sent_s > MAX_GAP_S[self.relaxed]
-            or 0 <= self._held[0][0] - self._sent_s < 0.021
+            or 0 <= self._held[0][0] - self._sent_s < FIELD_S
         ):
             self._send()
         if self._held and self._needs_idr and not _IDR_SLICE.search(bytes(packet)):
@@ -87,7 +88,7 @@ class Skipper:
         self._after_key_frame, self._newest_s = True, time
         self._held.append((time, packet))
         # In a run of key frames most are needless, but the last is needed by what follows it.
-        if not (all_key_frames and 0.021 < time - self._sent_s < MIN_SPACING_S):
+        if not (all_key_frames and FIELD_S < time - self._sent_s < MIN_SPACING_S):
             self._send()
 
     def _bridge(self, packet: Packet, time: float) -> None:

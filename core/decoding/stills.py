@@ -10,13 +10,13 @@ import numpy as np
 from av.video.plane import VideoPlane
 from PIL import Image
 
+from rerunwatch.core.decoding.fields import CodedPicture
 from rerunwatch.core.decoding.geometry import AS_CODED, Geometry
 from rerunwatch.core.decoding.shrinking import pixels_of
 from rerunwatch.core.pictures.boxes import Box
 from rerunwatch.core.pictures.images import in_colour
 from rerunwatch.core.pictures.planes import BLACK, NEUTRAL, Bytes
 from rerunwatch.core.pictures.views import View
-from rerunwatch.core.sources.timeline import Packet
 
 FRAME = Box(0, 0, 640, 360)  # a digit in a line 4% of the picture high is 10 pixels tall
 CHROMA_STEP = 4
@@ -95,37 +95,34 @@ def _framed(plane: Bytes, view: View, step: int, blank: int) -> tuple[Bytes, Box
     return framed, visible
 
 
-def decode_still(
-    context: av.VideoCodecContext,
-    packets: Sequence[tuple[float, Packet]],
-    request: StillRequest,
-    geometry: Geometry,
-) -> Still | None:
-    """Answer a request with a new decoder, from timed packets that begin with a key frame."""
-    keys = [number for number, (_, packet) in enumerate(packets) if packet.is_keyframe]
-    within = [number for number in keys if request.start_s <= packets[number][0] <= request.end_s]
+def run_for(request: StillRequest, pictures: Sequence[CodedPicture]) -> Sequence[CodedPicture]:
+    """From a key frame to the picture that answers a request; empty if none does."""
+    keys = [number for number, each in enumerate(pictures) if each.is_key_frame]
+    within = [n for n in keys if request.start_s <= pictures[n].time <= request.end_s]
     # Failing that, the nearest picture; which is decoded from the last key frame shown before it.
-    last = min(
-        within or range(len(packets)), key=lambda n: abs(packets[n][0] - request.at_s), default=None
-    )
-    if last is None or not (within or abs(packets[last][0] - request.at_s) <= MAX_MISS_S):
-        return None
-    time, wanted = packets[last]
-    first = max((key for key in keys if key <= last and packets[key][0] <= time), default=None)
-    if first is None:
-        return None
+    misses = [abs(each.time - request.at_s) for each in pictures]
+    last = min(within or range(len(pictures)), key=misses.__getitem__, default=None)
+    if last is None or not (within or misses[last] <= MAX_MISS_S):
+        return []
+    earlier = [key for key in keys if key <= last and pictures[key].time <= pictures[last].time]
+    return pictures[earlier[-1] : last + 1] if earlier else []
+
+
+def decode_still(
+    context: av.VideoCodecContext, run: Sequence[CodedPicture], view: View, geometry: Geometry
+) -> Still | None:
+    """The last picture of a run that begins with a key frame, with a new decoder."""
+    time, wanted = run[-1]
     context.thread_count, found = 1, None
-    damaged = bool((np.diff(sorted(t for t, _ in packets[first : last + 1])) > MAX_STEP_S).any())
-    for packet in [*(packet for _, packet in packets[first : last + 1]), None]:
-        context.skip_frame = "DEFAULT" if packet is wanted or packet is None else "NONREF"
+    damaged = bool((np.diff(sorted(each.time for each in run)) > MAX_STEP_S).any())
+    for packet in [*(packet for each in run for packet in each.packets), None]:
+        context.skip_frame = "DEFAULT" if packet is None or packet in wanted else "NONREF"
         frames = None
         with suppress(av.FFmpegError):
             frames = context.decode(packet)
         damaged |= frames is None or (packet is not None and packet.is_corrupt)
         for frame in frames or ():
             damaged |= frame.is_corrupt
-            if frame.pts == wanted.pts:
+            if frame.pts == wanted[0].pts:
                 found = frame
-    return (
-        Still.of(found, request.view, geometry, time, packets[first][0], damaged) if found else None
-    )
+    return Still.of(found, view, geometry, time, run[0].time, damaged) if found else None

@@ -25,13 +25,15 @@ _FAILURES = (av.FFmpegError, ValueError)
 
 
 class SoundReader:
-    """Reads all the tracks of one service.
+    """Reads the tracks of one service.
 
-    Unless it is read with `always`, only what `listen` asks for is decoded, and a packet
-    or two of the rest, to tell whether the feed is silent. Loudness is measured only on request.
+    What `listen` asks for is decoded on every track, with its loudness. Reading with `always`
+    adds all of the first track, or of `every_track`. Of the rest, a packet or two is decoded to
+    tell whether the feed is silent.
     """
 
-    def __init__(self, sound: ServiceSound | None) -> None:
+    def __init__(self, sound: ServiceSound | None, every_track: bool = False) -> None:
+        self._every_track = every_track
         self._sound = sound or ServiceSound(Timeline())
         self.silent = False  # whether every track was, as of the last `read`
         self._readers: dict[SoundRing, _TrackReader] = {}
@@ -53,12 +55,14 @@ class SoundReader:
         for ring in readers:
             ring.settle(last=last)
         now_s = (self._sound.timeline.newest_s or 0) - origin_s
-        runs: tuple[Sound, ...] = ()
-        if always or self._wanted_s is not None:
-            runs = tuple(each.read(self._wanted_s, now_s) for each in readers.values())
-        sounding = (each.is_sounding(now_s, sample=not runs) for each in readers.values())
-        self.silent = bool(readers) and not any(sounding)
-        return runs
+        is_all = self._wanted_s is not None or (always and self._every_track)
+        decoded = len(readers) if is_all else int(always)
+        runs = tuple(
+            each.read(self._wanted_s, now_s) if number < decoded else each.skip()
+            for number, each in enumerate(readers.values())
+        )
+        self.silent = bool(readers) and not any(r.is_sounding(now_s) for r in readers.values())
+        return runs if decoded else ()
 
 
 class _TrackReader:
@@ -77,9 +81,7 @@ class _TrackReader:
 
     def read(self, wanted_s: float | None, now_s: float) -> Sound:
         if wanted_s is None:
-            self._metered_s = inf
-            if self._resampler:
-                self._resampler.stop_metering()
+            self._stop_metering()
         if self._next is None or (wanted_s is not None and wanted_s < self._metered_s):
             from_s = -inf if wanted_s is None else wanted_s
             next_s = inf if self._next is None else self._next * STEP_S
@@ -100,17 +102,26 @@ class _TrackReader:
             self._write(now_s - IDLE_LAG_S, NO_SAMPLES, is_pause=True)
         return self._frames()
 
-    def is_sounding(self, now_s: float, *, sample: bool) -> bool:
+    def skip(self) -> Sound:
+        """In place of `read`. The ring still has the sound, should it be wanted after all."""
+        self._next = None
+        self._stop_metering()
+        return Sound.empty()
+
+    def is_sounding(self, now_s: float) -> bool:
         """True also where that cannot be told."""
         if self._ring.is_idle:
             return self._ring.doubtful_until_s - self._origin_s > now_s - MIN_PAUSE_S
-        if sample and (bursts := self._bursts_after(self._sampled_s)):
-            self._next, self._metered_s, self._sampled_s = None, inf, bursts[-1].time_s
-            if self._resampler:
-                self._resampler.stop_metering()
+        if self._next is None and (bursts := self._bursts_after(self._sampled_s)):
+            self._sampled_s = bursts[-1].time_s
             few = Burst(0, bursts[-1].decoder, bursts[-1].packets[:_SAMPLED_PACKETS])
             self._sounding = any(map(self._has_sound, [few, *bursts[-round(2 / BURST_S) :]]))
         return self._sounding
+
+    def _stop_metering(self) -> None:
+        self._metered_s = inf
+        if self._resampler:
+            self._resampler.stop_metering()
 
     def _has_sound(self, burst: Burst) -> bool:
         burst.decoder.flush_buffers()

@@ -38,7 +38,10 @@ class Resampler:
         self.form, self.start_s = form_of(first), start_s
         self._fifo = av.AudioFifo()
         is_stereo = metered and first.layout.nb_channels == 2
-        self._mixer = _graph(first, "aformat", f"fltp:{RATE}:{'stereo' if is_stereo else 'mono'}")
+        layout = "stereo" if is_stereo else "mono"
+        # In one step, FFmpeg would resample every channel before it mixed them down.
+        forms = (f"fltp:{rate}:{layout}" for rate in (first.sample_rate, RATE))
+        self._mixer = _graph(first, "aformat", *forms)
         self._rows = MID_AND_SIDE if is_stereo else _MID_ALONE
         self._meter = _graph(first, "ebur128", "metadata=1") if metered else None
         self._given = self._blocks = 0
@@ -71,7 +74,8 @@ class Resampler:
         return start_s, samples, blocks
 
 
-def _graph(model: av.AudioFrame, name: str, arguments: str) -> Graph:
+def _graph(model: av.AudioFrame, name: str, *arguments: str) -> Graph:
+    """A filter in a row, once with each of the arguments."""
     graph = Graph()
     graph.threads = 1
     source = graph.add_abuffer(
@@ -80,7 +84,8 @@ def _graph(model: av.AudioFrame, name: str, arguments: str) -> Graph:
         layout=model.layout.name,
         time_base=Fraction(1, model.sample_rate),
     )
-    graph.link_nodes(source, graph.add(name, arguments), graph.add("abuffersink")).configure()
+    filters = [graph.add(name, each) for each in arguments]
+    graph.link_nodes(source, *filters, graph.add("abuffersink")).configure()
     return graph
 
 

@@ -1,8 +1,10 @@
 """Small transport streams, and the things that happen to them on the way."""
 
 import io
+import os
 from fractions import Fraction
 from functools import cache
+from pathlib import Path
 
 import av
 import numpy as np
@@ -14,6 +16,8 @@ from rerunwatch.core.synthetic import footage
 SECOND, FRAME, WRAP = 90_000, 3600, 1 << 33
 VIDEO_PID = 0x100
 SMALL = (160, 96)
+_CAPTURES_FOLDER = os.environ.get("TEST_CAPTURES")
+CAPTURES = sorted(Path(_CAPTURES_FOLDER).glob("*.ts")) if _CAPTURES_FOLDER else []
 _ENCODER_OPTIONS = {
     "mpeg2video": {"qmin": "4", "qmax": "4", "sc_threshold": "1000000000"},
     "libx264": {"preset": "veryfast", "x264-params": "scenecut=0:b-adapt=0"},

@@ -4,13 +4,20 @@ import av
 import numpy as np
 import pytest
 from av.video.frame import PictureType
+from PIL import Image
 
 from rerunwatch.core.analysis.analyser import Analyser
 from rerunwatch.core.analysis.batch import Feedback, Pace
+from rerunwatch.core.decoding.fields import coded_pictures
+from rerunwatch.core.decoding.intake import Intake
+from rerunwatch.core.decoding.stills import StillRequest
+from rerunwatch.core.pictures import motion
 from rerunwatch.core.pictures.samples import Samples
 from rerunwatch.core.pictures.views import FULL
 from rerunwatch.core.recordings import batches
+from rerunwatch.core.sources.probe import probe
 from rerunwatch.core.sources.source import Source
+from tests.core import streams
 from tests.core.studio import FPS, clip
 
 ENCODERS = {
@@ -56,3 +63,50 @@ def test_key_frames_in_a_row_and_at_odd_places(tmp_path, encoder):
         assert np.vecdot(some.descriptors, same).min() > 0.95
         assert np.diff(some.times).max() < 0.7
         assert len(some) < len(every) / 2
+
+
+@pytest.mark.parametrize(
+    ("codec", "options"),
+    [
+        ("mpeg2video", {"g": "12", "bf": "2", "qmax": "4"}),
+        ("libx264", {"x264-params": "keyint=25:scenecut=0:bframes=0"}),
+        ("libx264", {"x264-params": "keyint=25:scenecut=0:bframes=3:b-adapt=0:open-gop=1:tff=1"}),
+    ],
+)
+def test_a_skimmed_shot_has_its_motion(tmp_path, codec, options):
+    """Each shot pans, one way and then the other, over a scene of its own."""
+    pictures = []
+    for shot in range(6):
+        coarse = np.random.default_rng(shot).integers(0, 255, (12, 20, 3), np.uint8)
+        scene = np.asarray(Image.fromarray(coarse).resize((160, 96)))
+        pictures += [np.roll(scene, n * (-1) ** shot, axis=1) for n in range(2 * FPS + 10)]
+    analyser, pieces = Analyser(), []
+    with Source(streams.saved(tmp_path, streams.mux(pictures, codec, options=options))) as source:
+        for batch in batches(source, analyser):
+            pieces += batch.pieces if batch.skimmed else []
+            assert not batch.decode_errors
+            analyser.apply(Feedback(pace=Pace(skim_s=2.1)))
+    opening = [piece for piece in pieces if piece.opens_shot and piece.start_s % 2.4 < 2.2]
+    assert len(opening) >= 2
+    for piece in opening:
+        row, column = divmod(piece.motion.sum(axis=0).argmax(), motion.SIDE)
+        came_from = -((-1) ** (piece.start_s // 2.4))
+        assert (row, column) == (motion.REACH, motion.REACH + came_from)
+    assert all(piece.motion is None for piece in pieces if not piece.opens_shot)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("path", streams.CAPTURES, ids=str)
+def test_every_picture_of_a_broadcast_can_be_had_from_the_ring(path):
+    """No encoder at hand sends a packet for each field, or leaves its reordering unstated."""
+    for number in (each.number for each in probe(path) if each.watchable and not each.radio):
+        with Source(path, services=[number]) as source:
+            packets = list(source.packets())[:100]
+            intake = Intake(packets[0].stream, float(packets[0].time_base), every_picture=False)
+            for packet in packets:
+                intake.take(packet, streams.seconds_of(packet))
+            for picture in list(coded_pictures(intake.ring.since(0)))[:10]:
+                request = StillRequest(*[picture.time] * 3, FULL)
+                key_s = intake.ring.since(0)[0][0]
+                if picture.is_whole and picture.time >= key_s:
+                    assert intake.ring.still(request, 0).time == picture.time

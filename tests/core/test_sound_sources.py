@@ -11,6 +11,7 @@ import pytest
 from rerunwatch.core.alignment.comparison import Line
 from rerunwatch.core.alignment.sound_comparison import compare, fit
 from rerunwatch.core.analysis.analyser import Analyser
+from rerunwatch.core.analysis.batch import Feedback
 from rerunwatch.core.errors import MediaError
 from rerunwatch.core.recordings import batches
 from rerunwatch.core.sound.levels import (
@@ -146,6 +147,21 @@ def test_a_feed_is_silent_only_while_every_track_is(tmp_path, all_sound):
     assert not any(silent for time, silent, _ in found if time < 8)
     assert {silent for time, silent, _ in found if time > 10.5} == {True}
     assert {decoded for *_, decoded in found} == {all_sound}
+
+
+def test_a_second_track_is_decoded_only_once_it_is_listened_to(tmp_path):
+    first, second = np.concatenate([voice(1, 4), sounds.silence(8)]), voice(2, 12)
+    with Source(saved(tmp_path, data([first, second], scenes(1, 4) * 3)), sound=True) as source:
+        analyser, runs = Analyser(source.tracks[0].sound), []
+        for batch in batches(source, analyser):
+            assert not batch.silent
+            runs += [batch.sound] if batch.sound else []
+            if batch.sound and analyser.newest_s < 8:
+                assert [bool(run) for run in batch.sound] == [True, False]
+            analyser.apply(Feedback(all_sound=True, listen_s=2 if batch.newest_s >= 8 else None))
+    one, other = (Sound.join(track) for track in zip(*runs, strict=True))
+    assert_plays(one, first, (0.5, 3.5))
+    assert_plays(other, second, (2.2, 11.5))
 
 
 def packed(samples, start_s):

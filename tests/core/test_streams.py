@@ -1,11 +1,9 @@
 """Streams as they really are, from bytes to airings: each is found, at the right times."""
 
 import itertools
-import os
 import random
 from fractions import Fraction
 from functools import cache
-from pathlib import Path
 
 import pytest
 
@@ -212,11 +210,8 @@ def test_hls_discontinuities(check):
         check(f"{server}/tv")
 
 
-CAPTURES = os.environ.get("TEST_CAPTURES")
-
-
 @pytest.mark.slow
-@pytest.mark.parametrize("path", sorted(Path(CAPTURES).glob("*.ts")) if CAPTURES else [], ids=str)
+@pytest.mark.parametrize("path", streams.CAPTURES, ids=str)
 def test_recorded_broadcasts(path):
     """Every service that is called watchable decodes, and no time runs backwards or jumps."""
     watchable = [service.number for service in probe(path) if service.watchable]
