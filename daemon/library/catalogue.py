@@ -1,5 +1,6 @@
 """The search structure, built from the stored references and following their changes."""
 
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
@@ -15,7 +16,7 @@ from rerunwatch.daemon.records import ReferenceRecord
 from rerunwatch.daemon.store.cache import Cache, StoredParts
 from rerunwatch.daemon.store.libraries import version_id
 from rerunwatch.daemon.store.parts import Parts
-from rerunwatch.daemon.store.references import References, signatures_key
+from rerunwatch.daemon.store.references import References, Revision, signatures_key
 
 _PARTS = ("outline", "track", "motion", "thumbnails", "card", "lettering", "sound")
 _BYTES_A_SECOND = 2500  # of a spot, rounded up; a programme takes less
@@ -64,18 +65,17 @@ class Catalogue:
     ) -> None:
         self._exact = exact
         self.library, self.cache = Library(), cache
-        self.described: dict[
-            str, ReferenceRecord
-        ] = {}  # keeps the removed: they may still be on air
+        # It keeps the removed, since they may still be on air.
+        self.described: dict[str, ReferenceRecord] = {}
         self.misses = 0  # how often matching had to do without a part
         self.references, self._whole_bytes = references, whole_bytes
         self._records: dict[tuple[str, int], ReferenceRecord] = {}  # these keep the removed too
-        self._held: dict[
-            str, ReferenceRecord
-        ] = {}  # by the keys of their signatures, as are the parts
+        # These three are by the keys of their signatures.
+        self._held: dict[str, ReferenceRecord] = {}
         self._parts: dict[str, StoredParts] = {}
-        self._audible: set[str] = set()  # the keys of those that have sound
-        self._revision: tuple[bytes | None, ...] = ()
+        self._audible: set[str] = set()
+        self._sought = Counter[str](), Counter[str]()  # on television, and on radio
+        self._revision: Revision = ()
 
     def __contains__(self, id: str) -> bool:
         return id in self.library
@@ -84,14 +84,12 @@ class Catalogue:
         """Of any version that has been loaded. `described` has the current ones."""
         return self._records[id, version]
 
-    def sought(self, *, radio: bool = False) -> frozenset[str]:
+    def sought(self, *, radio: bool = False) -> list[str]:
         """The references and versions that are looked for, as a stored library lists them.
 
         On radio, those that have no sound stored cannot be.
         """
-        keys = self._audible if radio else self._parts
-        held = [each for key, each in self._held.items() if key in keys]
-        return frozenset(name for r in held for name in (r.id, version_id(r.id, r.version)))
+        return list(self._sought[radio])
 
     @property
     def store_identity(self) -> bytes | None:
@@ -100,11 +98,11 @@ class Catalogue:
 
     def changes(self) -> Iterator[list[Change]]:
         """What differs in Redis, a little at a time. This leaves the library alone."""
-        references = self.references
-        while (revision := references.revision()) != self._revision:
-            versions = references.every_version(absent=False)
-            stored = {signatures_key(r): r for r in versions if not (self._exact and r.replaced)}
-            held = dict(self._held)
+        while update := self.references.since(self._revision, absent=False):
+            wanted = (each for each in update.versions if not (self._exact and each.replaced))
+            stored = {signatures_key(each): each for each in wanted}
+            every = dict(self._held)  # at once, since another thread changes it
+            held = {key: each for key, each in every.items() if update.covers(each.id)}
             plain: list[Change] = list(held.keys() - stored.keys())
             fresh = []
             for key, reference in stored.items():
@@ -114,10 +112,10 @@ class Catalogue:
                     fresh.append(reference)
                 elif old != reference:
                     plain.append((reference, None))
-            size = _BYTES_A_SECOND * sum(reference.duration_s for reference in stored.values())
+            size = _BYTES_A_SECOND * (_seconds(every) - _seconds(held) + _seconds(stored))
             yield from self.read(fresh, whole=size <= self._whole_bytes)
             yield plain  # last, so that no version goes before the next one has come
-            self._revision = revision
+            self._revision = update.revision
 
     def read(self, versions: Sequence[ReferenceRecord], whole: bool) -> Iterator[list[Change]]:
         """These versions with their parts or outlines, but for any that has gone meanwhile."""
@@ -163,16 +161,29 @@ class Catalogue:
         self._parts[stored.key] = stored
         if "sound" in signatures.extras:
             self._audible.add(stored.key)
+        self._count(reference, 1)
         self.library.add(reference.id, reference.version, signatures)
 
     def _remove(self, reference: ReferenceRecord) -> None:
         if (parts := self._parts.pop(signatures_key(reference), None)) is not None:
             self.cache.forget(parts)
+            self._count(reference, -1)
             self._audible.discard(parts.key)
             self.library.remove(reference.id, reference.version)
 
+    def _count(self, reference: ReferenceRecord, change: int) -> None:
+        for names in self._sought[: 1 + (signatures_key(reference) in self._audible)]:
+            for name in {reference.id, version_id(reference.id, reference.version)}:
+                names[name] += change
+                if not names[name]:
+                    del names[name]
+
     def _miss(self) -> None:
         self.misses += 1
+
+
+def _seconds(references: dict[str, ReferenceRecord]) -> float:
+    return sum(each.duration_s for each in references.values())
 
 
 def load_catalogue(references: References, *, exact: bool = False) -> Catalogue:

@@ -19,7 +19,7 @@ from rerunwatch.daemon.library.indexing import Prepared, Request
 from rerunwatch.daemon.library.preparing import STALL_S, prepare_apart
 from rerunwatch.daemon.records import ReferenceRecord
 from rerunwatch.daemon.store.outages import suppress_outage
-from rerunwatch.daemon.store.references import References, has_signatures
+from rerunwatch.daemon.store.references import Listed, References, has_signatures
 from rerunwatch.daemon.text import clean_text
 
 log = logging.getLogger(__name__)
@@ -42,9 +42,7 @@ class FolderIndexer:
         self.caught_up = asyncio.Event()  # the files that were there at the start are indexed
         self._name = indexing.file_name(folder)
         self._references = references
-        self._revision: tuple[bytes | None, ...] = (None,)
-        self._stored: dict[str, ReferenceRecord] = {}
-        self._absent: dict[str, ReferenceRecord] = {}
+        self._listed = Listed()
         self._passed_over: frozenset[Path] = frozenset()
         self._first_seen: dict[Path, tuple[str, float]] = {}
         self._tried: dict[Path, str] = {}
@@ -88,7 +86,7 @@ class FolderIndexer:
         for path, (stamp, seen_at) in self._first_seen.items():
             if path in clashes or self._tried.get(path) == stamp:
                 continue
-            if not self._describes(self._stored.get(clean_text(path.stem)), path, stamp):
+            if not self._describes(self._listed.current.get(clean_text(path.stem)), path, stamp):
                 if now - seen_at < _QUIET_S or await asyncio.to_thread(_is_being_written, path):
                     settled = False
                     continue
@@ -110,16 +108,13 @@ class FolderIndexer:
     def _was_added(self, image: Path) -> bool:
         """An image has no length until `add --length` gives it one. From then on it is followed."""
         id = clean_text(image.stem)
-        old = self._stored.get(id) or self._absent.get(id)
+        old = self._listed.current.get(id) or self._listed.absent.get(id)
         return old is not None and old.file == indexing.file_name(image)
 
     def _read_store(self) -> None:
-        revision = self._references.revision()
-        if revision != self._revision:
-            self._stored, self._absent = self._references.all(), self._references.absent()
-            if revision[0] != self._revision[0]:  # another store: everything goes in again
-                self._tried.clear()
-            self._revision = revision
+        old, self._listed = self._listed, self._references.listed(self._listed)
+        if self._listed.revision[0] != old.revision[0]:  # another store: everything goes in again
+            self._tried.clear()
 
     def _describes(self, old: ReferenceRecord | None, path: Path, stamp: str) -> bool:
         here = (stamp, indexing.file_name(path), self._name)
@@ -155,12 +150,12 @@ class FolderIndexer:
         now = time.monotonic()
         self._missing_since = {
             id: self._missing_since.get(id, now)
-            for id, reference in self._stored.items()
+            for id, reference in self._listed.current.items()
             if reference.folder == self._name and id not in present
         }
         # Nothing goes while files are still disappearing: the whole folder may be next.
         if self._missing_since and now - max(self._missing_since.values()) >= _GONE_S:
-            missing = [self._stored[id] for id in self._missing_since]
+            missing = [self._listed.current[id] for id in self._missing_since]
             if gone := await asyncio.to_thread(self._references.set_absent, missing):
                 log.info("Removed until their files are back: %s", ", ".join(gone))
 

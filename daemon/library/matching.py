@@ -31,8 +31,9 @@ class Held(NamedTuple):
     ids: frozenset[str] = frozenset()
     changed: frozenset[str] = frozenset()  # those that have just come or gone
 
-    def now(self, ids: frozenset[str]) -> "Held":
-        return self if ids == self.ids else Held(library_name(ids), ids, ids ^ self.ids)
+    def now(self, sought: list[str]) -> "Held":
+        ids = frozenset(sought)  # the list is nearly in order, so it is far quicker to name
+        return self if ids == self.ids else Held(library_name(sought), ids, ids ^ self.ids)
 
 
 class Matching:
@@ -108,7 +109,8 @@ class Matching:
         self.held_on_radio = self.held_on_radio.now(self.catalogue.sought(radio=True))
 
     def _settle(self) -> None:
-        self._note_held()
+        if self._loading:
+            self._note_held()
         library = self.catalogue.library
         library.index.settle()
         self._metrics.references.set(len(library))

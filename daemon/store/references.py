@@ -21,10 +21,13 @@ _ABSENT = PREFIX + "references:absent"
 _REPLACED = PREFIX + "references:replaced"  # a list for each id, oldest first
 _VERSIONS = PREFIX + "versions"  # outlives removal, so that no version number is used twice
 _UNSEARCHED = PREFIX + "unsearched"  # the references that the history has yet to be searched for
+_CHANGES = PREFIX + "references:changes"  # the newest first: a revision's token, a space and an id
+KEPT_CHANGES = 10_000  # whoever is further behind reads every record
 _FETCHED_AT_ONCE = 50
 _decode = msgspec.json.Decoder(ReferenceRecord).decode
 _decode_list = msgspec.json.Decoder(list[ReferenceRecord]).decode
 Result = TypeVar("Result")
+Revision = tuple[bytes | None, ...]
 
 
 def signatures_key(reference: ReferenceRecord) -> str:
@@ -48,13 +51,58 @@ class _Versions(NamedTuple):
         return {signatures_key(each) for each in kept if has_signatures(each)}
 
 
+class Update(NamedTuple):
+    """What is kept now under the ids that have changed."""
+
+    revision: Revision
+    ids: frozenset[str] | None  # None for every id
+    versions: list[ReferenceRecord]  # by id and version
+
+    def covers(self, id: str) -> bool:
+        return self.ids is None or id in self.ids
+
+
+class Listed(NamedTuple):
+    """The latest version of every reference, at some revision."""
+
+    revision: Revision = (None, b"")
+    current: Mapping[str, ReferenceRecord] = {}
+    absent: Mapping[str, ReferenceRecord] = {}
+
+
 class References:
     def __init__(self, store: Store) -> None:
         self._redis = store.redis
 
-    def revision(self) -> tuple[bytes | None, ...]:
+    def revision(self) -> Revision:
         """The store's identity, and a token that changes whenever the library does."""
         return tuple(self._redis.hmget(META, "identity", "library"))
+
+    def since(self, known: Revision, *, absent: bool = True) -> Update | None:
+        """None if nothing has changed. A change that comes meanwhile is told again next time."""
+        if (revision := self.revision()) == known:
+            return None
+        if (ids := self._changed_ids(known, revision)) is None:
+            return Update(revision, None, self.every_version(absent=absent))
+        versions = [
+            each
+            for latest, replaced in self._versions(sorted(ids)).values()
+            if latest and (absent or not latest.absent)
+            for each in (*replaced, latest)
+        ]
+        return Update(revision, ids, versions)
+
+    def listed(self, old: Listed) -> Listed:
+        """An earlier answer brought up to date."""
+        if (update := self.since(old.revision)) is None:
+            return old
+        current, absent = (
+            {id: each for id, each in known.items() if not update.covers(id)}
+            for known in (old.current, old.absent)
+        )
+        for id, latest in {each.id: each for each in update.versions}.items():
+            (absent if latest.absent else current)[id] = latest
+        return Listed(update.revision, current, absent)
 
     def get(self, id: str) -> ReferenceRecord | None:
         record = self._redis.hget(_RECORDS, id)
@@ -237,6 +285,19 @@ class References:
         self._change([r.id for r in every if r.absent and has_signatures(r)], change)
         return expired
 
+    def _changed_ids(self, known: Revision, now: Revision) -> frozenset[str] | None:
+        """None unless the list of changes leads from the one revision to the other."""
+        count = _FETCHED_AT_ONCE
+        while known[:1] == now[:1]:
+            changes = [each.split(b" ", 1) for each in self._redis.lrange(_CHANGES, 0, count - 1)]
+            tokens = [token for token, _ in changes]
+            if known[1] in tokens and now[1] in tokens:
+                return frozenset(id.decode() for _, id in changes[: tokens.index(known[1])]) or None
+            if len(changes) < count:
+                break
+            count *= 10
+        return None
+
     def _versions(self, ids: Sequence[str]) -> dict[str, _Versions]:
         with self._redis.pipeline() as transaction:
             for key in (_RECORDS, _ABSENT, _REPLACED):
@@ -288,7 +349,8 @@ def _write(transaction: Any, id: str, before: _Versions, after: _Versions) -> No
         transaction.hdel(_UNSEARCHED, id)
     elif not old or old.absent or old.version != current.version:
         transaction.hset(_UNSEARCHED, id, current.version)
-    transaction.hset(META, "library", token())
+    transaction.hset(META, "library", revision := token())
+    transaction.lpush(_CHANGES, f"{revision} {id}").ltrim(_CHANGES, 0, KEPT_CHANGES - 1)
 
 
 def _by_id(records: Sequence[bytes]) -> dict[str, ReferenceRecord]:

@@ -8,7 +8,7 @@ from msgspec import Struct
 from rerunwatch.daemon.proof import pairs
 from rerunwatch.daemon.records import ReferenceRecord
 from rerunwatch.daemon.store.connection import Store
-from rerunwatch.daemon.store.references import References
+from rerunwatch.daemon.store.references import Listed, References
 from rerunwatch.daemon.web.paging import Listing, Query
 from rerunwatch.daemon.web.searching import searcher
 
@@ -32,14 +32,13 @@ def listed(reference: ReferenceRecord) -> ListedReference:
 class ReferenceList:
     def __init__(self, store: Store) -> None:
         self._references = References(store)
-        self._read: tuple[object, dict[str, ReferenceRecord]] = None, {}
+        self._listed = Listed()
 
     def references(self, query: Query) -> Listing[ListedReference]:
         """The references whose id, title and tags hold every word of `search`."""
         # Not the matcher's copy, which lags behind a change that was just made.
-        if (revision := self._references.revision()) != self._read[0]:
-            self._read = revision, self._references.all()
-        library, finds = self._read[1], searcher(query.search)
+        self._listed = now = self._references.listed(self._listed)
+        library, finds = now.current, searcher(query.search)
         ids = (id for id, r in library.items() if id > query.cursor and finds(id, r.title, *r.tags))
         first = heapq.nsmallest(query.limit + 1, ids)
         return query.by_name((id, listed(library[id])) for id in first)

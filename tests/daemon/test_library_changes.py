@@ -1,0 +1,65 @@
+"""Following the library reads only the references that have changed."""
+
+import random
+
+import pytest
+from msgspec.structs import replace
+
+from rerunwatch.daemon.library.catalogue import load_catalogue
+from rerunwatch.daemon.store import references as stored
+from rerunwatch.daemon.store.references import Listed, References
+
+
+@pytest.fixture
+def put(store, prepared_spots):
+    def put(id, **changes):
+        record, parts = prepared_spots[0].reference, prepared_spots[0].parts
+        return References(store).put(replace(record, id=id, **changes), parts)
+
+    return put
+
+
+def follow(catalogue):
+    for changes in catalogue.changes():
+        assert catalogue.apply(changes) == []
+
+
+def test_one_change_reads_far_less_than_the_records(store, put):
+    references = References(store)
+    for number in range(100):
+        put(f"spot {number}", title="x" * 1000)
+    catalogue, listed = load_catalogue(references), references.listed(Listed())
+    put("spot 7", title="Seven")
+    references.remove(["spot 8"])
+    before = store.redis.info()["total_net_output_bytes"]
+    follow(catalogue)
+    listed = references.listed(listed)
+    assert store.redis.info()["total_net_output_bytes"] - before < 25_000
+    assert catalogue.described["spot 7"].title == listed.current["spot 7"].title == "Seven"
+    assert len(catalogue.library) == len(listed.current) == 99
+
+
+@pytest.mark.parametrize("kept", [3, 10_000])
+def test_following_gives_what_reading_afresh_does(store, put, monkeypatch, kept):
+    monkeypatch.setattr(stored, "KEPT_CHANGES", kept)
+    rng, references = random.Random(kept), References(store)
+    catalogue, listed = load_catalogue(references), Listed()
+    for _ in range(25):
+        for _ in range(rng.choice([1, 1, 2, 6])):
+            id, chance = rng.choice(["a", "b c", "é"]), rng.random()
+            if chance < 0.6:
+                put(id, sha256=str(rng.randrange(4)), title=str(rng.randrange(9)))
+            elif chance < 0.75 and (current := references.get(id)):
+                references.set_absent([current])
+            elif chance < 0.85:
+                references.remove_replaced(references.replaced()[:1])
+            else:
+                references.remove([id])
+        follow(catalogue)
+        listed, fresh = references.listed(listed), load_catalogue(references)
+        assert (listed.current, listed.absent) == (references.all(), references.absent())
+        assert sorted(catalogue.sought()) == sorted(fresh.sought())
+        assert {(r.name, r.version, r.replaced) for r in catalogue.library} == {
+            (r.name, r.version, r.replaced) for r in fresh.library
+        }
+        assert fresh.described.items() <= catalogue.described.items()
