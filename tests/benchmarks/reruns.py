@@ -1,6 +1,17 @@
-"""Reruns, repeats and looking back, on a suite's broadcast feeds in turn with an empty library.
+"""Reruns, repeats and looking back, on a suite's feeds in turn with an empty library.
 
     python -m tests.benchmarks.reruns SUITE [--known]
+
+SUITE is one of make.py, whose broadcast feeds have no sound, or one of breaks.py, whose television
+feeds have.
+
+A later airing shares 4 s or more of its pictures with an earlier one, and is reported if reruns
+cover half of that. Versions of a spot (another price, voice or closing line) have the same
+pictures, so they count as one spot, as do silent and frozen showings. An airing that a banner or a
+lower third covers, or that had aired before only under one, is counted apart. Spots with a
+cut-down or another end card are not scored as items, since either grouping is right for them.
+The truth of breaks.py does not tell its programme's scenes apart, nor its unknown spots: a rerun is
+false there if it joins a known spot to anything but the same moment of itself.
 
 With `--known` the references are matched meanwhile, so fewer of their pictures are decoded. They
 silence no rerun, so that the score says what that does to the history.
@@ -8,12 +19,14 @@ silence no rerun, so that the score says what that does to the history.
 
 import argparse
 import json
-import time
-from collections import defaultdict
+import re
+from collections import Counter, defaultdict
+from itertools import permutations
 from pathlib import Path
 
 import numpy as np
 
+from rerunwatch.core.formats.packing import deflate
 from rerunwatch.core.history.history import History
 from rerunwatch.core.history.lookback import look_back
 from rerunwatch.core.history.repeats import RerunLink, Showing, find_repeats
@@ -22,8 +35,36 @@ from rerunwatch.core.pipeline import FeedPipeline
 from rerunwatch.core.recordings import make_signatures, read
 from rerunwatch.core.references.library import Library
 from rerunwatch.core.spans import overlap_s
+from rerunwatch.daemon.store.history import segment_bytes
 
 STEP_S = 0.04
+
+
+def with_speeds(truth):
+    """The broadcast feeds of make.py."""
+    truth = {name: feed for name, feed in truth.items() if feed["tier"] == "broadcast"}
+    for feed in truth.values():  # an airing's own times do not say how fast it was played
+        frames = [segment["end_s"] / STEP_S for segment in feed["segments"]]
+        feed["speed"] = 1 if np.allclose(frames, np.rint(frames), rtol=0, atol=0.01) else 1.04
+        for airing in feed["airings"]:
+            airing["spot"] = airing["reference"]
+    return truth
+
+
+def from_slots(truth):
+    """The television feeds of breaks.py, told as make.py tells its own."""
+    truth = {name: feed for name, feed in truth.items() if feed["tier"] == "television"}
+    for feed in truth.values():
+        feed["speed"], feed["airings"], feed["segments"] = 1, [], []
+        for slot in feed["slots"]:
+            # A lift is the end of its parent, so places are counted back from the end.
+            start_s = slot["start_s"] - slot["end_s"]
+            if slot["reference"] or slot["kind"] == "stranger slide":
+                spot = re.sub(r"(?<=\d)-.*", "", slot["reference"] or slot["kind"])
+                airing = slot | {"spot": spot, "reference_start_s": start_s, "complete": True}
+                feed["airings"].append(airing)
+                feed["segments"].append(slot | {"video": spot, "video_start_s": start_s})
+    return truth
 
 
 def origin(feed, time):
@@ -38,19 +79,23 @@ def origin(feed, time):
 
 def true_seconds(truth, feed, rerun):
     """For how long a rerun and its source show the same place, within half a second, of a video."""
-    shares = np.arange(STEP_S / 2, rerun.end_s - rerun.start_s, STEP_S)
+    offsets = np.arange(STEP_S / 2, rerun.end_s - rerun.start_s, STEP_S)
     pace = (rerun.source_end_s - rerun.source_start_s) / (rerun.end_s - rerun.start_s)
     same = 0
-    for share in shares:
-        video, place = origin(truth[feed], rerun.start_s + share)
-        source_s = rerun.source_start_s + share * pace
+    for offset in offsets:
+        video, place = origin(truth[feed], rerun.start_s + offset)
+        source_s = rerun.source_start_s + offset * pace
         near = (origin(truth[rerun.source_feed], source_s + shift) for shift in (0, -0.4, 0.4))
         same += any(other == video and abs(at - place) < 0.5 for other, at in near)
     return same * STEP_S
 
 
+def share(count, total):
+    return f"{count}/{total} ({count / total:.1%})"
+
+
 def score_reruns(truth, reruns, faults):
-    seen, later, found = defaultdict(list), 0, 0
+    seen, later = defaultdict(list), {False: [], True: []}
     for name, feed in truth.items():
         spans = [(rerun.start_s, rerun.end_s) for rerun in reruns[name]]
         for airing in feed["airings"]:
@@ -59,14 +104,14 @@ def score_reruns(truth, reruns, faults):
                 airing["end_s"] - airing["start_s"],
             )
             part = airing["reference_start_s"], airing["reference_start_s"] + length_s
-            before_s = max((overlap_s(part, old) for old in seen[airing["reference"]]), default=0)
-            seen[airing["reference"]].append(part)
-            if before_s >= 4:
-                later += 1
-                if sum(overlap_s(span, other) for other in spans) >= before_s / 2:
-                    found += 1
-                else:
-                    faults.append(f"missed rerun {name} {airing}")
+            covered = airing.get("differs") == "covered"
+            shared = [(overlap_s(part, old), was) for old, was in seen[airing["spot"]]]
+            seen[airing["spot"]].append((part, covered))
+            if shared := [(covered or was, -each_s) for each_s, was in shared if each_s >= 4]:
+                covered, less_s = min(shared)
+                later[covered].append(sum(overlap_s(span, each) for each in spans) >= -less_s / 2)
+                if not later[covered][-1]:
+                    faults.append(f"missed {'covered ' * covered}rerun {name} {airing}")
     reported_s = true_s = right = 0
     for name, rerun in ((feed, rerun) for feed in reruns for rerun in reruns[feed]):
         length_s, same_s = rerun.end_s - rerun.start_s, true_seconds(truth, name, rerun)
@@ -76,13 +121,15 @@ def score_reruns(truth, reruns, faults):
             faults.append(f"{same_s:.1f} s true of {name} {rerun.start_s}-{rerun.end_s}")
     count = sum(map(len, reruns.values()))
     return [
-        ("Later airings reported as reruns", f"{found}/{later} ({found / later:.1%})"),
-        ("Reruns that are repeated footage", f"{right}/{count} ({right / count:.1%})"),
+        ("Later airings reported as reruns", share(sum(later[False]), len(later[False]))),
+        *[("The same, where one is covered", share(sum(later[True]), len(later[True])))]
+        * bool(later[True]),
+        ("Reruns that are repeated footage", share(right, count)),
         ("The same, by reported time", f"{true_s / reported_s:.1%}"),
     ]
 
 
-def score_repeats(truth, reruns, epochs, siblings, faults):
+def score_repeats(truth, reruns, epochs, siblings, least, faults):
     links = [
         RerunLink(
             f"{name} {r.serial}",
@@ -98,13 +145,14 @@ def score_repeats(truth, reruns, epochs, siblings, faults):
         for r in reruns[name]
     ]
     repeats = find_repeats(links)
-    airings = defaultdict(list)
+    airings, plain = defaultdict(list), Counter()
     for name, feed in truth.items():
         for airing in feed["airings"]:
-            if airing["reference"] not in siblings:
+            if airing["spot"] not in siblings:
                 span = epochs[name] + airing["start_s"], epochs[name] + airing["end_s"]
-                airings[airing["reference"]].append((span, airing["complete"]))
-    spots = {name: aired for name, aired in airings.items() if len(aired) >= 3}
+                airings[airing["spot"]].append((span, airing["complete"]))
+                plain[airing["spot"]] += airing.get("differs") != "covered"
+    spots = {name: aired for name, aired in airings.items() if plain[name] >= least}
     right = 0
     for name, aired in spots.items():
         errors = []
@@ -117,36 +165,40 @@ def score_repeats(truth, reruns, epochs, siblings, faults):
             right += 1
         else:
             faults.append(f"item {name}, aired {[whole for _, whole in aired]}: {errors}")
-    return [("Spots that are exactly one item", f"{right}/{len(spots)} ({right / len(spots):.1%})")]
+    return [(f"Spots aired {least} times or more that are exactly one item", share(right, len(spots)))]
+
+
+def is_of(report, airing):
+    """History has no lettering, so it may name the version that aired as an alternative."""
+    span = airing["start_s"], airing["end_s"]
+    longest_s = max(span[1] - span[0], report.end_s - report.start_s)
+    named = airing["reference"] in (report.reference, *report.alternatives)
+    return named and overlap_s(span, (report.start_s, report.end_s)) > longest_s / 2
 
 
 def score_looking_back(truth, history, library, faults):
-    past, slowest_s = defaultdict(list), 0.0
+    past = defaultdict(list)
     for reference in library:
-        began = time.process_time()
         for step in look_back(history, library, reference.name):
             for each in step:
                 past[each.reel.feed].append(each.airing)
-        slowest_s = max(slowest_s, time.process_time() - began)
     aired = found = 0
     for name, feed in truth.items():
-        for airing in feed["airings"]:
-            span = airing["start_s"], airing["end_s"]
-            aired += 1
-            for report in past[name]:
-                shared_s = overlap_s(span, (report.start_s, report.end_s))
-                longest_s = max(span[1] - span[0], report.end_s - report.start_s)
-                if report.reference == airing["reference"] and shared_s > longest_s / 2:
-                    found += 1
-                    past[name].remove(report)
-                    break
-            else:
+        for airing in (each for each in feed["airings"] if each["reference"]):
+            reports = {r.reference: r for r in past[name] if is_of(r, airing)}
+            aired, found = aired + 1, found + (airing["reference"] in reports)
+            if airing["reference"] not in reports:
                 faults.append(f"not found later {name} {airing}")
+            for report in reports.values():
+                past[name].remove(report)
     false = [f"false later {n} {a.reference} {a.start_s}-{a.end_s}" for n in past for a in past[n]]
     faults += false
-    return [
-        ("Past airings found later", f"{found}/{aired} ({found / aired:.1%}), {len(false)} false")
-    ]
+    return [("Past airings found later", f"{share(found, aired)}, {len(false)} false")]
+
+
+def stored_bytes(segment):
+    """As `history_mb` counts them."""
+    return segment_bytes({**segment.parts, "outline": deflate(segment.parts["outline"])})
 
 
 def record(suite, feeds, known):
@@ -164,24 +216,22 @@ def record(suite, feeds, known):
 
 
 def run(suite, library, known, verbose=False):
-    truth = json.loads((suite / "truth.json").read_text())
-    truth = {name: feed for name, feed in truth.items() if feed["tier"] == "broadcast"}
-    for feed in truth.values():  # an airing's own times do not say how fast it was played
-        frames = [segment["end_s"] / STEP_S for segment in feed["segments"]]
-        feed["speed"] = 1 if np.allclose(frames, np.rint(frames), rtol=0, atol=0.01) else 1.04
-    alone = record(suite, ["no-airings"], known)[1]["no-airings"]
-    (history, reruns, epochs), faults = record(suite, truth, known), []
+    truth, faults, rows = json.loads((suite / "truth.json").read_text()), [], []
     names = {reference.name for reference in library}
-    siblings = {n for n in names for o in names if n != o and (n.startswith(o) or o.startswith(n))}
-    size = sum(len(part) for reel in history for s in reel.segments for part in s.parts.values())
-    hours = sum(feed["seconds"] for feed in truth.values()) / 3600
-    rows = [
-        *score_reruns(truth, reruns, faults),
-        ("Reruns in `no-airings` alone", len(alone)),
-        *score_repeats(truth, reruns, epochs, siblings, faults),
-        *score_looking_back(truth, history, library, faults),
-        ("Signatures for each feed-hour", f"{size / hours / 1e6:.2f} MB"),
-    ]
+    if "no-airings" in truth:
+        truth, least = with_speeds(truth), 3
+        siblings = {n for a, b in permutations(names, 2) if a.startswith(b) for n in (a, b)}
+        alone = record(suite, ["no-airings"], known)[1]["no-airings"]
+        rows.append(("Reruns in `no-airings` alone", len(alone)))
+    else:
+        truth, least = from_slots(truth), 2
+        siblings = {name for name in names if f"{name}-lift" in names}
+    history, reruns, epochs = record(suite, truth, known)
+    rows += score_reruns(truth, reruns, faults)
+    rows += score_repeats(truth, reruns, epochs, siblings, least, faults)
+    rows += score_looking_back(truth, history, library, faults)
+    rates = [3600e-6 * sum(map(stored_bytes, reel.segments)) / reel.end_s for reel in history]
+    rows.append(("History for each feed-hour", f"{np.mean(rates):.2f} MB, at most {max(rates):.2f}"))
     if verbose:
         print(*faults, sep="\n")
     return "| | |\n|---|---|\n" + "".join(f"| {name} | {value} |\n" for name, value in rows)
