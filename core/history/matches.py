@@ -1,11 +1,15 @@
 """A stretch of a feed that repeats an earlier one, and how it is followed by its pictures."""
 
-from rerunwatch.core.alignment.comparison import Line
+import numpy as np
+
+from rerunwatch.core.alignment.comparison import FAINT, Comparison, Line
 from rerunwatch.core.alignment.following import Alignment, Proposal
-from rerunwatch.core.alignment.stretch import Stretch
+from rerunwatch.core.alignment.stretch import Stretch, exact_residual
 from rerunwatch.core.history.reels import Mark, Reel
 from rerunwatch.core.history.segments import REPEATED
 from rerunwatch.core.matching import acceptance
+from rerunwatch.core.pictures.descriptors import flatness
+from rerunwatch.core.pictures.planes import Mask
 from rerunwatch.core.pictures.samples import Samples
 
 MIN_DELAY_S = 2.5  # within one feed; nearer than this is the same shot going on
@@ -15,6 +19,7 @@ MIN_MOVING_S = 0.9  # more than one cut between two frozen pictures gives
 LOOP_SHARE, LOOP_SLACK_S = 1.3, 1.0  # a match that outlasts its own delay by both is a loop
 # A glitch should not split a long simulcast, so each second of a match earns it more patience.
 PATIENCE_S, PATIENCE_EARNED, MAX_PATIENCE_S = 1.0, 1 / 60, 4.0
+OTHER_STILL = 0.015  # the least residual that other lettering on one background adds
 
 
 class ReelMatch:
@@ -63,6 +68,12 @@ class ReelMatch:
             loops[next(known, round(source_s, 1))] = stretch.end_s
 
 
+class HeardMatch(ReelMatch):
+    """A match of sound."""
+
+    matching: bool  # the newest sound may belong to it
+
+
 class ReelAlignment(Alignment):
     """One reel's pictures along another reel."""
 
@@ -89,6 +100,14 @@ class ReelAlignment(Alignment):
             )
             self.extend(samples, closely=not self.proven)
 
+    def _other_stills(self, comparison: Comparison) -> Mask:
+        """Still pictures that fit worse than the rest, as another slide of one design does."""
+        residuals = comparison.residuals
+        alike = np.sort(residuals[comparison.scores > 0])
+        usual = float(alike[len(alike) // 4]) if len(alike) else 2.0
+        is_lit = flatness(self.samples.descriptors) < FAINT[1]
+        return comparison.idle & is_lit & (residuals > exact_residual(usual) + OTHER_STILL)
+
     def _comparable_since(self, time: float) -> Samples:
         """The samples, as far as the other reel has come."""
         along = self._along
@@ -101,6 +120,13 @@ class RerunMatch(ReelAlignment, ReelMatch):
     def __init__(self, reel: Reel, source: Reel, proposal: Proposal) -> None:
         self.reel, self.source = reel, source
         super().__init__(reel, source, proposal)
+
+    def comparison(self) -> Comparison:
+        """Where there is sound, it can vouch for a still picture that is in doubt."""
+        comparison = super().comparison()
+        if self.reel.has_sound:
+            comparison.scores[self._other_stills(comparison)] = -1
+        return comparison
 
     def follow(self) -> None:
         self.catch_up()

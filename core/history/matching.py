@@ -13,9 +13,17 @@ from rerunwatch.core.alignment.places import (
 from rerunwatch.core.alignment.stretch import MAX_SKIMMED_S
 from rerunwatch.core.analysis.pieces import PIECE_S
 from rerunwatch.core.history.history import History, HistoryHit
-from rerunwatch.core.history.key_frames import SKEW_S, KeyFrameMatch
-from rerunwatch.core.history.matches import MIN_DELAY_S, ReelMatch, RerunMatch
+from rerunwatch.core.history.key_frames import SKEW_S, SOUND_SHORT_S, KeyFrameMatch
+from rerunwatch.core.history.long_reruns import LongMatch, note_copy
+from rerunwatch.core.history.matches import (
+    MAX_WAIT_S,
+    MIN_DELAY_S,
+    HeardMatch,
+    ReelMatch,
+    RerunMatch,
+)
 from rerunwatch.core.history.reels import Mark, Reel
+from rerunwatch.core.history.segments import LONE, SEARCHABLE
 from rerunwatch.core.spans import Span
 
 LOOK_UP_AFTER_S = 1.5  # a simulcast's source has closed the same piece by then
@@ -41,25 +49,33 @@ class HistoryMatcher:
     """Looks up one reel's pieces, and follows the matches that come of it."""
 
     def __init__(self, history: History, reel: Reel) -> None:
-        self.running: list[PictureMatch] = []
+        self.running: list[PictureMatch | LongMatch] = []
         self.uncompared: list[ReelMatch] = []  # matches of sound that wait for their pictures
-        self._compared: list[ReelMatch] = []
+        # The others, each with the match of pictures that made a comparison needless, if any.
+        self._compared: dict[ReelMatch, RerunMatch | None] = {}
         self._history, self._reel = history, reel
         self._waiting: deque[Mark] = deque()
 
+    @property
+    def long(self) -> LongMatch | None:
+        """While there is one, no other match is sought."""
+        return next((each for each in self.running if isinstance(each, LongMatch)), None)
+
     def push(
-        self, marks: list[Mark], last: bool, heard: Sequence[ReelMatch] = ()
-    ) -> list[PictureMatch]:
+        self, marks: list[Mark], last: bool, heard: Sequence[HeardMatch] = ()
+    ) -> list[PictureMatch | LongMatch]:
         """Returns the matches that are over: all of them, if these marks are the `last`.
 
         `heard` are the recent matches of the reel's sound.
         """
-        self._compared = [each for each in self._compared if each in heard]
-        worthy = [each for each in heard if each not in self._compared and _is_worthy(each)]
-        self.uncompared = [each for each in worthy if not self._compare(each)]
-        self._compared += [each for each in worthy if each not in self.uncompared]
+        self._take_sound([] if self.long else heard)
         for match in self.running:
             match.follow()
+        if long := self.long:
+            self.running, marks = [long.handed_over()], []
+        elif long := LongMatch.among(self.running, heard):
+            self.running, marks = [long], []
+            self._waiting.clear()
         self._waiting += marks
         until_s = inf if last else self._reel.end_s - LOOK_UP_AFTER_S
         while self._waiting and self._waiting[0].end_s < until_s:
@@ -68,9 +84,25 @@ class HistoryMatcher:
         for match in self.running:
             if match.proven:
                 match.note_repeat(self._reel.open_marks)
+                note_copy(match)
         over = [match for match in self.running if last or match.over or match.refuted]
         self.running = [match for match in self.running if match not in over]
         return over
+
+    def look_again(self, since_s: float) -> None:
+        marks = self._reel.marks(since_s, self._waiting[0].start_s if self._waiting else inf)
+        self._waiting.extendleft(
+            m for m in marks[::-1] if m.flags & (SEARCHABLE | LONE) == SEARCHABLE
+        )
+
+    def _take_sound(self, heard: Sequence[ReelMatch]) -> None:
+        self._compared = {
+            each: pictures
+            for each, pictures in self._compared.items()
+            if each in heard and not (pictures and _outlasts(each, pictures))
+        }
+        worthy = [each for each in heard if each not in self._compared and _is_worthy(each)]
+        self.uncompared = [each for each in worthy if not self._compare(each)]
 
     def _compare(self, heard: ReelMatch) -> bool:
         """Put a match of sound to its pictures. False if they are not decoded yet."""
@@ -78,14 +110,18 @@ class HistoryMatcher:
         for match in self.running:
             if match.lies_on(heard.source, heard.line, end_s, 2 * SKEW_S):
                 if isinstance(match, KeyFrameMatch):
-                    match.heard.append(heard)
+                    match.heard += [heard] * (heard not in match.heard)
+                    self._compared[heard] = None
                     return True
-                if match.proven:
+                if isinstance(match, RerunMatch) and match.proven:
+                    self._compared[heard] = match
                     return True
         due_s = min(start_s + COMPARED_S, end_s if heard.over else inf)
         if self._reel.skimming or self._reel.end_s < due_s + 2 * SKEW_S:
             return False
-        if len(self.running) < MAX_MATCHES and (new := KeyFrameMatch.under(heard)):
+        end_s = min(end_s, self._reel.end_s - 2 * SKEW_S)
+        span, self._compared[heard] = (max(start_s, end_s - MAX_WAIT_S), end_s), None
+        if len(self.running) < MAX_MATCHES and (new := KeyFrameMatch.under(heard, span)):
             self.running.append(new)
         return True
 
@@ -160,6 +196,12 @@ class HistoryMatcher:
 
 def _is_worthy(heard: ReelMatch) -> bool:
     return heard.stretch.evidence >= max(HEARD_EVIDENCE, HEARD_RATE * heard.stretch.length_s)
+
+
+def _outlasts(heard: ReelMatch, pictures: RerunMatch) -> bool:
+    """Whether the sound reaches further, so that the pictures there may be frozen or covered."""
+    (start_s, end_s), seen = heard.stretch.span, pictures.stretch
+    return pictures.over and max(seen.start_s - start_s, end_s - seen.end_s) > SOUND_SHORT_S
 
 
 def is_earlier(reel: Reel, source: Reel, source_s: float, time: float, slack_s: float = 0) -> bool:

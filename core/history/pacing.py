@@ -6,6 +6,8 @@ from math import inf
 from rerunwatch.core.analysis.batch import Batch
 from rerunwatch.core.decoding.intake import UNSETTLED_S
 from rerunwatch.core.history.history import History, HistoryHit
+from rerunwatch.core.history.key_frames import KeyFrameMatch
+from rerunwatch.core.history.matches import ReelMatch
 from rerunwatch.core.history.matching import LIKELY_EVIDENCE, HistoryMatcher, is_earlier
 from rerunwatch.core.history.reels import Mark, Reel
 from rerunwatch.core.history.segments import LONE
@@ -19,6 +21,11 @@ LEAD_S = 1.5  # of pictures before a match of sound, which may begin with a paus
 HITS, MIN_COSINE, UNLIKE_COSINE = 8, 0.86, 0.8
 REMEMBERED, SAME_LINE_S = 3, 2.2  # key frames; and the time by which two showings' may be apart
 SCENE_S = 120.0  # within which a feed's own scene comes back to the same angles
+
+
+def _is_likely(match: ReelMatch) -> bool:
+    is_heard = isinstance(match, KeyFrameMatch) and match.is_heard
+    return is_heard or match.proven or match.stretch.evidence > LIKELY_EVIDENCE
 
 
 class Pacer:
@@ -37,11 +44,14 @@ class Pacer:
             self._heard_s = batch.sound[0].first * STEP_S + audible[1]
         if now_s - self._heard_s > MAX_UNHEARD_S:
             starts.append(self._heard_s - LEAD_S)
-        likely = (m.proven or m.stretch.evidence > LIKELY_EVIDENCE for m in matcher.running)
-        if batch.frozen or any(likely):  # only its neighbours tell when a still came and went
-            starts.append(now_s)
-        if any([self._may_repeat(mark) for mark in marks if mark.flags & LONE]):  # noqa: C419
+        if long := matcher.long:
+            self._earlier.clear()
+            starts += [] if long.dense_from_s is None else [long.dense_from_s]
+        elif any([self._may_repeat(mark) for mark in marks if mark.flags & LONE]):  # noqa: C419
             starts.append(-inf)
+        # Only its neighbours tell when a still came and went.
+        if batch.frozen or (not long and any(map(_is_likely, matcher.running))):
+            starts.append(now_s)
         if starts:
             self._until_s = batch.newest_s + HOLD_S
         # The matcher cannot go back a second time, so it gets what it may be in doubt about.

@@ -7,7 +7,7 @@ from math import inf
 from rerunwatch.core.airing import Event
 from rerunwatch.core.alignment.sound_following import SoundAlignment, SoundFinder, SoundHit
 from rerunwatch.core.history.history import History, HistoryHit
-from rerunwatch.core.history.matches import MAX_WAIT_S, ReelMatch
+from rerunwatch.core.history.matches import MAX_WAIT_S, HeardMatch
 from rerunwatch.core.history.matching import SHORTLIST, is_earlier
 from rerunwatch.core.history.reels import Reel
 from rerunwatch.core.matching.radio import RadioMatcher
@@ -23,9 +23,12 @@ PROVEN_EVIDENCE = 1.2  # about three seconds of the same sound
 SONG_S, SONG_EVIDENCE, SONG_RATE = 300.0, 3.5, 0.4
 ASKED_S, ASKED_EVERY_S = 3.0, 10.0  # of a reference, in looking back
 REPLAY_STEP_S = 2.0
+# Frames. Sound is matched so many at a time, which costs little more than fewer do; and so far
+# behind, by when a simulcast's source has the same patches.
+MATCHED_AT_ONCE, LAG = 48, 25
 
 
-class SoundRerunMatch(SoundAlignment[Reel], ReelMatch):
+class SoundRerunMatch(SoundAlignment[Reel], HeardMatch):
     grows = True
 
     def __init__(self, hit: SoundHit[Reel], heard: Soundtrack) -> None:
@@ -50,28 +53,32 @@ class SoundHistoryMatcher:
     def __init__(self, history: History, reel: Reel) -> None:
         self._history, self._reel = history, reel
         self._finder = SoundFinder(reel, self._search, SoundRerunMatch)
-        self._lagging: deque[range] = deque()
+        self._waiting = range(0)
 
     @property
     def running(self) -> list[SoundRerunMatch]:
         return self._finder.running
 
     def push(self, frames: range) -> list[SoundRerunMatch]:
-        """Returns the matches that are over.
-
-        It keeps two batches behind, by when a simulcast's source has the same patches.
-        """
-        self._lagging.append(frames)
-        return self._advance() if len(self._lagging) > 2 else []
+        """Returns the matches that are over."""
+        over = []
+        if not self._waiting or frames.start > self._waiting.stop + LAG:  # sound was lost
+            over, self._waiting = self._advance(self._waiting.stop), frames
+        self._waiting = range(self._waiting.start, frames.stop)
+        if len(self._waiting) >= MATCHED_AT_ONCE + LAG:
+            over += self._advance(frames.stop - LAG)
+        return over
 
     def flush(self) -> list[SoundRerunMatch]:
-        over = [match for _ in range(len(self._lagging)) for match in self._advance()]
-        return over + self._finder.flush()
+        return self._advance(self._waiting.stop) + self._finder.flush()
 
-    def _advance(self) -> list[SoundRerunMatch]:
+    def _advance(self, until: int) -> list[SoundRerunMatch]:
+        frames, self._waiting = range(self._waiting.start, until), range(until, self._waiting.stop)
+        if not frames:
+            return []
         # A match within a song may be passed by one of the whole song's earlier play.
         settled = (m.proven and m.matching and not _is_within_song(m) for m in self.running)
-        over = self._finder.push(self._lagging.popleft(), asks=not any(settled))
+        over = self._finder.push(frames, asks=not any(settled))
         for match in filter(lambda each: each.proven, [*self.running, *over]):
             match.note_repeat(self._reel.open_patches)
         return over

@@ -10,7 +10,7 @@ import numpy as np
 
 from rerunwatch.core.alignment.stretch import MAX_SKIMMED_S, OUTAGE_S
 from rerunwatch.core.history.epochs import Epochs
-from rerunwatch.core.history.segments import LONE, PATCH, PIECE, Segment
+from rerunwatch.core.history.segments import LONE, PATCH, PIECE, REPEATED, Segment
 from rerunwatch.core.index.pieces import Features
 from rerunwatch.core.pictures.descriptors import TERMS, unit
 from rerunwatch.core.pictures.planes import Bytes, Floats, Times
@@ -23,6 +23,9 @@ SEGMENT_S = 30.0
 UNSEALED_S = 10.0  # long enough to learn whether a piece is a repeat
 SOUND_SKEW_S = 1.0  # a segment's sound reaches no further than this past its pictures
 MAX_PAIR_S = 0.22  # no three samples lie closer together, which bounds the bytes
+# Sound takes half of the bytes. So beside it samples are sealed only this far apart, as MPEG-2's
+# anchors are, and of sound that has been heard before only every third patch is.
+SEALED_EVERY_S, REPEATED_EVERY = 0.19, 3
 CUT = 0.9  # the residual between two samples past which nothing lies between them
 
 
@@ -76,9 +79,10 @@ class Reel:
         self.radio = False  # it has sound alone
         self.other_tracks = False  # the feed has more sound tracks than the one that is kept
         self.loops: dict[float, float] = {}  # the end of each, by its start
+        self.copied: list[Span] = []  # long stretches that have since been rerun, and decoded
         self.epochs = Epochs(0.0)  # of the open part
         self._open, self._sound = Samples.join([]), Sound.empty()
-        self._has_sound = False
+        self.has_sound = False
         self._last_times = [-inf, -inf]
 
     @property
@@ -178,8 +182,8 @@ class Reel:
 
     def record_sound(self, run: Sound) -> None:
         """Frames that it has had already are passed over."""
-        if run := run.between(self._sound.last if self._has_sound else run.first, run.last):
-            self._sound, self._has_sound = Sound.join([self._sound, run]), True
+        if run := run.between(self._sound.last if self.has_sound else run.first, run.last):
+            self._sound, self.has_sound = Sound.join([self._sound, run]), True
 
     def insert(self, segment: Segment) -> None:
         self.radio = segment.radio
@@ -192,6 +196,7 @@ class Reel:
         del self.segments[bisect_left(self.segments, segment.start_s, key=_start)]
         oldest_s = self.segments[0].start_s if self.segments else segment.end_s
         self.loops = {first: last for first, last in self.loops.items() if last > oldest_s}
+        self.copied = [span for span in self.copied if span[1] > oldest_s]
 
     def seal(self, everything: bool) -> Iterator[Segment]:
         """The segments that are due. They leave the open part, to come back by `insert`."""
@@ -211,6 +216,8 @@ class Reel:
             self._sound = self._sound.between(frames.stop, self._sound.last)
             pieces = _sealed(self.open_marks, start_s, until_s, PIECE)
             patches = _sealed(self.open_patches, start_s, until_s, PATCH)
+            if len(samples) and sound:
+                samples, patches = _thinned(samples), _thinned_patches(patches)
             loop = next((span for span in reversed(self.loops.items()) if span[1] > start_s), None)
             span = start_s, end_s
             head = self.feed, self.name, self.epochs.within(span), span
@@ -254,6 +261,20 @@ class Reel:
     def _open_times(self) -> Times:
         """Those of the open part's pictures, or on radio of the sound that was heard."""
         return self._sound.heard_times() if self.radio else self._open.times
+
+
+def _thinned(samples: Samples) -> Samples:
+    kept, last_s = samples.is_lone.copy(), -inf
+    for index, time in enumerate(samples.times.tolist()):
+        if kept[index] or time - last_s >= SEALED_EVERY_S:
+            kept[index], last_s = True, time
+    return samples[kept]
+
+
+def _thinned_patches(patches: Table) -> Table:
+    is_new = patches["flags"] & REPEATED == 0
+    kept: Table = patches[is_new | (np.arange(len(patches)) % REPEATED_EVERY == 0)]
+    return kept
 
 
 def _sealed(marks: list[Mark], start_s: float, until_s: float, kind: np.dtype[Any]) -> Table:

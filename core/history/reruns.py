@@ -9,7 +9,7 @@ from typing import Literal
 from rerunwatch.core.alignment.stretch import MAX_SKIMMED_S
 from rerunwatch.core.analysis.batch import Batch
 from rerunwatch.core.history.history import History
-from rerunwatch.core.history.matches import ReelMatch
+from rerunwatch.core.history.matches import HeardMatch, ReelMatch
 from rerunwatch.core.history.matching import HistoryMatcher
 from rerunwatch.core.history.pacing import Pacer
 from rerunwatch.core.history.radio import SoundHistoryMatcher
@@ -74,7 +74,7 @@ class RerunFinder:
         self._matcher = HistoryMatcher(history, self._recorder.reel)
         self._sound = SoundHistoryMatcher(history, self._recorder.reel)
         self._pacer = Pacer(history, self._recorder.reel, self._matcher)
-        self._heard: list[ReelMatch] = []  # on television, the matches of sound that are over
+        self._heard: list[HeardMatch] = []  # on television, the matches of sound that are over
         self._min_s = min_s - SAMPLING_S
         self._serials = count(1)
         self._over: list[ReelMatch] = []
@@ -90,6 +90,15 @@ class RerunFinder:
     def radio(self) -> bool:
         """Whether its reel has sound alone. It cannot go on with pictures."""
         return self._recorder.reel.radio
+
+    @property
+    def matches(self) -> list[ReelMatch]:
+        """Those that are running, of pictures and of sound."""
+        return [*self._matcher.running, *self._sound.running]
+
+    def look_again(self, since_s: float) -> None:
+        """The history has gained old segments, so look up again what was shown since a time."""
+        self._matcher.look_again(since_s)
 
     @property
     def _running(self) -> list[ReelMatch]:

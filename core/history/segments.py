@@ -37,6 +37,7 @@ PIECE, PATCH = (
     for terms in (FEATURES, PATCH_TERMS)
 )
 _COARSER = 2  # sound beside pictures: steps of 4 dB save a quarter, and cost 2% of likeness
+_FEATURE_STEP = 12  # beside sound: features deflate to half, and lose under 1% of cosine
 _NO_PATCHES = np.zeros(0, PATCH)
 _PRECISION = Precision(share=0.01, finest=0.007, coarsest=0.012)  # a block spans several shots
 
@@ -50,6 +51,12 @@ def _head(feed: str, reel: str, epochs: Epochs, span: Span, loop: Span | None) -
         *([round(time, 3) for time in leap] for leap in epochs.earlier),
     ]
     return json.dumps(head, separators=(",", ":")).encode()
+
+
+def _coarse(marks: Table) -> Table:
+    marks = marks.copy()
+    marks["features"] = (np.rint(marks["features"] / _FEATURE_STEP) * _FEATURE_STEP).clip(-127, 127)
+    return marks
 
 
 class Segment:
@@ -94,6 +101,8 @@ class Segment:
         patches: Table = _NO_PATCHES,
         other_tracks: bool = False,
     ) -> Self:
+        if sound and len(samples):
+            pieces, patches = _coarse(pieces), _coarse(patches)
         outline = [_head(feed, reel, epochs, span, loop), pieces.tobytes()]
         parts = {}
         if len(samples):

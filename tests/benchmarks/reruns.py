@@ -165,7 +165,9 @@ def score_repeats(truth, reruns, epochs, siblings, least, faults):
             right += 1
         else:
             faults.append(f"item {name}, aired {[whole for _, whole in aired]}: {errors}")
-    return [(f"Spots aired {least} times or more that are exactly one item", share(right, len(spots)))]
+    return [
+        (f"Spots aired {least} times or more that are exactly one item", share(right, len(spots)))
+    ]
 
 
 def is_of(report, airing):
@@ -231,7 +233,9 @@ def run(suite, library, known, verbose=False):
     rows += score_repeats(truth, reruns, epochs, siblings, least, faults)
     rows += score_looking_back(truth, history, library, faults)
     rates = [3600e-6 * sum(map(stored_bytes, reel.segments)) / reel.end_s for reel in history]
-    rows.append(("History for each feed-hour", f"{np.mean(rates):.2f} MB, at most {max(rates):.2f}"))
+    rows.append(
+        ("History for each feed-hour", f"{np.mean(rates):.2f} MB, at most {max(rates):.2f}")
+    )
     if verbose:
         print(*faults, sep="\n")
     return "| | |\n|---|---|\n" + "".join(f"| {name} | {value} |\n" for name, value in rows)

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from rerunwatch.core.errors import MediaError
+from rerunwatch.core.history import long_reruns
 from rerunwatch.core.history.history import History
 from rerunwatch.core.history.lookback import look_back
 from rerunwatch.core.history.naming import signatures_of
@@ -100,6 +101,70 @@ def test_the_same_sound_under_other_pictures_is_no_rerun(first, tmp_path):
 def test_the_same_pictures_are_a_rerun_whatever_their_sound(first, tmp_path, sound):
     [rerun] = again(first, tmp_path / "second.ts", sound)[1]
     assert (rerun.start_s, rerun.end_s) == pytest.approx((START_S, END_S), abs=1.5)
+
+
+def under_banner(picture):
+    picture = picture.copy()
+    picture[54:] = 110, 20, 20
+    return picture
+
+
+@pytest.mark.parametrize(
+    "shown",
+    [[*map(under_banner, SPOT)], SPOT[:75] + SPOT[75:76] * 90 + SPOT[165:]],
+    ids=["covered", "frozen"],
+)
+def test_the_sound_carries_a_rerun_whose_pictures_are_damaged(first, tmp_path, shown):
+    [rerun] = again(first, tmp_path / "second.ts", shown=shown)[1]
+    assert (rerun.start_s, rerun.end_s) == pytest.approx((START_S, END_S), abs=0.4)
+
+
+def test_a_rerun_does_not_run_on_into_another_slide_of_the_same_design(tmp_path):
+    history, found = History(), []
+    for number in (0, 1):
+        slide = OTHER[0].copy()
+        slide[30:38, 40 + 24 * number : 64 + 24 * number] = 255
+        after = [slide] * 5 * FPS + scenes(20 + number, 2)
+        around = scenes(22 + number, 3), after
+        path = feed(tmp_path / "feed.ts", around=around, seed=30 + 2 * number)
+        found += record(history, path, str(number), 1000 * number)[0]
+    assert [each.end_s for each in found] == [pytest.approx(13, abs=0.4)]
+
+
+@pytest.fixture(scope="module")
+def programme(tmp_path_factory):
+    """It has aired twice. Anything over 8 s is taken to be long."""
+    shown, said, history = scenes(40, 36), voice(40, 36), History()
+    path = feed(
+        tmp_path_factory.mktemp("long") / "feed.ts", said, shown, around=(AFTER, BEFORE[:99])
+    )
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(long_reruns, "LONG_S", 8)
+        record(history, path, "first")
+        [_], skimmed = record(history, path, "second", 1000)
+    assert not [time for time in skimmed if time > 15]  # so that it can be named
+    return shown, said, history
+
+
+@pytest.mark.parametrize("ending", ["both", "sound", "pictures"])
+def test_a_long_rerun_is_skimmed_once_a_showing_has_been_decoded(
+    programme, tmp_path, monkeypatch, ending
+):
+    monkeypatch.setattr(long_reruns, "LONG_S", 8)
+    shown, said, history = programme
+    if ending == "sound":  # the pictures go on
+        said = np.concatenate([said[: 28 * RATE], voice(41, 8)])
+    if ending == "pictures":
+        shown = shown[: 28 * FPS] + SPOT[: 8 * FPS]
+    path = feed(tmp_path / "feed.ts", said, shown, around=(OTHER[:75], OTHER[75:]), seed=50)
+    loaded = stored(history)
+    loaded.get("first").copied = history.get("first").copied
+    [rerun], skimmed = record(loaded, path, "third", 2000)
+    assert len([time for time in skimmed if 20 < time < 28]) > 4
+    # Where the sound goes on, only the first showing's key frames tell the end.
+    end_s, slack_s = (31, 1) if ending == "pictures" else (39, 0.5)
+    assert (rerun.start_s, rerun.source_start_s) == pytest.approx((3, 5), abs=0.4)
+    assert (rerun.end_s, rerun.source_end_s) == pytest.approx((end_s, end_s + 2), abs=slack_s)
 
 
 def test_looking_back_through_key_frames_checks_the_sound(first, library):
