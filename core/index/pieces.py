@@ -142,16 +142,21 @@ class Index(Generic[Owner]):
                 self._fitted -= len(ids)
             self._settled = False
 
+    def fill(self, rows: int) -> bool:
+        """Do so many rows' share of a large load. True once a query would not have to do any."""
+        if self._size and not self._fits:
+            self._refit()
+        for fit in self._fits[:1]:
+            fit.fill(rows)
+        return not (self._fits and self._fits[0].waiting)
+
     def settle(self) -> None:
         """Apply the changes now. After a large load this takes seconds."""
         if not self._size:
             self._fits = []
             return
         if self._is_outgrown():
-            self._fits, self._fitted = (
-                [*self._fits[:1], _Fit(self._entries, self._size)],
-                self._size,
-            )
+            self._refit()
         newest = self._fits[-1]
         at_once = newest.scanned or self._fits[0].scanned or len(self._fits) == 1
         newest.fill(inf if at_once else 2 * self._added + _REFILLED)
@@ -180,6 +185,9 @@ class Index(Generic[Owner]):
     def project(self, features: Floats) -> Floats:
         """Unit vectors in the space that the last query searched."""
         return unit(features @ self._fits[0].basis)
+
+    def _refit(self) -> None:
+        self._fits, self._fitted = [*self._fits[:1], _Fit(self._entries, self._size)], self._size
 
     def _is_outgrown(self) -> bool:
         """Whether most rows are new to the fit, by growth or by replacement, or it is too small."""

@@ -7,6 +7,8 @@ from math import isnan
 from rerunwatch.core.airing import Evidence
 from rerunwatch.core.analysis.pieces import Piece
 from rerunwatch.core.pictures import motion
+from rerunwatch.core.pictures.descriptors import visible
+from rerunwatch.core.pictures.planes import Floats
 from rerunwatch.core.pictures.views import View
 from rerunwatch.core.references.library import Family, Library, Reference
 from rerunwatch.core.references.signatures import FEATURE_SCALE
@@ -16,6 +18,7 @@ MIN_ENTROPY = 5.0  # one short line of text on a plain slide has more
 SHORTLIST = 160  # pieces
 MIN_COSINE = 0.68  # below it, a piece is not worth aligning
 SAME_PLACE_S = 10.0  # hits in one reference that are aligned in one sweep
+REACH_S = 2.5  # a place's pictures are compared with a single one for this long either way
 OPENING_BACK_S = 60.0  # a piece that opens a shot may be found anywhere in a still that long
 FAR_WORSE_TIMES, FAR_WORSE_BY = 2.0, 0.05  # such a hit, near a better one, is only its neighbour
 RANKED = 6  # candidates whose neighbour and motion are compared
@@ -44,6 +47,16 @@ class Candidate:
         if hit.view == self.view:
             self.starts = min(first_s, start_s), max(last_s, start_s)
         return hit.view == self.view
+
+    def nearest(self, seen: Floats) -> tuple[float, Floats]:
+        """The time and descriptor of the picture around its best piece that is most like one."""
+        signatures = self.reference.signatures
+        start_s, length_s, _ = signatures.pieces[self.row].item()
+        first = max(round((start_s - REACH_S) / signatures.step_s), 0)
+        last = min(round((start_s + length_s + REACH_S) / signatures.step_s), signatures.count)
+        track = signatures.descriptors(first, last)
+        best = int((visible(track, self.view) @ visible(seen, self.view)).argmax())
+        return (first + best) * signatures.step_s, track[best]
 
     def starts_of(self, piece: Piece) -> Span:
         """Where to align. A slow shot's pieces are alike, so any may have been the one found."""

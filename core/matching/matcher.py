@@ -286,6 +286,10 @@ class Matcher:
         if known := already_followed(going_on, proposal):
             self._try_view(known, view)
             return
+        # The piece in which an airing ends would find all of it again, and have it checked twice.
+        ended = (each for each in kin if each.view == view and each.over and each.complete)
+        if (known := already_followed(ended, proposal)) and proposal.seed_s < known.stretch.end_s:
+            return
         if (sighting := self._sight(candidate, view, proposal)) is None:
             return
         if sighting.stretch.length_s < MIN_MATCH_S or (

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from rerunwatch.core.analysis.pieces import Piece
-from rerunwatch.core.matching.candidates import Candidate
+from rerunwatch.core.matching.candidates import REACH_S, Candidate
 from rerunwatch.core.matching.obscured_views import (
     covered_views,
     rough_views,
@@ -24,15 +24,14 @@ from rerunwatch.core.pictures.descriptors import (
     flatness,
     unit,
     visibility,
-    visible,
 )
 from rerunwatch.core.pictures.planes import Floats, Indices, Pictures
 from rerunwatch.core.pictures.views import WINDOWBOX, View
-from rerunwatch.core.references.key_frames import FLAT, KeyFrameHit, KeyFrameIndex
+from rerunwatch.core.references.key_frames import KeyFrameHit, KeyFrameIndex
 from rerunwatch.core.references.library import Library
+from rerunwatch.core.references.single_pictures import FLAT
 
 HITS = 64  # pieces, of which many are one place in several views
-REACH_S = 2.5  # a place's pictures are compared for this long either way
 # Residuals, in a rough view and in the best fine one. Unrelated pictures seldom get under 0.3.
 ROUGH_RESIDUAL, FINE_RESIDUAL = 0.3, 0.12
 SETTLED = 6  # of the known pictures, the nearest in their rough views
@@ -118,7 +117,9 @@ class ObscuredSearch:
             if places := self._places(piece, views, depth):
                 seen = describe_views(picture, views)[:, 0]
                 queries = np.array([views.index(place.view) for place in places])
-                known = np.array(list(map(_nearest, places, seen[queries])))
+                known = np.array(
+                    [each[1] for each in map(Candidate.nearest, places, seen[queries])]
+                )
                 if found := _identify(picture, own, views, seen, known, queries):
                     return [replace(places[each.row], view=each.view) for each in found]
         return []
@@ -160,13 +161,3 @@ def _identify(
     best = {views[query].zooms: views[query] for query in queries[rows[::-1]]}
     settled = [_settle(picture, known[rows], rough, own) for rough in best.values()]
     return [each._replace(row=int(rows[each.row])) for found in settled for each in found]
-
-
-def _nearest(place: Candidate, seen: Floats) -> Floats:
-    """The reference's picture around a place that is most like the feed's."""
-    signatures = place.reference.signatures
-    start_s, length_s, _ = signatures.pieces[place.row].item()
-    first, last = (round((start_s + s) / signatures.step_s) for s in (-REACH_S, length_s + REACH_S))
-    track = signatures.descriptors(max(first, 0), min(last, signatures.count))
-    nearest: Floats = track[(visible(track, place.view) @ visible(seen, place.view)).argmax()]
-    return nearest

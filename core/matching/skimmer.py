@@ -4,15 +4,16 @@ from collections import deque
 
 from rerunwatch.core.analysis.batch import Batch, Pace
 from rerunwatch.core.analysis.pieces import PIECE_S, Piece
+from rerunwatch.core.decoding.intake import UNSETTLED_S
 from rerunwatch.core.matching.candidates import MIN_ENTROPY, Lookup
 from rerunwatch.core.matching.obscured_search import ObscuredSearch
 from rerunwatch.core.matching.view_search import ViewSearch
-from rerunwatch.core.pictures.descriptors import describe_views, flatness
-from rerunwatch.core.pictures.planes import Pictures
-from rerunwatch.core.references.key_frames import FLAT, KeyFrameHit
+from rerunwatch.core.pictures.descriptors import Views, describe_views, flatness
+from rerunwatch.core.pictures.planes import Floats, Pictures
+from rerunwatch.core.references.key_frames import KeyFrameHit
 from rerunwatch.core.references.library import Library
+from rerunwatch.core.references.single_pictures import FLAT, MAX_GAP_S
 
-MAX_GAP_S = 2.1  # between key frames; a wider one would delay alerts
 QUIET_S = 2.0  # with nothing in sight, before skimming starts
 UNSEEN_S = 0.5  # of a piece that is left open when it does
 NEAR_BEST = 0.04  # of cosine; a hit further behind the best is only a look-alike
@@ -20,6 +21,7 @@ SAME_PICTURE = 0.97  # a cosine that needs no second key frame, which a fragment
 MARGIN_S = 0.8  # by which a hit may be off: the index's spacing, and a little more
 SAME_LINE_S = 1.2  # by which two hits may disagree about when their reference began
 SAME_SHOTS = 0.04, 0.08  # distances of a shot and of its neighbour, each from one key frame
+OPENED, NEAR_PIECE = 2, 0.18  # tracks for one key frame, and the distance that their pieces need
 REMEMBERED = 3  # key frames, so that one or two without a hit do not break a line
 
 
@@ -30,6 +32,7 @@ class Skimmer:
         self._last: list[Pictures] = []
         self._neighbour: Piece | None = None
         self._busy_s: float | None = None  # when something was last in sight
+        self._unready = False  # the index of single pictures is being built
         self._earlier: deque[tuple[float, list[KeyFrameHit]]] = deque(maxlen=REMEMBERED)
 
     def after_analysis(self, batch: Batch, in_sight: bool) -> Pace:
@@ -38,23 +41,28 @@ class Skimmer:
         self._last, self._neighbour = [], None
         if in_sight or self._busy_s is None:
             self._busy_s = max(now_s, self._busy_s or now_s)
+        self._unready = self._unready and self._library.key_frame_index() is None
         all_looked_up = batch.pieces and batch.pieces[-1].end_s > now_s - UNSEEN_S
-        return Pace(self._gap_s()) if all_looked_up and now_s - self._busy_s >= QUIET_S else Pace()
+        quiet = all_looked_up and now_s - self._busy_s >= QUIET_S
+        return Pace(self._gap_s) if quiet and not self._unready else Pace()
 
     def after_key_frame(self, batch: Batch) -> Pace:
         picture = batch.pictures[-1:]
-        now_s, gap_s = float(picture.times[-1]), self._gap_s()
-        if not gap_s or (key_frame_index := self._library.key_frame_index()) is None:
-            return Pace(replay_s=now_s - MAX_GAP_S)
+        now_s = float(picture.times[-1])
+        if (index := self._library.key_frame_index()) is None:
+            self._unready = True
+            return Pace(replay_s=now_s - UNSETTLED_S)
         # A window's edges stay where they are, so two pictures show them better than one.
-        views, self._last = (
-            self._view_search.views(Pictures.join([*self._last, picture])),
-            [picture],
-        )
-        seen = describe_views(picture, tuple(views))[:, 0]
-        if flatness(seen[0]) > FLAT:  # it may lie in any reference, between parts too short to see
-            return Pace(replay_s=now_s - 2 * MAX_GAP_S - MARGIN_S)
-        found = key_frame_index.query(seen)
+        views = tuple(self._view_search.views(Pictures.join([*self._last, picture])))
+        self._last = [picture]
+        seen = describe_views(picture, views)[:, 0]
+        if flatness(seen[0]) > FLAT:
+            # It may lie in a reference between parts too short to see, or hide a second hit.
+            in_doubt = not index.sees_past_flat or (self._earlier and self._earlier[-1][1])
+            return Pace(replay_s=now_s - UNSETTLED_S) if in_doubt else Pace(self._gap_s)
+        found = index.query(seen, floor := index.min_cosine)
+        if not (found or index.is_whole) and batch.pieces:
+            found = self._between_ends(Lookup(batch.pieces[-1], None, views), views, seen, floor)
         found = [each for each in found if each.cosine > found[0].cosine - NEAR_BEST]
         since_s = now_s - self._earlier[-1][0] if self._earlier else MAX_GAP_S + QUIET_S
         # One look-alike in the middle of a reference is most often its scene at another moment.
@@ -66,12 +74,27 @@ class Skimmer:
             or self._follows(each, now_s)
         ]
         self._earlier.append((now_s, found))
-        worthy = worthy or self._obscured.key_frame(picture, key_frame_index)
+        worthy = worthy or self._obscured.key_frame(picture, index)
         places = [each.time for each in worthy] + self._look_up(batch.pieces)
+        if not (places or index.is_whole) and batch.pieces:
+            hidden = self._obscured.piece(batch.pieces[-1], picture)
+            places = [each.starts[1] + PIECE_S for each in hidden]
         if not places:
-            return Pace(gap_s)
+            return Pace(self._gap_s)
         self._busy_s = now_s
         return Pace(replay_s=now_s - max(places) - MARGIN_S)
+
+    def _between_ends(
+        self, lookup: Lookup, views: Views, seen: Floats, floor: float
+    ) -> list[KeyFrameHit]:
+        """Where single pictures are not indexed, pieces tell which tracks are worth opening."""
+        hits = []
+        for place in lookup.shortlist(self._library)[:OPENED]:
+            if place.distance < NEAR_PIECE:
+                time, known = place.nearest(own := seen[query := views.index(place.view)])
+                if (cosine := float(own @ known)) > floor:
+                    hits.append(KeyFrameHit(cosine, query, place.reference.signatures, time, known))
+        return sorted(hits, key=lambda each: -each.cosine)
 
     def _look_up(self, pieces: list[Piece]) -> list[float]:
         """Where references have a new shot that is like one of these, after one like the last."""
@@ -95,6 +118,7 @@ class Skimmer:
             for earlier in found
         )
 
+    @property
     def _gap_s(self) -> float:
-        """The widest gap that every reference is sure to be seen through; 0 not to skim."""
-        return min(MAX_GAP_S, self._library.shortest_s / 2) if self._library.can_be_skimmed else 0
+        """The widest gap that every reference is sure to be seen through."""
+        return min(MAX_GAP_S, self._library.shortest_s / 2)

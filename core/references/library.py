@@ -16,8 +16,6 @@ from rerunwatch.core.references.key_frames import KeyFrameIndex
 from rerunwatch.core.references.signatures import Signatures
 from rerunwatch.core.references.sound_index import SoundIndex
 
-MAX_SKIMMED_S = 10 * 3600  # skimming needs every track opened
-
 
 @dataclass(eq=False, slots=True)
 class Reference:
@@ -86,7 +84,6 @@ class Library:
         self.sound_index: SoundIndex[Reference] = SoundIndex()
         self._references: dict[str, dict[int, Reference]] = {}
         self._key_frame_index = KeyFrameIndex()
-        self._unindexed: set[Reference] = set()
         self._families: dict[int, Family] = {}  # by their members' keys
 
     def __len__(self) -> int:
@@ -114,17 +111,9 @@ class Library:
         shown = (each.signatures.lit for each in self if each.signatures.has_pictures)
         return min((end_s - start_s for start_s, end_s in shown), default=inf)
 
-    @property
-    def can_be_skimmed(self) -> bool:
-        return self.seconds <= MAX_SKIMMED_S
-
     def key_frame_index(self) -> KeyFrameIndex | None:
-        """The index of single pictures, made once a feed is skimmed. None while it lacks any."""
-        for each in list(self._unindexed):
-            if not self._key_frame_index.add(each.signatures, each.family.members[each]):
-                return None
-            self._unindexed.remove(each)
-        return self._key_frame_index
+        """The index of single pictures, or None while it lacks any. Each call builds it further."""
+        return self._key_frame_index if self._key_frame_index.build(self.seconds) else None
 
     @cached_property
     def seconds(self) -> float:
@@ -162,7 +151,7 @@ class Library:
             self._families.update(dict.fromkeys(keys, reference.family))
         if (own := reference.family.members[reference]).any():
             self.index.add(reference, signatures.pieces["features"], own.nonzero()[0])
-            self._unindexed.add(reference)
+            self._key_frame_index.add(signatures, own)
 
     def _leave(self, reference: Reference) -> None:
         family = reference.family
@@ -175,7 +164,6 @@ class Library:
         for each in leaving:
             self.index.remove(each)
             self._key_frame_index.remove(each.signatures)
-            self._unindexed.discard(each)
             del family.members[each]
             each.found_family()
         family.tracks = None

@@ -6,8 +6,9 @@ outline     The head: f64 in point, duration and step; u32 count of descriptors;
             of what is not flat, and the end card's time (NaN if none); bytes `still` and `sparse`.
             The pieces: f32 start, f16 length, and 96 i8 features scaled by 254.
             The shots: f32 start and f16 entropy. The thumbnails' times as f32.
-            Format 1 ends there. Then come the names of the optional parts, between spaces, and
-            the posters' times as f32 if it has any.
+            Format 1 ends there. Then come the names of the optional parts, between spaces; the
+            posters' times as f32; and single pictures from both ends, each an f32 time and 64 i8
+            terms scaled by 127.
 track       A descriptor for each step, 512 to a chunk, as `formats.descriptors` codes them.
 motion      32 shots to a chunk, deflated. There is a byte for each bin, shot and cell, in that
             order, with the bin's share in quarters.
@@ -34,6 +35,7 @@ from rerunwatch.core.formats.packing import chunk_count, deflate, inflate, pack,
 from rerunwatch.core.pictures import images, motion
 from rerunwatch.core.pictures.appearance import FEATURES
 from rerunwatch.core.pictures.planes import Bytes, Floats, Indices, Mask, Times
+from rerunwatch.core.references import single_pictures
 from rerunwatch.core.references.growing import (
     THUMBNAIL_QUALITY,
     THUMBNAILS_IN_CHUNK,
@@ -62,6 +64,7 @@ FEATURE_SCALE = 254  # a feature of a unit vector is seldom above a half
 MOTION_LEVELS = 4  # a share is stored in quarters
 SHOTS_IN_CHUNK = 32
 CARD_QUALITY = 70
+END_S = single_pictures.MAX_GAP_S + 0.2  # with what a faster playout adds
 LETTERING = "lettering"  # the name of a part that programmes and format 1 lack
 Table = NDArray[Any]
 
@@ -112,6 +115,9 @@ class Signatures:
             self.extras = unpack(outline, 4).decode().split() if chunk_count(outline) > 4 else []
             posters = unpack(outline, 5) if chunk_count(outline) > 5 else b""
             self.poster_times: list[float] = np.frombuffer(posters, "<f4").tolist()
+            self.ends: Table | None = None  # so that a large library is skimmed without its tracks
+            if chunk_count(outline) > 6:
+                self.ends = np.frombuffer(unpack(outline, 6), single_pictures.PICTURE)
         except ValueError as error:
             raise FormatError("signatures are damaged") from error
         self.in_s, self.duration_s = float(head["in_s"]), float(head["duration_s"])
@@ -163,7 +169,9 @@ class Signatures:
             "thumbnails": pictured.strips(),
             "card": [images.to_webp(card.luma, CARD_QUALITY) if card else b""],
         }
-        return cls({name: pack(part) for name, part in chunks.items()} | dict(extras))
+        made = cls({name: pack(part) for name, part in chunks.items()} | dict(extras))
+        outline = pack([*chunks["outline"], b"", made.choose_ends().tobytes()])
+        return cls({**made.parts, "outline": outline})
 
     @classmethod
     def of_sound(cls, span: Span, thumbnail: Bytes, extras: Mapping[str, bytes]) -> Self:
@@ -176,8 +184,9 @@ class Signatures:
 
     def with_posters(self, posters: Mapping[float, bytes]) -> Self:
         """WebP pictures by their times."""
-        outline = [unpack(self._part("outline"), number) for number in range(5)]
-        outline.append(np.array(list(posters), "<f4").tobytes())
+        packed = self._part("outline")
+        outline = [unpack(packed, number) for number in range(chunk_count(packed))]
+        outline[5:6] = [np.array(list(posters), "<f4").tobytes()]
         added = {"outline": pack(outline), "posters": pack(list(posters.values()))}
         return type(self)({**self.parts, **added})
 
@@ -215,6 +224,15 @@ class Signatures:
         chunks = [decode_chunk(unpack(self._part("track"), number)) for number in numbers]
         joined = chunks[0] if len(chunks) == 1 else np.concatenate(chunks)
         return joined[first % CHUNK :][: last - first]
+
+    def choose_ends(self) -> Table:
+        """Enough single pictures for a feed's key frame to fall among those of each end."""
+        first, last = (min(round(time / self.step_s), self.count) for time in self.lit)
+        reach = round(END_S / self.step_s)
+        head, tail = (first, min(first + reach, last)), (max(first + reach, last - reach), last)
+        ends = [(start, self.descriptors(start, end)) for start, end in (head, tail) if start < end]
+        tables = [single_pictures.choose(track, self.step_s, start) for start, track in ends]
+        return np.concatenate([np.zeros(0, single_pictures.PICTURE), *tables])
 
     def motion_roots(self, shot: int) -> Floats:
         """The square roots of a shot's motion distributions; all zero where it has none."""

@@ -1,8 +1,8 @@
 """Generated references and history, with the statistics of real ones.
 
 Each is a real one in disguise. Its features are mirrored at random along their principal axes,
-which keeps their mean, covariance and course in time. Its track has terms negated, which keeps
-its size and matches nothing.
+which keeps their mean, covariance and course in time. Its track and its single pictures have terms
+negated, which keeps their size and matches nothing.
 """
 
 import json
@@ -59,10 +59,12 @@ def pad_library(store, real, hours):
         track = each.descriptors(0, each.count) * disguise.signs(TERMS)
         track = pack([encode_chunk(track[n : n + CHUNK]) for n in range(0, each.count, CHUNK)])
         head, _, *rest = (unpack(parts["outline"], n) for n in range(4))
+        ends = each.ends.copy()
         with store.redis.pipeline(transaction=False) as pipeline:
             for table in disguise.tables(number, copies):
                 copy = msgspec.structs.replace(reference, id=token())
-                outline = pack([head, table.tobytes(), *rest])
+                ends["descriptor"] = each.ends["descriptor"] * disguise.signs(TERMS)
+                outline = pack([head, table.tobytes(), *rest, b"", b"", ends.tobytes()])
                 fields = split({**parts, "outline": outline, "track": track})
                 pipeline.hset(signatures_key(copy), mapping=fields)
                 pipeline.hset(PREFIX + "references", copy.id, msgspec.json.encode(copy))

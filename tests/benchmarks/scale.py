@@ -73,8 +73,11 @@ def match(store, suite, truth):
             events[name] += outcome.airings
             reruns += outcome.reruns
     print(f"  {score(truth, events)}; {sum(event.type == 'end' for event in reruns)} reruns")
-    if library.can_be_skimmed:
-        print("  skimming:", score(truth, {name: scan(paths[name], library) for name in paths}))
+    began_s = time.thread_time()
+    while library.key_frame_index() is None:
+        pass
+    print(f"  single pictures indexed in {time.thread_time() - began_s:.1f} s of CPU")
+    print("  skimming:", score(truth, {name: scan(paths[name], library) for name in paths}))
     print(f"  look-up among references: {references}\n  look-up in the history: {past}")
     del library, history
     gc.collect()

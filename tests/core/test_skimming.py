@@ -6,8 +6,11 @@ from functools import cache
 import numpy as np
 import pytest
 
+from rerunwatch.core.formats.packing import pack, unpack
 from rerunwatch.core.recordings import make_signatures, scan
+from rerunwatch.core.references import key_frames
 from rerunwatch.core.references.library import Library
+from rerunwatch.core.references.signatures import Signatures
 from tests.core import streams
 from tests.core.studio import FPS, black, clip, hold, part
 
@@ -113,3 +116,62 @@ def test_intra_refresh(signatures, tmp_path, gop, late):
     library.add("plain", 1, signatures["plain"])
     (found,) = compare(streams.saved(tmp_path, data), library, 0.01)
     assert (found.complete, found.end_s - found.start_s) == (True, pytest.approx(10, abs=0.01))
+
+
+def skimmed(pictures, folder, library):
+    """The airings, and the times of the pictures that were decoded at the normal pace."""
+    data = streams.mux(pictures, "libx264", options={"x264-params": "keyint=25:scenecut=0"})
+    batches = []
+    events = scan(streams.saved(folder, data), library, on_batch=batches.append)
+    found = [event.airing for event in events if event.type == "end"]
+    return found, np.concatenate([each.times for each in batches if not each.skimmed])
+
+
+def library_of(**signatures):
+    library = Library()
+    for name, each in signatures.items():
+        library.add(name, 1, each)
+    return library
+
+
+@pytest.mark.parametrize(("name", "looks"), [("plain", False), ("mostly black", True)])
+def test_black_is_decoded_only_if_a_reference_could_hide_in_it(signatures, tmp_path, name, looks):
+    feed = part(filler(), 0, 10.6) + black(1, SIZE) + part(filler(), 11, 16)
+    found, times = skimmed(feed, tmp_path, library_of(spot=signatures[name]))
+    assert (found, ((times > 9) & (times < 13)).any()) == ([], looks)
+
+
+@pytest.mark.parametrize("span", [(0, 10), (0, 4), (6, 10), (2.6, 7.4)])
+def test_a_large_library_is_skimmed_by_ends_and_pieces(signatures, tmp_path, monkeypatch, span):
+    monkeypatch.setattr(key_frames, "MAX_WHOLE_S", 0)
+    feed = part(filler(), 0, 13.4) + part(spots()["plain"], *span) + part(filler(), 0, 2)
+    (found,), times = skimmed(feed, tmp_path, library_of(spot=signatures["plain"]))
+    assert (found.start_s, found.end_s - found.start_s) == pytest.approx(
+        (13.4, span[1] - span[0]), abs=0.041
+    )
+    assert not ((times > 4.5) & (times < 5.5)).any()
+
+
+def test_a_large_index_is_built_in_steps_and_without_tracks(signatures, monkeypatch):
+    monkeypatch.setattr(key_frames, "MAX_WHOLE_S", 0)
+    monkeypatch.setattr(key_frames, "STEP_REFERENCES", 2)
+    stored = {name: signatures[name] for name in ("plain", "brief", "short")}
+    outlines = {name: Signatures({"outline": s.parts["outline"]}) for name, s in stored.items()}
+    library = library_of(**outlines)
+    assert library.key_frame_index() is None
+    for name, each in stored.items():
+        for number in (20, each.count - 20):
+            best = library.key_frame_index().query(each.descriptors(number, number + 1), 0.93)[0]
+            assert best.signatures is outlines[name]
+            assert best.time == pytest.approx(number * each.step_s, abs=0.5)
+
+
+def test_the_ends_of_format_1_are_taken_from_its_track(signatures, monkeypatch):
+    monkeypatch.setattr(key_frames, "MAX_WHOLE_S", 0)
+    new = signatures["plain"]
+    old = Signatures(
+        {**new.parts, "outline": pack([unpack(new.parts["outline"], n) for n in range(4)])}
+    )
+    hits = library_of(spot=old).key_frame_index().query(new.descriptors(30, 31), 0.93)
+    assert old.ends is None
+    assert hits[0].time == pytest.approx(1.2, abs=0.5)
