@@ -1,7 +1,7 @@
 """The pipeline run over a file, as fast as it decodes."""
 
 from collections.abc import Callable, Iterator
-from contextlib import suppress
+from contextlib import closing, suppress
 from functools import partial
 from math import inf
 from os import PathLike, fspath
@@ -27,7 +27,8 @@ from rerunwatch.core.references.programmes import ENDS_S, with_ends
 from rerunwatch.core.references.signatures import Signatures
 from rerunwatch.core.references.soundtrack import MasterSound, radio_signatures
 from rerunwatch.core.references.survey import Survey, master_view
-from rerunwatch.core.references.trimming import MASTERING_CODECS, find_trim
+from rerunwatch.core.references.trimmed import TrimmedBuilding, early
+from rerunwatch.core.references.trimming import MASTERING_CODECS, find_trim, programme_start_s
 from rerunwatch.core.shots.closer import Shot, ShotCloser
 from rerunwatch.core.sources.services import UNDECODABLE_SOUND
 from rerunwatch.core.sources.source import Source, SourceEnded
@@ -35,7 +36,6 @@ from rerunwatch.core.spans import Span
 
 Path = str | PathLike[str]
 Progress = Callable[[float, float | None], None]
-_EARLY_S = 0.001  # a time that a user typed may be rounded to just after its picture
 
 
 def batches(
@@ -149,54 +149,83 @@ def make_signatures(
         if out_s is None:
             raise MediaError("is a still picture: give its length with --length")
         return _still_signatures(path, out_s - (in_s or 0), note)
-    return _video_signatures(path, in_s, out_s, progress, note, may_thin=True)
+    with closing(_Master(path, in_s, out_s, progress)) as master:
+        return master.signatures(note, may_thin=True)
 
 
-def _video_signatures(
-    path: Path,
-    in_s: float | None,
-    out_s: float | None,
-    progress: Progress | None,
-    note: Callable[[str], None],
-    may_thin: bool,
-) -> Signatures:
-    survey, sound, builder = Survey(), MasterSound(), None
-    with Source(path, whole=True, sound=True) as source:
-        track = source.tracks[0]
-        is_thin = may_thin and not track.service.radio and _is_programme(source.duration_s or 0)
-        view_of = partial(master_view, lines=track.service.height)
-        reading = _Reading(source, view_of, is_thin, progress)
-        for batch in reading:
-            builder = builder or ReferenceBuilder(view_of(batch.aspect), reading.posters, is_thin)
-            builder.push(batch)
-            survey.push(batch)
-            sound.push(batch)
-            length_s = batch.newest_s + batch.picture_s
-    if track.service.radio:
-        return radio_signatures(sound, in_s, out_s, note)
-    if builder is None or not (runs := survey.runs()):
-        raise MediaError("has no picture that can be decoded")
-    if max(in_s or 0, out_s or 0) > length_s + 0.1:
-        raise MediaError(f"lasts only {length_s:.2f} s, less than its in or out point")
-    trim = find_trim(
-        runs,
-        survey.picture_s,
-        mastered=reading.codec in MASTERING_CODECS or fspath(path).lower().endswith(".mxf"),
-        listen=sound.most,
-        in_s=in_s,
-        out_s=out_s,
-    )
-    keep, view = (trim.in_s, trim.out_s), survey.view(builder.view)
-    if is_thin and not _is_programme(trim.out_s - trim.in_s):
-        if in_s is None or out_s is None:  # a spot's points are found among all its pictures
-            return _video_signatures(path, in_s, out_s, progress, note, may_thin=False)
-        is_thin = False
-    if (*keep, view, is_thin) != (0, runs[-1].end_s, builder.view, builder.is_thin):
-        builder, reading = _build_again(path, view, keep, is_thin, progress)
-    signatures = builder.finish(reading.lettering.parts() | sound.parts(keep))
-    for text in trim.notes:
-        note(text)
-    return signatures
+class _Master:
+    """A video or sound file, with the in and out points that were given."""
+
+    def __init__(
+        self, path: Path, in_s: float | None, out_s: float | None, progress: Progress | None
+    ) -> None:
+        self._path, self._in_s, self._out_s, self._progress = path, in_s, out_s, progress
+        self._sound = MasterSound()
+
+    def close(self) -> None:
+        self._sound.close()
+
+    def signatures(self, note: Callable[[str], None], may_thin: bool) -> Signatures:
+        in_s, out_s, survey, sound = self._in_s, self._out_s, Survey(), self._sound
+        building: ReferenceBuilder | TrimmedBuilding | None = None
+        with Source(self._path, whole=True, sound=True) as source:
+            service = source.tracks[0].service
+            is_thin = may_thin and not service.radio and _is_programme(source.duration_s or 0)
+            view_of = partial(master_view, lines=service.height)
+            given = in_s or -inf, out_s or inf
+            reading = _Reading(source, view_of, is_thin, self._progress, ends=early(given))
+            for batch in reading:
+                survey.push(batch)
+                sound.push(batch)
+                if building is None:
+                    own = view_of(batch.aspect)
+                    building = self._building(reading, survey, own, is_thin)
+                building.push(batch)
+                length_s = batch.newest_s + batch.picture_s
+        if service.radio:
+            return radio_signatures(sound, in_s, out_s, note)
+        if building is None or not (runs := survey.runs()):
+            raise MediaError("has no picture that can be decoded")
+        if max(in_s or 0, out_s or 0) > length_s + 0.1:
+            raise MediaError(f"lasts only {length_s:.2f} s, less than its in or out point")
+        mastered = self._is_mastered(reading)
+        trim = find_trim(
+            runs, survey.picture_s, mastered=mastered, listen=sound.most, in_s=in_s, out_s=out_s
+        )
+        keep, view, builder = (trim.in_s, trim.out_s), survey.view(own), None
+        if is_thin and not _is_programme(trim.out_s - trim.in_s):
+            if in_s is None or out_s is None:  # a spot's points are found among all its pictures
+                return self.signatures(note, may_thin=False)
+            is_thin = False
+        elif isinstance(building, TrimmedBuilding):
+            builder = building.finish(keep)
+        elif keep == (0, runs[-1].end_s):
+            builder = building
+        if builder is None or view != own:
+            builder, reading = _build_again(self._path, view, keep, is_thin, self._progress)
+        signatures = builder.finish(reading.lettering.parts() | sound.parts(keep))
+        for text in trim.notes:
+            note(text)
+        return signatures
+
+    def _building(
+        self, reading: "_Reading", survey: Survey, view: View, is_thin: bool
+    ) -> ReferenceBuilder | TrimmedBuilding:
+        """A spot that needs trimming is read again, which a programme is too long for."""
+
+        def start_s() -> float:
+            if self._in_s is not None:
+                return self._in_s
+            mastered, most = self._is_mastered(reading), self._sound.most
+            return programme_start_s(
+                survey.runs(), survey.picture_s, mastered=mastered, listen=most
+            )
+
+        new = partial(ReferenceBuilder, view, reading.posters, is_thin)
+        return TrimmedBuilding(new, start_s, self._out_s) if is_thin else new()
+
+    def _is_mastered(self, reading: "_Reading") -> bool:
+        return reading.codec in MASTERING_CODECS or fspath(self._path).lower().endswith(".mxf")
 
 
 def _is_programme(length_s: float) -> bool:
@@ -224,7 +253,8 @@ class _Reading:
     """A master's batches, and what is taken from its pictures at full size on the way.
 
     `view_of` gives the view for a display aspect, which only the first picture tells. A programme
-    is read thinly: with few of its pictures, and without its lettering.
+    is read thinly: with few of its pictures, and without its lettering. `ends` are its in and out
+    points, where more than that is to be kept.
     """
 
     def __init__(
@@ -234,6 +264,7 @@ class _Reading:
         is_thin: bool,
         progress: Progress | None,
         keep: Span = (-inf, inf),
+        ends: Span | None = None,
     ) -> None:
         self.lettering, self.posters = LetteringBuilder(), PosterChoice()
         self._view_of, sound = view_of, source.tracks[0].sound
@@ -242,7 +273,7 @@ class _Reading:
         self._batches = batches(source, analyser, progress, ENDS_S * is_thin)
         if is_thin:
             length_s = source.duration_s or 0
-            self._batches = with_ends(self._batches, analyser, keep, length_s, view_of)
+            self._batches = with_ends(self._batches, analyser, ends or keep, length_s, view_of)
         else:
             analyser.on_picture = self._take
 
@@ -269,8 +300,7 @@ def _build_again(
     if keep[0] >= keep[1]:
         raise MediaError(f"has its in point at {keep[0]:.2f} s, after its out point")
     with Source(path) as source:
-        early = keep[0] - _EARLY_S, keep[1] - _EARLY_S
-        reading = _Reading(source, lambda _: view, is_thin, progress, early)
+        reading = _Reading(source, lambda _: view, is_thin, progress, early(keep))
         builder = ReferenceBuilder(view, reading.posters, is_thin)
         for batch in reading:
             builder.push(batch)

@@ -10,9 +10,9 @@ from rerunwatch.core.errors import MediaError
 from rerunwatch.core.formats.descriptors import CHUNK
 from rerunwatch.core.pictures import images
 from rerunwatch.core.pictures.descriptors import describe, flatness, unit
-from rerunwatch.core.pictures.planes import Bytes, Floats, Pictures, Times
+from rerunwatch.core.pictures.planes import Floats, Pictures, Times
 from rerunwatch.core.pictures.views import View
-from rerunwatch.core.references.growing import PackedThumbnails, PackedTrack
+from rerunwatch.core.references.growing import PackedMotion, PackedThumbnails, PackedTrack
 from rerunwatch.core.references.posters import PosterChoice
 from rerunwatch.core.references.programmes import ENDS_S
 from rerunwatch.core.references.signatures import (
@@ -46,10 +46,10 @@ class ReferenceBuilder:
         self._posters = posters or PosterChoice()
         self._times: list[Times] = []
         self._descriptors: list[Floats] = []
-        self._pieces: list[tuple[float, float, np.ndarray]] = []
+        self._pieces = bytearray()  # rows of PIECE
         self._shot_closer = ShotCloser()
         self._shots: list[tuple[float, float]] = []
-        self._motion: list[Bytes] = []
+        self._motion = PackedMotion()
         self._shot_has_thumbnail = False
         self._recent: deque[Pictures] = deque(maxlen=4)  # the last that were not flat
         self._picture_s = 0.0
@@ -70,7 +70,8 @@ class ReferenceBuilder:
             self._shot_has_thumbnail &= not piece.opens_shot
             if piece.entropy and self._recent:
                 features = quantise_features(piece.features([self.view])[0])
-                self._pieces.append((piece.start_s, piece.end_s - piece.start_s, features))
+                row = piece.start_s - self._in_s, piece.end_s - piece.start_s, features
+                self._pieces += np.array([row], PIECE).tobytes()
                 self._keep_thumbnail((piece.start_s + piece.end_s) / 2)
         self._add_shots(self._shot_closer.push(batch))
 
@@ -92,12 +93,13 @@ class ReferenceBuilder:
             duration_s=duration_s,
             step_s=step_s,
             descriptors=self._next_descriptors(int(np.ceil(duration_s / step_s - 0.25))),
-            pieces=np.array([(start - in_s, *rest) for start, *rest in self._pieces], PIECE),
+            pieces=np.frombuffer(self._pieces, PIECE),
             shots=np.array([(start - in_s, entropy) for start, entropy in self._shots], SHOT),
-            motion_levels=self._motion,
+            motion_levels=[],
             thumbnails=[],
             sparse=self.is_thin,
             track=self._track,
+            moved=self._motion,
             pictured=self._thumbnails,
             card=self._card(in_s),
             extras=extras,
@@ -149,8 +151,9 @@ class ReferenceBuilder:
         return unit(seen[showing] * (1 - share) + seen[following] * share)
 
     def _add_shots(self, shots: list[Shot]) -> None:
-        self._shots += [(shot.start_s, shot.motion_entropy) for shot in shots]
-        self._motion += [quantise_motion(shot.motion) for shot in shots]
+        for shot in shots:
+            self._shots.append((shot.start_s, shot.motion_entropy))
+            self._motion.add(quantise_motion(shot.motion))
 
     def _keep_thumbnail(self, time: float) -> None:
         times = self._thumbnails.times

@@ -3,11 +3,12 @@
 import numpy as np
 
 from rerunwatch.core.formats.descriptors import CHUNK, encode_chunk
+from rerunwatch.core.formats.packing import deflate
 from rerunwatch.core.pictures import images
 from rerunwatch.core.pictures.descriptors import flatness
 from rerunwatch.core.pictures.planes import Bytes, Floats
 
-THUMBNAILS_IN_CHUNK = 32
+SHOTS_IN_CHUNK = THUMBNAILS_IN_CHUNK = 32
 THUMBNAIL_QUALITY = 35
 STILL_COSINE = 0.999
 
@@ -32,6 +33,24 @@ class PackedTrack:
         firsts = range(0, len(descriptors), CHUNK)
         self.chunks += [encode_chunk(descriptors[first : first + CHUNK]) for first in firsts]
         self.count += len(descriptors)
+
+
+class PackedMotion:
+    def __init__(self) -> None:
+        self._chunks: list[bytes] = []
+        self._open: list[Bytes] = []
+
+    def add(self, levels: Bytes) -> None:
+        """Of one shot."""
+        if len(self._open) == SHOTS_IN_CHUNK:
+            self._chunks, self._open = self.chunks(), []
+        self._open.append(levels)
+
+    def chunks(self) -> list[bytes]:
+        """Bin by bin, since neighbouring cells move alike."""
+        if not self._open:
+            return []
+        return [*self._chunks, deflate(np.array(self._open).transpose(2, 0, 1).tobytes())]
 
 
 class PackedThumbnails:

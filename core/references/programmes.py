@@ -25,9 +25,9 @@ from rerunwatch.core.spans import Span
 ENDS_S = 2.0  # at each end, every picture is described
 _AROUND_S = 0.25  # and this far around a join, which shows whether it is a fade
 _LAG_S = 1.0  # after which all packets of a moment have come, in whatever order they were coded
-_HELD_S = 2 * ENDS_S + 2 * _LAG_S  # a batch waits this long for more of its pictures
+_HELD_S = 3 * ENDS_S + 2 * _LAG_S  # a batch waits this long for more of its pictures
 _BEGUN_S = 10.0  # of movement, after which no leader is left
-_TAIL_S = 60.0  # in which the programme may end; an earlier end is found less exactly
+TAIL_S = 60.0  # in which the programme may end; an earlier end is found less exactly
 _POSTERS = 8  # to choose from
 
 
@@ -39,16 +39,17 @@ class _Joins:
         self._last: Floats | None = None
         self._recent = deque([(-inf, False, 0.1)] * 2, maxlen=2)  # time, whether black, and change
 
-    def push(self, pictures: Pictures) -> Iterator[Span]:
+    def push(self, pictures: Pictures) -> Iterator[tuple[float, float, bool]]:
+        """The stretch around each, and whether it leads into black or a still."""
         luma = small_planes(pictures)[:, 0]
         changes = changed_shares(luma, self._last)
         blacks, self._last = (luma.max(axis=(1, 2)) < BLACK_PEAK).tolist(), luma[-1:]
         for time, is_black, change in zip(pictures.times.tolist(), blacks, changes, strict=True):
             (earlier_s, _, _), (last_s, was_black, last_change) = self._recent
             if is_black != was_black or (change > CUT_CHANGE and last_change <= STILL_CHANGE):
-                yield max(last_s, time - ENDS_S) - _AROUND_S, time + _AROUND_S
+                yield max(last_s, time - ENDS_S) - _AROUND_S, time + _AROUND_S, is_black
             elif last_change > CUT_CHANGE and change <= STILL_CHANGE:
-                yield max(earlier_s, time - ENDS_S), last_s + _AROUND_S
+                yield max(earlier_s, time - ENDS_S), last_s + _AROUND_S, True
             self.moved_s += min(time - last_s, _LAG_S) * (change > 2 * GRAPHIC_CHANGE)
             self._recent.append((time, is_black, change))
 
@@ -75,9 +76,11 @@ def with_ends(
         if len(batch.reviewed):
             dense = _in_order([dense, batch.reviewed]).between(*keep)
         if len(batch.pictures):
-            found = list(joins.push(batch.pictures))
-            if joins.moved_s < _BEGUN_S or batch.newest_s > last_s - _TAIL_S:
-                wanted += found
+            for start_s, end_s, comes_to_rest in joins.push(batch.pictures):
+                if joins.moved_s < _BEGUN_S:
+                    wanted.append((start_s, end_s + ENDS_S * (not comes_to_rest)))
+                elif batch.newest_s > last_s - TAIL_S:
+                    wanted.append((start_s - ENDS_S * comes_to_rest, end_s))
         due = [span for span in wanted if span[1] + _LAG_S < batch.newest_s]
         wanted, stills = [span for span in wanted if span not in due], []
         if posters and posters[0] < batch.newest_s and len(batch.pictures):

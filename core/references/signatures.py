@@ -31,14 +31,16 @@ from numpy.typing import NDArray
 
 from rerunwatch.core.errors import FormatError
 from rerunwatch.core.formats.descriptors import CHUNK, decode_chunk
-from rerunwatch.core.formats.packing import chunk_count, deflate, inflate, pack, unpack
+from rerunwatch.core.formats.packing import chunk_count, inflate, pack, unpack
 from rerunwatch.core.pictures import images, motion
 from rerunwatch.core.pictures.appearance import FEATURES
 from rerunwatch.core.pictures.planes import Bytes, Floats, Indices, Mask, Times
 from rerunwatch.core.references import single_pictures
 from rerunwatch.core.references.growing import (
+    SHOTS_IN_CHUNK,
     THUMBNAIL_QUALITY,
     THUMBNAILS_IN_CHUNK,
+    PackedMotion,
     PackedThumbnails,
     PackedTrack,
 )
@@ -62,7 +64,6 @@ PIECE = np.dtype([("start_s", "<f4"), ("length_s", "<f2"), ("features", "i1", FE
 SHOT = np.dtype([("start_s", "<f4"), ("entropy", "<f2")])
 FEATURE_SCALE = 254  # a feature of a unit vector is seldom above a half
 MOTION_LEVELS = 4  # a share is stored in quarters
-SHOTS_IN_CHUNK = 32
 CARD_QUALITY = 70
 END_S = single_pictures.MAX_GAP_S + 0.2  # with what a faster playout adds
 LETTERING = "lettering"  # the name of a part that programmes and format 1 lack
@@ -88,10 +89,6 @@ def quantise_motion(counts: Floats | None) -> Bytes:
     top = (shares == shares.max(axis=1, keepdims=True)) & (shares > 0)
     levels: Bytes = np.maximum(np.rint(shares * MOTION_LEVELS), top).astype(np.uint8)
     return levels
-
-
-def _in_chunks(rows: Any, size: int) -> list[Any]:
-    return [rows[first : first + size] for first in range(0, len(rows), size)]
 
 
 @lru_cache(maxsize=64)
@@ -144,12 +141,16 @@ class Signatures:
         card: Card | None,
         sparse: bool = False,
         track: PackedTrack | None = None,
+        moved: PackedMotion | None = None,
         pictured: PackedThumbnails | None = None,
         extras: Mapping[str, bytes] = {},
     ) -> Self:
-        """`track` and `pictured` hold what was packed before `descriptors` and `thumbnails`."""
+        """`track`, `moved` and `pictured` hold what was packed before the lists that are given."""
         track, pictured = track or PackedTrack(), pictured or PackedThumbnails()
+        moved = moved or PackedMotion()
         track.add(descriptors)
+        for levels in motion_levels:
+            moved.add(levels)
         for thumbnail in thumbnails:
             pictured.add(*thumbnail)
         first, last = track.lit or (0, track.count)
@@ -161,11 +162,7 @@ class Signatures:
         chunks = {
             "outline": [*(table.tobytes() for table in tables), " ".join(extras).encode()],
             "track": track.chunks,
-            # Bin by bin, since neighbouring cells move alike.
-            "motion": [
-                deflate(np.array(levels).transpose(2, 0, 1).tobytes())
-                for levels in _in_chunks(motion_levels, SHOTS_IN_CHUNK)
-            ],
+            "motion": moved.chunks(),
             "thumbnails": pictured.strips(),
             "card": [images.to_webp(card.luma, CARD_QUALITY) if card else b""],
         }

@@ -68,7 +68,7 @@ def find_trim(
             -1.1 < (length_s - s) / picture_s < 1.1 + s / 1000 / picture_s for s in SPOT_LENGTHS_S
         )
 
-    ins = [Point(0, POSSIBLE), *_in_points(runs, picture_s, mastered, listen)]
+    ins = _ins(runs, picture_s, mastered, listen)
     first = _surest(ins)
     outs = [Point(end_s, POSSIBLE), *_out_points(runs, first, listen)]
     last = _surest(outs)
@@ -87,6 +87,17 @@ def find_trim(
         first, last = max(pairs, key=_merit, default=(first, last))
     notes = [*_trimmed(first, last, end_s), *_doubts(first, last, ins, outs, is_spot)]
     return Trim(first.time, last.time, notes)
+
+
+def programme_start_s(
+    runs: list[Run], picture_s: float, *, mastered: bool, listen: Listener
+) -> float:
+    """The in point of what has no spot's length, which its opening is enough to tell."""
+    return _surest(_ins(runs, picture_s, mastered, listen)).time
+
+
+def _ins(runs: list[Run], picture_s: float, mastered: bool, listen: Listener) -> list[Point]:
+    return [Point(0, POSSIBLE), *_in_points(runs, picture_s, mastered, listen)]
 
 
 def _trimmed(first: Point, last: Point, end_s: float) -> Iterator[str]:

@@ -13,7 +13,7 @@ import numpy as np
 from rerunwatch.core.errors import FormatError
 from rerunwatch.core.formats.packing import deflate, inflate, pack, unpack
 from rerunwatch.core.pictures.planes import Bytes
-from rerunwatch.core.sound.levels import BANDS, LOST, STEP_DB, Sound
+from rerunwatch.core.sound.levels import BANDS, LOST, STEP_DB, Sound, Soundtrack
 
 PART = "sound"  # its name among the parts of signatures and of history
 _HEAD = struct.Struct("<BI")  # the number of mixes, and of frames in each
@@ -39,7 +39,7 @@ def decode_levels(chunk: bytes) -> Bytes:
     return levels
 
 
-def encode_mixes(mixes: Sequence[Sound], frames: range, coarser: int = 1) -> bytes:
+def encode_mixes(mixes: Sequence[Soundtrack], frames: range, coarser: int = 1) -> bytes:
     """These frames of each mix, to be numbered from 0."""
     firsts = range(frames.start, frames.stop, CHUNK)
     chunks = [

@@ -162,7 +162,7 @@ def _check_signatures(entry: entries.ReferenceEntry) -> None:
         problem,
     )
     (card,) = chunks("card", 1, 1)
-    motion = chunks("motion", shots, stored.SHOTS_IN_CHUNK)
+    motion = chunks("motion", shots, growing.SHOTS_IN_CHUNK)
     for chunk in (*chunks("track", count, CHUNK), *motion):
         _check_chunk(chunk, problem)
     pictures = chunks("thumbnails", len(times), growing.THUMBNAILS_IN_CHUNK)

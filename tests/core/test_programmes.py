@@ -4,11 +4,14 @@ import numpy as np
 import pytest
 
 from rerunwatch.core import recordings
+from rerunwatch.core.analysis.pieces import PIECE_S
 from rerunwatch.core.recordings import make_signatures, scan
-from rerunwatch.core.references import builder
+from rerunwatch.core.references import builder, soundtrack, trimmed
 from rerunwatch.core.references.library import Library
 from rerunwatch.core.synthetic import encode
+from tests.core.sounds import voice, write
 from tests.core.streams import pictures
+from tests.core.studio import bars
 
 SIZE, FPS = (96, 54), 25
 BLACK = np.zeros((54, 96, 3), np.uint8)
@@ -40,6 +43,38 @@ def test_a_programme_is_trimmed_and_found_to_the_frame(master, thinly, tmp_path)
     assert (whole.start_s, whole.end_s) == pytest.approx((4, 49), abs=0.041)
     assert (part.start_s, part.end_s) == pytest.approx((53, 53 + 303 / FPS), abs=0.081)
     assert part.reference_start_s == pytest.approx(308 / FPS, abs=0.081)
+
+
+@pytest.fixture(scope="module")
+def delivered(tmp_path_factory):
+    """With bars at both ends, and no spot's length between them."""
+    lined_up = [*bars(14, SIZE), *[BLACK] * 52]
+    shown = lined_up + pictures(33, 31, SIZE) + lined_up[::-1][:110]
+    return write(tmp_path_factory.mktemp("delivered") / "a.ts", [voice(1, len(shown) / FPS)], shown)
+
+
+@pytest.mark.parametrize(
+    ("given", "tail_s", "readings"),
+    [({}, 8, 1), ({"in_s": 16.08, "out_s": 49.08}, 0, 1), ({}, 0, 2)],
+)
+def test_trimming_takes_no_second_reading(delivered, thinly, monkeypatch, given, tail_s, readings):
+    opened, source = [], recordings.Source
+    monkeypatch.setattr(recordings, "Source", lambda *a, **k: opened.append(a) or source(*a, **k))
+    monkeypatch.setattr(trimmed, "TAIL_S", tail_s)
+    monkeypatch.setattr(trimmed, "_STRIDE_S", 1)
+    made = make_signatures(delivered, **given)
+    assert (made.in_s, made.duration_s, made.step_s) == pytest.approx((16.08, 33, 1 / FPS))
+    assert len(opened) == readings
+    assert made.pieces["start_s"][0] == made.shots["start_s"][0] == 0
+    # A piece that lies mostly beyond the out point is left out.
+    assert 33 - PIECE_S / 2 < made.pieces[-1]["start_s"] + made.pieces[-1]["length_s"] < 33.001
+    assert made.lit == pytest.approx((0, 33))
+
+
+def test_sound_that_waits_in_a_file_is_stored_the_same(delivered, thinly, monkeypatch):
+    in_memory = make_signatures(delivered).parts["sound"]
+    monkeypatch.setattr(soundtrack, "_IN_MEMORY_BYTES", 1000)
+    assert make_signatures(delivered).parts["sound"] == in_memory
 
 
 def test_a_spot_within_a_long_file_has_every_picture(master, thinly):
