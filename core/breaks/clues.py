@@ -31,6 +31,7 @@ class Clues:
         self._cards: dict[Span, bool] = {}
         self._logo_s = -inf  # the start of the spot that it was learnt at
         self._can_look = False
+        self._are_marks_old = False  # they were learnt in an earlier break
 
     def push(self, batch: Batch) -> None:
         self.now_s, self._can_look = batch.newest_s, batch.radio is None
@@ -41,6 +42,7 @@ class Clues:
     def forget(self, until_s: float) -> None:
         self._joins = {span: join for span, join in self._joins.items() if span[1] > until_s}
         self._cards.clear()
+        self._are_marks_old = True
 
     def join_at(self, time_s: float, reach_s: float = REACH_S) -> Join | None:
         """None while it is awaited, and where it cannot be had."""
@@ -54,9 +56,14 @@ class Clues:
         return None
 
     def learn_marks(self, start_s: float) -> None:
-        """From what the station put before a spot."""
+        """From what the station put before a spot. An earlier break's serve only if that is lost.
+
+        So a break is placed alike wherever the watching, or a section of a recording, began.
+        """
         if (join := self.join_at(start_s)) is None:
             return
+        if self._are_marks_old:
+            self.black_s, self._are_marks_old = 0.0, False
         self.silent = join.silent
         if join.black:  # some of it may be the programme's or the spot's own
             first_s, after_s = join.black
