@@ -85,6 +85,24 @@ class Airing:
     checked: tuple[Aspect, ...] = ("picture",)  # what was really compared
     loudness_lufs: float | None = None
 
+    def shifted(self, by_s: float) -> Self:
+        def moved(time_s: float | None) -> float | None:
+            return None if time_s is None else time_s + by_s
+
+        found = self.evidence
+        return replace(
+            self,
+            start_s=self.start_s + by_s,
+            end_s=moved(self.end_s),
+            detected_s=self.detected_s + by_s,
+            evidence=replace(
+                found,
+                shot_start_s=found.shot_start_s + by_s,
+                shot_end_s=found.shot_end_s + by_s,
+                neighbour_start_s=moved(found.neighbour_start_s),
+            ),
+        )
+
 
 @dataclass(frozen=True, slots=True)
 class Event:

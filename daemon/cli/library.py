@@ -8,7 +8,14 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from rerunwatch.daemon.cli.options import PATH, importing, json_option, opened_store, store_options
+from rerunwatch.daemon.cli.options import (
+    PATH,
+    cluster_option,
+    importing,
+    json_option,
+    opened_store,
+    store_options,
+)
 from rerunwatch.daemon.cli.output import complain, local, position, print_rows, progress_bar
 from rerunwatch.daemon.errors import UserError
 from rerunwatch.daemon.text import clean_tags, clean_text
@@ -31,6 +38,7 @@ if TYPE_CHECKING:
 @click.option(
     "--length", "length_s", type=float, metavar="S", help="For how many seconds a still image airs."
 )
+@cluster_option
 @json_option
 @store_options
 def add(
@@ -41,6 +49,7 @@ def add(
     in_s: float | None,
     out_s: float | None,
     length_s: float | None,
+    scheduler: str | None,
     json: bool,
     **flags: Any,
 ) -> None:
@@ -52,6 +61,7 @@ def add(
     with importing():
         from msgspec.structs import asdict
 
+        from rerunwatch.daemon.cluster.client import open_cluster
         from rerunwatch.daemon.history.looking_back import look_back_for_new
         from rerunwatch.daemon.library import adding
         from rerunwatch.daemon.library.indexing import Request
@@ -62,8 +72,8 @@ def add(
     for problem in problems:
         complain(problem)
     if requests:
-        with opened_store(flags) as store:
-            for result in adding.add(store, requests, partial(progress_bar, json=False)):
+        with opened_store(flags) as store, open_cluster(scheduler) as cluster:
+            for result in adding.add(store, requests, partial(progress_bar, json=False), cluster):
                 if isinstance(result, UserError):
                     problems.append(str(result))
                     complain(result)

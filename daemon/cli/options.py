@@ -30,6 +30,9 @@ class _LocalPath(click.Path):
 PATH = _LocalPath(path_type=Path, readable=False)
 
 json_option = click.option("--json", is_flag=True, help="Print one JSON object on each line.")
+cluster_option = click.option(
+    "--cluster", "scheduler", metavar="ADDRESS", help="Read the files on this Dask cluster."
+)
 
 
 def _together(*options: Callable[[Command], Command]) -> Callable[[Command], Command]:

@@ -14,6 +14,7 @@ from rerunwatch.daemon.cli.breaks import BREAK_COLUMNS, edl
 from rerunwatch.daemon.cli.history import RERUN_COLUMNS
 from rerunwatch.daemon.cli.options import (
     PATH,
+    cluster_option,
     importing,
     json_option,
     opened_settings,
@@ -64,6 +65,7 @@ def _reading(file: str, json: bool) -> Iterator[Callable[[float, float | None], 
     "--skim/--no-skim", default=None, help="Decode less while nothing known is on air (default)."
 )
 @click.option("--jobs", type=click.IntRange(1, 256), metavar="N", help="How many cores to use.")
+@cluster_option
 @json_option
 @store_options
 def scan(
@@ -78,6 +80,7 @@ def scan(
     again: bool,
     service: str | None,
     jobs: int | None,
+    scheduler: str | None,
     json: bool,
     **flags: Any,
 ) -> None:
@@ -86,8 +89,10 @@ def scan(
     Each PATH is a file or a folder. Files that follow on are read as one feed, and dated by their
     names. Nothing is logged unless you give --store.
     """
-    if reruns and (breaks or edl_file):
-        raise UserError("--reruns cannot be given with --breaks or --edl")
+    if reruns and (breaks or edl_file or scheduler):
+        raise UserError("--reruns cannot be given with --breaks, --edl or --cluster")
+    if jobs and scheduler:
+        raise UserError("choose either --jobs or --cluster")
     if reruns:
         if start or pattern or feed or keep or service:
             raise UserError(
@@ -100,6 +105,7 @@ def scan(
     if start and pattern:
         raise UserError("choose either --start or --pattern")
     with importing():
+        from rerunwatch.daemon.cluster.client import open_cluster
         from rerunwatch.daemon.history.repeats import update_items
         from rerunwatch.daemon.library.catalogue import load_catalogue
         from rerunwatch.daemon.library.indexing import usable_cores
@@ -114,7 +120,7 @@ def scan(
         problems.append(text)
         complain(text)
 
-    with opened_settings(flags) as (store, settings):
+    with opened_settings(flags) as (store, settings), open_cluster(scheduler) as cluster:
         first = parse_time(start) if start else None
         recordings = find_recordings(
             paths, feed, first, pattern, needs_dates=keep, note=complain, problem=problem
@@ -136,6 +142,7 @@ def scan(
             feed=recordings[0].feed if keep else None,
             again=again or bool(start or edl_file),
             cores=jobs or usable_cores(),
+            cluster=cluster,
         )
         files = [file for recording in recordings for file in recording.files]
         if len(files) > 1 and not sys.stderr.isatty():

@@ -1,4 +1,4 @@
-"""Adding files and folders to the library, on every core."""
+"""Adding files and folders to the library, on every core or on a cluster."""
 
 import asyncio
 import math
@@ -9,10 +9,13 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, ExitStack, nullcontext
 from dataclasses import replace
 from functools import partial
+from itertools import islice
 from pathlib import Path
 
+from rerunwatch.core.errors import MediaError
 from rerunwatch.core.recordings import Progress
 from rerunwatch.core.references.stills import is_still
+from rerunwatch.daemon.cluster.client import Cluster
 from rerunwatch.daemon.errors import UserError
 from rerunwatch.daemon.library import indexing, preparing
 from rerunwatch.daemon.library.indexing import (
@@ -60,7 +63,10 @@ def requests_for(
 
 
 def add(
-    store: Store, requests: Sequence[Request], bar: Bar = lambda _: nullcontext(lambda *_: None)
+    store: Store,
+    requests: Sequence[Request],
+    bar: Bar = lambda _: nullcontext(lambda *_: None),
+    cluster: Cluster | None = None,
 ) -> Iterator[tuple[Outcome, ReferenceRecord] | UserError]:
     """What came of each request, in order. Several files are read at once, by workers."""
     references, stop = References(store), threading.Event()
@@ -75,21 +81,29 @@ def add(
             progress(done_s, total_s)
 
     def start(request: Request) -> tuple[ReferenceRecord | None, Callable[[], Prepared]]:
-        job = request, references.latest(request.id), partial(report, request.path)
-        if len(requests) == 1:  # which is done before a worker would have started
-            return job[1], partial(indexing.prepare, *job)
-        return job[1], threads.submit(lambda: asyncio.run(preparing.prepare_apart(*job))).result
+        old, progress = references.latest(request.id), partial(report, request.path)
+        if cluster and request.path.is_file():
+            path = request.path.absolute()
+            sent, files = replace(request, path=path), [(str(path), 0)]
+            made = cluster.submit(indexing.prepare, sent, old, files=files, progress=progress)
+        elif cluster or len(requests) == 1:  # which is done before a worker would have started
+            return old, partial(indexing.prepare, request, old, progress)
+        else:
+            job = request, old, progress
+            made = threads.submit(lambda: asyncio.run(preparing.prepare_apart(*job)))
+        return old, made.result
 
     with ExitStack() as stack:
-        threads, ahead = ThreadPoolExecutor(cores), _AHEAD * cores
+        threads, waiting = ThreadPoolExecutor(cores), iter(requests)
         stack.callback(threads.shutdown, cancel_futures=True)
         stack.callback(stop.set)
-        started = deque(map(start, requests[:ahead]))
+        started = deque[tuple[ReferenceRecord | None, Callable[[], Prepared]]]()
         for number, request in enumerate(requests):
+            ahead = _AHEAD * (cluster.cores if cluster else cores)
+            started += map(start, islice(waiting, max(ahead - len(started), 0)))
             old, result = started.popleft()
             if old != references.latest(request.id):  # it changed meanwhile
                 old, result = start(request)
-            started += map(start, requests[number + ahead : number + ahead + 1])
             try:
                 with bar(f"{number + 1}/{len(requests)} {request.path.name}") as bars[request.path]:
                     prepared = result()
@@ -99,6 +113,8 @@ def add(
                 yield outcome, new
             except UserError as error:
                 yield error
+            except MediaError as error:
+                yield UserError(f"{request.path}: {error}")
 
 
 def _expand(

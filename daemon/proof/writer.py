@@ -78,11 +78,7 @@ class ProofWriter(KeptProof):
             )
             differing, large = differing[: pairs.MAX_DIFFERING], large or earlier.large
             proof = pairs.Proof(pairs.FORMAT, id, made, differing, large[-pairs.MAX_LARGE :])
-            self._make_room(self.pictures)
-            draft = self.pictures.draft()
-            draft.write_bytes(msgspec.json.encode(proof))
-            self.pictures.put(draft, id)
-            self._trim(always=False)
+            self._write(self.pictures, id, msgspec.json.encode(proof))
 
         self._submit("keep an airing's pictures", write)
 
@@ -107,6 +103,12 @@ class ProofWriter(KeptProof):
                     draft.unlink()
 
         self._submit("keep a clip", move)
+
+    def _write(self, folder: ProofFolder, id: str, data: bytes) -> None:
+        self._make_room(folder)
+        (draft := folder.draft()).write_bytes(data)
+        folder.put(draft, id)
+        self._trim(always=False)
 
     def _make_room(self, folder: ProofFolder) -> None:
         make_folder(folder.folder)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from math import inf
 from pathlib import Path
 from typing import Any
@@ -13,7 +14,6 @@ from rerunwatch.core.analysis.analyser import Analyser
 from rerunwatch.core.analysis.batch import Batch
 from rerunwatch.core.decoding.stills import StillRequest
 from rerunwatch.daemon.airings.describing import describe
-from rerunwatch.daemon.config.feed_list import FeedSettings
 from rerunwatch.daemon.config.settings import Settings
 from rerunwatch.daemon.library.catalogue import Catalogue
 from rerunwatch.daemon.proof.clips import Clipper
@@ -28,7 +28,18 @@ class ProofJob:
 
     serial: int  # of the airing, within its section
     pictures: tuple[Any, ...] = ()  # the arguments that follow the id
-    clip: Path | None = None
+    clip: Path | bytes | None = None  # a draft, or its contents if it was made on a cluster
+
+    def with_contents(self) -> "ProofJob":
+        if not isinstance(self.clip, Path):
+            return self
+        video = self.clip.read_bytes() if self.clip.exists() else b""
+        self.discard()
+        return ProofJob(self.serial, clip=video)
+
+    def discard(self) -> None:
+        if isinstance(self.clip, Path):
+            self.clip.unlink(missing_ok=True)
 
 
 class DirectProofWriter(ProofWriter):
@@ -36,9 +47,13 @@ class DirectProofWriter(ProofWriter):
 
     def file(self, job: ProofJob, id: str | None) -> None:
         """Without an id, the proof is not wanted."""
-        if job.clip:
+        if not id or job.clip == b"":
+            job.discard()
+        elif isinstance(job.clip, bytes):
+            self._submit("keep a clip", partial(self._write, self.clips, id, job.clip))
+        elif job.clip:
             self.keep_clip(job.clip, id, False)
-        elif id:
+        else:
             self.keep_pictures(id, *job.pictures)
 
     def _submit(self, what: str, work: Callable[[], None], room: int = 0) -> None:
@@ -63,43 +78,45 @@ class _DeferringWriter(DirectProofWriter):
             super().keep_clip(draft, id, continued)
 
 
-def feed_settings(settings: Settings, feed: str) -> FeedSettings:
-    """What the settings say of the live feed holds for its recordings too."""
-    own = (each for each in settings.feeds if each.name == feed)
-    return next(own, FeedSettings(name=feed, url=""))
-
-
 class SectionProof:
     def __init__(
-        self, feed: str, settings: Settings, catalogue: Catalogue, analyser: Analyser
+        self,
+        feed: str,
+        settings: Settings,
+        catalogue: Catalogue,
+        analyser: Analyser,
+        is_remote: bool,
     ) -> None:
         self.busy_until_s = -inf  # with the clips and large pictures of the airings that have ended
-        self._feed, self._catalogue = feed, catalogue
-        self._saves_clips = settings.saves_clips(feed_settings(settings, feed))
+        self._feed, self._catalogue, self._is_remote = feed, catalogue, is_remote
+        self._saves_clips = settings.clips
         self._writer = _DeferringWriter(catalogue.references, settings)
         self._collector, self._clipper = ProofCollector(feed, self._writer), Clipper(analyser)
 
     def take(
-        self, batch: Batch, ended: list[Airing], on_air: list[Airing], epoch_s: float | None
+        self, batch: Batch, ended: list[Airing], on_air: list[Airing]
     ) -> tuple[list[ProofJob], list[StillRequest]]:
-        """Returns also the large pictures to decode. `epoch_s` is given while history is kept."""
+        """Returns also the large pictures to decode."""
         self._writer.jobs, collector, airings = [], self._collector, on_air + ended
         collector.see(batch, self._saves_clips, self._clipper.take_problem())
-        if epoch_s is not None:
-            collector.remember(batch, epoch_s)
         stills = collector.ask(airings, moments_of(self._catalogue.library, airings))
         self._aired(ended)
         if ended:
             self.busy_until_s = batch.newest_s + MARGIN_S
         self._clipper.follow(collector.settle(batch.newest_s, on_air))
-        return self._writer.jobs, stills
+        return self._jobs(), stills
 
     def close(self, ended: Sequence[Airing]) -> list[ProofJob]:
         self._writer.jobs = []
         self._aired(ended)
         self._clipper.follow([])
         self._collector.close()
-        return self._writer.jobs
+        return self._jobs()
+
+    def _jobs(self) -> list[ProofJob]:
+        """Once their clips are closed."""
+        jobs = self._writer.jobs
+        return [job.with_contents() for job in jobs] if self._is_remote else jobs
 
     def _aired(self, ended: Sequence[Airing]) -> None:
         for airing in ended:

@@ -1,36 +1,31 @@
 """Recordings' airings, dated and, if wanted, stored."""
 
-from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
-from contextlib import closing
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import closing, nullcontext
 from dataclasses import dataclass, field
 from datetime import timedelta
 from itertools import groupby, pairwise
 from math import inf
 
+from msgspec import structs
+
 from rerunwatch.core.errors import MediaError
-from rerunwatch.core.pipeline import FeedPipeline
 from rerunwatch.core.sources.borders import Border, borders
 from rerunwatch.daemon.config.settings import Settings
 from rerunwatch.daemon.library.catalogue import Catalogue
 from rerunwatch.daemon.records import AiringRecord, BreakRecord
+from rerunwatch.daemon.scanning.cores import Executor, Readings, in_order, local_cores
 from rerunwatch.daemon.scanning.files import RecordedFile, Recording
-from rerunwatch.daemon.scanning.sections import (
-    ScanTerms,
-    Section,
-    SectionReport,
-    new_pipeline,
-    read_section,
-    share_catalogue,
-)
+from rerunwatch.daemon.scanning.sections import Section, SectionReport, read_section
 from rerunwatch.daemon.scanning.stitching import Stitcher
 from rerunwatch.daemon.scanning.storing import CLOCK_SLACK, ScanStorer
+from rerunwatch.daemon.scanning.terms import ScanTerms
 from rerunwatch.daemon.store.connection import Store
+from rerunwatch.daemon.store.libraries import library_name
 from rerunwatch.daemon.store.scanned import Resumption, Scanned, ScannedFile
 from rerunwatch.daemon.times.moments import now
 
 _SHARED_BYTES = 20e6  # less is read before other processes would have started
-
-Readings = Generator[tuple[Section, Iterator[SectionReport]], None, None]
 
 
 @dataclass
@@ -58,18 +53,23 @@ class Scan:
         feed: str | None = None,
         again: bool = False,
         cores: int = 1,
+        cluster: Executor | None = None,
     ) -> None:
         self.found = self.skipped = 0  # airings, and files that were done already
         self.on_progress: Callable[[float, float | None], None] = lambda done, total: None
         self.on_stored: Callable[[RecordedFile], None] = lambda file: None
         self.storer: ScanStorer | None = None
-        self._catalogue, self._again, self._cores = catalogue, again, cores
-        self._terms = ScanTerms(settings, share_catalogue(catalogue), service, feed is not None)
+        self._catalogue, self._again, self._cores, self._cluster = catalogue, again, cores, cluster
+        library = library_name(catalogue.sought())
         if feed is not None:
-            scanned = Scanned(store, feed, self._terms.library, service)
+            scanned = Scanned(store, feed, library, service)
             self.storer = ScanStorer(store, settings, catalogue, feed, scanned)
-        self._history = self.storer and self.storer.history
-        self._pipeline: FeedPipeline | None = None  # while history is kept
+            settings = structs.replace(settings, clips=settings.saves_clips(self.storer.feed))
+        self._history = self.storer.history if self.storer else None
+        revision, is_stored = catalogue.references.revision(), feed is not None
+        terms = ScanTerms(settings, revision, library, service, is_stored, bool(self._history))
+        terms.share(catalogue)
+        self._terms = terms.for_cluster(store) if cluster else terms
 
     def records(
         self, recordings: Sequence[Recording], problem: Callable[[str], None]
@@ -110,36 +110,29 @@ class Scan:
                 yield _Task(recording.part(first, last), resumed, states[first:last])
 
     def _divide(self, task: _Task) -> _Task:
-        """History is searched as it is made, so with it a recording is read in one go."""
         recording, resumed, terms = task.recording, task.resumed, self._terms
         if not (joined := recording.joined):
-            task.sections = [Section(terms, recording.feed, recording.files[0].url)]
+            file = recording.files[0]
+            task.sections = [Section(terms, recording.feed, file.url, size=file.size)]
             return task
         start = Border(resumed.lead_in, resumed.position) if resumed else None
         found = borders(joined, recording.estimate_s, terms.service)
         task.borders = [each for each in found if not start or each.lead_in > start.position]
         files = tuple(joined.starts[1:-1])
-        if self._history:
-            marks = (*files, *(border.position for border in task.borders))
-            task.sections = [Section(terms, recording.feed, joined, start, None, marks)]
-        else:
-            task.sections = [
-                Section(terms, recording.feed, joined, first, last and last.position, files)
-                for first, last in pairwise([start, *task.borders, None])
-            ]
+        task.sections = [
+            Section(terms, recording.feed, joined, first, last and last.position, files)
+            for first, last in pairwise([start, *task.borders, None])
+        ]
         task.stored_s = resumed.feed_s if resumed else -inf
         return task
 
     def _read(self, sections: list[Section], size: int) -> Readings:
         cores = min(self._cores, len(sections))
-        if cores > 1 and size > _SHARED_BYTES and not self._history:
-            from rerunwatch.daemon.scanning.cores import on_cores
-
-            yield from on_cores(sections, cores)
-            return
-        for section in sections:
-            self._pipeline = new_pipeline(self._terms)
-            yield section, read_section(section, self._pipeline)
+        if self._cluster or (cores > 1 and size > _SHARED_BYTES):
+            with nullcontext(self._cluster) if self._cluster else local_cores(cores) as executor:
+                yield from in_order(sections, executor)
+        else:
+            yield from ((section, read_section(section)) for section in sections)
 
     def _stitch(
         self,
@@ -155,25 +148,25 @@ class Scan:
             if section.start and section.start.position not in stitcher.times:
                 raise MediaError("has a long stretch without pictures, after which it was not read")
             stitcher.begin(section)
-            self._steer(stitcher, 0)
             for report in reports:
-                for record in stitcher.take(report):
+                for record in self._take(stitcher, report):
                     self.found += isinstance(record, AiringRecord)
                     yield record
-                if self._history and report.history:
-                    self._history.take(report.history)
                 if report.settled_s < inf:
-                    self._steer(stitcher, report.newest_s)
                     self._store_part(task, stitcher)
                 share = min(report.share or 0, 1)
                 self.on_progress(done + share * task.recording.size, total if share else None)
             self._store_part(task, stitcher)
+        if self._history:
+            yield from stitcher.take_breaks(self._history.end())
         self._store(task, stitcher, inf, len(task.states))
 
-    def _steer(self, stitcher: Stitcher, own_s: float) -> None:
-        if self._history and self._pipeline and (offset_s := stitcher.offset_s) is not None:
-            epoch_s = stitcher.zero_at(own_s + offset_s) + offset_s
-            self._history.steer(self._pipeline, epoch_s, own_s, stitcher.timeline)
+    def _take(
+        self, stitcher: Stitcher, report: SectionReport
+    ) -> Iterator[AiringRecord | BreakRecord]:
+        yield from stitcher.take(report)
+        if self._history and report.history and stitcher.offset_s is not None:
+            yield from stitcher.take_breaks(self._history.take(report.history, stitcher))
 
     def _store_part(self, task: _Task, stitcher: Stitcher) -> None:
         """At each border, so that an interruption costs little."""
@@ -182,7 +175,7 @@ class Scan:
         lead_in, position = task.borders[0]
         border_s, settled_s = stitcher.times.get(position, inf), stitcher.settled_s
         if self._history:
-            settled_s = min(settled_s, self._history.sealed_s + (stitcher.offset_s or 0))
+            settled_s = min(settled_s, self._history.sealed_s)
         if border_s > settled_s or border_s == inf or self._may_end_in_future(task):
             return
         del task.borders[0]

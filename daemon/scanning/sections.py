@@ -4,46 +4,34 @@ A section counts its seconds from its own first picture. It needs nothing of the
 and it and its reports can be pickled, so it can be read in any process that reaches its files.
 """
 
-from collections.abc import Iterator
-from contextlib import ExitStack
+from collections.abc import Generator, Iterator
 from dataclasses import dataclass, field, replace
 from math import inf
+from pathlib import Path
+from typing import NamedTuple, Self
 
 from rerunwatch.core.airing import Airing, Break
 from rerunwatch.core.analysis.analyser import Analyser
 from rerunwatch.core.analysis.batch import Batch
 from rerunwatch.core.edges import EDGE_S, Edge, EdgeCollector
+from rerunwatch.core.history.describing import DescribedBatch, Describer
 from rerunwatch.core.matching.recent import DENSE_S
-from rerunwatch.core.pipeline import FeedPipeline, Outcome
+from rerunwatch.core.pipeline import FeedPipeline, Outcome, paced
 from rerunwatch.core.recordings import batches
-from rerunwatch.core.sources.borders import Border
+from rerunwatch.core.sources.borders import LEAD_IN_S, Border
 from rerunwatch.core.sources.joined import Excerpt, Joined
 from rerunwatch.core.sources.source import Source
 from rerunwatch.core.spans import Span, Spans
 from rerunwatch.daemon.config.settings import Settings
-from rerunwatch.daemon.errors import UserError
-from rerunwatch.daemon.library.catalogue import Catalogue, load_catalogue
 from rerunwatch.daemon.scanning.proof import ProofJob, SectionProof
-from rerunwatch.daemon.store.connection import open_store
-from rerunwatch.daemon.store.libraries import library_name
-from rerunwatch.daemon.store.references import References
+from rerunwatch.daemon.scanning.terms import ScanTerms
 
 LONGEST_STEP_S = 2.5  # pictures further apart than this have a hole between them
 SHARED_S = 1.0  # both sections report what starts this near to their border
 _UNNOTICED_S = DENSE_S + 2  # an airing is on air this long after its start at the latest
-
-_catalogues: dict[str, Catalogue] = {}  # of this process, by the library's name
-_stores = ExitStack()  # which they fetch their parts from
-
-
-@dataclass(frozen=True)
-class ScanTerms:
-    """What all sections of one scan have in common."""
-
-    settings: Settings
-    library: str
-    service: str | None
-    is_stored: bool
+# A break is placed by the programme before it, from which the station's logo is learnt. If one
+# starts this soon after the border, the section is read again with so much more lead-in.
+_EARLY_BREAK_S, _LONG_LEAD_IN_S = 90.0, 180.0
 
 
 @dataclass(frozen=True)
@@ -54,6 +42,35 @@ class Section:
     start: Border | None = None
     end: int | None = None  # the byte of the next section's border
     bookmarks: tuple[int, ...] = ()  # other bytes whose time is wanted
+    size: int | None = None  # of a source that is a regular file, and not joined
+
+    @property
+    def files(self) -> list[tuple[str, int]]:
+        """The whole paths and the sizes of those that it lies in. A stream has none."""
+        if isinstance(source := self.source, str):
+            return [] if self.size is None else [(_whole(source), self.size)]
+        first = source.file_at(self.start.lead_in if self.start else 0)
+        numbers = range(first, source.file_at(self.end or source.size) + 1)
+        return [(_whole(source.paths[number]), source.sizes[number]) for number in numbers]
+
+    def to_send(self) -> Self:
+        """A cluster's workers have other working folders."""
+        if isinstance(source := self.source, str):
+            return replace(self, source=_whole(source))
+        return replace(self, source=replace(source, paths=tuple(map(_whole, source.paths))))
+
+
+def _whole(path: str) -> str:
+    return str(Path(path).absolute())
+
+
+class ForHistory(NamedTuple):
+    """A batch, and what was known of it, for the one process that keeps the history."""
+
+    batch: DescribedBatch
+    explained: list[Span]
+    ended: list[Airing]
+    on_air: list[Airing]
 
 
 @dataclass(slots=True)
@@ -73,45 +90,41 @@ class SectionReport:
     proof: list[ProofJob] = field(default_factory=list)
     head: Edge | None = None
     tail: Edge | None = None
-    history: Outcome | None = None  # with its reruns and segments
+    history: ForHistory | None = None
 
 
-def share_catalogue(catalogue: Catalogue) -> str:
-    """Let the sections that this process or its forks read use a loaded library, by its name."""
-    _catalogues.clear()
-    _catalogues[name := library_name(catalogue.sought())] = catalogue
-    return name
-
-
-def _catalogue(terms: ScanTerms) -> Catalogue:
-    if terms.library not in _catalogues:
-        _stores.close()
-        store = _stores.enter_context(open_store(terms.settings))
-        if share_catalogue(load_catalogue(References(store))) != terms.library:
-            raise UserError("the library changed meanwhile: try again")
-    return _catalogues[terms.library]
-
-
-def scan_section(section: Section) -> list[SectionReport]:
-    """All of a section's reports at once, for another process to send back."""
-    return list(read_section(section))
-
-
-def new_pipeline(terms: ScanTerms) -> FeedPipeline:
-    return FeedPipeline(_catalogue(terms).library, skim=terms.settings.skim)
-
-
-def read_section(section: Section, pipeline: FeedPipeline | None = None) -> Iterator[SectionReport]:
+def read_section(section: Section) -> Iterator[SectionReport]:
     """It reads on past its end, until whatever started within it has ended."""
-    terms, pipeline = section.terms, pipeline or new_pipeline(section.terms)
+    start = section.start
+    with section.terms.proof_settings() as settings:
+        if not (yield from _read(section, settings, is_trial=bool(start and start.lead_in))):
+            assert start
+            more = round((start.position - start.lead_in) * _LONG_LEAD_IN_S / LEAD_IN_S)
+            start = start._replace(lead_in=max(start.lead_in - more, 0))
+            yield from _read(replace(section, start=start), settings, is_trial=False)
+
+
+def _read(
+    section: Section, settings: Settings, is_trial: bool
+) -> Generator[SectionReport, None, bool]:
+    """A trial gives nothing, and returns False, if it meets a break early on."""
+    held: list[SectionReport] = []
     with _open(section) as source:
-        reader = _SectionReader(section, source, pipeline)
-        is_outer = terms.is_stored and (section.start is None or section.end is None)
+        reader = _SectionReader(section, source, settings)
+        is_outer = section.terms.is_stored and (section.start is None or section.end is None)
         for batch in batches(source, reader.analyser, edge_s=EDGE_S * is_outer):
-            yield (report := reader.take(batch))
+            held.append(report := reader.take(batch))
+            if is_trial and reader.own[0] <= report.break_s < inf:
+                for job in (job for each in (*held, reader.finish()) for job in each.proof):
+                    job.discard()
+                return False
+            if not (is_trial := is_trial and report.settled_s < reader.own[0] + _EARLY_BREAK_S):
+                yield from held
+                held = []
             if report.settled_s > reader.own[1] and not reader.is_busy:
                 break
-        yield reader.finish()
+        yield from (*held, reader.finish())
+    return True
 
 
 def _open(section: Section) -> Source:
@@ -124,17 +137,20 @@ def _open(section: Section) -> Source:
 
 
 class _SectionReader:
-    def __init__(self, section: Section, source: Source, pipeline: FeedPipeline) -> None:
+    def __init__(self, section: Section, source: Source, settings: Settings) -> None:
+        terms, catalogue = section.terms, section.terms.catalogue()
         self.analyser = Analyser(source.tracks[0].sound, source.tracks[0].cues)
         self.own = inf if section.start else -inf, inf  # when its own airings start
-        self._section, self._source, self._pipeline = section, source, pipeline
+        self._section, self._source = section, source
+        self._pipeline = FeedPipeline(catalogue.library, skim=settings.skim)
+        self._describer = Describer() if terms.keeps_history else None
         self._edges, self._needs_head = EdgeCollector(), section.start is None
         self._seen = inf, -inf
         self._leaps = 0
         self._proof: SectionProof | None = None
-        if (terms := section.terms).is_stored:
+        if terms.is_stored:
             self._proof = SectionProof(
-                section.feed, terms.settings, _catalogue(terms), self.analyser
+                section.feed, settings, catalogue, self.analyser, terms.is_for_cluster
             )
 
     @property
@@ -163,9 +179,14 @@ class _SectionReader:
         # Packets are read ahead of the pictures, by far while skipped ones are gone over again.
         report.settled_s = min([*starts, min(batch.newest_s, self._seen[1]) - _UNNOTICED_S])
         feedback = outcome.feedback
+        if self._describer and self._seen[1] < self.own[1] + DENSE_S:
+            # Only the whole history could tell what is a second showing, so none is skimmed.
+            feedback = replace(paced(feedback, -inf), all_sound=True)
+            ended = [event.airing for event in outcome.airings if event.type == "end"]
+            sent = self._describer.to_send(batch)
+            report.history = ForHistory(sent, pipeline.explained, ended, pipeline.on_air)
         if self._proof:
-            epoch_s = pipeline.epoch_s if pipeline.keeps_history else None
-            report.proof, stills = self._proof.take(batch, report.airings, on_air, epoch_s)
+            report.proof, stills = self._proof.take(batch, report.airings, on_air)
             feedback = replace(feedback, stills=feedback.stills + stills)
             self._edges.push(batch)
             if self._needs_head and self._seen[1] > 4 * EDGE_S:
@@ -212,6 +233,4 @@ class _SectionReader:
         report.airings = list(filter(self._owns, ended))
         found = (event.found for event in outcome.breaks if event.type == "end")
         report.breaks = [b for b in found if b.end_s > self.own[0] and self._sees_whole(b.start_s)]
-        if outcome.reruns or outcome.sealed or outcome.damage:
-            report.history = outcome
         return report

@@ -2,8 +2,8 @@
 
 import logging
 from bisect import bisect_right
-from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
 from math import inf
 from operator import itemgetter
 
@@ -59,7 +59,7 @@ class Stitcher:
         self._zeros = [(-inf, zero)]  # from which second on, the date of second 0
         self._unsure: list[Span] = []  # where dates may be early, as the timestamps leapt
         self._seen, self._held = Spans(), Entries()
-        self._breaks = RecordedBreaks()
+        self._breaks, self._by_reruns = RecordedBreaks(), list[BreakRecord]()
         self._section: Section | None = None
         self._early: list[SectionReport] = []  # from before the section's border
         self._records: dict[int, AiringRecord] = {}  # the section's, by their serials
@@ -113,7 +113,7 @@ class Stitcher:
         for airing in report.airings:
             self._add(airing, self.offset_s)
         for found in report.breaks:
-            self._add_break(found.shifted(self.offset_s))
+            self._breaks.add(self._describe_break(found.shifted(self.offset_s)))
         self.unstored.proof += [(job, self._records.get(job.serial)) for job in report.proof]
         if report.head:
             first_s = next(iter(self._seen))[0]
@@ -129,21 +129,28 @@ class Stitcher:
             yield record
         self.settled_s = min(self.settled_s, self._breaks.since_s)
 
-    def _add_break(self, found: Break) -> None:
+    def take_breaks(self, found: Iterable[Break]) -> Iterator[BreakRecord]:
+        """Those that reruns show. The log makes one of each and any twin that a section found."""
+        self._by_reruns += map(self._describe_break, found)
+        while self._by_reruns and (self._by_reruns[0].end_s or 0) <= self.settled_s:
+            self.unstored.breaks.append(record := self._by_reruns.pop(0))
+            if not self._breaks.has_twin(record):
+                yield record
+
+    def _describe_break(self, found: Break) -> BreakRecord:
         zero = self.zero_at(found.start_s)
-        record = describe_break(
+        return describe_break(
             found,
             feed=self._feed,
             timeline=self.timeline,
             clock="given" if self._is_dated else None,
             timestamp=lambda feed_s: zero + feed_s,
         )
-        self._breaks.add(record)
 
     def _add(self, airing: Airing, offset_s: float) -> None:
         zero = self.zero_at(airing.start_s + offset_s)
         record = describe(
-            _shifted(airing, offset_s),
+            airing.shifted(offset_s),
             feed=self._feed,
             timeline=self.timeline,
             reference=self._catalogue.record(airing.reference, airing.version),
@@ -201,22 +208,3 @@ class Stitcher:
             )
         if self._unsure and self._unsure[-1][1] == inf:
             self._unsure[-1] = self._unsure[-1][0], time_s
-
-
-def _shifted(airing: Airing, by_s: float) -> Airing:
-    def moved(time_s: float | None) -> float | None:
-        return None if time_s is None else time_s + by_s
-
-    found = airing.evidence
-    return replace(
-        airing,
-        start_s=airing.start_s + by_s,
-        end_s=moved(airing.end_s),
-        detected_s=airing.detected_s + by_s,
-        evidence=replace(
-            found,
-            shot_start_s=found.shot_start_s + by_s,
-            shot_end_s=found.shot_end_s + by_s,
-            neighbour_start_s=moved(found.neighbour_start_s),
-        ),
-    )

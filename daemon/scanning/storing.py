@@ -8,13 +8,14 @@ from rerunwatch.core.errors import MediaError
 from rerunwatch.daemon.airings.identity import FOREIGN_SLIP_S
 from rerunwatch.daemon.airings.merging import Route
 from rerunwatch.daemon.airings.writing import entries_for, store_airings
+from rerunwatch.daemon.config.feed_list import FeedSettings
 from rerunwatch.daemon.config.settings import Settings
 from rerunwatch.daemon.library.catalogue import Catalogue
 from rerunwatch.daemon.records import AiringRecord, BreakRecord
 from rerunwatch.daemon.scanning.history import RecordedHistory
 from rerunwatch.daemon.scanning.joins import across_joins
 from rerunwatch.daemon.scanning.offsets import start_error_s
-from rerunwatch.daemon.scanning.proof import DirectProofWriter, ProofJob, feed_settings
+from rerunwatch.daemon.scanning.proof import DirectProofWriter, ProofJob
 from rerunwatch.daemon.scanning.stitching import Stitcher, Unstored
 from rerunwatch.daemon.store.connection import Store
 from rerunwatch.daemon.store.coverage import Coverage, write_scan
@@ -33,11 +34,15 @@ class ScanStorer:
     ) -> None:
         self.added = self.corrected = 0
         self.scanned = scanned
-        keeps_history = settings.keeps_history(feed_settings(settings, feed))
-        self.history = RecordedHistory(store, settings, feed) if keeps_history else None
+        # What the settings say of the live feed holds for its recordings too.
+        own = (each for each in settings.feeds if each.name == feed)
+        self.feed = next(own, FeedSettings(name=feed, url=""))
+        self._proof = DirectProofWriter(catalogue.references, settings)
+        self.history: RecordedHistory | None = None
+        if settings.keeps_history(self.feed):
+            self.history = RecordedHistory(store, settings, feed, self._proof)
         self._store, self._catalogue, self._feed = store, catalogue, feed
         self._route = Route(lambda entry: entry.reference in catalogue, FOREIGN_SLIP_S)
-        self._proof = DirectProofWriter(catalogue.references, settings)
         self._unfiled: list[tuple[ProofJob, AiringRecord | None]] = []
 
     def store(

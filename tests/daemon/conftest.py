@@ -9,6 +9,7 @@ from tests.daemon.commands import commands, in_utc  # noqa: F401
 from tests.daemon.product import Product
 from tests.daemon.senders import SPOTS, HttpBroadcast, UdpBroadcast, pictures
 from tests.daemon.servers import Mosquitto, Redis, SeaweedFS, Subscriber
+from tests.daemon.tapes import scan, tape  # noqa: F401
 
 
 @pytest.fixture(scope="session")

@@ -1,0 +1,1 @@
+"""Handing pieces of work to a Dask cluster."""
