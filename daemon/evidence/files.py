@@ -49,12 +49,6 @@ def save_mp4(settings: Settings, case: EvidenceCase, path: Path) -> bool:
     return True
 
 
-def mp4(settings: Settings, case: EvidenceCase) -> bytes | None:
-    with tempfile.TemporaryDirectory() as folder:
-        path = Path(folder, "clip.mp4")
-        return path.read_bytes() if save_mp4(settings, case, path) else None
-
-
 def save(store: Store, settings: Settings, case: EvidenceCase, folder: Path) -> Iterator[Path]:
     """Write a case's files, and give each path as it is done."""
     folder.mkdir(parents=True, exist_ok=True)
