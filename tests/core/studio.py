@@ -1,5 +1,6 @@
 """Making spots, airing them and reading the result, all through real encoders."""
 
+import zlib
 from functools import lru_cache
 from itertools import chain, count
 
@@ -9,10 +10,12 @@ from PIL import Image, ImageDraw, ImageFont
 
 from rerunwatch.core.recordings import make_signatures, scan
 from rerunwatch.core.references.library import Library
+from rerunwatch.core.references.signatures import Signatures
 from rerunwatch.core.synthetic import encode, footage
 
 FPS, SIZE = 25, (320, 180)
 FRAME = 1 / FPS + 1e-3
+_PARTS = {}  # of the spots that were added, by their pictures: many tests add the same ones
 
 
 @lru_cache(maxsize=8)
@@ -88,8 +91,12 @@ class Studio:
         return path
 
     def add(self, name, pictures, **encoding):
-        path = self.file(pictures, ".mp4", codec="libx264", options={"crf": "20"}, **encoding)
-        self.library.add(name, 1, signatures := make_signatures(path))
+        pictures = list(pictures)
+        key = str(encoding), *(zlib.crc32(np.ascontiguousarray(each)) for each in pictures)
+        if key not in _PARTS:
+            path = self.file(pictures, ".mp4", codec="libx264", options={"crf": "20"}, **encoding)
+            _PARTS[key] = dict(make_signatures(path).parts)
+        self.library.add(name, 1, signatures := Signatures(_PARTS[key]))
         return signatures
 
     def events(self, *parts, **encoding):

@@ -4,6 +4,7 @@ import io
 import socket
 import threading
 import time
+from functools import cache
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from itertools import chain
 
@@ -28,6 +29,7 @@ def pictures(item, size=SIZE):
     return footage(SPOTS.get(what, what), seconds, size)
 
 
+@cache
 def channel(*schedule, size=SIZE):
     stream = io.BytesIO()
     encode(chain.from_iterable(pictures(item, size) for item in schedule), stream)
