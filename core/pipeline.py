@@ -145,7 +145,8 @@ class FeedPipeline:
 
     def _find_airings(self, batch: Batch) -> Outcome:
         if batch.radio is not None:
-            return Outcome(self._radio.push(batch), Feedback(listen_s=self._radio.listen_s))
+            radio, airings = self._radio, self._radio.push(batch)
+            return Outcome(airings, Feedback(listen_s=radio.listen_s, urgent=radio.is_ending))
         matcher, ended = self._matcher, self._radio.flush()  # a service may gain pictures
         airings = ended + matcher.push(batch, partial(self._checker.push, batch))
         feedback = replace(

@@ -29,7 +29,8 @@ from rerunwatch.core.spans import Span
 
 SILENT_BATCH_S = 3.0  # packets that give no picture for this long still make a batch
 MAX_PICTURES = 512
-RADIO_BATCH_S = 1.0
+# Usually, and while an `end` waits. Much of radio's cost is by the batch, but alerts wait for one.
+RADIO_BATCH_S = 2.0, 1.0
 
 OnPicture = Callable[[av.VideoFrame, Display, float], None]  # at full size, with its feed time
 
@@ -97,7 +98,8 @@ class Analyser:
             self._take(self._intake, packet)
             return last
         time = self._take(intake, packet)
-        intake.decode_until(self._due_s(intake))
+        if not intake.skimming:
+            intake.decode_until(self._due_s(intake))
         times = intake.decoder.times
         if times and self._origin_s is None:
             self._origin_s = times[0] - self._start_s
@@ -126,7 +128,7 @@ class Analyser:
     def apply(self, feedback: Feedback) -> None:
         """Do as the pipeline asks after each batch."""
         self._sound.listen(feedback.listen_s)
-        self.all_sound = feedback.all_sound
+        self.all_sound, self._urgent = feedback.all_sound, feedback.urgent
         if (intake := self._intake) is None or self._origin_s is None:
             return
         self.review(feedback.review)
@@ -136,8 +138,7 @@ class Analyser:
         for span in feedback.joins:
             silent = falls_silent(self._sound.rings, *(self._origin_s + time for time in span))
             self._joins[span] = examine(intake.ring.look_back(*span, self._origin_s), silent)
-        pace, self._urgent = feedback.pace, feedback.urgent
-        intake.relax(pace.relaxed)
+        intake.relax((pace := feedback.pace).relaxed)
         if not pace.skim_s:
             intake.replay(self._origin_s + pace.replay_s)
         elif not self._reviewed:
@@ -163,7 +164,7 @@ class Analyser:
             self._origin_s, self._emitted_s = time - self._start_s, time
             self._radio_frame = ceil(self._start_s / STEP_S)
         self._newest_s = max(self._newest_s, time)
-        if time - self._emitted_s >= RADIO_BATCH_S:
+        if time - self._emitted_s >= RADIO_BATCH_S[self._urgent]:
             return self._radio_batch(end_of_feed=False)
         return None
 

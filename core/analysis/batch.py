@@ -20,7 +20,7 @@ class Pace(NamedTuple):
     relaxed: bool = False  # an airing is well in hand, so fewer pictures will do
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)  # slots would make it several times slower to pickle
 class Feedback:
     """What the analyser is to decode next."""
 
@@ -33,7 +33,7 @@ class Feedback:
     urgent: bool = False  # an `end` waits for these, so the next batch is due at once
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Batch:
     """A second or so of one feed. It may have no pictures."""
 

@@ -71,6 +71,11 @@ class RadioMatcher:
         return min((start_s // 2 * 2 - 2 for start_s in starts), default=None)  # it holds still
 
     @property
+    def is_ending(self) -> bool:
+        """Whether an `end` waits for more sound."""
+        return any(each.sighting.over or not each.sighting.matching for each in self._started)
+
+    @property
     def _open(self) -> list[RadioSighting]:
         return self._finder.running + self._waiting
 

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from typing import Protocol
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 
 from rerunwatch.core.pictures.planes import Bytes, Floats, Mask, Times
 from rerunwatch.core.spans import Span
@@ -23,7 +22,7 @@ RECENT_S = 75.0  # of a feed are kept: a minute's spot, and the wait for its end
 
 HOP = round(STEP_S * RATE)
 WINDOW = 768  # samples; so long that levels change smoothly from frame to frame
-_TAPER = np.hanning(WINDOW).astype(np.float32) * np.float32(4 / WINDOW)
+_TAPER = np.hanning(WINDOW).astype(np.float32) * np.float32(4)
 
 
 def _band_weights() -> Floats:
@@ -37,6 +36,13 @@ def _band_weights() -> Floats:
 _WEIGHTS = _band_weights()
 
 
+def windows(values: Floats, length: int, step: int) -> Floats:
+    """Runs along the first axis, uncopied. `sliding_window_view` takes ten times as long."""
+    values = np.ascontiguousarray(values)
+    shape = (len(values) - length) // step + 1, length, *values.shape[1:]
+    return np.ndarray(shape, values.dtype, values, 0, (step * values.strides[0], *values.strides))
+
+
 def measure_levels(samples: Floats) -> Bytes:
     """(frames, BANDS), for each window of the samples that starts at a multiple of HOP.
 
@@ -44,7 +50,8 @@ def measure_levels(samples: Floats) -> Bytes:
     """
     if len(samples) < WINDOW:
         return np.zeros((0, BANDS), np.uint8)
-    spectra = np.fft.rfft(sliding_window_view(samples, WINDOW)[::HOP] * _TAPER)
+    # With its default norm, numpy works in double precision and takes six times as long.
+    spectra = np.fft.rfft(windows(samples, WINDOW, HOP) * _TAPER, norm="forward")
     return _as_levels((spectra.real**2 + spectra.imag**2).astype(np.float32, copy=False) @ _WEIGHTS)
 
 

@@ -1,12 +1,11 @@
 """Short patches of sound as vectors, by which an index finds the same sound."""
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 
 from rerunwatch.core.pictures.descriptors import unit
 from rerunwatch.core.pictures.planes import Floats, Indices
 from rerunwatch.core.pictures.views import cosine_matrix
-from rerunwatch.core.sound.levels import BANDS, STEP_S, Soundtrack, decibels, is_lost
+from rerunwatch.core.sound.levels import BANDS, STEP_S, Soundtrack, decibels, is_lost, windows
 from rerunwatch.core.sound.movement import LOUDEST_OVER, audible_part
 
 PATCH = 32  # frames
@@ -31,9 +30,9 @@ def patches(track: Soundtrack, starts: range) -> tuple[Indices, Floats]:
         return np.zeros(0, np.intp), np.zeros((0, PATCH_TERMS), np.float32)
     levels = track.levels(starts[0] - LOUDEST_OVER // 2, starts[-1] + PATCH)
     across = audible_part(decibels(levels))[LOUDEST_OVER // 2 :] @ _ALONG_BANDS.T
-    terms = sliding_window_view(across, PATCH, axis=0)[:: starts.step] @ _ALONG_TIME.T
-    vectors = (terms.mT * _WEIGHTS).reshape(len(starts), -1)
-    lost_before = np.concatenate([[0], is_lost(levels[LOUDEST_OVER // 2 :]).cumsum()])
-    is_whole = (lost_before[PATCH:] == lost_before[:-PATCH])[:: starts.step]
-    usable = is_whole & (np.vecdot(vectors, vectors) > MIN_MOVEMENT**2)
+    terms = _ALONG_TIME @ windows(across, PATCH, starts.step)
+    vectors = (terms * _WEIGHTS).reshape(len(starts), -1)
+    usable = np.vecdot(vectors, vectors) > MIN_MOVEMENT**2
+    if (lost := is_lost(levels[LOUDEST_OVER // 2 :])).any():
+        usable &= ~windows(lost.astype(np.float32), PATCH, starts.step).any(axis=1)
     return np.arange(starts.start, starts.stop, starts.step)[usable], unit(vectors[usable])

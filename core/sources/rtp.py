@@ -7,7 +7,7 @@ _REORDER = 32  # datagrams that may overtake one before it counts as lost
 
 
 def ssrc_of(datagram: bytes) -> bytes:
-    """Which RTP stream a datagram belongs to. Bare MPEG-TS has none, wherever it is cut."""
+    """Which RTP stream a datagram belongs to. Empty if it does not look like RTP."""
     return b"" if _rtp_payload(datagram) is None else datagram[8:12]
 
 

@@ -3,31 +3,48 @@
 import time
 from collections import Counter, deque
 from collections.abc import Iterable, Iterator
+from itertools import groupby
+from operator import itemgetter
+
+from rerunwatch.core.sources.rtp import ssrc_of, without_rtp
 
 _MAX_WAITING = 8192  # datagrams: two seconds of a 40 Mb/s multiplex
 
-Datagram = tuple[bytes, bytes]  # who sent it, and its bytes
+Sender = tuple[bytes, bytes]  # its address, and its SSRC if it sends RTP
 
 
-def one_at_a_time(datagrams: Iterable[Datagram], silence_s: float) -> Iterator[Datagram]:
-    """The first sender's datagrams; once it has been silent, the next one's since it stopped.
+def payloads(datagrams: Iterable[tuple[bytes, bytes]], silence_s: float) -> Iterator[bytes]:
+    """The first sender's MPEG-TS; once it has been silent, the next one's since it stopped.
 
-    A datagram with no sender says that no more are waiting, and is passed on.
+    Each datagram comes after its sender's address. One with no address says that no more are
+    waiting, and gives empty bytes.
     """
-    current = b""
-    waiting: deque[Datagram] = deque(maxlen=_MAX_WAITING)
-    due = 0.0
-    for datagram in datagrams:
-        sender = datagram[0]
+    for (_, ssrc), run in groupby(_one_at_a_time(datagrams, silence_s), itemgetter(0)):
+        own = map(itemgetter(1), run)
+        yield from without_rtp(own) if ssrc else own
+
+
+def _one_at_a_time(
+    datagrams: Iterable[tuple[bytes, bytes]], silence_s: float
+) -> Iterator[tuple[Sender, bytes]]:
+    current: Sender = b"", b""
+    waiting: deque[tuple[Sender, bytes]] = deque(maxlen=_MAX_WAITING)
+    due, bare_in_a_row = 0.0, 0
+    for address, data in datagrams:
+        # Where bare MPEG-TS is cut inside packets, one datagram may look like RTP by chance.
+        ssrc, is_bare = ssrc_of(data), bare_in_a_row > 1 and current == (address, b"")
+        bare_in_a_row = 0 if ssrc else bare_in_a_row + bool(data)
+        sender = current if is_bare else (address, ssrc)
+        datagram = sender, data
         if sender == current and not waiting:
             yield datagram
-        elif not sender:
+        elif not address:
             if waiting and time.monotonic() >= due:
                 [(current, _)] = Counter(sender for sender, _ in waiting).most_common(1)
                 yield from (each for each in waiting if each[0] == current)
                 waiting.clear()
             yield current, b""
-        elif sender == current or not current:
+        elif sender == current or not current[0]:
             current = sender
             waiting.clear()
             yield datagram

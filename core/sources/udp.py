@@ -13,21 +13,19 @@ import threading
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack
-from itertools import groupby
-from operator import itemgetter
 from queue import Empty, SimpleQueue
 from urllib.parse import parse_qsl, urlsplit
 
 from rerunwatch.core.errors import MediaError
+from rerunwatch.core.sources.chunks import CHUNK_BYTES
 from rerunwatch.core.sources.mpegts.framing import PACKET
-from rerunwatch.core.sources.rtp import ssrc_of, without_rtp
-from rerunwatch.core.sources.senders import Datagram, one_at_a_time
+from rerunwatch.core.sources.senders import payloads
 
 _QUEUE_BYTES = 24 << 20  # five seconds of a 40 Mb/s multiplex
 _SOCKET_BYTES = 4 << 20
-_PAUSE_S = 0.05  # between visits to a socket that has been given that much
-# Work that is done in bursts finds the caches warm.
-_BATCH_S, _BATCH_DATAGRAMS = 0.15, 190
+# Work that is done in bursts finds the caches warm. A socket of that size holds four times this
+# much of a 40 Mb/s multiplex, so it is visited no more often.
+_BATCH_S = 0.25
 _TAKEOVER_S = 1.0  # of a sender's silence, before another is listened to
 _ADDRESS_BYTES = 28  # of an IPv6 socket address, the longer kind
 # Linux's numbers, which Python 3.11 does not name.
@@ -120,26 +118,19 @@ class _Receiver:
         self._thread.join()
 
     def _gather(self) -> None:
-        payloads: list[bytes] = []
-        due = 0.0
-        for payload in self._payloads():
-            if payload:
-                payloads.append(payload)
-                if len(payloads) < _BATCH_DATAGRAMS:
-                    continue
-            elif not payloads or time.monotonic() < due:
-                continue
-            if self._put_bytes - self._taken_bytes < self._limit_bytes:
-                self._put_bytes += len(batch := b"".join(payloads))
-                self._queue.put(batch)
-            payloads, due = [], time.monotonic() + _BATCH_S
+        batch, due = bytearray(), 0.0
+        for payload in payloads(self._datagrams(), self._takeover_s):
+            batch += payload
+            is_due = not payload and time.monotonic() >= due
+            if batch and (is_due or len(batch) >= CHUNK_BYTES):
+                if self._put_bytes - self._taken_bytes < self._limit_bytes:
+                    self._put_bytes += len(batch)
+                    self._queue.put(bytes(batch))
+                batch.clear()
+                due = time.monotonic() + _BATCH_S if is_due else due
 
-    def _payloads(self) -> Iterator[bytes]:
-        for _, run in groupby(one_at_a_time(self._datagrams(), self._takeover_s), itemgetter(0)):
-            yield from without_rtp(map(itemgetter(1), run))
-
-    def _datagrams(self) -> Iterator[Datagram]:
-        """With an empty one whenever no more are waiting."""
+    def _datagrams(self) -> Iterator[tuple[bytes, bytes]]:
+        """Each after its sender's address, and an empty one whenever no more are waiting."""
         listener, buffer = self._listener, ctypes.create_string_buffer(1 << 16)
         sender = ctypes.create_string_buffer(_ADDRESS_BYTES)
         room, sender_room = ctypes.c_size_t(len(buffer)), ctypes.c_uint32(len(sender))
@@ -150,8 +141,7 @@ class _Receiver:
         if not roomy:
             readable.register(listener, select.POLLIN)
         while not self._closed:
-            readable.poll(_PAUSE_S * 1000)
+            readable.poll(_BATCH_S * 1000)
             while (size := _recvfrom(*arguments)) >= 0 and not self._closed:
-                datagram = view[:size].tobytes()
-                yield sender.raw + ssrc_of(datagram), datagram
+                yield sender.raw, view[:size].tobytes()
             yield b"", b""

@@ -13,7 +13,7 @@ from typing import Any
 
 HUNG_S = 6.0  # a step of decoding never takes this long
 LENGTH = struct.Struct("!I")
-_HEARTBEAT_S = 0.5
+_HEARTBEAT_S = 1.0
 _NICENESS = 5  # the daemon's own process, which raises the alerts, goes first
 
 

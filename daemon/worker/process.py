@@ -70,7 +70,7 @@ class Worker:
         self._patience_s = _STARTING_S
 
     async def receive(self) -> Any:
-        """The next message, the last being the job's result; or None twice a second."""
+        """The next message, the last being the job's result; or None once a second."""
         try:
             async with asyncio.timeout(self._patience_s):
                 (length,) = LENGTH.unpack(await self._reader.readexactly(LENGTH.size))

@@ -1,11 +1,14 @@
 """Whether one machine keeps up with many live UDP feeds, and what each costs. Linux only.
 
-    python -m tests.benchmarks.live BREAKS WORK --stream mpeg2-576i --feeds 100 [--minutes 10]
+    python -m tests.benchmarks.live BREAKS WORK --stream mpeg2-576i --feeds 150 [--minutes 10]
 
-Each feed plays the speed benchmark's stream, with its airings, from another place in it.
+Each feed plays the speed benchmark's stream, with its airings, from another place in it. So to the
+history nearly everything is a rerun, which costs more than real feeds do. `--no-history` gives the
+other extreme, and `--quiet` takes the spots that air out of the library.
 """
 
 import argparse
+import contextlib
 import json
 import mmap
 import os
@@ -14,7 +17,10 @@ import shutil
 import signal
 import socket
 import subprocess
+import threading
 import time
+from collections import Counter
+from itertools import pairwise
 from pathlib import Path
 
 import av
@@ -27,11 +33,13 @@ FIRST_PORT = 21000
 DATAGRAM, AT_ONCE = 7 * 188, 48
 UDP_SEGMENT = 103  # lets one call send many datagrams, so that the sender takes little of the CPU
 TICK_S = 0.08
-WARM_UP_S = 30
+WARM_UP_S, SAMPLE_S = 30, 60
 
 
-class Sender:
+class Sender(threading.Thread):
     def __init__(self, path, feeds):
+        super().__init__(daemon=True)
+        self.done = False
         with av.open(str(path)) as container:
             packets = [(p.dts, p.pos) for p in container.demux(video=0) if p.dts and p.pos]
         ticks, self._places = np.array(packets).T
@@ -47,9 +55,9 @@ class Sender:
         places = np.interp(self._offsets + elapsed_s, self._times, self._places)
         return (places.astype(int) // DATAGRAM * DATAGRAM).tolist()
 
-    def play_until(self, elapsed_s):
-        while (now_s := time.monotonic() - self._began) < elapsed_s:
-            due = self._due(now_s)
+    def run(self):
+        while not self.done:
+            due = self._due(now_s := time.monotonic() - self._began)
             for port, (first, last) in enumerate(zip(self._sent, due, strict=True), FIRST_PORT):
                 for at in range(first, last, DATAGRAM * AT_ONCE):
                     burst = self._data[at : min(at + DATAGRAM * AT_ONCE, last)]
@@ -58,59 +66,74 @@ class Sender:
             time.sleep(max(now_s + TICK_S - (time.monotonic() - self._began), 0))
 
 
+def read(pid, name):
+    """Empty if the process has just ended."""
+    with contextlib.suppress(OSError):
+        return Path(f"/proc/{pid}/{name}").read_text()
+    return ""
+
+
 def family(pid):
-    lists = Path(f"/proc/{pid}/task").glob("*/children")
-    return [
-        pid,
-        *(p for each in lists for child in each.read_text().split() for p in family(child)),
-    ]
+    tasks = (each.name for each in Path(f"/proc/{pid}/task").glob("*"))
+    children = (child for task in tasks for child in read(pid, f"task/{task}/children").split())
+    return [pid, *(each for child in children for each in family(child))]
 
 
-def usage(pid):
-    """CPU seconds and megabytes of proportional set size, of a process and all under it."""
-    ticks = kilobytes = 0
-    for each in family(pid):
-        ticks += sum(
-            map(int, Path(f"/proc/{each}/stat").read_text().rsplit(")")[-1].split()[11:15])
-        )
-        kilobytes += int(
-            re.search(r"Pss: +(\d+)", Path(f"/proc/{each}/smaps_rollup").read_text())[1]
-        )
-    return ticks / os.sysconf("SC_CLK_TCK"), kilobytes * 1024 / 1e6
+def used_s(pids):
+    """CPU time, with that of the children that have ended."""
+    fields = (field for pid in pids for field in read(pid, "stat").rsplit(")")[-1].split()[11:15])
+    return sum(map(int, fields)) / os.sysconf("SC_CLK_TCK")
 
 
-def watch(stream, library, data, feeds, seconds):
+def megabytes(pids):
+    """Of proportional set size."""
+    sizes = re.findall(
+        r"^Pss: +(\d+)", "".join(read(p, "smaps_rollup") for p in pids), re.MULTILINE
+    )
+    return sum(map(int, sizes)) * 1024 / 1e6
+
+
+def logged(name, store):
+    output = subprocess.run([*RERUNWATCH, name, "--json", *store], check=True, capture_output=True)
+    return list(map(json.loads, output.stdout.splitlines()))
+
+
+def watch(stream, library, data, feeds, seconds, options):
     shutil.rmtree(data, ignore_errors=True)
     shutil.copytree(library, data)
     urls = [f"feed{n}=udp://127.0.0.1:{FIRST_PORT + n}" for n in range(feeds)]
-    store = "--data-dir", str(data)
-    sender = Sender(stream, feeds)
+    store, samples = ("--data-dir", str(data)), []
+    (sender := Sender(stream, feeds)).start()
     with (data / "log").open("w") as log:
-        daemon = subprocess.Popen([*RERUNWATCH, "watch", *store, *urls], stdout=log, stderr=log)
+        command = [*RERUNWATCH, "watch", *store, *options, *urls]
+        daemon = subprocess.Popen(command, stdout=log, stderr=log)
     try:
-        sender.play_until(WARM_UP_S)
-        (first_s, _), sending_s = usage(daemon.pid), time.process_time()
-        sender.play_until(WARM_UP_S + seconds)
-        (last_s, megabytes), sending_s = usage(daemon.pid), time.process_time() - sending_s
+        pauses = np.diff([*np.arange(0, seconds, SAMPLE_S), seconds])
+        for pause_s in (WARM_UP_S, *pauses):
+            time.sleep(pause_s)
+            spent = used_s(family(daemon.pid)), used_s([daemon.pid]), time.process_time()
+            samples.append(np.array([time.monotonic(), *spent]))
+        memory = megabytes(family(daemon.pid))
     finally:
         daemon.send_signal(signal.SIGTERM)
-        daemon.wait()
-    spells, airings = (
-        list(
-            map(
-                json.loads,
-                subprocess.check_output([*RERUNWATCH, name, "--json", *store]).splitlines(),
-            )
-        )
-        for name in ("blind-spells", "airings")
-    )
+        daemon.wait()  # with the feeds still playing, or they would end as blind spells
+        sender.done = True
+    if daemon.returncode:
+        raise SystemExit(f"The daemon failed: see {data / 'log'}")
+
+    def cores(first, last):
+        return ((last - first)[1:] / (last - first)[0]).round(2).tolist()
+
+    causes = Counter(spell["cause"] for spell in logged("blind-spells", store))
+    del causes["daemon_stopped"]
+    names = "cores", "of which the daemon's own process", "the sender's cores"
     return {
         "feeds": feeds,
-        "cores": round((last_s - first_s) / seconds, 2),
-        "the sender's cores": round(sending_s / seconds, 2),
-        "MB": round(megabytes),
-        "airings": len(airings),
-        "blind spells": sum(spell["cause"] != "daemon_stopped" for spell in spells),
+        "blind spells": dict(causes) or 0,
+        "airings": len(logged("airings", store)),
+        **dict(zip(names, cores(samples[0], samples[-1]), strict=True)),
+        "cores in each minute": [cores(*pair)[0] for pair in pairwise(samples)],
+        "MB": round(memory),
     }
 
 
@@ -119,18 +142,21 @@ def main():
     parser.add_argument("suite", type=Path)
     parser.add_argument("work", type=Path)
     parser.add_argument("--stream", default="mpeg2-576i")
-    parser.add_argument("--feeds", type=int, default=100)
+    parser.add_argument("--feeds", type=int, default=150)
     parser.add_argument("--minutes", type=float, default=10)
+    parser.add_argument("--no-history", action="store_true")
+    parser.add_argument("--quiet", action="store_true")
     arguments = parser.parse_args()
     work = arguments.work.absolute()
     work.mkdir(parents=True, exist_ok=True)
     once, seconds = encoded(arguments.suite, work, arguments.stream)
-    stream, (library, _) = work / "live.ts", libraries(arguments.suite, work)
-    loops = int(60 * (arguments.minutes + 2) / seconds) + 1
+    stream, library = work / "live.ts", libraries(arguments.suite, work)[arguments.quiet]
+    options = ["--no-history"] * arguments.no_history
+    loops = int(60 * (arguments.minutes + 3) / seconds) + 1
     cpu_s(ffmpeg("-stream_loop", loops, "-i", once, "-c", "copy", stream))
-    many = watch(stream, library, work / "many", arguments.feeds, 60 * arguments.minutes)
+    many = watch(stream, library, work / "many", arguments.feeds, 60 * arguments.minutes, options)
     print(many, flush=True)
-    print(one := watch(stream, library, work / "one", 1, 5))
+    print(one := watch(stream, library, work / "one", 1, 5, options))
     print(f"{(many['MB'] - one['MB']) / (arguments.feeds - 1):.1f} MB for each further feed")
 
 

@@ -5,6 +5,7 @@
 `tests.benchmarks.suite.breaks` makes a suite. audfprint is `audfprint2` on PyPI, and needs ffmpeg.
 It says where a reference's landmarks line up, and not whether it aired. So its matches are made
 into airings here, with whichever thresholds get it the most slots right.
+`watch` is timed with its defaults and all its processes, less its start-up, as audfprint is.
 """
 
 import argparse
@@ -21,6 +22,7 @@ from pathlib import Path
 
 from rerunwatch.core.recordings import make_signatures, scan
 from rerunwatch.core.references.library import Library
+from tests.benchmarks import speed
 from tests.benchmarks.suite.score_breaks import is_right
 from tests.core.watching import watched
 
@@ -51,6 +53,16 @@ def ours(library, path):
         began = time.process_time()
         airings = [asdict(event.airing) for event in events if event.type == "end"]
         yield name, airings, time.process_time() - began
+
+
+def by_watch(stored, feed):
+    """The CPU time, from a copy of a data folder that has the references."""
+    data, opening = stored.with_name("data"), stored.with_name("opening.ts")
+    speed.cpu_s(speed.ffmpeg("-i", feed, "-t", speed.OPENING_S, "-c", "copy", opening))
+    idle_s, spent_s = (
+        speed.cpu_from([*speed.RERUNWATCH, "watch", each], stored, data) for each in (opening, feed)
+    )
+    return spent_s - idle_s
 
 
 def run(*command):
@@ -105,6 +117,9 @@ def main():
         references, library = sorted((suite / "references").iterdir()), Library()
         for path in references:
             library.add(path.stem, 1, make_signatures(path))
+        with tempfile.TemporaryDirectory() as folder:
+            speed.cpu_s([*speed.RERUNWATCH, "add", *references], stored := Path(folder, "stored"))
+            cpu_s["watch"] += sum(by_watch(stored, path) for path in feeds)
         for path, feed in feeds.items():
             for name, airings, spent_s in ours(library, path):
                 own[name] += tally(feed, airings)
@@ -119,8 +134,8 @@ def main():
                 peer[density][each] += tally(feed, peer_airings(matches, library, *each))
 
     def row(name, counts, spent_s):
-        right, speed = f"{counts['right']} of {counts['slots']}", round(seconds / spent_s)
-        print(f"| {name} | {right} | {counts['wrongly']} | {counts['false']} | {speed} |")
+        right, times = f"{counts['right']} of {counts['slots']}", round(seconds / spent_s)
+        print(f"| {name} | {right} | {counts['wrongly']} | {counts['false']} | {times} |")
 
     print("| | Slots right | Billed wrongly | False airings | Times real time |")
     print("|---|---|---|---|---|")
@@ -129,6 +144,8 @@ def main():
     for density, tallies in peer.items():
         best = max(tallies.values(), key=lambda c: c["right"] - c["false"] - c["wrongly"])
         row(f"audfprint, density {density}", best, cpu_s[density])
+    watch_s, peer_s = cpu_s["watch"], min(cpu_s[density] for density in DENSITIES)
+    print(f"watch: {seconds / watch_s:.0f} times real time, {peer_s / watch_s:.1f} times audfprint")
 
 
 if __name__ == "__main__":

@@ -75,6 +75,14 @@ def cpu_s(command, data=None):
     return after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
 
 
+def cpu_from(command, start, data):
+    """With a new data folder, which is a copy of `start` if there is one."""
+    shutil.rmtree(data, ignore_errors=True)
+    if start:
+        shutil.copytree(start, data)
+    return cpu_s(command, data)
+
+
 def plan(suite, spots):
     """The source's shortest known spots, and all the spans to take, programme included."""
     feed = json.loads((suite / "truth.json").read_text())[SOURCE]
@@ -162,16 +170,10 @@ def measure(suite, work, name, wanted, runs):
     (whole, seconds), opening = encoded(suite, work, name), work / "opening.ts"
     cpu_s(ffmpeg("-i", whole, "-t", OPENING_S, "-c", "copy", opening))
 
-    def taken_s(command, start):
-        shutil.rmtree(data, ignore_errors=True)
-        if start:
-            shutil.copytree(start, data)
-        return cpu_s(command, data)
-
     for job, (command, start) in runs * list(jobs(*libraries(suite, work)).items()):
         if not wanted or job in ("vPDQ", *wanted):
-            net_s = taken_s(command(whole), start) - taken_s(command(opening), start)
-            figures[job].append((seconds - OPENING_S) / net_s)
+            whole_s, idle_s = (cpu_from(command(each), start, data) for each in (whole, opening))
+            figures[job].append((seconds - OPENING_S) / (whole_s - idle_s))
     return {job: median(values) for job, values in figures.items()}
 
 

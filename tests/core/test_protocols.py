@@ -21,6 +21,7 @@ import pytest
 import trustme
 
 from rerunwatch.core.errors import MediaError
+from rerunwatch.core.sources import senders
 from rerunwatch.core.sources.probe import probe
 from rerunwatch.core.sources.rtp import without_rtp
 from rerunwatch.core.sources.source import Source, SourceEnded
@@ -167,6 +168,17 @@ def test_datagrams_that_are_cut_inside_packets_are_not_taken_for_rtp(port):
     assert any(each[0] >> 6 == 2 for each in sent)
     send_udp(sent, port)
     assert received(port) == data
+
+
+def test_one_datagram_that_looks_like_rtp_is_not_lost():
+    sent = [NULLS, NULLS[:176], rtp(0, NULLS), NULLS]
+    assert list(senders.payloads(((b"one", each) for each in sent), 1)) == sent
+
+
+def test_rtp_is_unwrapped_after_a_datagram_of_another_kind():
+    sent = [b"hello", *(rtp(n, NULLS) for n in range(4))]
+    arrived = [*((b"one", each) for each in sent), (b"", b"")]
+    assert list(senders.payloads(arrived, 0)) == [b"hello", *[NULLS] * 4, b""]
 
 
 @pytest.mark.parametrize("wrap", [rtp, lambda _, payload: payload], ids=["rtp", "bare"])
