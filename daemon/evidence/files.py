@@ -38,9 +38,11 @@ def pdf(store: Store, settings: Settings, case: EvidenceCase) -> bytes:
 
 def save_mp4(settings: Settings, case: EvidenceCase, path: Path) -> bool:
     """Whether video was kept. The file appears whole or not at all."""
-    if not case.airing or not (clip := KeptProof(settings).clips.path(case.airing.id)).exists():
+    if not case.airing:
         return False
     with tempfile.TemporaryDirectory(prefix=".evidence-", dir=path.parent) as folder:
+        if not (clip := KeptProof(settings).clips.file(case.airing.id, Path(folder))):
+            return False
         try:
             write_mp4(clip, draft := Path(folder, "draft.mp4"))
         except MediaError as error:

@@ -9,7 +9,6 @@ import math
 import struct
 from collections.abc import Iterator, Sequence
 from itertools import groupby
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -65,9 +64,6 @@ class SnapshotChoice:
 
 
 class SnapshotFolder(ProofFolder):
-    def __init__(self, folder: Path) -> None:
-        super().__init__(folder, ".shots")
-
     def add(self, feed: str, snapshots: Sequence[RawSnapshot]) -> None:
         for block, own in groupby(snapshots, lambda each: int(each.time // BLOCK_S)):
             draft = self.draft()
@@ -79,7 +75,7 @@ class SnapshotFolder(ProofFolder):
         found: dict[float, Snapshot] = {}
         for block in range(int(start_s // BLOCK_S), int(end_s // BLOCK_S) + 1):
             with contextlib.suppress(OSError):
-                for each in _entries(self.path(f"{feed}/{block}").read_bytes()):
+                for each in _entries(self.read(f"{feed}/{block}")):
                     if start_s <= each.time < end_s:
                         found[round(each.time)] = each  # a stretch may have been read twice
         return sorted(found.values())

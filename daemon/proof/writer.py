@@ -15,9 +15,11 @@ from rerunwatch.core.errors import FormatError
 from rerunwatch.core.pictures.planes import Pictures
 from rerunwatch.daemon.config.settings import Settings
 from rerunwatch.daemon.proof import pairs
+from rerunwatch.daemon.proof.bucket import BucketError
 from rerunwatch.daemon.proof.folder import ProofFolder, make_folder, spare_bytes
 from rerunwatch.daemon.proof.kept import KeptProof
 from rerunwatch.daemon.proof.large_stills import LargeStill
+from rerunwatch.daemon.proof.sender import ProofSender
 from rerunwatch.daemon.proof.snapshots import RawSnapshot
 from rerunwatch.daemon.records import ReferenceRecord
 from rerunwatch.daemon.store.outages import suppress_outage
@@ -27,27 +29,28 @@ log = logging.getLogger(__name__)
 
 _MAX_WAITING = 100
 _TRIM_EVERY_S, _DRAIN_S = 600.0, 5.0
-_DAY_S = 86400
 
 
 class ProofWriter(KeptProof):
     def __init__(self, references: References, settings: Settings) -> None:
-        self.settings = settings  # replaced on a reload
         super().__init__(settings)
-        self._references = references
+        self.sender, self._references = ProofSender(self), references
         self._thread = ThreadPoolExecutor(1, "proof")
         self._waiting: set[asyncio.Future[None]] = set()
         self._problems: dict[str, str] = {}
 
     async def run(self) -> None:
-        while True:
-            self._submit("trim the proof", partial(self._trim, always=True))
-            await asyncio.sleep(_TRIM_EVERY_S)
+        async with asyncio.TaskGroup() as tasks:
+            tasks.create_task(self.sender.run())
+            while True:
+                self._submit("trim the proof", partial(self._trim, always=True))
+                await asyncio.sleep(_TRIM_EVERY_S)
 
     async def close(self) -> None:
         if self._waiting:
             await asyncio.wait(self._waiting, timeout=_DRAIN_S)
         self._thread.shutdown(wait=False, cancel_futures=True)
+        await self.sender.close(_DRAIN_S)
 
     def keep_pictures(
         self,
@@ -65,7 +68,9 @@ class ProofWriter(KeptProof):
                 if reference:
                     signatures = pairs.fetch_thumbnails(self._references, reference)
             made = pairs.make_pairs(airing, pictures, aspect, signatures)
-            differing, earlier = pairs.differing_pairs(airing), self.read(id)
+            differing, earlier = pairs.differing_pairs(airing), pairs.Proof(pairs.FORMAT, id, [])
+            with contextlib.suppress(BucketError):  # few airings have earlier proof
+                earlier = self.read(id)
             if continued and earlier.pairs:
                 made = pairs.joined(earlier.pairs, made)
             # A later reading that checked less leaves the entry's differences, and so their proof.
@@ -118,14 +123,9 @@ class ProofWriter(KeptProof):
             raise OSError(0, "the disk is nearly full")
 
     def _trim(self, always: bool) -> None:
-        settings = self.settings
-        for folder, megabytes, days in (  # on a disk that fills, the clips go first
-            (self.clips, settings.clips_mb, settings.clips_days),
-            (self.snapshots, settings.history_mb, settings.history_days),
-            (self.pictures, settings.proof_mb, settings.proof_days),
-        ):
+        for folder, limits in self.limits.items():  # on a disk that fills, the clips go first
             if always or (folder.folder.exists() and folder.is_full()):
-                folder.trim(megabytes * 1e6, days * _DAY_S)
+                folder.trim(*limits)
 
     def _submit(self, what: str, work: Callable[[], None], room: int = _MAX_WAITING) -> None:
         def done(future: asyncio.Future[None]) -> None:
@@ -144,4 +144,4 @@ class ProofWriter(KeptProof):
     def _complain(self, what: str, cause: str) -> None:
         if self._problems.get(what) != cause:
             self._problems[what] = cause
-            log.warning("Cannot %s in %s: %s", what, self.pictures.folder.parent, cause)
+            log.warning("Cannot %s in %s: %s", what, self.folder, cause)

@@ -92,6 +92,8 @@ class Scan:
                     for _ in own:
                         pass
                 done += task.recording.size
+        if self.storer:
+            self.storer.close()
 
     def _left_of(self, recording: Recording) -> Iterator[_Task]:
         """Each stretch of files that are not done, from the last border that was stored."""

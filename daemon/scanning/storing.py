@@ -11,6 +11,8 @@ from rerunwatch.daemon.airings.writing import entries_for, store_airings
 from rerunwatch.daemon.config.feed_list import FeedSettings
 from rerunwatch.daemon.config.settings import Settings
 from rerunwatch.daemon.library.catalogue import Catalogue
+from rerunwatch.daemon.proof.bucket import BucketError
+from rerunwatch.daemon.proof.folder import ProofFolder
 from rerunwatch.daemon.records import AiringRecord, BreakRecord
 from rerunwatch.daemon.scanning.history import RecordedHistory
 from rerunwatch.daemon.scanning.joins import across_joins
@@ -72,6 +74,10 @@ class ScanStorer:
             write_scan(transaction, self._feed, watched, sought)
             self.scanned.write(transaction, files)
             transaction.execute()
+        self._proof.sender.send()
+
+    def close(self) -> None:
+        self._proof.sender.send(is_last=True)
 
     def _log(
         self,
@@ -95,7 +101,15 @@ class ScanStorer:
             elif record and (entry := entries.get(record.id)):
                 folder = self._proof.clips if job.clip else self._proof.pictures
                 is_own = (entry.timeline, entry.start_s) == (record.timeline, record.start_s)
-                is_wanted = is_own or not folder.path(entry.id).exists()
+                is_wanted = is_own or not _has(folder, entry.id)
                 self._proof.file(job, entry.id if is_wanted else None)
             else:
                 self._proof.file(job, None)
+
+
+def _has(folder: ProofFolder, id: str) -> bool:
+    """In doubt, an airing had better get new proof than have none."""
+    try:
+        return folder.has(id)
+    except BucketError:
+        return False

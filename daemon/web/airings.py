@@ -62,10 +62,10 @@ class AiringList:
     def airing(self, query: Query) -> AiringDetails | None:
         """An airing with its proof, whose pictures are WebP."""
         for airing in self._log.get([query.id]):
-            proof, clip = self._proof.read(airing.id), self._proof.clips.path(airing.id)
+            proof, clip = self._proof.read(airing.id), self._proof.clips.has(airing.id)
             breaks = BREAKS.get(self._store, [airing.break_.id] if airing.break_ else [])
             pictures = proof.pairs, proof.differing, proof.large
-            return AiringDetails(airing, *pictures, clip.exists(), next(iter(breaks), None))
+            return AiringDetails(airing, *pictures, clip, next(iter(breaks), None))
         return None
 
     def picture(self, query: Query) -> bytes | None:

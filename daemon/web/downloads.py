@@ -44,14 +44,15 @@ class Downloads:
     def __init__(self, proof: ProofWriter, jobs: Jobs) -> None:
         self._proof, self._jobs = proof, jobs
 
-    def clip(self, query: Query) -> Download | None:
+    def clip(self, query: Query, folder: Path) -> Download | None:
         """An airing's clip, as it was broadcast."""
-        path = self._proof.clips.path(query.id)
-        return Download(path, f"{query.id}.ts") if path.exists() else None
+        path = self._proof.clips.file(query.id, folder)
+        return Download(path, f"{query.id}.ts") if path else None
 
     async def video(self, query: Query, folder: Path) -> Download | None:
         """An airing's clip, converted so that a browser can play it."""
-        return await self._jobs.run(_video, query.id, folder) if self.clip(query) else None
+        may_be_kept = self._proof.bucket or self._proof.clips.has(query.id)  # it may be slow
+        return await self._jobs.run(_video, query.id, folder) if may_be_kept else None
 
     async def evidence(self, query: Query, folder: Path) -> Download:
         """The sheet of evidence for an airing, or for a published booking."""

@@ -16,6 +16,7 @@ from aiohttp.typedefs import Handler
 
 from rerunwatch.core.errors import FormatError
 from rerunwatch.daemon.errors import UserError
+from rerunwatch.daemon.proof.bucket import BucketError
 from rerunwatch.daemon.web.access import Access
 from rerunwatch.daemon.web.jobs import Download, Jobs
 from rerunwatch.daemon.web.openapi import describe_api
@@ -68,6 +69,8 @@ class Page:
                 return await handler(request)
             except Refusal as refusal:
                 return _error(refusal.status, str(refusal), refusal.headers)
+            except BucketError as error:
+                return _error(503, str(error))
             except UserError as error:
                 return _error(400, str(error))
             except redis.RedisError:

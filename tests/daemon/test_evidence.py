@@ -117,7 +117,7 @@ def test_a_name_is_one_safe_file_name(feed, spot):
 
 
 def test_snapshots_span_files_and_survive_a_cut_one(tmp_path):
-    folder = SnapshotFolder(tmp_path)
+    folder = SnapshotFolder(tmp_path, ".shots")
     for times in (590, 598, 604), (610,):
         folder.add("a/b", [RawSnapshot(time, Pictures.blank(1), 16 / 9) for time in times])
     assert [each.time for each in folder.between("a/b", 595, 700)] == [598, 604, 610]
