@@ -8,9 +8,10 @@ import numpy as np
 from rerunwatch.core.alignment.stretch import MAX_SKIMMED_S
 from rerunwatch.core.history.key_frames import SKEW_S, KeyFrameMatch
 from rerunwatch.core.history.matches import HeardMatch, ReelMatch
+from rerunwatch.core.history.repeats import MAX_SPOT_S
 from rerunwatch.core.spans import Spans
 
-LONG_S = 125.0  # longer than any spot, each showing of which is worth its pictures
+LONG_S = MAX_SPOT_S  # each showing of a spot is worth its pictures
 SETTLED_S = 10.0  # of further pictures that match, before the sound takes over again
 ALIKE = 0.8  # the residual within which two key frames may be of one shot
 DOUBT_S = 7.0  # without such a pair or the same sound; the ring must still hold the last of them

@@ -1,6 +1,8 @@
 """Making a reference from a stretch of history."""
 
 from collections.abc import Iterable
+from dataclasses import replace
+from types import MappingProxyType
 
 import numpy as np
 
@@ -10,12 +12,12 @@ from rerunwatch.core.alignment.gaps import FLAT
 from rerunwatch.core.alignment.stretch import OUTAGE_S, exact_residual
 from rerunwatch.core.errors import MediaError
 from rerunwatch.core.history.history import History
-from rerunwatch.core.history.reels import Reel, interpolated
-from rerunwatch.core.history.repeats import SAME_END_S, Showing
+from rerunwatch.core.history.reels import Mark, Reel, interpolated
+from rerunwatch.core.history.repeats import MAX_SPOT_S, SAME_END_S, Parts, Showing, shown_s
 from rerunwatch.core.history.segments import OPENS_SHOT, SEARCHABLE
 from rerunwatch.core.pictures import images
 from rerunwatch.core.pictures.descriptors import flatness
-from rerunwatch.core.pictures.planes import Floats, Times
+from rerunwatch.core.pictures.planes import Bytes, Floats, Times
 from rerunwatch.core.pictures.samples import Samples
 from rerunwatch.core.references.builder import MIN_DURATION_S
 from rerunwatch.core.references.signatures import PIECE, SHOT, Signatures, quantise_motion
@@ -72,7 +74,7 @@ def _start_in(reel: Reel, showing: Showing) -> float:
     return round(start_s / reel.step_s) * reel.step_s
 
 
-def _find_on_radio(history: History, showing: Showing) -> Sound | None:
+def _find_on_radio(history: History, showing: Showing) -> Bytes | None:
     """The sound of the whole showing, from its start."""
     for reel in history:
         if reel.feed == showing.feed and reel.radio:
@@ -80,7 +82,7 @@ def _find_on_radio(history: History, showing: Showing) -> Sound | None:
             frames = frames_of((start_s, start_s + showing.length_s))
             levels = reel.levels(frames.start, frames.stop)
             if np.count_nonzero(is_lost(levels)) * STEP_S <= OUTAGE_S:
-                return Sound(0, levels)
+                return levels
     return None
 
 
@@ -104,41 +106,56 @@ def _was_skimmed(reel: Reel, showing: Showing) -> bool:
     return bool(reel.samples(start_s, start_s + showing.length_s).is_lone.any())
 
 
+def _joined(history: History, parts: list[Showing]) -> tuple[Samples, list[Mark]]:
+    """The samples and the searchable pieces of these stretches, as if they had aired as one."""
+    runs, marks, place_s = [], list[Mark](), 0.0
+    for part in parts:
+        if (found := _find(history, part)) is None:
+            if any(_was_skimmed(reel, part) for reel in history):
+                raise MediaError(
+                    "is in the history only as key frames, which are too few to find it by: "
+                    "name a later showing, or add its file"
+                )
+            raise MediaError("is not in the history, or not the whole of it")
+        reel, start_s, samples = found
+        runs.append(Samples(samples.times + place_s, samples.descriptors))
+        for mark in reel.marks(start_s - EARLY_S, start_s + part.length_s - EARLY_S):
+            if mark.flags & SEARCHABLE:
+                time = place_s + max(mark.start_s - start_s, 0)
+                marks.append(replace(mark, start_s=time, end_s=time + mark.end_s - mark.start_s))
+        place_s += round(part.length_s / reel.step_s) * reel.step_s
+    return Samples.join(runs), marks
+
+
 def signatures_of(
     history: History,
     showing: Showing,
     thumbnail: bytes | None = None,
     others: Iterable[Showing] = (),
+    parts: Parts = MappingProxyType({}),
 ) -> Signatures:
     """Raises MediaError unless the history holds the whole stretch.
 
-    `thumbnail` is a rerun's, and `others` are more showings of the same pictures.
+    `thumbnail` is a rerun's, and `others` are more showings of the same pictures. Breaks are
+    left out.
     """
     if showing.length_s < MIN_DURATION_S:
         raise MediaError(f"lasts {showing.length_s:.2f} s; a reference needs {MIN_DURATION_S:g} s")
-    if sound := _find_on_radio(history, showing):
-        return sound_signatures(sound, (0, showing.length_s))
-    if (found := _find(history, showing)) is None:
-        if any(_was_skimmed(reel, showing) for reel in history):
-            raise MediaError(
-                "aired for the first time then, so the history holds only its key frames: "
-                "name a later showing, or add its file"
-            )
-        raise MediaError("is not in the history, or not the whole of it")
-    reel, start_s, samples = found
-    draft = _Draft(samples, showing.length_s)
-    for other in others:
+    own, length_s = parts.get(showing, [showing]), shown_s(showing, parts)
+    heard = [levels for part in own if (levels := _find_on_radio(history, part)) is not None]
+    if len(heard) == len(own):
+        return sound_signatures(Sound(0, np.concatenate(heard)), (0, length_s))
+    samples, marks = _joined(history, own)
+    draft = _Draft(samples, length_s)
+    # A programme's showings slip against each other, and its cuts are too many to matter.
+    for other in others if length_s <= MAX_SPOT_S else ():
         if other != showing and (found := _find(history, other)):
             draft.improve(found[-1])
     descriptors = draft.descriptors(0, draft.count)
-    end_s = start_s + showing.length_s
-    marks = [
-        mark for mark in reel.marks(start_s - EARLY_S, end_s - EARLY_S) if mark.flags & SEARCHABLE
-    ]
     if not marks or flatness(descriptors).min() >= FLAT:
         raise MediaError("has nothing to recognise: it is black, flat, frozen or colour bars")
-    pieces = [(max(m.start_s - start_s, 0), m.end_s - m.start_s, m.features) for m in marks]
-    shots = [0.0, *(m.start_s - start_s for m in marks[1:] if m.flags & OPENS_SHOT)]
+    pieces = [(m.start_s, m.end_s - m.start_s, m.features) for m in marks]
+    shots = [0.0, *(m.start_s for m in marks[1:] if m.flags & OPENS_SHOT)]
     size = images.THUMBNAIL_WIDTH, images.THUMBNAIL_HEIGHT
     pixels = np.full((size[1], size[0], 3), 64, np.uint8)
     if thumbnail:

@@ -23,9 +23,9 @@ SEGMENT_S = 30.0
 UNSEALED_S = 10.0  # long enough to learn whether a piece is a repeat
 SOUND_SKEW_S = 1.0  # a segment's sound reaches no further than this past its pictures
 MAX_PAIR_S = 0.22  # no three samples lie closer together, which bounds the bytes
-# Sound takes half of the bytes. So beside it samples are sealed only this far apart, as MPEG-2's
-# anchors are, and of sound that has been heard before only every third patch is.
-SEALED_EVERY_S, REPEATED_EVERY = 0.19, 3
+# Sound takes half of the bytes. So beside it a sample is not sealed if its neighbours, at most so
+# far apart, give it within this residual; and of sound that was heard before, every third patch is.
+GUESSED_S, GUESSED_RESIDUAL, REPEATED_EVERY = 0.5, 0.02, 3
 CUT = 0.9  # the residual between two samples past which nothing lies between them
 
 
@@ -264,10 +264,15 @@ class Reel:
 
 
 def _thinned(samples: Samples) -> Samples:
-    kept, last_s = samples.is_lone.copy(), -inf
-    for index, time in enumerate(samples.times.tolist()):
-        if kept[index] or time - last_s >= SEALED_EVERY_S:
-            kept[index], last_s = True, time
+    """Never two in a row are left out, and none in fast motion or at a cut."""
+    times, seen = samples.times, samples.descriptors
+    gaps = times[2:] - times[:-2]
+    share = ((times[1:-1] - times[:-2]) / gaps).astype(np.float32)[:, None]
+    residuals = 2 - 2 * np.vecdot(seen[1:-1], unit(seen[:-2] * (1 - share) + seen[2:] * share))
+    needless = (gaps <= GUESSED_S) & (residuals < GUESSED_RESIDUAL) & ~samples.is_lone[1:-1]
+    kept = np.ones(len(samples), bool)
+    for before in needless.nonzero()[0].tolist():
+        kept[before + 1] = not kept[before]
     return samples[kept]
 
 

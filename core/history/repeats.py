@@ -6,7 +6,7 @@ ends, and atoms that air together are joined again.
 
 from bisect import bisect_left, bisect_right
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from itertools import pairwise
 from statistics import fmean, median
@@ -17,6 +17,7 @@ from rerunwatch.core.spans import uncovered
 SAME_END_S = 1.1  # the reruns of one thing agree on its ends to within this
 TOUCHING_S = 1.5 * SAME_END_S  # between neighbours, each of which may be out at its end
 MIN_ITEM_S = 3.5  # the shortest rerun, less what sampling takes off it
+MAX_SPOT_S = 125.0  # a long form of two minutes
 # How often, for each time together, an atom must air without its neighbour to be a thing apart.
 APART_ON_CUT, APART_WITHIN_SHOT = 1.05, 2.5
 
@@ -39,6 +40,15 @@ class Showing(NamedTuple):
         return Showing(self.feed, *times)
 
 
+# For each showing that has breaks in it, the stretches around them.
+Parts = Mapping[Showing, list[Showing]]
+
+
+def shown_s(showing: Showing, parts: Parts) -> float:
+    """Its length without its breaks."""
+    return sum(part.length_s for part in parts.get(showing, [showing]))
+
+
 class RerunLink(NamedTuple):
     """A rerun."""
 
@@ -55,10 +65,11 @@ class Repeat:
     showings: list[Showing]  # in order of time, clipped ones included
     whole: list[Showing]  # those of its full length
     link: str  # a rerun that starts with it, if there is one, for a thumbnail
+    parts: Parts = field(default_factory=dict)
 
     @property
     def length_s(self) -> float:
-        return median(showing.length_s for showing in self.whole)
+        return median(shown_s(showing, self.parts) for showing in self.whole)
 
 
 class _Copy(NamedTuple):
@@ -158,6 +169,10 @@ def _chains(timeline: list[tuple[Showing, _Atom]]) -> list[list[_Atom]]:
     return [chain for atom, chain in chain_of.items() if chain[0] is atom]
 
 
+def most_aired_first(repeats: Iterable[Repeat]) -> list[Repeat]:
+    return sorted(repeats, key=lambda repeat: (-len(repeat.showings), repeat.showings[0]))
+
+
 def find_repeats(links: Iterable[RerunLink]) -> list[Repeat]:
     """The things that repeat, the most often aired first."""
     atoms = _atoms(_trace(links))
@@ -183,4 +198,4 @@ def find_repeats(links: Iterable[RerunLink]) -> list[Repeat]:
         repeat = Repeat(showings, whole, min(chains[number][0].links)[1])
         if repeat.length_s >= MIN_ITEM_S:
             found.append(repeat)
-    return sorted(found, key=lambda repeat: (-len(repeat.showings), repeat.showings[0]))
+    return most_aired_first(found)

@@ -105,6 +105,7 @@ def repeats(
         {
             "Item": lambda i: i.id,
             ">Seconds": lambda i: f"{i.duration_s:.1f}",
+            ">Parts": lambda i: i.parts,
             ">Aired": lambda i: i.count,
             ">In breaks": lambda i: i.in_breaks,
             "First": lambda i: _when(i.showings[0]) if i.showings else "",

@@ -70,10 +70,14 @@ def item_called(store: Store, id: str) -> Item:
 
 def item_pictures(store: Store, settings: Settings, item: Item) -> list[bytes]:
     """WebP, in the order shown. Without the pictures of its shots, there may be a rerun's one."""
-    folder = KeptProof(settings).snapshots
+    folder, parts = KeptProof(settings).snapshots, item.parts
     showings = (
-        folder.between(feed, start_s + _EDGE_S, end_s - _EDGE_S)
-        for feed, start_s, end_s in item.whole[:_TRIED_SHOWINGS]
+        [
+            shot
+            for feed, start_s, end_s in parts.get(showing, [showing])
+            for shot in folder.between(feed, start_s + _EDGE_S, end_s - _EDGE_S)
+        ]
+        for showing in item.whole[:_TRIED_SHOWINGS]
     )
     shots = max(showings, key=len, default=[])
     if count := min(len(shots), MAX_PICTURES):
@@ -88,7 +92,7 @@ def item_picture(store: Store, settings: Settings, item: Item) -> bytes | None:
 
 
 def ignore(store: Store, id: str, by: str) -> ItemRecord:
-    from rerunwatch.daemon.history.recognising import parts_of  # slow to load
+    from rerunwatch.daemon.history.recognising import signatures_to_keep  # slow to load
 
     item, history = item_called(store, id), HistoryStore(store)
     record = item.record
@@ -100,7 +104,7 @@ def ignore(store: Store, id: str, by: str) -> ItemRecord:
             by=clean_text(by),
             at=now(),
             showing=max(item.whole, key=lambda each: each.start_s),
-            parts=parts_of(history, item.whole),
+            parts=signatures_to_keep(history, item),
         )
         with store.redis.pipeline() as transaction:
             write_record(transaction, note)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 
+from rerunwatch.core.history.repeats import MAX_SPOT_S
 from rerunwatch.daemon.config.settings import Settings
 from rerunwatch.daemon.history.repeats import update_items
 from rerunwatch.daemon.store.connection import Store, open_store
@@ -10,7 +11,7 @@ from rerunwatch.daemon.store.repeats import Item, RepeatRecord
 from rerunwatch.daemon.worker.link import Link
 
 MIN_SHOWINGS = 3  # twice may be a recap, or one programme on two feeds
-SPOT_S = 4.0, 125.0  # from a billboard of 5 s to a long form of two minutes
+SPOT_S = 4.0, MAX_SPOT_S  # from a billboard of 5 s on
 _PATIENCE_S = 300.0
 
 

@@ -6,7 +6,7 @@ from datetime import datetime
 
 from rerunwatch.core.errors import MediaError
 from rerunwatch.core.history.naming import signatures_of
-from rerunwatch.core.history.repeats import Showing
+from rerunwatch.core.history.repeats import MAX_SPOT_S, Parts, Showing, shown_s
 from rerunwatch.daemon.config.settings import Settings
 from rerunwatch.daemon.errors import UserError
 from rerunwatch.daemon.history.items import item_called, item_picture
@@ -20,7 +20,7 @@ from rerunwatch.daemon.store.repeats import ItemList
 from rerunwatch.daemon.text import clean_name, clean_tags, clean_text
 from rerunwatch.daemon.times.moments import now, span
 
-_TRIED_SHOWINGS = 20
+_TRIED_SHOWINGS = 20, 200  # of a spot; and of something longer, most of whose showings are skimmed
 
 
 def name_item(
@@ -32,9 +32,10 @@ def name_item(
     tags: Sequence[str] = (),
 ) -> ReferenceRecord:
     found = item_called(store, item)
-    if not (showings := found.whole[:_TRIED_SHOWINGS]):
+    if not (showings := found.whole[: _TRIED_SHOWINGS[found.record.duration_s > MAX_SPOT_S]]):
         raise UserError(f"the item {item!r} is no longer in the history")
-    reference = _name(store, showings, item_picture(store, settings, found), id, title, tags)
+    thumbnail = item_picture(store, settings, found)
+    reference = _name(store, showings, found.parts, thumbnail, id, title, tags)
     ItemList(store).remove(found.record.id)
     return reference
 
@@ -50,12 +51,13 @@ def name_stretch(
 ) -> ReferenceRecord:
     if end <= start:
         raise UserError("--end must come after --start")
-    return _name(store, [Showing(clean_text(feed), *span(start, end))], None, id, title, tags)
+    return _name(store, [Showing(clean_text(feed), *span(start, end))], {}, None, id, title, tags)
 
 
 def _name(
     store: Store,
     showings: Sequence[Showing],
+    parts: Parts,
     thumbnail: bytes | None,
     id: str,
     title: str | None,
@@ -65,13 +67,13 @@ def _name(
     references, id = References(store), clean_name(id, "the reference's id")
     if references.latest(id):
         raise UserError(f"a reference is called {id!r} already: remove it, or choose another name")
-    if showings[0].length_s > MAX_REFERENCE_S:
+    if shown_s(showings[0], parts) > MAX_REFERENCE_S:
         raise UserError(f"a reference can last at most {MAX_REFERENCE_S // 3600} hours")
 
     history, problem = load_around(HistoryStore(store), showings), None
     for showing in showings:
         try:
-            signatures = signatures_of(history, showing, thumbnail, showings)
+            signatures = signatures_of(history, showing, thumbnail, showings, parts)
         except MediaError as error:
             problem = problem or error
             continue

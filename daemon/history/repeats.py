@@ -3,11 +3,20 @@
 from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Sequence
+from datetime import datetime
 from functools import cache
 
 from msgspec.structs import replace
 
-from rerunwatch.core.history.repeats import SAME_END_S, Repeat, RerunLink, Showing, find_repeats
+from rerunwatch.core.history.programmes import join_programmes
+from rerunwatch.core.history.repeats import (
+    SAME_END_S,
+    Repeat,
+    RerunLink,
+    Showing,
+    find_repeats,
+    shown_s,
+)
 from rerunwatch.core.spans import overlap_s
 from rerunwatch.daemon.airings.identity import span_of
 from rerunwatch.daemon.history.reruns import date_of
@@ -18,7 +27,7 @@ from rerunwatch.daemon.store.connection import Store
 from rerunwatch.daemon.store.history import HistoryStore
 from rerunwatch.daemon.store.kinds import BREAKS, IGNORED
 from rerunwatch.daemon.store.references import References
-from rerunwatch.daemon.store.repeats import Item, ItemList, ItemRecord, ItemShowing
+from rerunwatch.daemon.store.repeats import Item, ItemList, ItemPart, ItemRecord, ItemShowing
 from rerunwatch.daemon.text import short_hash
 
 _NEARBY = 4  # airings that start before a showing ends, one of which may cover it
@@ -65,15 +74,19 @@ def _find(store: Store) -> tuple[list[Item], dict[str, Showing]]:
         RerunLink(id, Showing(*each.showing), Showing(*each.source), each.on_cuts)
         for id, each in reruns.items()
     )
+    repeats = join_programmes(repeats)
     found = dict(zip(_identify(store, repeats), repeats, strict=True))
     feeds, items = _Feeds(store, list(reruns.values())), []
     for id, repeat in found.items():
-        if 2 * sum(map(feeds.is_named, repeat.showings)) <= len(repeat.showings):
-            whole = sorted(repeat.whole, key=lambda each: abs(each.length_s - repeat.length_s))
+        parts, length_s = repeat.parts, repeat.length_s
+        named = sum(all(map(feeds.is_named, parts.get(s, [s]))) for s in repeat.showings)
+        if 2 * named <= len(repeat.showings):
+            whole = sorted(repeat.whole, key=lambda each: abs(shown_s(each, parts) - length_s))
             rerun = reruns[repeat.link]
             # A rerun's thumbnail is of its start, so it is no picture of an item further in.
             opens = any(abs(s.start_s - rerun.showing[1]) < SAME_END_S for s in repeat.showings)
-            items.append(Item(_describe(id, repeat, feeds), whole, rerun.place if opens else None))
+            place, broken = rerun.place if opens else None, [parts[s] for s in whole if s in parts]
+            items.append(Item(_describe(id, repeat, feeds), whole, place, broken))
     return in_order(store, items), {id: repeat.whole[-1] for id, repeat in found.items()}
 
 
@@ -154,19 +167,20 @@ def _is_within(showing: Showing, spans: Sequence[tuple[float, float]]) -> bool:
 
 
 def _describe(id: str, repeat: Repeat, feeds: _Feeds) -> ItemRecord:
+    def times(each: Showing) -> tuple[datetime | None, datetime | None, float, float]:
+        start_s, end_s = (round(time - feeds.zero_s(each), 3) for time in each[1:])
+        return date_of(each.start_s), date_of(each.end_s), start_s, end_s
+
     showings = tuple(
         ItemShowing(
-            each.feed,
-            date_of(each.start_s),
-            date_of(each.end_s),
-            round(each.start_s - feeds.zero_s(each), 3),
-            round(each.end_s - feeds.zero_s(each), 3),
+            each.feed, *times(each), tuple(ItemPart(*times(p)) for p in repeat.parts.get(each, ()))
         )
         for each in repeat.showings
     )
     return ItemRecord(
         id=id,
         duration_s=round(repeat.length_s, 2),
+        parts=max(map(len, repeat.parts.values()), default=1),
         count=len(showings),
         in_breaks=sum(map(feeds.is_in_break, repeat.showings)),
         ignored=False,

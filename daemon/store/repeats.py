@@ -6,23 +6,32 @@ from datetime import datetime
 import msgspec
 from msgspec import Struct
 
-from rerunwatch.core.history.repeats import Showing
+from rerunwatch.core.history.repeats import Parts, Showing
 from rerunwatch.daemon.store.connection import PREFIX, Store
 
 _LIST, _KEEPER = PREFIX + "history:repeats", PREFIX + "history:repeats:keeper"
 
 
-class ItemShowing(Struct, frozen=True):
-    feed: str
+class ItemPart(Struct, frozen=True):
     start: datetime | None
     end: datetime | None
     start_s: float  # the feed's own seconds
     end_s: float
 
 
+class ItemShowing(Struct, frozen=True):
+    feed: str
+    start: datetime | None
+    end: datetime | None
+    start_s: float
+    end_s: float
+    parts: tuple[ItemPart, ...] = ()  # around its breaks, if it has any
+
+
 class ItemRecord(Struct, frozen=True, kw_only=True):
     id: str
-    duration_s: float
+    duration_s: float  # without its breaks
+    parts: int = 1  # the most that any showing has
     count: int
     in_breaks: int  # how many of its showings were
     first: datetime | None
@@ -36,6 +45,11 @@ class Item(Struct, frozen=True):
     record: ItemRecord
     whole: list[Showing]  # the most typical in length first
     place: str | None  # of the thumbnail of a rerun that starts with it
+    broken: list[list[Showing]] = []  # the parts of each whole showing that has breaks
+
+    @property
+    def parts(self) -> Parts:
+        return {own[0]._replace(end_s=own[-1].end_s): own for own in self.broken}
 
 
 class RepeatRecord(Struct, frozen=True, kw_only=True):

@@ -23,6 +23,7 @@ from rerunwatch.daemon.web.paging import Listing, Query
 class ListedRepeat(Struct):
     id: str
     duration_s: float
+    parts: int
     count: int
     in_breaks: int
     first: datetime | None

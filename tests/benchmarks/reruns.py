@@ -29,6 +29,7 @@ import numpy as np
 from rerunwatch.core.formats.packing import deflate
 from rerunwatch.core.history.history import History
 from rerunwatch.core.history.lookback import look_back
+from rerunwatch.core.history.programmes import join_programmes
 from rerunwatch.core.history.repeats import RerunLink, Showing, find_repeats
 from rerunwatch.core.history.reruns import RerunFinder
 from rerunwatch.core.pipeline import FeedPipeline
@@ -144,7 +145,7 @@ def score_repeats(truth, reruns, epochs, siblings, least, faults):
         for name in reruns
         for r in reruns[name]
     ]
-    repeats = find_repeats(links)
+    repeats = join_programmes(find_repeats(links))
     airings, plain = defaultdict(list), Counter()
     for name, feed in truth.items():
         for airing in feed["airings"]:

@@ -84,7 +84,7 @@ def test_a_rerun_of_what_was_skimmed_has_exact_ends_and_can_be_named(first, tmp_
     history, [rerun] = again(first, tmp_path / "second.ts")
     times = rerun.start_s, rerun.end_s, rerun.source_start_s, rerun.source_end_s
     assert times == pytest.approx((START_S, END_S) * 2, abs=0.3)
-    with pytest.raises(MediaError, match="only its key frames"):
+    with pytest.raises(MediaError, match="only as key frames"):
         signatures_of(history, Showing("first", START_S, END_S))
     named = Library()
     showing = Showing("second", 1000 + rerun.start_s, 1000 + rerun.end_s)
@@ -144,6 +144,18 @@ def programme(tmp_path_factory):
         [_], skimmed = record(history, path, "second", 1000)
     assert not [time for time in skimmed if time > 15]  # so that it can be named
     return shown, said, history
+
+
+def test_a_reference_of_parts_leaves_out_what_lies_between_them(programme, tmp_path):
+    shown, said, history = programme
+    parts = [Showing("second", 1005, 1013), Showing("second", 1025, 1031)]
+    showing, named = Showing("second", 1005, 1031), Library()
+    named.add("named", 1, signatures_of(history, showing, parts={showing: parts}))
+    joined = shown[: 8 * FPS] + shown[20 * FPS : 26 * FPS]
+    path = feed(tmp_path / "feed.ts", said[: 14 * RATE], joined, around=(OTHER[:50], OTHER[50:99]))
+    airing = [*scan(path, named)][-1].airing
+    assert airing.complete
+    assert (airing.start_s, airing.end_s) == pytest.approx((2, 16), abs=0.1)
 
 
 @pytest.mark.parametrize("ending", ["both", "sound", "pictures"])

@@ -69,6 +69,16 @@ def test_listing_writes_nothing_and_filters(log, commands):
     assert lengths("--feed", "two") == []
 
 
+def test_a_programme_with_other_breaks_is_listed_with_its_parts(store, commands):
+    rerun(store, 5000, 0, 400)
+    rerun(store, 5490, 520, 300)
+    [item] = commands.json("repeats")
+    assert (item["duration_s"], item["parts"], item["count"]) == (700, 2, 2)
+    parts = [[(p["start_s"], p["end_s"]) for p in each["parts"]] for each in item["showings"]]
+    assert parts == [[(0, 400), (520, 820)], [(5000, 5400), (5490, 5790)]]
+    assert update_items(store) == stored_items(store)
+
+
 def test_a_stored_id_outlasts_the_first_showing(log, commands):
     printed = commands.json("repeats")[0]["id"]
     assert update_items(log) == stored_items(log)

@@ -62,7 +62,7 @@ function card(item) {
     "li.card",
     { key: id, class: isPlaying && "flipping" },
     screen(picture, "", button(isPlaying ? "Stop" : "Play", () => (isPlaying ? stop() : play(id)), { class: "play corner" })),
-    h("strong", `${counted(item.count, "time")}, ${duration(item.duration_s)}`),
+    h("strong", `${counted(item.count, "time")}, ${duration(item.duration_s)}`, item.parts > 1 && ` in ${item.parts} parts`),
     h("p.faint", item.feeds.length > 3 ? counted(item.feeds.length, "feed") : item.feeds.join(", "), ` · ${id}`),
     item.last && h("p.faint", `Last ${moment(item.last)}`),
     naming.id === id ? namingForm(id) : h("div.actions", button("Name", () => name({ id })), button(ignored ? "Stop ignoring" : "Ignore", ignore)),
