@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from rerunwatch.core.airing import MAX_SPOT_S, MIN_SPOT_S, Break
 from rerunwatch.daemon.airings.identity import FOREIGN_SLIP_S, length_s, span_of
+from rerunwatch.daemon.airings.merging import Route
 from rerunwatch.daemon.records import AiringRecord, BreakPlace, BreakRecord, ClockName, SpotRecord
 from rerunwatch.daemon.text import short_hash
 from rerunwatch.daemon.times.moments import utc
@@ -74,17 +75,20 @@ def same_break(one: BreakRecord, other: BreakRecord) -> bool:
 
 
 def merge_breaks(
-    logged: Iterable[BreakRecord], reports: Iterable[BreakRecord], published: bool
+    logged: Iterable[BreakRecord], reports: Sequence[BreakRecord], route: Route
 ) -> list[BreakRecord]:
     """One feed's breaks after these reports. An id that has been published is the one to keep."""
-    by_id = {record.id: record for record in logged}
+    # A daemon's report replaces its last, whose date may have been wrong and must meet no other.
+    replaced = {report.id for report in reports if route.published}
+    by_id = {record.id: record for record in logged if record.id not in replaced}
     for report in reports:
-        entry = report
-        for twin in [each for each in by_id.values() if same_break(each, report)]:
-            del by_id[twin.id]
-            if not (published and twin.id == report.id):  # its daemon has combined them already
-                entry = combine_breaks(twin, entry)
-        entry = replace(entry, id=report.id) if published else entry
+        entry, is_set_back = report, route.set_back(report)
+        for twin in list(by_id.values()):
+            if same_break(twin, report) and route.set_back(twin) == is_set_back:
+                del by_id[twin.id]
+                if not (route.published and twin.id == report.id):
+                    entry = combine_breaks(twin, entry)
+        entry = replace(entry, id=report.id) if route.published else entry
         by_id[entry.id] = entry
     return list(by_id.values())
 

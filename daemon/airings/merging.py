@@ -20,7 +20,7 @@ from rerunwatch.daemon.airings.identity import (
     span_of,
 )
 from rerunwatch.daemon.airings.reviews import as_found, combine_all, may_be_one
-from rerunwatch.daemon.records import AiringRecord
+from rerunwatch.daemon.records import AiringRecord, BreakRecord
 
 
 @dataclass(frozen=True)
@@ -31,8 +31,8 @@ class Route:
     slack_s: float = 0.0  # how far its clock may be from the log's
     published: bool = False  # its ids have gone out to subscribers
     distinct: Container[str] = ()  # ids that it vouches for, each as an airing of its own
-    # Whether an airing was dated by a clock that had been set back over other airings' dates.
-    set_back: Callable[[AiringRecord], bool] = lambda _: False
+    # Whether a record was dated by a clock that had been set back or had stood still.
+    set_back: Callable[[AiringRecord | BreakRecord], bool] = lambda _: False
 
 
 def reach(report: AiringRecord) -> tuple[float, float]:

@@ -84,7 +84,7 @@ def plan(
         entries = Entries(before.values())
         entries.moved = {old: new for old, new in moved.items() if new in before}
         entries.merge(own, route)
-        if merged := merge_breaks(near[feed], found[feed], route.published):
+        if merged := merge_breaks(near[feed], found[feed], route):
             merged, placed = link(merged, entries.by_id.values())
             entries.by_id = {entry.id: entry for entry in placed}
             changes.breaks += [record for record in merged if record not in near[feed]]

@@ -28,6 +28,7 @@ from rerunwatch.daemon.config.feed_list import FeedSettings
 from rerunwatch.daemon.config.settings import Settings
 from rerunwatch.daemon.errors import UserError
 from rerunwatch.daemon.feeds.feed import Feed
+from rerunwatch.daemon.feeds.machine_clock import MachineClock
 from rerunwatch.daemon.feeds.running import RunningFeeds
 from rerunwatch.daemon.feeds.sharing import Sharing
 from rerunwatch.daemon.feeds.supervisor import Supervisor
@@ -133,6 +134,7 @@ class Daemon:
             matching=matching,
             history_writer=history,
             proof=proof,
+            machine=MachineClock(),
             metrics=metrics,
         )
         supervise = partial(Supervisor, settings=self._settings, metrics=metrics, indexed=indexed)

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from rerunwatch.core.airing import Break, BreakEvent
 from rerunwatch.daemon.airings.breaks import combine_breaks, link, same_break
+from rerunwatch.daemon.feeds.redating import Redater
 from rerunwatch.daemon.journal.recorder import Recorder
 from rerunwatch.daemon.monitoring.metrics import Metrics
 from rerunwatch.daemon.records import AiringRecord, BreakRecord, Checkpoint
@@ -15,18 +16,26 @@ from rerunwatch.daemon.records import AiringRecord, BreakRecord, Checkpoint
 log = logging.getLogger(__name__)
 
 _RECENT = 200  # airings; more than the longest break holds
+_REMEMBERED = 100  # hours of breaks, whose dates may yet change
 
 
 class BreakLedger:
     """A break that goes on after a fault or a restart keeps its one record."""
 
     def __init__(
-        self, feed: str, checkpoint: Checkpoint | None, recorder: Recorder, metrics: Metrics
+        self,
+        feed: str,
+        checkpoint: Checkpoint | None,
+        recorder: Recorder,
+        metrics: Metrics,
+        redater: Redater,
     ) -> None:
         self.last = checkpoint.last_break if checkpoint else None  # as it would be closed now
         self.is_open = bool(checkpoint and checkpoint.in_break)
         self._feed, self._recorder, self._metrics = feed, recorder, metrics
         self._earlier: BreakRecord | None = None  # the part of `last` from before a fault
+        self._redater = redater
+        self._ended: dict[str, BreakRecord] = {}  # by id, the oldest first
         self._airings: deque[AiringRecord] = deque(maxlen=_RECENT)
         self._due: list[tuple[str, BreakRecord]] = []
         self._recent: list[BreakRecord] = []  # that this batch's airings may be in
@@ -47,6 +56,23 @@ class BreakLedger:
         if under_way:
             self._follow(describe(under_way))
 
+    def redate(self, since_s: float) -> None:
+        """Before its airings are dated again: store the breaks that have other dates now."""
+        dated, last = self._redater.break_, self.last
+        self._earlier, self.last = self._earlier and dated(self._earlier), last and dated(last)
+        self._recent = [self.last] if self.last else []
+        if self.is_open and self.last:
+            self._ended.pop(self.last.id, None)
+            self._redater.mark(self.last)
+            if self.last is not last:
+                self._recorder.keep(self._feed, _opened(self.last))
+        for old in [each for each in self._ended.values() if (each.end_s or 0) >= since_s]:
+            self._ended[old.id] = record = dated(old)
+            self._redater.mark(record)
+            if record is not old:
+                self._recent.insert(0, record)
+                self._recorder.announce("break", "end", record)
+
     def placed(self, airing: AiringRecord) -> AiringRecord:
         """An airing that has ended, with its place as far as that is known yet."""
         self._airings.append(airing)
@@ -59,6 +85,7 @@ class BreakLedger:
         metrics, due, self._due = self._metrics, self._due, []
         for type, found in due:
             [record], _ = link([found], [*self._airings, *on_air])
+            self._redater.mark(record)
             if type == "start":
                 self._recorder.announce("break", type, _opened(record))
                 self._recorder.keep(self._feed, _opened(record))
@@ -66,6 +93,9 @@ class BreakLedger:
                 continue
             self._recorder.announce("break", type, record)
             self.last = record if self.last is found else self.last
+            self._ended[record.id] = record
+            if len(self._ended) > _REMEMBERED:
+                self._recorder.set_back.discard(self._ended.pop(next(iter(self._ended))).id)
             if record.cue_offset_s is not None:
                 metrics.cue_offset.labels(self._feed).set(record.cue_offset_s)
             log.info("%s: a break of %d spots has ended", self._feed, len(record.spots))

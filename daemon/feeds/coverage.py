@@ -3,198 +3,196 @@
 import logging
 import math
 from collections import deque
+from collections.abc import Callable
+from dataclasses import dataclass
 from datetime import datetime, timedelta
-from itertools import pairwise
+from itertools import islice, pairwise
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from rerunwatch.core.airing import Airing
-from rerunwatch.core.sources.timeline import LONGEST_LOSS_S
-from rerunwatch.daemon.feeds.blind_spells import BlindSpells
+from rerunwatch.core.spans import uncovered
+from rerunwatch.daemon.feeds.blind_spells import SHORTEST_SPELL, BlindSpells, Gap, fixed
+from rerunwatch.daemon.feeds.dates import FeedDates
+from rerunwatch.daemon.feeds.machine_clock import MachineClock, Moment, Shift
 from rerunwatch.daemon.journal.recorder import Recorder
 from rerunwatch.daemon.library.matching import Held
 from rerunwatch.daemon.monitoring.metrics import Metrics
-from rerunwatch.daemon.records import AiringRecord, Cause, Checkpoint
+from rerunwatch.daemon.records import Cause, Checkpoint
 from rerunwatch.daemon.store.coverage import LibraryChange, Retraction, spell_after
-from rerunwatch.daemon.times.moments import now, utc
-from rerunwatch.daemon.worker.clock import FeedDates
 from rerunwatch.daemon.worker.messages import Hole
-from rerunwatch.daemon.worker.steps import (
-    BREAK_SHOWS_S,
-    SAME_S,
-    ClockBreak,
-    ClockStep,
-    Pause,
-    WallClock,
-)
 
 log = logging.getLogger(__name__)
 
 # An airing this young may not have been recognised yet, so a kill's blind spell reaches back.
 _UNSETTLED = timedelta(seconds=5)
-_SHORTEST_SPELL = timedelta(seconds=0.5)
+_LITTLE = timedelta(seconds=0.1)
 _NEAR_S = 1.5  # pictures decode badly for this long around a hole
 _HEAD_S = 3.0  # an airing that was joined midway may be picked up this much later
 _LONGEST_STEP_S = 3.0  # between pictures; skimming takes key frames up to 2.1 s apart
 _LONGEST_REPLAY = timedelta(minutes=1)  # a source that is opened again goes back no further
-_REMEMBERED, _MEASURED = 200, 10
+_REMEMBERED = 200
 
 
-class _Change(NamedTuple):
+class Redating(NamedTuple):
+    """Dates may have changed from this feed second on."""
+
+    since_s: float
+    stepped: bool  # with the machine's clock, and not only with the newest ties
+
+
+@dataclass
+class _Change:
     feed_s: float
+    since: Moment
     ids: frozenset[str]  # that came or went
     record: LibraryChange
 
 
 class LiveCoverage:
+    """It keeps moments, not dates, and stores again whatever has come to have another date."""
+
     def __init__(
         self,
         feed: str,
         recorder: Recorder,
         metrics: Metrics,
         checkpoint: Checkpoint | None,
-        pauses: deque[Pause] | None = None,
+        machine: MachineClock,
     ) -> None:
-        self._feed, self._recorder, self._clock = feed, recorder, WallClock(pauses)
+        machine.check()
+        self._feed, self._recorder, self._machine = feed, recorder, machine
         self._reached = checkpoint.watched_until if checkpoint else None  # by an earlier daemon
-        # From this feed second on, the dates before this one have been used for other pictures.
-        self._set_back: tuple[float, datetime] | None = None
-        self.timeline = FeedDates(self._clock)
+        self.timeline = FeedDates(machine)
         self.first_watched = checkpoint.first_watched if checkpoint else None
-        self.watched_until: datetime | None = now()  # None for a recording
-        self._watched_since: datetime | None = None
-        self._accounted_until = now()  # no hole before this needs a spell of its own
-        self._first_s = self._last_s = -math.inf  # the pictures of those two moments
-        self._resumed_s = 0.0
+        self._timelines: deque[FeedDates] = deque(maxlen=_REMEMBERED)
+        self._opened_at, self._opened = machine.monotonic(), machine.moment()
+        self._last: Moment | None = self._opened  # picture; None for a recording
+        self._first: Moment | None = None  # picture of all, if this daemon saw it
+        self._resumed: Moment | None = None  # the first of this connection
+        self._last_s, self._resumed_s = -math.inf, 0.0
         self._is_dated = False  # by its source, and not by the machine's clock
         self._holes: deque[tuple[float, float]] = deque(maxlen=_REMEMBERED)
-        self._unmeasured: deque[Hole] = deque(maxlen=_MEASURED)  # a backlog may hide a leap
         self._changes: deque[_Change] = deque(maxlen=_REMEMBERED)
+        self._shifts, self._paused_at = machine.shifts, machine.paused_at  # as last followed
+        self._unknown: dict[Shift, Gap] = {}
         left = checkpoint.blind if checkpoint else None
         self.blind_spells = BlindSpells(feed, recorder, metrics, left)
-        if checkpoint and not checkpoint.blind and (spell := spell_after(checkpoint)):
-            self.blind_spells.inherit(spell)
+        if checkpoint and not left and (spell := spell_after(checkpoint)):
+            self.blind_spells.begin(fixed(spell.start), spell.cause)
+
+    @property
+    def watched_until(self) -> datetime | None:
+        return self._last() if self._last else None
 
     @property
     def settled_until(self) -> datetime | None:
-        if self.watched_until and self._watched_since:
-            return max(self._watched_since, self.watched_until - _UNSETTLED)
-        return self.watched_until
+        if not (self._last and self._resumed):
+            return self.watched_until
+        settled = max(self._resumed(), self._last() - _UNSETTLED)
+        unsure = filter(None, [self._unsure_since(), self.timeline.unsure_after])
+        return min([settled, *(moment() for moment in unsure)])
 
     @property
     def repeats_dates(self) -> bool:
-        """Whether the clock was set back, and has not yet reached where it was."""
-        return self._set_back is not None and now() < self._set_back[1]
+        """Whether the newest dates may be those of earlier pictures too."""
+        dates = self._timelines[-1] if self._timelines else None
+        return bool(dates and dates.clock == "arrival" and self.may_repeat(dates, self._last_s))
 
-    def is_set_back(self, airing: AiringRecord) -> bool:
-        """Whether one of this daemon's airings has a date that other pictures had before."""
-        if not (self._set_back and airing.start):
-            return False
-        return airing.start_s >= self._set_back[0] and airing.start < self._set_back[1]
+    def may_repeat(self, dates: FeedDates, feed_s: float) -> bool:
+        """Whether a picture's date says nothing of its distance from those before it."""
+        reached = self._reached
+        if reached and reached > self._opened() + _UNSETTLED:  # the clock is behind an earlier one
+            return dates.moment(feed_s)() < reached + _UNSETTLED or dates.may_repeat(feed_s)
+        return dates.may_repeat(feed_s)
+
+    def undated(self) -> None:
+        """This is a recording, which has no place on the clock and so no blind spells."""
+        self._last = None
 
     def connect(self) -> None:
-        self.timeline = FeedDates(self._clock)
-        self._unmeasured.clear()
+        self.timeline = FeedDates(self._machine)
 
     def resume(self, first_s: float) -> None:
         """A connection's first picture has come."""
         self._holes.clear()
         self._resumed_s, self._is_dated = first_s, self.timeline.clock == "programme"
-        if self.watched_until is None:
-            self.blind_spells.end(now())
+        if not self._last:
+            self.blind_spells.end(self._machine.moment())
             return
-        moment, spell = self._moment(first_s) or now(), self.blind_spells.spell
-        if spell and not self._is_dated and spell.start > moment + _LONGEST_REPLAY:
-            # The clock was set back while no daemon ran, so the outage may be of any length.
-            self.blind_spells.restart(moment - (spell.start - moment))
-        self.blind_spells.end(moment, first_s)
-        self._clock.note_resumed(moment)
-        if self._last_s == -math.inf:
-            behind_s = 0.0
-            if self._reached and self._reached > now() and not self._is_dated:
-                behind_s = (self._reached - now()).total_seconds()
-                self._set_back = first_s - _NEAR_S, self._reached + _UNSETTLED
-            self._clock.note_start(first_s, moment, behind_s)
+        moment, spell = self._moment(first_s), self.blind_spells.spell
+        if not (self._resumed or self._is_dated):
+            if self._reached:
+                self._machine.note_behind((self._reached - self._opened()).total_seconds())
+            if spell and spell.start > moment() + _LONGEST_REPLAY:
+                self.blind_spells.restart(_before_set_back(spell.start, moment))
+        self.blind_spells.end(moment)
+        if self.timeline not in self._timelines:
+            self._timelines.append(self.timeline)
         if not self.first_watched:
-            self.first_watched, self._first_s = moment, first_s
-        self._watched_since = self.watched_until = self._accounted_until = moment
+            self.first_watched, self._first = moment(), moment
+        self._resumed = self._last = moment
         self._last_s = first_s
 
     def note_pictures(self, times: list[float], picture_s: float) -> None:
         """Packets that give no pictures, as scrambled or damaged ones do, are a hole too."""
-        for last_s, next_s in pairwise([self._last_s, *times] if self.watched_until else []):
+        for last_s, next_s in pairwise([self._last_s, *times] if self._last else []):
             if next_s - last_s > _LONGEST_STEP_S + picture_s:
                 self.note_hole(Hole(last_s, next_s, "signal_lost"))
 
     def saw(self, last_s: float) -> None:
-        if self.watched_until:
-            self.watched_until, self._last_s = self._moment(last_s) or now(), last_s
-        # A backlog's first pictures are dated too late until all of it has come.
-        first = self._moment(self._first_s) if self._first_s == self._resumed_s else None
-        if first and self.first_watched and first < self.first_watched:
-            self._move_changes(first - self.first_watched, self._first_s, self._first_s)
-            self.first_watched = first
+        if self._last:
+            self._last, self._last_s = self._moment(last_s), last_s
 
     def lose(self, cause: Cause, detail: str) -> None:
-        if self.watched_until:
-            self.blind_spells.begin(self.watched_until, cause, detail, self._last_s + _NEAR_S)
+        if self._last:
+            self.blind_spells.begin(self._last, cause, detail, self._machine.moment())
 
     def finish(self, last_s: float) -> None:
         """No more pictures come on this connection."""
         self._holes.append((last_s, math.inf))
-        if self.watched_until:
-            self._clock.note_break(ClockBreak(self._last_s, self.watched_until))
+        if self._last:
+            self._last = self.timeline.unsure_after or self._last
+        if self._unknown:
+            self.blind_spells.redate(stepped=True)
+
+    def leave(self) -> None:
+        """Nobody will correct its dates from now on, so those in doubt count as not watched."""
+        if self._last and (unsure := self._unsure_since()):
+            self.blind_spells.passed(Gap(unsure, self._last, "clock_stepped"))
 
     def store_lost(self, since: datetime) -> None:
         detail = "records of this period may be missing from Redis"
-        self.blind_spells.passed(since, now(), "store_lost", detail)
+        gap = Gap(fixed(since), self._machine.moment(), "store_lost", detail)
+        self.blind_spells.passed(gap, however_short=True)
         for change in self._changes:
             self._recorder.keep(self._feed, change.record)
 
     def note_hole(self, hole: Hole) -> None:
+        new = uncovered((max(hole.from_s, self._resumed_s), hole.to_s), self._holes)
         self._holes.append((hole.from_s, hole.to_s))
-        start, end = self._moment(hole.from_s), self._moment(hole.to_s)
-        if not (start and end):
-            return
-        if hole.jumped or hole.to_s - hole.from_s > SAME_S:
-            self._unmeasured.append(hole)
-            self._measure(hole)
-        if end - (start := max(start, self._accounted_until)) >= _SHORTEST_SPELL:
-            self.blind_spells.passed(start, end, hole.cause, feed_s=hole.to_s)
-            self._accounted_until = end
-
-    def _measure(self, hole: Hole) -> None:
-        """Timestamps that leap while the pictures keep coming leave no hole, by our clock."""
-        start, end = self._moment(hole.from_s), self._moment(hole.to_s)
-        if start and end:
-            gap_s, lasted_s = hole.to_s - hole.from_s, (end - start).total_seconds()
-            closed_s = hole.closed_s if 0 < hole.closed_s < LONGEST_LOSS_S else 0
-            lost_s = leap_s if (leap_s := gap_s + closed_s - lasted_s) > SAME_S else 0
-            room_s = math.inf if hole.jumped else gap_s
-            self._clock.note_break(ClockBreak(hole.from_s, start, lost_s, lasted_s, room_s))
+        for from_s, to_s in new if self.timeline.clock else ():
+            self.blind_spells.passed(Gap(self._moment(from_s), self._moment(to_s), hole.cause))
 
     def note_misses(self, feed_s: float, misses: int, reachable: bool) -> None:
         """Without a part that Redis did not give, a reference may have aired unnoticed."""
-        spell, moment = self.blind_spells.spell, self._moment(feed_s) or now()
         if misses:
-            if not spell:
+            if not self.blind_spells.spell:
                 detail = "references that are not in memory cannot be fetched from Redis"
                 log.error("%s: %s", self._feed, detail)
-                start = max(moment - 2 * _UNSETTLED, self._accounted_until)
-                self.blind_spells.begin(start, "store_away", detail)
-        elif spell and reachable:
-            self._accounted_until = moment
-            self.blind_spells.end(moment, feed_s)
+                start_s = max(feed_s - 2 * _UNSETTLED.total_seconds(), self._resumed_s)
+                self.blind_spells.begin(self._moment(start_s), "store_away", detail)
+        elif reachable:
+            self.blind_spells.end(self._moment(feed_s))
 
     def note_library(self, held: Held) -> None:
         """The pictures after the last that was seen were matched against this."""
         last = self._changes[-1].record if self._changes else None
-        if self.watched_until and not (last and last.library == held.name):
-            record = LibraryChange(self._feed, self.watched_until, held.name)
-            self._changes.append(
-                _Change(self._last_s, held.changed if last else frozenset(), record)
-            )
+        if self._last and not (last and last.library == held.name):
+            record = LibraryChange(self._feed, self._last(), held.name)
+            ids = held.changed if last else frozenset()
+            self._changes.append(_Change(self._last_s, self._last, ids, record))
             if not last:
                 self._recorder.keep(self._feed, Retraction(record, and_later=True))
             self._recorder.keep(self._feed, record)
@@ -204,53 +202,76 @@ class LiveCoverage:
         head_s = min(airing.reference_start_s, _HEAD_S)
         start_s = airing.start_s - head_s - _NEAR_S
         end_s = (airing.end_s or airing.start_s) + _NEAR_S
-        if head_s > _SHORTEST_SPELL.total_seconds() and start_s <= self._resumed_s:
+        if head_s > SHORTEST_SPELL.total_seconds() and start_s <= self._resumed_s:
             return True
         changes = [(c.feed_s, c.feed_s) for c in self._changes if airing.reference in c.ids]
         return any(first <= end_s and last >= start_s for first, last in (*self._holes, *changes))
 
-    def follow_clock(self, patience_s: float = BREAK_SHOWS_S) -> ClockStep | None:
-        """If the machine's clock was stepped, date again what it had dated wrongly."""
-        for hole in self._unmeasured:
-            self._measure(hole)
-        until = None if self._is_dated else self.watched_until
-        last = ClockBreak(self._last_s, until) if until and self._last_s > -math.inf else None
-        if not (step := self._clock.follow(last, patience_s)) or not until:
+    def follow_clock(self, *, finally_: bool = False) -> Redating | None:
+        """Date everything again, if the ties or the machine's clock now say otherwise."""
+        machine = self._machine
+        machine.check(finally_=finally_)
+        changed = [shift.at for shift in {*machine.shifts} ^ {*self._shifts}]
+        if machine.paused_at != self._paused_at:
+            changed += [at for at in (machine.paused_at, self._paused_at) if at is not None]
+        stepped = machine.shifts != self._shifts
+        self._shifts, self._paused_at = machine.shifts, machine.paused_at
+        firsts = [dates.first_s_after(min(changed)) for dates in self._timelines if changed]
+        firsts += [dates.take_moved_s() for dates in islice(reversed(self._timelines), 2)]
+        since_s = min(firsts, default=math.inf)
+        if self._first and self.first_watched and self._first() < self.first_watched - _LITTLE:
+            self._follow_changes()  # a backlog counts as watched from when it aired
+        if not self._last or not (changed or since_s < math.inf):
             return None
-        self._unmeasured.clear()
-        log.warning("%s: the machine's clock was stepped by %+.1f s", self._feed, step.by_s)
-        if last and step.by_s < 0 and not step.undoes:
-            since_s, reached = (
-                self._set_back if self._set_back and self.repeats_dates else (math.inf, until)
-            )
-            self._set_back = min(since_s, step.since_s), max(reached, until)
-        elif self._set_back and step.by_s > 0 and step.since_s <= self._set_back[0] + _NEAR_S:
-            self._set_back = None
-        if last or step.by_s < 0:  # or else the open spell grows to cover the step
-            self._redate(step)
-        if step.skipped:
-            self._holes.append((step.since_s, step.since_s))
-        return step if last else None
+        self._follow_unknown()
+        self.blind_spells.redate(stepped=stepped)
+        self._follow_changes()
+        return Redating(since_s, stepped)
 
-    def _redate(self, step: ClockStep) -> None:
-        assert self.watched_until
-        by = timedelta(seconds=step.by_s)
-        self.blind_spells.redate(step)
-        self.watched_until += by
-        self._accounted_until += by
-        if self._watched_since:
-            self._watched_since += by
-        if self.first_watched and self._first_s >= step.since_s:
-            self.first_watched += by
-        self._move_changes(by, step.since_s, math.inf)
+    def _follow_changes(self) -> None:
+        """The first is dated with the first picture, and nothing may lie between them."""
+        self.first_watched = self._first() if self._first else self.first_watched
+        moved = [change for change in self._changes if change.since() != change.record.since]
+        for change in moved:
+            self._recorder.keep(self._feed, Retraction(change.record))
+        for change in moved:
+            change.record = replace(change.record, since=change.since())
+            self._recorder.keep(self._feed, change.record)
 
-    def _move_changes(self, by: timedelta, first_s: float, last_s: float) -> None:
-        for number, change in enumerate(list(self._changes)):
-            if first_s <= change.feed_s <= last_s:
-                moved = replace(change.record, since=change.record.since + by)
-                self._changes[number] = change._replace(record=moved)
-                self._recorder.keep(self._feed, Retraction(change.record))
-                self._recorder.keep(self._feed, moved)
+    def _follow_unknown(self) -> None:
+        """The time that a step skipped, or in which dates are in doubt, is a blind spell."""
+        for shift in self._unknown.keys() - self._shifts:
+            gap = self._unknown.pop(shift)
+            if shift.stepped_at > self._machine.known_since:
+                gap.end = gap.start
+        for shift in self._shifts if self._resumed and not self._is_dated else ():
+            if shift.unknown and shift.unknown[1] > self._opened_at and shift not in self._unknown:
+                first, last = shift.unknown
+                ends = [self._own(first, shift), self._machine.moment(last)]
+                for dates in self._timelines:  # a backlog aired before its tie was measured
+                    ends += dates.measured_between(first, last)
+                start, end = _extreme(min, ends), _extreme(max, ends)
+                self._unknown[shift] = self.blind_spells.passed(Gap(start, end, "clock_stepped"))
 
-    def _moment(self, feed_s: float) -> datetime | None:
-        return utc(self.timeline.timestamp(feed_s)) if self.timeline.clock else None
+    def _unsure_since(self) -> Moment | None:
+        at = self._machine.unsure_since
+        return self._own(at) if at is not None and self._resumed and not self._is_dated else None
+
+    def _own(self, at: float, undoing: Shift | None = None) -> Moment:
+        """A moment as it was dated before a shift, unless an earlier daemon answers for it."""
+        own_at, reached = max(at, self._opened_at), self._reached
+        own_at -= undoing.by_s if undoing and undoing.at < own_at else 0
+        moment = self._machine.moment(own_at)
+        return fixed(reached) if reached and at < self._opened_at and reached > moment() else moment
+
+    def _moment(self, feed_s: float) -> Moment:
+        return self.timeline.moment(feed_s) if self.timeline.clock else self._machine.moment()
+
+
+def _extreme(choose: Callable[[list[datetime]], datetime], moments: list[Moment]) -> Moment:
+    return lambda: choose([moment() for moment in moments])
+
+
+def _before_set_back(start: datetime, end: Moment) -> Moment:
+    """If the clock was set back while no daemon ran, the outage may be of any length."""
+    return lambda: start if start < end() + _LONGEST_REPLAY else end() - (start - end())

@@ -1,9 +1,7 @@
 """One feed inside the daemon: its pipeline, its state and its checkpoint."""
 
 import logging
-import math
 import time
-from collections import deque
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
@@ -18,6 +16,8 @@ from rerunwatch.daemon.config.settings import Settings
 from rerunwatch.daemon.feeds.breaks import BreakLedger
 from rerunwatch.daemon.feeds.coverage import LiveCoverage
 from rerunwatch.daemon.feeds.ledger import Ledger
+from rerunwatch.daemon.feeds.machine_clock import MachineClock
+from rerunwatch.daemon.feeds.redating import Redater
 from rerunwatch.daemon.feeds.reruns import Reruns
 from rerunwatch.daemon.history.writer import HistoryWriter
 from rerunwatch.daemon.journal.recorder import Recorder
@@ -30,11 +30,9 @@ from rerunwatch.daemon.records import AiringRecord, Cause, Checkpoint, FeedState
 from rerunwatch.daemon.text import token
 from rerunwatch.daemon.times.moments import now
 from rerunwatch.daemon.worker.messages import Reply, Report
-from rerunwatch.daemon.worker.steps import BREAK_SHOWS_S, Pause
 
 log = logging.getLogger(__name__)
 
-_PAUSES: deque[Pause] = deque(maxlen=1000)  # of the machine, so all feeds share them
 _LAST_RERUNS_S = 3.0  # how long a feed that is leaving waits for the history to catch up
 
 
@@ -52,6 +50,7 @@ class Feed:
         matching: Matching,
         history_writer: HistoryWriter,
         proof: ProofWriter,
+        machine: MachineClock,
         metrics: Metrics,
     ) -> None:
         self.settings, self.name = own, own.name
@@ -69,8 +68,9 @@ class Feed:
         self._newest: tuple[float, float] | None = None  # a feed second, and when it was read
         metrics.add_feed(self.name)
         self.collector = ProofCollector(self.name, proof)
-        self.coverage = LiveCoverage(self.name, recorder, metrics, checkpoint, _PAUSES)
-        self._breaks = BreakLedger(self.name, checkpoint, recorder, metrics)
+        self.coverage = LiveCoverage(self.name, recorder, metrics, checkpoint, machine)
+        redater = Redater(recorder, self.coverage.may_repeat)
+        self._breaks = BreakLedger(self.name, checkpoint, recorder, metrics, redater)
         self._ledger = Ledger(
             self.name,
             stored,
@@ -78,14 +78,15 @@ class Feed:
             matching.catalogue,
             self.collector,
             metrics,
-            self.coverage.is_set_back,
+            self.coverage.timeline,
+            redater,
             self._breaks.placed,
         )
         left = checkpoint.rerun if checkpoint else None
         self._reruns = Reruns(self.name, left, settings, recorder, history_writer, metrics)
         if checkpoint:
             self._breaks.abandon()
-            self._ledger.inherit(checkpoint.on_air)
+            self._ledger.abandon(checkpoint.on_air)
         self._publish()
 
     @property
@@ -127,15 +128,16 @@ class Feed:
         if self._pipeline is None:
             if not times:
                 return Reply()
-            self._follow_clock(0)
+            self._follow_clock()
             self._see(times[0])
         pipeline, settings = self._pipeline, self._settings()
         assert pipeline
         for hole in report.holes:
             coverage.note_hole(hole)
-            self._ledger.note_break(hole.to_s)
+            if hole.jumped:
+                self._ledger.note_break(hole.to_s)
         coverage.note_pictures(times, batch.picture_s)
-        self._follow_clock(BREAK_SHOWS_S)
+        self._follow_clock()
         pipeline.skim, pipeline.keeps_history = settings.skim, settings.keeps_history(self.settings)
         reruns = self._reruns
         reruns.collect()
@@ -192,7 +194,7 @@ class Feed:
             self._ledger.update(events, [], lambda a: bool(cause) or self.coverage.is_cut_off(a))
             self._ledger.abandon(self._ledger.on_air)
             self._publish()
-        self._follow_clock(0)
+        self._follow_clock(finally_=cause == "daemon_stopped")
         if cause:
             self.coverage.lose(cause, detail)
         if cause and detail and detail != self._detail:
@@ -204,19 +206,19 @@ class Feed:
 
     def check_clock(self) -> None:
         """At any time: a feed that is silent must not keep wrong dates until it next speaks."""
-        self._follow_clock(math.inf if self.watched else 0)
+        self._follow_clock()
         self._reruns.follow_history()
         self._reruns.collect()
         self._publish_rerun()
 
     async def finish(self) -> None:
         """After its last `lose`."""
+        self.coverage.leave()
         await self._reruns.finish(_LAST_RERUNS_S)
         self._publish_rerun()
 
     def undated(self) -> None:
-        """This is a recording, which has no place on the clock and so no blind spells."""
-        self.coverage.watched_until = None
+        self.coverage.undated()
 
     def _see(self, first_s: float) -> None:
         library = self._matching.catalogue.library
@@ -225,13 +227,15 @@ class Feed:
         self.coverage.resume(first_s)
         self._faults, self._detail = {}, ""
 
-    def _follow_clock(self, patience_s: float) -> None:
-        step = self.coverage.follow_clock(patience_s)
+    def _follow_clock(self, *, finally_: bool = False) -> None:
+        redating = self.coverage.follow_clock(finally_=finally_)
         self._reruns.note_set_back(self.coverage.repeats_dates)
-        if step:
-            self._ledger.redate(step.since_s, step.by_s)
+        if redating:
+            self._breaks.redate(redating.since_s)
+            self._ledger.redate(redating.since_s)
             self._publish()
-            self._reruns.redate(step.since_s)
+            if redating.stepped:
+                self._reruns.redate(redating.since_s)
 
     def _state_of(self, batch: Batch, first_s: float, last_s: float) -> State:
         """The picture's faults go before the sound's."""

@@ -4,7 +4,6 @@ import logging
 from collections import deque
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from datetime import timedelta
 from math import inf
 
 from msgspec.structs import replace
@@ -15,6 +14,8 @@ from rerunwatch.daemon.airings.combining import cut_off
 from rerunwatch.daemon.airings.describing import describe
 from rerunwatch.daemon.airings.identity import share_timeline, slip_s
 from rerunwatch.daemon.airings.merging import Entries, Route
+from rerunwatch.daemon.feeds.dates import FeedDates
+from rerunwatch.daemon.feeds.redating import Redater
 from rerunwatch.daemon.history.reruns import reel_name
 from rerunwatch.daemon.journal.recorder import Recorder
 from rerunwatch.daemon.library.catalogue import Catalogue
@@ -22,7 +23,6 @@ from rerunwatch.daemon.monitoring.metrics import Metrics
 from rerunwatch.daemon.proof.collector import ProofCollector
 from rerunwatch.daemon.records import AiringRecord, BreakRecord
 from rerunwatch.daemon.text import short_hash
-from rerunwatch.daemon.worker.clock import FeedDates
 
 log = logging.getLogger(__name__)
 
@@ -57,7 +57,8 @@ class Ledger:
         catalogue: Catalogue,
         collector: ProofCollector,
         metrics: Metrics,
-        is_set_back: Callable[[AiringRecord], bool],
+        timeline: FeedDates,
+        redater: Redater,
         placed: Callable[[AiringRecord], AiringRecord],
     ) -> None:
         self._placed = placed  # in its break
@@ -70,14 +71,8 @@ class Ledger:
         self._entries = Entries(stored)
         self._closed: dict[str, None] = {}  # the ids of its own, the oldest first
         self._breaks: deque[float] = deque(maxlen=RECENT)
-        self._timeline, self._salt = FeedDates(), ""
-        self._inherited = {each.timeline for each in stored}  # with another daemon's seconds
-        self._route = Route(set_back=lambda each: self._is_own(each) and is_set_back(each))
-
-    def inherit(self, checkpointed: Sequence[AiringRecord]) -> None:
-        """Close what a daemon that was killed had on air."""
-        self._inherited |= {each.timeline for each in checkpointed}
-        self.abandon(checkpointed)
+        self._timeline, self._salt, self._redater = timeline, "", redater
+        self._route = Route(set_back=redater.is_set_back)
 
     def begin(self, timeline: FeedDates, salt: str) -> None:
         """A new matcher starts. Ids depend on the salt: read twice, a file gives the same ones."""
@@ -88,21 +83,26 @@ class Ledger:
         """The timestamps broke off before here, so what follows may be what was seen already."""
         self._breaks.append(feed_s)
 
-    def redate(self, since_s: float, by_s: float) -> None:
-        """Move the dates of the airings that the machine's clock dated from this feed second on."""
-        step = timedelta(milliseconds=round(1000 * by_s))
-
-        def moved(old: AiringRecord) -> AiringRecord:
-            if not (self._is_own(old) and old.start and old.start_s >= since_s):
-                return old
-            return replace(old, start=old.start + step, end=old.end and old.end + step)
-
-        self.on_air = tuple(map(moved, self.on_air))
-        self.started = {serial: moved(start) for serial, start in self.started.items()}
-        for old in [self._entries.by_id[id] for id in self._closed]:
-            if (record := moved(old)) is not old:
-                self._entries.put(record)
-                self._store(record)
+    def redate(self, since_s: float) -> None:
+        """Store again the airings from this feed second on that have come to have other dates."""
+        redater, entries, changed = self._redater, self._entries, []
+        self.on_air = tuple(map(redater.airing, self.on_air))
+        self.started = {serial: redater.airing(start) for serial, start in self.started.items()}
+        for old in [entries.by_id[id] for id in self._closed]:
+            if (old.end_s or 0) >= since_s:
+                is_freed = redater.mark(record := redater.airing(old))
+                if record is not old:
+                    entries.put(record)
+                    self._store(record)
+                changed += [record] if is_freed or record is not old else []
+        # With all of them in place, two may turn out to be parts of one.
+        for record in changed:
+            if entries.by_id.get(record.id) is record:
+                entries.drop(record.id)
+                if entries.twins(record, self._route):
+                    self._close(record)
+                else:
+                    entries.put(record)
 
     def update(
         self, events: list[Event], on_air: list[Airing], is_cut_off: Callable[[Airing], bool]
@@ -135,8 +135,10 @@ class Ledger:
 
     def describe_break(self, found: Break) -> BreakRecord:
         dates, name = self._timeline, self._timeline_name()
+        self._redater.note(name, dates)
+        timestamp = dates.within(found.start_s, found.end_s)
         return describe_break(
-            found, feed=self._feed, timeline=name, clock=dates.clock, timestamp=dates.timestamp
+            found, feed=self._feed, timeline=name, clock=dates.clock, timestamp=timestamp
         )
 
     def _timeline_name(self) -> str:
@@ -164,10 +166,16 @@ class Ledger:
         if not closed.start or closed != self._entries.by_id.get(closed.id):
             reference = self._catalogue.record(airing.reference, airing.version)
             self._collector.aired(closed, airing, reference if self._recorder.up else None)
-        if self._may_be_replay(closed):
+        if self._must_wait(airing, closed):
             self._held.append(_Held(airing, interrupted))
         else:
             self._end(airing.serial, closed)
+
+    def _must_wait(self, airing: Airing, closed: AiringRecord) -> bool:
+        """No entry gives way to an airing whose date has only just fallen on it."""
+        if self._timeline.is_settling and self._entries.twins(self._describe(airing), self._route):
+            return True
+        return self._may_be_replay(closed)
 
     def _may_be_replay(self, record: AiringRecord) -> bool:
         is_new = record.clock == "arrival" and record.id not in self._entries.by_id
@@ -181,7 +189,7 @@ class Ledger:
         date = self._timeline.timestamp(held.airing.start_s)
         held.steady_batches = held.steady_batches + 1 if date > held.date - _SETTLED_S else 0
         held.date, closed = date, self._as_closed(held.airing, held.interrupted)
-        if held.steady_batches < _SETTLED_BATCHES and self._may_be_replay(closed):
+        if held.steady_batches < _SETTLED_BATCHES and self._must_wait(held.airing, closed):
             return False
         self._end(held.airing.serial, closed)
         return True
@@ -211,6 +219,7 @@ class Ledger:
         self._entries.moved.clear()  # the log remembers them
         for twin in twins:
             self._closed.pop(twin.id, None)
+            recorder.set_back.discard(twin.id)
             if twin.id not in self._entries.by_id:
                 recorder.announce("airing", "withdrawn", twin)
         self._store(record)
@@ -232,14 +241,8 @@ class Ledger:
         log.info("%s: %s aired %s", self._feed, record.title, verdict)
 
     def _store(self, record: AiringRecord) -> None:
-        self._recorder.set_back.discard(record.id)
-        if self._route.set_back(record):
-            self._recorder.set_back.add(record.id)
+        self._redater.mark(record)
         self._recorder.announce("airing", "end", self._placed(record))
-
-    def _is_own(self, record: AiringRecord) -> bool:
-        """Whether this daemon dated it by the machine's clock."""
-        return record.clock == "arrival" and record.timeline not in self._inherited
 
     def _withdraw(self, start: AiringRecord) -> None:
         if stored := self._entries.by_id.get(start.id):  # only its continuation was a mistake
@@ -252,16 +255,18 @@ class Ledger:
     def _describe(self, airing: Airing) -> AiringRecord:
         clock = self._timeline.clock
         timeline = self._timeline_name()
-        middle_s = (airing.start_s + (airing.end_s or airing.detected_s)) / 2
+        end_s = airing.end_s or airing.detected_s
+        middle_s = (airing.start_s + end_s) / 2
         if clock and (breaks := [each for each in self._breaks if each <= middle_s]):
             timeline = short_hash(timeline, breaks[-1])
+        self._redater.note(timeline, self._timeline)
         return describe(
             airing,
             feed=self._feed,
             timeline=timeline,
             reference=self._catalogue.record(airing.reference, airing.version),
             clock=clock,
-            timestamp=self._timeline.timestamp,
+            timestamp=self._timeline.within(airing.start_s, end_s),
         )
 
 

@@ -13,6 +13,7 @@ from rerunwatch.core.history.reruns import Rerun, RerunEvent, RerunFinder
 from rerunwatch.core.pipeline import HistoryOutcome, find_reruns
 from rerunwatch.core.spans import Span
 from rerunwatch.daemon.config.settings import Settings
+from rerunwatch.daemon.feeds.dates import FeedDates
 from rerunwatch.daemon.history.backlog import Backlog
 from rerunwatch.daemon.history.reruns import describe_rerun, reel_name, undated_epoch
 from rerunwatch.daemon.history.writer import HistoryWriter
@@ -20,7 +21,7 @@ from rerunwatch.daemon.journal.recorder import Recorder
 from rerunwatch.daemon.monitoring.metrics import Metrics
 from rerunwatch.daemon.records import ClockName, StoredRerun
 from rerunwatch.daemon.text import short_hash, token
-from rerunwatch.daemon.worker.clock import TIE_S, FeedDates
+from rerunwatch.daemon.worker.clock import TIE_S
 
 log = logging.getLogger(__name__)
 

@@ -259,7 +259,7 @@ async def keep_looking_back(
                 inherited = await asyncio.to_thread(References(store).unsearched)
                 await matching.sync()
                 waiting = inherited
-            if loader.misdated and recorder.up:
+            if loader.misdated and recorder.up and not writer.set_back:
                 await recorder.write()  # live airings get their new dates first
                 await redate_found(store, loader, do)
             if (matching.arrived or (waiting and time.monotonic() > due)) and recorder.up:

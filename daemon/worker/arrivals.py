@@ -31,7 +31,7 @@ class Arrivals:
 
     def __init__(self, max_lag_s: float) -> None:
         self.clock = ArrivalClock()
-        self.hurried = self.dropping = False
+        self.hurried = self.dropping = self._dropped_a_jump = False
         self._max_lag_s = max_lag_s
         self._holes: list[Hole] = []
         self._last_s: float | None = None
@@ -40,7 +40,7 @@ class Arrivals:
     def dated(self, feed_s: float, timestamp: float) -> None:
         """The source says when a packet aired. Call this before `arrived`."""
         if self.clock.dated(feed_s, timestamp) and self._last_s is not None:
-            self._holes.append(Hole(self._last_s, feed_s, "signal_lost"))
+            self._holes.append(Hole(self._last_s, feed_s, "signal_lost", jumped=True))
 
     def arrived(
         self,
@@ -57,24 +57,27 @@ class Arrivals:
         longest_s = max(_SHORTEST_HOLE_S, _HOLE_STEPS * self._usual_step_s)
         self._usual_step_s += (min(step_s, longest_s) - self._usual_step_s) / 4
         if jumped or step_s > longest_s:
-            self.clock.cut(last_s, arrival)
+            # After a jump, nothing can put right the dates that were still unsure before it.
+            if jumped and step_s and (unsure_s := self.clock.unsure_after_s) is not None:
+                self._holes.append(Hole(unsure_s, feed_s, "signal_lost"))
+            self.clock.cut(last_s, arrival, closed_s if jumped else None)
+            self._dropped_a_jump |= jumped
             if not self.dropping:
                 overflowed = not idle and self.clock.lag_s > _CAUGHT_UP_S
                 cause: Cause = "overload" if overflowed else "signal_lost"
-                self._holes.append(Hole(last_s, feed_s, cause, jumped, closed_s if jumped else 0))
-        hidden = self.clock.arrived(feed_s, arrival, idle=idle)
-        if hidden and all(hole.from_s != hidden[0] for hole in self._holes):
-            self._holes.append(Hole(*hidden, "signal_lost"))
+                self._holes.append(Hole(last_s, feed_s, cause, jumped))
+        if hidden := self.clock.arrived(feed_s, arrival, idle=idle):
+            self._holes.append(Hole(*hidden, "signal_lost", jumped=True))
         if (early_s := self.clock.early_after_s) is not None:
-            self._holes.append(Hole(early_s, early_s + _AN_INSTANT_S, "signal_lost", jumped=True))
+            self._holes.append(Hole(early_s, early_s + _AN_INSTANT_S, "signal_lost"))
             self.clock.early_after_s = None
         lag_s = 0 if idle else self.clock.lag_s  # while we wait, a delay is the source's
         self.hurried = lag_s > self._max_lag_s / 2
         if self.dropping and lag_s < _CAUGHT_UP_S:
             self.dropping = False
-            self._holes.append(Hole(self._dropped_from_s, feed_s, "overload"))
+            self._holes.append(Hole(self._dropped_from_s, feed_s, "overload", self._dropped_a_jump))
         elif not self.dropping and lag_s > self._max_lag_s:
-            self.dropping, self._dropped_from_s = True, last_s
+            self.dropping, self._dropped_from_s, self._dropped_a_jump = True, last_s, jumped
 
     def take_holes(self) -> list[Hole]:
         holes, self._holes = self._holes, []

@@ -1,41 +1,54 @@
-"""When a feed's pictures aired."""
+"""Ties a feed's own seconds to the machine's monotonic clock, or to the dates that it states."""
 
-import bisect
 import math
 from collections import deque
 from dataclasses import dataclass
-from itertools import takewhile
 from typing import NamedTuple
 
-from rerunwatch.core.history.epochs import Epochs
 from rerunwatch.daemon.records import ClockName
-from rerunwatch.daemon.worker.steps import WallClock
 
-_MAX_DRIFT = 300e-6  # MPEG allows an encoder's clock 30 ppm; cheap ones take more
 TIE_S = 300.0  # each stretch of this length keeps its own offset, so drift stays out of the past
-_STEP_S = 0.7  # a steady delay this large is a hole in the feed, not jitter
-_STEP_AFTER_CUT_S = 0.06
+GAIN_S = 2.0  # timestamps that gain more on the machine's clock may show that it stood still
+_MAX_DRIFT = 300e-6  # MPEG allows an encoder's clock 30 ppm; cheap ones take more
+_LATE_S = 0.7  # a steady delay this large is a hole in the feed, not jitter
+_LATE_AFTER_CUT_S = 0.06
 _JUST_AFTER_S = 1e-3
 _STEADY_S = 0.5
-_STEADY_FOR_S = 3.0
-_EARLY_S = 2.0  # packets that gain this much within as long had waited for a paused machine
-_SETTLED_S = 10.0  # the offset is known once no packets have been that early for this long
+_STEADY_FOR_S, _UNSTEADY_FOR_S = 3.0, 30.0  # how long a delay lasts before it is a hole
+# The seconds with a packet on time that make an offset firm. A hole may prove to be a backlog.
+_FIRM, _FIRM_AFTER_HOLE = 4, 30
+# A segment of HLS may be fetched half its length late, which is this share of its packets' lag.
+_JITTER_SHARE, _JITTER_MEMORY_S, _MAX_JITTER_S = 0.6, 30.0, 6.0
 _PROGRAMME_JITTER_S = 0.02
 _PROGRAMME_LEAP_S = 1.5  # some packagers round their dates to the second
-_TIES_KEPT = 10_000
-_SAME_ZERO_S = 0.1  # the history needs no finer dates
+_EARLIER_KEPT = 64  # a backlog of half a minute leaves one for each half second
+
+
+class OnTime(NamedTuple):
+    offset: float
+    arrival: float
 
 
 @dataclass(frozen=True, slots=True)
 class Tie:
     """From feed second `from_s` on, a picture aired at its feed time plus `offset`.
 
-    That is since 1970 by a programme's clock, and on the monotonic clock by arrival.
+    That is since 1970 by a programme's clock, and on the monotonic clock by arrival. There, packets
+    came at this offset from `since` to `until`, and at the previous one until `before`. In between,
+    the stream's timestamps went on for `gained_s` longer than the machine's clock did.
     """
 
     from_s: float
     offset: float
     clock: ClockName
+    before: float = -math.inf
+    since: float = 0.0
+    until: float = 0.0
+    gained_s: float = 0.0
+    earlier: tuple[OnTime, ...] = ()  # the larger offsets that these timestamps have had
+    is_sure: bool = True  # not so after a jump or a gain, until the reader has caught up
+    to_s: float = 0.0  # its newest packet,
+    heard: float = 0.0  # and when that was read
 
 
 @dataclass(slots=True)
@@ -46,70 +59,72 @@ class _Delay:
     least_lag_s: float
 
 
-class _Gain(NamedTuple):
-    """How things stood before packets began to come earlier."""
-
-    last_s: float
-    arrival: float
-    offset: float
-
-
 class ArrivalClock:
     """Ties a stream's own clock to the arrival of its packets.
 
     A packet can be late but never early, so the earliest arrivals give the offset: a burst or a
-    backlog cannot move it. It may creep later as fast as two clocks drift. A delay that stays the
-    same while the reader has time to spare is a hole that the timestamps hide, and is stepped over.
-    Arrivals are on the monotonic clock, so that setting the machine's time is no delay.
+    backlog cannot move it. It may creep later as fast as two clocks drift. A delay that lasts while
+    the reader has time to spare is a hole that the timestamps hide, and is stepped over. Once an
+    offset is firm, packets that come much earlier begin a new stretch and leave its dates alone.
     """
 
     def __init__(self) -> None:
         self.lag_s = 0.0
         self.early_after_s: float | None = None  # for the taking
-        self._offset: float | None = None
-        self._from_s = self._on_time_s = self._last_arrival = 0.0
+        self._offset = self._expected = math.inf  # the latter by the timestamps, from `_before`
+        self._from_s = self._last_s = self._on_time_s = self._last_arrival = 0.0
+        self._before = self._since = self._until = self._counted_at = -math.inf
         self._cut_at = self._cut_s = -math.inf
+        self._is_measured = False  # a packet has been on time since the timestamps last broke off
+        self._candidate, self._count, self._needed = OnTime(math.inf, 0), 0, _FIRM
+        self._firm: OnTime | None = None
+        self._earlier: deque[OnTime] = deque(maxlen=_EARLIER_KEPT)
+        self._usual_lag_s = 0.0
         self._steady: _Delay | None = None
-        self._gain: _Gain | None = None
-        self._last_s = self._early_at = 0.0
-        self._finished: list[tuple[float, float]] = []  # stretches not yet taken: start, offset
+        self._late: _Delay | None = None
+        self._finished: list[Tie] = []  # not yet taken
         self._programme: list[Tie] = []
+
+    @property
+    def unsure_after_s(self) -> float | None:
+        """The feed second after which nothing has yet shown the dates to be right."""
+        return None if self._programme or self._tie().is_sure else self._from_s - _JUST_AFTER_S
 
     def arrived(self, feed_s: float, arrival: float, *, idle: bool) -> tuple[float, float] | None:
         """Note a packet that is newer than all before it. Returns the ends of a hidden hole."""
-        if feed_s - self._from_s > TIE_S:
+        if feed_s - self._from_s > TIE_S or self._offset == math.inf:
             self._begin_stretch(feed_s)
-        offset = arrival - feed_s
-        if self._offset is None:
-            self._early_at = arrival
-        else:
-            offset = min(offset, self._offset + _MAX_DRIFT * (arrival - self._last_arrival))
-            if offset < self._offset:
-                self._note_gain(_Gain(self._last_s, arrival, self._offset), offset)
+            self._earlier.clear()
+        offset = min(arrival - feed_s, self._offset + _MAX_DRIFT * (arrival - self._last_arrival))
+        if self._firm and offset < self._firm.offset - GAIN_S:
+            # On its way from late to early, a backlog only seemed to be on time.
+            self._offset, self._until = self._firm.offset, max(self._firm.arrival, self._since)
+            self._begin_anew(self._last_s + _JUST_AFTER_S)
+            self.early_after_s = self._last_s
         self._offset, self.lag_s = offset, arrival - feed_s - offset
+        late_s = max(_LATE_S, min(_JITTER_SHARE * self._usual_lag_s, _MAX_JITTER_S))
+        if idle:
+            weight = min(feed_s - self._last_s, 1) / _JITTER_MEMORY_S
+            self._usual_lag_s += (min(self.lag_s, 4 * late_s) - self._usual_lag_s) * weight
         self._last_s, self._last_arrival = feed_s, arrival
-        after_cut = arrival - self._cut_at < 3 * _STEADY_FOR_S
-        steady = self._steady
-        if self.lag_s < (_STEP_AFTER_CUT_S if after_cut else _STEP_S):
-            self._steady, self._on_time_s = None, feed_s
-        elif not idle or not steady or abs(self.lag_s - steady.first_lag_s) > _STEADY_S:
-            self._steady = _Delay(feed_s, arrival, self.lag_s, self.lag_s)
-        else:
-            steady.least_lag_s = min(steady.least_lag_s, self.lag_s)
-            if arrival - steady.since_arrival >= _STEADY_FOR_S:
-                # What came late before a cut had only waited in a buffer.
-                from_s = max(self._on_time_s, self._cut_s)
-                self._begin_stretch(from_s + _JUST_AFTER_S)
-                self._offset += steady.least_lag_s
-                self._steady, self.lag_s = None, 0.0
-                hole, self._on_time_s = (from_s, max(steady.since_s, self._from_s)), feed_s
-                return None if self._programme else hole
-        return None
+        if self.lag_s < late_s:
+            self._note_on_time(arrival, idle)
+        delay = self._lasting_delay(feed_s, arrival, late_s, idle)
+        return self._step_over(delay, arrival) if delay else None
 
-    def cut(self, last_s: float, arrival: float) -> None:
-        """The timestamps broke off after here: what follows must not re-date what went before."""
-        self._begin_stretch(last_s + _JUST_AFTER_S)
-        self._cut_at, self._cut_s = arrival, last_s
+    def cut(self, last_s: float, arrival: float, closed_s: float | None = None) -> None:
+        """Packets are missing after here, or the timestamps jumped by `closed_s` and were joined.
+
+        What follows must not re-date what went before.
+        """
+        is_catching_up = not self._firm and self._tie().gained_s > GAIN_S
+        if closed_s is not None or (self._is_measured and not is_catching_up):
+            self._begin_anew(last_s + _JUST_AFTER_S)
+        if closed_s is not None:
+            self._expected, self._is_measured = self._expected + closed_s, False
+            self._steady = None
+            self._earlier.clear()
+        self._cut_at, self._cut_s, self._late = arrival, last_s, None
 
     def dated(self, feed_s: float, timestamp: float) -> bool:
         """The source itself says when this packet aired. Returns whether its dates leap ahead."""
@@ -122,60 +137,87 @@ class ArrivalClock:
     def take_ties(self) -> list[Tie]:
         """The stretches that ended since the last call, and the current one."""
         finished, self._finished = self._finished, []
-        if self._programme or self._offset is None:
+        if self._programme or self._offset == math.inf:
             ties, self._programme = self._programme, self._programme[-1:]
             return ties
-        stretches = [*finished, (self._from_s, self._offset)]
-        return [Tie(from_s, offset, "arrival") for from_s, offset in stretches]
+        return [*finished, self._tie()]
 
-    def _note_gain(self, gain: _Gain, offset: float) -> None:
-        """A settled offset that drops at once must not re-date what went before."""
-        if not self._gain or gain.arrival - self._gain.arrival > _EARLY_S:
-            self._gain = gain
-        if (first := self._gain).offset - offset > _EARLY_S:
-            if first.arrival - self._early_at > _SETTLED_S and first.last_s > self._from_s:
-                self._finished.append((self._from_s, first.offset))
-                self._from_s, self.early_after_s = first.last_s + _JUST_AFTER_S, first.last_s
-            self._gain, self._early_at = None, gain.arrival
+    def _tie(self) -> Tie:
+        is_known = self._is_measured and self._expected < math.inf
+        gained_s = self._expected - self._offset if is_known else 0
+        return Tie(
+            self._from_s,
+            self._offset,
+            "arrival",
+            self._before,
+            self._since,
+            self._until,
+            gained_s,
+            tuple(self._earlier),
+            self._is_measured and bool(gained_s <= GAIN_S or self._firm or self._count),
+            self._last_s,
+            self._last_arrival,
+        )
+
+    def _note_on_time(self, arrival: float, idle: bool) -> None:
+        now = OnTime(self._offset, arrival)
+        if not self._is_measured or now.offset < self._candidate.offset - _STEADY_S:
+            if self._is_measured and arrival - self._candidate.arrival >= _STEADY_S / 2:
+                self._earlier.append(self._firm or self._candidate)
+            self._since = self._since if self._firm else arrival
+            self._candidate, self._count, self._counted_at = now, 0, arrival
+        elif idle and arrival - self._counted_at >= 1:
+            self._count, self._counted_at = self._count + 1, arrival
+            if self._count >= self._needed:
+                self._firm, self._candidate = self._candidate, now
+                self._count, self._needed = 0, _FIRM
+        self._until, self._is_measured, self._late = arrival, True, None
+
+    def _lasting_delay(
+        self, feed_s: float, arrival: float, late_s: float, idle: bool
+    ) -> _Delay | None:
+        """A steady one shows soon. One of packets that come in bursts takes longer, or a jump."""
+        lag_s, after_cut = self.lag_s, arrival - self._cut_at < 3 * _STEADY_FOR_S
+        if lag_s < (_LATE_AFTER_CUT_S if after_cut else _LATE_S):
+            self._steady, self._on_time_s = None, feed_s
+            return None
+        if not (idle and self._steady and abs(lag_s - self._steady.first_lag_s) <= _STEADY_S):
+            self._steady = _Delay(feed_s, arrival, lag_s, lag_s)
+        if lag_s >= late_s and not (self._late and (idle or not self._is_measured)):
+            self._late = _Delay(feed_s, arrival, lag_s, lag_s)
+        unsteady_for_s = _STEADY_FOR_S if idle and not self._is_measured else _UNSTEADY_FOR_S
+        for delay, for_s in (self._steady, _STEADY_FOR_S), (self._late, unsteady_for_s):
+            if delay:
+                delay.least_lag_s = min(delay.least_lag_s, lag_s)
+                if arrival - delay.since_arrival >= for_s:
+                    return delay
+        return None
+
+    def _step_over(self, delay: _Delay, arrival: float) -> tuple[float, float] | None:
+        last_s = max(self._on_time_s, self._cut_s)  # what came late before a cut had only waited
+        is_known = self._from_s == last_s + _JUST_AFTER_S and last_s == self._cut_s
+        if not is_known:
+            self._begin_anew(last_s + _JUST_AFTER_S)
+        self._offset += delay.least_lag_s
+        self.lag_s -= delay.least_lag_s
+        self._firm, self._needed, self._is_measured = None, _FIRM_AFTER_HOLE, False
+        self._steady, self._on_time_s = None, self._last_s
+        self._earlier.clear()
+        self._note_on_time(arrival, idle=True)
+        self._since = max(delay.since_arrival, self._before)
+        return None if is_known or self._programme else (last_s, self._from_s + _JUST_AFTER_S)
 
     def _begin_stretch(self, from_s: float) -> None:
-        if self._offset is not None:
-            self._finished.append((self._from_s, self._offset))
+        if self._offset < math.inf:
+            self._finished.append(self._tie())
+        if self._is_measured:
+            self._before = self._since = self._until
+            self._expected = self._offset
         self._from_s = from_s
 
-
-class FeedDates:
-    """The ties of one connection, to date any recent feed second."""
-
-    def __init__(self, wall: WallClock | None = None) -> None:
-        self._wall = wall
-        self._ties: deque[Tie] = deque(maxlen=_TIES_KEPT)
-
-    @property
-    def clock(self) -> ClockName | None:
-        return self._ties[-1].clock if self._ties else None
-
-    def add(self, tie: Tie) -> None:
-        if tie.clock != self.clock:
-            self._ties.clear()
-        while self._ties and self._ties[-1].from_s >= tie.from_s:
-            self._ties.pop()
-        self._ties.append(tie)
-
-    def timestamp(self, feed_s: float) -> float:
-        after = bisect.bisect_right(self._ties, feed_s, key=lambda tie: tie.from_s)
-        tie = self._ties[max(after - 1, 0)]
-        zero = self._wall.zero(feed_s) if self._wall and tie.clock == "arrival" else 0
-        return feed_s + tie.offset + zero
-
-    def epochs(self, since_s: float) -> Epochs:
-        """The same dates from a time on, in the form that the history keeps."""
-        edges = [t.from_s for t in takewhile(lambda t: t.from_s > since_s, reversed(self._ties))]
-        edges += [edge for edge in self._wall.edges if edge > since_s] if self._wall else []
-        starts = sorted({since_s, *edges})
-        zeros = [self.timestamp(start_s) - start_s for start_s in starts]
-        earlier, later_s = [], zeros[-1]
-        for until_s, zero_s in reversed(list(zip(starts[1:], zeros, strict=False))):
-            if abs(zero_s - later_s) > _SAME_ZERO_S:
-                earlier.append((until_s, later_s := zero_s))
-        return Epochs(zeros[-1], tuple(reversed(earlier)))
+    def _begin_anew(self, from_s: float) -> None:
+        if self._firm:
+            self._earlier.append(OnTime(self._firm.offset, self._since))
+        self._begin_stretch(from_s)
+        self._firm, self._count, self._needed = None, 0, _FIRM
+        self._candidate = OnTime(self._offset, self._until)

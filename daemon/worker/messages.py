@@ -28,8 +28,7 @@ class Hole:
     from_s: float
     to_s: float
     cause: Cause
-    jumped: bool = False  # the timestamps broke off or ran ahead, so its length is unknown
-    closed_s: float = 0.0  # how far they jumped ahead, beyond the time between its ends
+    jumped: bool = False  # the feed's seconds do not tell how long it lasted
 
 
 @dataclass(frozen=True, slots=True)

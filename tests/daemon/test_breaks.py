@@ -13,6 +13,7 @@ from rerunwatch.core.airing import Break
 from rerunwatch.core.sources import borders
 from rerunwatch.core.synthetic import encode, footage
 from rerunwatch.daemon.airings.breaks import describe_break, link, merge_breaks
+from rerunwatch.daemon.airings.merging import Route
 from tests.core import sounds
 from tests.core.cues import first_s, insert, with_cues
 from tests.daemon.servers import wait_for
@@ -141,10 +142,10 @@ def test_the_two_parts_of_a_break_that_a_restart_cut_are_one():
     head = part("a", 1e9, (100, 110), (110, 120))
     for late_s, positions in (0, [1, 2, 3, 4]), (10, [1, 2, None, None]):
         tail = part("b", 1e9 + 120 + late_s, (0, 10), (10, 20))
-        [whole] = merge_breaks([head], [tail], published=False)
+        [whole] = merge_breaks([head], [tail], Route())
         assert (whole.id, whole.start, whole.end) == (head.id, head.start, tail.end)
         assert [spot.position for spot in link([whole], [])[0][0].spots] == positions
-    assert len(merge_breaks([replace(head, interrupted=False)], [tail], published=False)) == 2
+    assert len(merge_breaks([replace(head, interrupted=False)], [tail], Route())) == 2
 
 
 def test_watch_publishes_a_break_and_its_positions(product, subscriber, http, folder):

@@ -2,15 +2,20 @@ import random
 
 import pytest
 
+from rerunwatch.daemon.feeds.dates import FeedDates
+from rerunwatch.daemon.feeds.machine_clock import MachineClock
 from rerunwatch.daemon.worker.arrivals import Arrivals
-from rerunwatch.daemon.worker.clock import FeedDates
 
 FRAMES_2 = 0.08
 
 
+def dates():
+    return FeedDates(MachineClock(lambda: 0, lambda: 0))
+
+
 def follow(packets, *, idle=lambda feed_s: True, jump_s=None):
     """The timeline, holes and dropped seconds of a feed given as (feed second, arrival)."""
-    arrivals, timeline, holes, dropped = Arrivals(max_lag_s=20), FeedDates(), [], []
+    arrivals, timeline, holes, dropped = Arrivals(max_lag_s=20), dates(), [], []
     for number, (feed_s, arrival) in enumerate(packets):
         arrivals.arrived(feed_s, arrival, idle=idle(feed_s), jumped=feed_s == jump_s)
         dropped += [feed_s] * arrivals.dropping
@@ -78,7 +83,7 @@ def test_a_reader_that_falls_behind_drops_its_backlog_and_says_so():
 
 
 def test_programme_time_wins_over_arrival_and_follows_its_jumps():
-    arrivals, timeline = Arrivals(20), FeedDates()
+    arrivals, timeline = Arrivals(20), dates()
     for s in seconds(20):
         arrivals.clock.dated(s, 5000 + s + 100 * (s >= 10))
         arrivals.arrived(s, s, idle=True)

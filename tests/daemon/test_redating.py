@@ -52,7 +52,7 @@ class Keeper:
         for number in range(seconds // 2):
             pictures, feed.steps = Pictures.blank(4), []
             pictures.times[:] = feed.feed_s + np.arange(4) / 2
-            feed.play(2, jumped=jumped and not number)
+            feed.play(2, jumped=jumped * (not number))
             for step in feed.steps:
                 self.reruns.redate(step.since_s)
             batch = Batch(pictures, 16 / 9, 0.04, feed.feed_s - 0.1)
@@ -84,7 +84,7 @@ def test_a_pause_leaves_the_history_on_either_side_with_its_true_dates(keeper, l
         await keeper.play(50)
         keeper.machine.feed_s += 8 * (timestamps == "leap")
         after_s = keeper.machine.feed_s + 1
-        await keeper.play(late_s + 2, jumped=timestamps == "are joined")
+        await keeper.play(late_s + 2, jumped=8 * (timestamps == "are joined"))
         if timestamps == "leap":  # what aired before is right even while the clock is not
             assert keeper.dates(keeper.writer.loader.history, [5, 45]) == [5, 45]
         keeper.machine.wall_s += 8

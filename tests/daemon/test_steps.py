@@ -1,17 +1,17 @@
 """A live feed's account of time, when the machine is paused or its clock is stepped."""
 
-from collections import deque
-
 import pytest
 
-from rerunwatch.daemon.feeds import blind_spells, coverage
+from rerunwatch.core.spans import Spans
+from rerunwatch.daemon.feeds.coverage import LiveCoverage
+from rerunwatch.daemon.feeds.machine_clock import MachineClock
 from rerunwatch.daemon.library.matching import Held
 from rerunwatch.daemon.monitoring.metrics import Metrics
 from rerunwatch.daemon.records import Checkpoint
 from rerunwatch.daemon.store.coverage import Coverage, write_coverage
 from rerunwatch.daemon.times.moments import utc
-from rerunwatch.daemon.worker import steps
 from rerunwatch.daemon.worker.arrivals import Arrivals
+from rerunwatch.daemon.worker.clock import Tie
 
 ZERO = 1_800_000_000
 
@@ -21,7 +21,7 @@ class Machine:
 
     def __init__(self, store):
         self.store, self.running_s, self.wall_s, self.feed_s = store, 0.0, 0.0, 0.0
-        self.held, self.steps, self.pauses = Held("full"), [], deque()
+        self.held, self.steps = Held("full"), []
 
     def monotonic(self):
         return self.running_s
@@ -32,34 +32,43 @@ class Machine:
     def keep(self, _, record):
         write_coverage(self.store.redis, record)
 
-    def announce(self, _, type, spell):
+    def announce(self, _, type, spell, kept=None):
         if type == "end":
-            self.keep(spell.feed, spell)
+            self.keep(spell.feed, kept or spell)
 
     def start(self, checkpoint=None):
-        self.feed = coverage.LiveCoverage("one", self, Metrics(), checkpoint, self.pauses)
+        self.clock = MachineClock(self.monotonic, self.time)
+        self.feed = LiveCoverage("one", self, Metrics(), checkpoint, self.clock)
         self._arrivals = None
         return self
 
     def play(self, seconds, *, speed=1, jumped=False):
+        """Timestamps that `jumped` had gone that far ahead, or anywhere if it is just true."""
+        closed_s = -1e4 if jumped is True else jumped
         for _ in range(seconds * 10):
             is_first, self._arrivals = not self._arrivals, self._arrivals or Arrivals(20)
-            self._arrivals.arrived(self.feed_s, self.running_s, idle=True, jumped=jumped)
+            self._arrivals.arrived(
+                self.feed_s, self.running_s, idle=True, jumped=bool(jumped), closed_s=closed_s
+            )
             for tie in self._arrivals.clock.take_ties():
                 self.feed.timeline.add(tie)
             if is_first:
                 self.feed.resume(self.feed_s)
             for hole in self._arrivals.take_holes():
                 self.feed.note_hole(hole)
-            self.steps += filter(None, [self.feed.follow_clock()])
+            self.follow_clock()
             self.feed.note_library(self.held)
             self.feed.saw(self.feed_s)
             self.feed_s, self.running_s = self.feed_s + 0.1, self.running_s + 0.1 / speed
             jumped = False
 
+    def follow_clock(self):
+        if (redating := self.feed.follow_clock()) and redating.stepped:
+            self.steps.append(redating)
+
     def outage(self, seconds):
         self.feed.finish(self.feed_s)
-        self.steps += filter(None, [self.feed.follow_clock(0)])
+        self.follow_clock()
         self.feed.lose("source_down", "")
         self.feed.connect()
         self._arrivals = None
@@ -79,12 +88,8 @@ class Machine:
 
 
 @pytest.fixture
-def machine(store, monkeypatch):
-    machine = Machine(store)
-    monkeypatch.setattr(steps, "time", machine)
-    for module in (coverage, blind_spells):
-        monkeypatch.setattr(module, "now", lambda: utc(machine.time()))
-    return machine
+def machine(store):
+    return Machine(store)
 
 
 @pytest.mark.parametrize("late_s", [0, 20, 600])
@@ -93,13 +98,26 @@ def test_a_paused_machine_s_lost_minute_is_a_blind_spell(machine, late_s, timest
     machine.start().play(30)
     machine.feed_s += 60 * (timestamps == "leap")
     resumed_s = machine.feed_s
-    machine.play(late_s, jumped=timestamps == "are joined")
+    jumped = 60 * (timestamps == "are joined")
+    machine.play(late_s, jumped=jumped)
     machine.wall_s += 60
-    machine.play(10, jumped=timestamps == "are joined" and not late_s)
+    machine.play(10, jumped=jumped * (not late_s))
     assert machine.spells() == [(30, 90)]
     assert [machine.date(20), machine.date(resumed_s + 5)] == [20, 95]
-    [step] = machine.steps
-    assert (round(step.since_s), round(step.by_s)) == (30, 60)
+    [shift] = machine.clock.shifts
+    assert (round(shift.at), round(shift.by_s)) == (30, 60)
+
+
+@pytest.mark.parametrize(("before_s", "spells"), [(30, [(0, 90)]), (1830, [(1830, 1890)])])
+def test_a_pause_that_may_have_come_before_the_start_leaves_no_date_trusted(
+    machine, before_s, spells
+):
+    machine.start().play(before_s)
+    machine.play(10, jumped=True)
+    machine.wall_s += 60
+    machine.play(5)
+    assert list(Spans(machine.spells())) == spells
+    assert machine.date(before_s + 5) == before_s + 65
 
 
 def test_packets_that_waited_for_a_paused_machine_leave_earlier_dates_alone(machine):
@@ -118,7 +136,7 @@ def test_a_clock_that_is_set_back_during_an_outage_does_not_hide_it(machine):
     machine.outage(15)
     machine.wall_s = 0
     machine.outage(25)
-    machine.play(5)
+    machine.play(10)
     assert machine.spells() == [(20, 60)]
     assert (machine.feed.first_watched, machine.changes()) == (utc(ZERO), [(0, "full")])
 
@@ -132,7 +150,8 @@ def test_a_wrong_step_that_is_undone_leaves_every_date_right(machine, by_s):
     machine.play(10)
     machine.outage(10)
     machine.held = Held("full")
-    machine.play(10)
+    machine.play(20)
+    assert machine.date(65) == 65 + by_s
     machine.wall_s = 0
     machine.play(10)
     assert machine.spells() == [(50, 60)]
@@ -159,7 +178,7 @@ def test_a_clock_that_is_set_back_between_two_daemons_does_not_hide_the_outage(m
 
 def test_a_pause_that_another_feed_measured_is_told_from_later_breaks(machine):
     machine.start().play(30)
-    machine.pauses.append(steps.Pause(utc(ZERO + 29.9), utc(ZERO + 30.1), 60))
+    machine.clock.note_tie("other", Tie(0, 0, "arrival", 29.9, 30.1, 30.1, gained_s=60))
     machine.play(10, jumped=True)
     machine.outage(5)
     machine.play(5)

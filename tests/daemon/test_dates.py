@@ -1,0 +1,98 @@
+"""Every date in the log is true or lies in a blind spell, whatever befalls the machine's clock."""
+
+import pytest
+
+from tests.daemon.simulation import KINDS, ZERO, World, storm
+
+
+def errors(world, kind):
+    return [date - true for _, date, true in world.dates(kind)]
+
+
+def assert_true(world):
+    """Nothing is wrong, and no blind spell has to excuse a date."""
+    world.run(60).stop()
+    assert list(world.faults()) == []
+    for kind in world.kinds:
+        assert len(errors(world, kind)) >= 4
+        assert errors(world, kind) == pytest.approx([0] * len(errors(world, kind)), abs=1.6)
+
+
+@pytest.mark.parametrize("seed", [*range(6), pytest.param(None, marks=pytest.mark.slow)])
+def test_faults_in_any_order(seed):
+    for each in range(300) if seed is None else [seed]:
+        world = storm(each, fastest=(3, 30)[each % 2])
+        assert list(world.faults()) == [], (each, world.diary)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize(("behind_s", "right_after_s"), [(12, 1), (22, 3), (22, 40)])
+def test_a_pause_while_the_only_reader_is_far_behind(kind, behind_s, right_after_s):
+    world = World(1, [kind], fastest=3).start().run(40)
+    world.hold_up(world.watchers[0], behind_s)
+    world.run(behind_s).pause(17)
+    world.run(right_after_s).set_clock()
+    assert_true(world)
+
+
+def test_a_daemon_that_starts_behind_does_not_blame_a_later_crash():
+    world = World(1).start().run(30)
+    world.stop()
+    world.pause(23)
+    world.start().run(20).watchers[0].lose("decoder_failed")
+    world.run(20).set_clock()
+    assert_true(world)
+    assert world.spells("udp", "clock_stepped") == []
+
+
+def test_readers_that_are_behind_from_a_late_start_get_the_true_dates():
+    world = World(1)
+    world.pause(5)
+    world.start().run(3)
+    for watcher in world.watchers:
+        world.hold_up(watcher, 60)
+    world.run(4).set_clock()
+    world.run(40).stop()
+    assert list(world.faults()) == []
+    assert errors(world, "udp") == pytest.approx([0, 0], abs=0.5)
+
+
+def test_a_lone_feed_says_that_it_cannot_tell_its_start_from_a_later_crash():
+    world = World(1, ["udp"]).start().run(30)
+    world.stop()
+    world.pause(23)
+    world.start().run(20).watchers[0].lose("decoder_failed")
+    world.run(20).set_clock()
+    world.run(30).stop()
+    assert list(world.faults()) == []
+    [(start, end)] = world.spells("udp", "clock_stepped")
+    assert start < 53
+    assert 73 < end < 78
+
+
+def test_an_outage_that_undated_segments_hide_does_not_make_later_dates_early():
+    world = World(1, ["hls"]).start().run(30)
+    world.timestamps_go_on = False
+    world.cut_source("hls", 10)
+    assert_true(world)
+
+
+@pytest.mark.parametrize("by_s", [-3600, -39, -13, 13, 3600])
+def test_airings_and_breaks_follow_a_clock_that_is_wrong_for_minutes(by_s):
+    world = World(1, ["udp"]).start().run(60)
+    world.stop()
+    world.start().run(30).set_clock(by_s)
+    world.run(70)
+    date = world.logs["udp"].breaks[-1].start.timestamp() - ZERO
+    assert date == pytest.approx(130 + by_s, abs=1)
+    world.set_clock()
+    assert_true(world)
+    assert len(world.logs["udp"].breaks) == len(world.seen_breaks["udp"])
+
+
+def test_a_daemon_that_stops_before_its_clock_is_put_right_says_so():
+    world = World(1, ["udp"]).start().run(30)
+    world.pause(20)
+    world.run(30).stop()
+    [(start, end)] = world.spells("udp", "clock_stepped")
+    assert (start, end) == pytest.approx((30, 60), abs=1)
