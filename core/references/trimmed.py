@@ -6,6 +6,7 @@ from dataclasses import replace
 from math import inf
 
 from rerunwatch.core.analysis.batch import Batch
+from rerunwatch.core.pictures.planes import Pictures
 from rerunwatch.core.references.builder import ReferenceBuilder
 from rerunwatch.core.references.programmes import TAIL_S
 from rerunwatch.core.references.trimming import MAX_LEADER_S
@@ -35,7 +36,7 @@ class TrimmedBuilding:
         self._passed_s = -inf  # the last picture that is no longer held
 
     def push(self, batch: Batch) -> None:
-        self._held.append(replace(batch, sound=(), stills={}))
+        self._held.append(replace(batch, sound=(), stills={}, reviewed=Pictures.blank(0)))
         if self._held[0].newest_s < batch.newest_s - TAIL_S - _STRIDE_S:
             if self._passed_s < MAX_LEADER_S:
                 self._start_at(self._start_s())
