@@ -23,7 +23,7 @@ from rerunwatch.core.references import stills
 from rerunwatch.core.references.builder import ReferenceBuilder
 from rerunwatch.core.references.library import Library
 from rerunwatch.core.references.posters import PosterChoice
-from rerunwatch.core.references.programmes import ENDS_S, with_ends
+from rerunwatch.core.references.programmes import ENDS_S, REACH_S, with_ends
 from rerunwatch.core.references.signatures import Signatures
 from rerunwatch.core.references.soundtrack import MasterSound, radio_signatures
 from rerunwatch.core.references.survey import Survey, master_view
@@ -268,7 +268,9 @@ class _Reading:
     ) -> None:
         self.lettering, self.posters = LetteringBuilder(), PosterChoice()
         self._view_of, sound = view_of, source.tracks[0].sound
-        analyser = Analyser(sound, every_picture=not is_thin, keep=keep, all_sound=True)
+        analyser = Analyser(
+            sound, every_picture=not is_thin, keep=keep, all_sound=True, reach_s=REACH_S
+        )
         self._analyser = analyser
         self._batches = batches(source, analyser, progress, ENDS_S * is_thin)
         if is_thin:

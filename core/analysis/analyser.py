@@ -41,7 +41,8 @@ class Analyser:
     A feed is decoded in part. With `every_picture`, as for a reference, nothing is skipped, and
     `keep` limits the work to a stretch. `start_s` is the time given to the first picture.
     `sound` is the track's. It is decoded where feedback asks for it; on radio, or with
-    `all_sound`, all the time and on every track.
+    `all_sound`, all the time and on every track. `reach_s` is how far back it may be asked to
+    decode again, if that is less than for a feed.
     """
 
     def __init__(
@@ -53,8 +54,10 @@ class Analyser:
         every_picture: bool = False,
         keep: Span = (-inf, inf),
         all_sound: bool = False,
+        reach_s: float | None = None,
     ) -> None:
         self._start_s, self._every_picture, self._keep = start_s, every_picture, keep
+        self._reach_s = reach_s
         self.on_picture: OnPicture | None = None
         self.all_sound = all_sound
         self._sound = SoundReader(sound, every_track=all_sound)
@@ -93,6 +96,8 @@ class Analyser:
             last, self._radio_frame = self._drain(end_of_feed=False), None
             assert packet.stream
             self._intake = Intake(packet.stream, float(packet.time_base), self._every_picture)
+            if self._reach_s:
+                self._intake.ring.reach_s, self._intake.ring.older_s = self._reach_s, 0
             if self.on_picture:
                 self._intake.decoder.on_picture = self._pass_on
             self._take(self._intake, packet)

@@ -38,6 +38,7 @@ class PacketRing:
 
     def __init__(self, context: av.VideoCodecContext, tick_s: float, display: Display) -> None:
         self._context, self._tick_s, self._display = context, tick_s, display
+        self.reach_s, self.older_s = RING_S, OLDER_S
         self._groups: deque[_Group] = deque()
         self._older: deque[_Group] = deque()  # which only `look_back` reads
         self._older_size = 0
@@ -49,12 +50,12 @@ class PacketRing:
         if packet.is_keyframe:
             groups.append(_Group(time))
             size = sum(group.size for group in groups)
-            while len(groups) > 1 and (groups[1].start_s < time - RING_S or size > MAX_BYTES):
+            while len(groups) > 1 and (groups[1].start_s < time - self.reach_s or size > MAX_BYTES):
                 self._older.append(oldest := groups.popleft())
                 size, self._older_size = size - oldest.size, self._older_size + oldest.size
             self._stills = {k: s for k, s in self._stills.items() if k[0] > time - RING_S}
             while self._older and (
-                self._older[0].start_s < time - OLDER_S or self._older_size > MAX_OLDER_BYTES
+                self._older[0].start_s < time - self.older_s or self._older_size > MAX_OLDER_BYTES
             ):
                 self._older_size -= self._older.popleft().size
         if groups:

@@ -26,6 +26,7 @@ ENDS_S = 2.0  # at each end, every picture is described
 _AROUND_S = 0.25  # and this far around a join, which shows whether it is a fade
 _LAG_S = 1.0  # after which all packets of a moment have come, in whatever order they were coded
 _HELD_S = 3 * ENDS_S + 2 * _LAG_S  # a batch waits this long for more of its pictures
+REACH_S = _HELD_S  # pictures that are asked for later would come too late
 _BEGUN_S = 10.0  # of movement, after which no leader is left
 TAIL_S = 60.0  # in which the programme may end; an earlier end is found less exactly
 _POSTERS = 8  # to choose from

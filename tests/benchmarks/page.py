@@ -11,6 +11,7 @@ import tempfile
 import time
 from pathlib import Path
 
+import httpx
 from msgspec.structs import replace
 
 from rerunwatch.daemon.config.settings import Settings
@@ -19,6 +20,7 @@ from rerunwatch.daemon.store.airings import Airings, write_airings
 from rerunwatch.daemon.store.connection import open_store
 from rerunwatch.daemon.store.coverage import write_coverage
 from rerunwatch.daemon.times.moments import utc
+from tests.benchmarks.reports import fill_reruns
 from tests.daemon.logs import at, stock, watch
 from tests.daemon.product import Product
 from tests.daemon.senders import UdpBroadcast
@@ -43,6 +45,12 @@ VIEWS = {
     "wall": ["feeds?order=trouble&limit=300"],
     "review": ["airings?verdict=waiting&limit=30", "airing?id=7-7"],
     "library": ["references?limit=48&search=spot"],
+    "reruns": ["reruns?limit=30"],
+    "repeats": ["repeats?limit=30"],
+    "bookings and changes": ["bookings?limit=30", "changes?limit=30"],
+    "a day as CSV": ["airings.csv?day=2024-03-10"],
+    "the month as CSV": ["airings.csv?since=2024-03-01"],
+    "evidence": ["airing/evidence?id=7-7"],
 }
 
 
@@ -56,6 +64,7 @@ def fill(store, airings, spells):
     for number in range(FEEDS):
         feed, filed = f"feed-{number}", []
         watch(store, feed, "01 00:00", "31 12:00")
+        fill_reruns(store, feed, max(airings // FEEDS // 10, 10))
         for n in range(count := -(-airings // FEEDS)):
             start, spot = (
                 first_s + MONTH_S * (n + chance.random() / 2) / count,
@@ -82,13 +91,13 @@ def fill(store, airings, spells):
 
 def measure(daemon):
     """The best of three. The daemon's CPU time is also what alerts may have to share."""
+    client = httpx.Client(base_url=f"{daemon.address}/api/", timeout=300, trust_env=False)
     for name, paths in VIEWS.items():
         runs = []
         for _ in range(3):
             used, began = daemon.metric("process_cpu_seconds_total"), time.perf_counter()
             for path in "status", "summary", *paths:
-                status, text = daemon.get(f"/api/{path}")
-                assert status == 200, text
+                client.get(path).raise_for_status()
             wall_s = time.perf_counter() - began
             runs.append((wall_s, daemon.metric("process_cpu_seconds_total") - used))
         wall_s, cpu_s = map(min, zip(*runs, strict=True))

@@ -3,7 +3,7 @@
     python -m tests.benchmarks.programmes FOOTAGE WORK [--chains a,b]
 
 FOOTAGE has 25 pictures a second and lasts 190 s or more. Its master is the hardest kind to read
-thinly: it has no B frames, and no key frames at its cuts. Each feed shows it whole, and then in parts.
+thinly: it has no B frames, and no key frames at its cuts. Feeds show it whole, then in parts.
 """
 
 import argparse

@@ -60,7 +60,7 @@ def peaks_in(folder):
 
 
 def add(feed, long, seconds, work):
-    """vPDQ reads only the feed's first seconds. Each is run on the opening too, for its start-up."""
+    """vPDQ reads only the feed's first seconds. Start-up is taken off both."""
 
     def cut(length_s):
         cpu_s(ffmpeg("-i", feed, "-t", length_s, "-c", "copy", path := work / f"{length_s}.ts"))
