@@ -91,6 +91,11 @@ def true_seconds(truth, feed, rerun):
     return same * STEP_S
 
 
+def told(airing):
+    times = f"{airing['start_s']:.1f}-{airing['end_s']:.1f}"
+    return f"{airing['reference']} {times} {airing.get('kind', '')}"
+
+
 def share(count, total):
     return f"{count}/{total} ({count / total:.1%})"
 
@@ -112,7 +117,7 @@ def score_reruns(truth, reruns, faults):
                 covered, less_s = min(shared)
                 later[covered].append(sum(overlap_s(span, each) for each in spans) >= -less_s / 2)
                 if not later[covered][-1]:
-                    faults.append(f"missed {'covered ' * covered}rerun {name} {airing}")
+                    faults.append(f"missed {'covered ' * covered}rerun {name} {told(airing)}")
     reported_s = true_s = right = 0
     for name, rerun in ((feed, rerun) for feed in reruns for rerun in reruns[feed]):
         length_s, same_s = rerun.end_s - rerun.start_s, true_seconds(truth, name, rerun)
@@ -191,7 +196,7 @@ def score_looking_back(truth, history, library, faults):
             reports = {r.reference: r for r in past[name] if is_of(r, airing)}
             aired, found = aired + 1, found + (airing["reference"] in reports)
             if airing["reference"] not in reports:
-                faults.append(f"not found later {name} {airing}")
+                faults.append(f"not found later {name} {told(airing)}")
             for report in reports.values():
                 past[name].remove(report)
     false = [f"false later {n} {a.reference} {a.start_s}-{a.end_s}" for n in past for a in past[n]]
@@ -204,17 +209,24 @@ def stored_bytes(segment):
     return segment_bytes({**segment.parts, "outline": deflate(segment.parts["outline"])})
 
 
+class EveryRerun(RerunFinder):
+    """It also reports what references explain."""
+
+    def push(self, batch, epoch_s, explained):
+        return super().push(batch, epoch_s, [])
+
+
 def record(suite, feeds, known):
     """The history of these feeds in turn, and the reruns and the epoch of each."""
     history, reruns, epochs, end_s = History(), {}, {}, 0.0
     for name in feeds:
-        finder, events, epochs[name] = RerunFinder(history, name, name), [], end_s + 1
-        pipeline = FeedPipeline(known)
-        pipeline.keeps_history = True  # its own finder would leave out what `known` explains
-        for batch, _ in read(suite / "feeds" / f"{name}.ts", pipeline):
-            events += finder.push(batch, epochs[name], [])
+        pipeline, events = FeedPipeline(known, EveryRerun(history, name, name)), []
+        pipeline.epoch_s = epochs[name] = end_s + 1
+        for batch, outcome in read(suite / "feeds" / f"{name}.ts", pipeline):
+            events += outcome.reruns
             end_s = epochs[name] + batch.newest_s
-        reruns[name] = [event.rerun for event in events + finder.flush() if event.type == "end"]
+        events += pipeline.flush().reruns
+        reruns[name] = [event.rerun for event in events if event.type == "end"]
     return history, reruns, epochs
 
 
