@@ -55,7 +55,7 @@ class Cluster:
         for address, found in versions.items():
             if found != self._version and not isinstance(found, OSError):  # as from one that left
                 theirs = found if isinstance(found, str) else None
-                raise UserError(pieces.other_version(address, theirs, self._version))
+                raise pieces.other_version(address, theirs, self._version)
         if not threads:
             log.warning("The cluster has no workers yet. Waiting for one")
         elif max(threads.values()) > 1:
@@ -104,10 +104,8 @@ class Cluster:
         except KilledWorker:
             raise MediaError("each worker that read it died, as when a decoder crashes") from None
         except ImportError as error:
-            raise UserError(
-                f"a worker cannot run rerunwatch ({error}): "
-                f"install rerunwatch[cluster]=={self._version} on every worker"
-            ) from None
+            problem = f"a worker cannot run rerunwatch ({error})"
+            raise pieces.wrong_install(problem, self._version) from None
 
     def _on_progress(self, event: tuple[float, Any]) -> None:
         key, done, total = event[1]
@@ -141,7 +139,8 @@ def open_cluster(address: str | None) -> Iterator[Cluster | None]:
         raise UserError("--cluster takes a Dask scheduler's address, such as tcp://host:8786")
     import distributed
 
-    logging.getLogger("distributed").setLevel(logging.CRITICAL)  # its failures are raised too
+    for name in "distributed", "distributed.client":  # what they would log is raised too
+        logging.getLogger(name).setLevel(logging.CRITICAL)
     try:
         client: Any = distributed.Client(address, timeout=_PATIENCE_S, set_as_default=False)
     except (OSError, ValueError, TypeError) as error:

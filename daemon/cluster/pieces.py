@@ -38,7 +38,7 @@ def run(version: str, piece: bytes) -> bytes:
 
     try:
         if (own := metadata.version("rerunwatch")) != version:
-            raise UserError(other_version(worker.address, own, version))
+            raise other_version(worker.address, own, version)
         job, arguments, files, is_followed = pickle.loads(piece)
         _check(files, worker.address)
         with _one_at_a_time:
@@ -50,9 +50,15 @@ def run(version: str, piece: bytes) -> bytes:
         return pickle.dumps(UserError(f"the worker at {worker.address} failed: {cause}"))
 
 
-def other_version(address: str, theirs: str | None, ours: str) -> str:
+def other_version(address: str, theirs: str | None, ours: str) -> UserError:
     has = f"rerunwatch {theirs}" if theirs else "no rerunwatch"
-    return f"the worker at {address} has {has}: install rerunwatch[cluster]=={ours} on every worker"
+    return wrong_install(f"the worker at {address} has {has}", ours)
+
+
+def wrong_install(problem: str, version: str) -> UserError:
+    return UserError(
+        f"{problem}: every worker needs rerunwatch {version}, with its extra 'cluster'"
+    )
 
 
 def _check(files: Iterable[tuple[str, int]], address: str) -> None:
