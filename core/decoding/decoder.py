@@ -23,6 +23,7 @@ MAX_PIXELS = 8192 * 4352
 DEBLOCKED_BELOW = 360  # lines; in smaller pictures, the error from leaving it out swamps the detail
 VECTORS_KEPT = 500  # of each picture: about two for each cell of the motion grid
 _LOWRES_CODECS = {"mpeg1video", "mpeg2video"}
+_VECTORS_ALONE = {"mpeg2video", "h264"}  # decoders that need no reference picture to read them
 _RECORD = np.dtype((np.void, motion.VECTOR.itemsize))  # copied far faster than named fields
 
 
@@ -106,7 +107,7 @@ class Decoder:
         A recovery point of intra refresh is flagged as a key frame too, and gives none.
         """
         pictures, errors = len(self.times), self.errors
-        # FFmpeg gives no vectors with a picture that it held back, as it would the next one.
+        # So that `motion_after` is answered at once.
         is_prompt = self.context.name == "mpeg2video"
         self.context.flags |= Flags.low_delay.value * is_prompt
         for packet in (*key_frame, None):
@@ -121,10 +122,12 @@ class Decoder:
         """The vectors of the P picture that follows the key frame that was decoded alone.
 
         They do not depend on the key frame's pixels, so FFmpeg can mostly do without it.
+        Otherwise that goes first, and the picture twice, as one that is held back has no vectors.
         """
         context = self.context
         context.flags2 |= Flags2.show_all.value
-        for packets in (picture, [*key_frame, *picture]):
+        tries = [picture] if context.name in _VECTORS_ALONE else []
+        for packets in (*tries, [*key_frame, *picture, *picture]):
             if picture and not self._fields:
                 with suppress(av.FFmpegError):
                     for frame in (f for packet in (*packets, None) for f in context.decode(packet)):

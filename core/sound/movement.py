@@ -41,5 +41,6 @@ def movement(levels_db: Floats) -> Floats:
 
 
 def runs_of(mask: Mask) -> list[range]:
-    edges = np.flatnonzero(np.diff(mask, prepend=False, append=False)).tolist()
+    padded = np.concatenate([[False], mask, [False]])
+    edges = (padded[1:] != padded[:-1]).nonzero()[0].tolist()
     return [range(first, last) for first, last in zip(edges[::2], edges[1::2], strict=True)]

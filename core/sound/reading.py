@@ -209,7 +209,7 @@ class _TrackReader:
         powers = channels = None
         if self._metered_s < inf:
             powers = _powers_at(np.arange(first, self._next, dtype=float) * STEP_S, self._blocks)
-            channels = _channels(*samples)
+            channels = None if self._mono else _channels(*samples)
         self._blocks = self._blocks[-2:]
         return Sound(first, levels, powers, self._mono, channels)
 

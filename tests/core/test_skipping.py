@@ -69,6 +69,7 @@ def test_key_frames_in_a_row_and_at_odd_places(tmp_path, encoder):
     ("codec", "options"),
     [
         ("mpeg2video", {"g": "12", "bf": "2", "qmax": "4"}),
+        ("mpeg4", {"g": "12", "bf": "2", "qmax": "4"}),
         ("libx264", {"x264-params": "keyint=25:scenecut=0:bframes=0"}),
         ("libx264", {"x264-params": "keyint=25:scenecut=0:bframes=3:b-adapt=0:open-gop=1:tff=1"}),
     ],
