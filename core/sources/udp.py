@@ -25,7 +25,7 @@ _QUEUE_BYTES = 24 << 20  # five seconds of a 40 Mb/s multiplex
 _SOCKET_BYTES = 4 << 20
 # Work that is done in bursts finds the caches warm. A socket of that size holds four times this
 # much of a 40 Mb/s multiplex, so it is visited no more often.
-_BATCH_S = 0.25
+_BATCH_S = 0.22  # out of step with every usual picture rate, so that some pictures arrive on time
 _TAKEOVER_S = 1.0  # of a sender's silence, before another is listened to
 _ADDRESS_BYTES = 28  # of an IPv6 socket address, the longer kind
 # Linux's numbers, which Python 3.11 does not name.

@@ -31,7 +31,7 @@ class Hole:
     jumped: bool = False  # the feed's seconds do not tell how long it lasted
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)  # slots would make it several times slower to pickle
 class Report:
     feed: int  # its place in the order
     batch: Batch
@@ -50,7 +50,7 @@ class Problems:
     by_feed: list[str | None]
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Reply:
     """The worker decodes nothing more until it has this."""
 
