@@ -99,7 +99,7 @@ def open_daemon(load: Callable[[], Settings], stack: contextlib.ExitStack) -> "D
 
 
 async def _cancel(tasks: Collection[asyncio.Task[None]]) -> None:
-    """Python 3.11 can lose a cancellation that comes just as a wait ends, so it is repeated."""
+    """In Python 3.11, aiomqtt loses a cancellation that meets the broker's answer. So repeat it."""
     while pending := [task for task in tasks if not task.done()]:
         for task in pending:
             task.cancel()
@@ -188,9 +188,11 @@ class Daemon:
                     self._spawn(self._report_to(systemd))
                 await self.stopping.wait()
                 await self._stop_sources()
-                await self._recorder.write()
-                self._publisher.finish()
-                await asyncio.wait([publishing], timeout=_DRAIN_S)
+                try:
+                    await self._recorder.write()
+                finally:  # or a failed daemon would cut the publisher off inside its last messages
+                    self._publisher.finish()
+                    await asyncio.wait([publishing], timeout=_DRAIN_S)
         except Exception as error:  # raised below, unless it only follows from an earlier one
             self.stop(error)
         finally:
