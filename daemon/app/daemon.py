@@ -196,6 +196,7 @@ class Daemon:
         except Exception as error:  # raised below, unless it only follows from an earlier one
             self.stop(error)
         finally:
+            self.page.access.close()
             await _cancel(self._tasks)
             await asyncio.wait([self._spawn(self._leave_store())])
             await self._proof.close()

@@ -6,10 +6,12 @@ import hmac
 import ipaddress
 import logging
 import math
+import os
 import secrets
 import time
 from base64 import b64decode
 from collections.abc import Iterable
+from pathlib import Path
 from urllib.parse import urlsplit
 
 from aiohttp import web
@@ -26,6 +28,10 @@ NO_PASSWORD = "beyond loopback the status page needs a password: set http_passwo
 NO_PASSWORD += " or http_password (RERUNWATCH_HTTP_PASSWORD)"
 _SESSION_S = 30 * 86400
 _MAX_SESSIONS = 1000
+_LOGIN_FILE = """<!doctype html><title>rerunwatch</title>
+<meta http-equiv="refresh" content="0; url={link}">
+To log in, open {link}
+"""
 
 
 class Access:
@@ -38,6 +44,8 @@ class Access:
         self.token = None if password else secrets.token_hex(24)
         self._secret = (password or self.token or "").encode(errors="surrogateescape")
         self._own_name: str | None = None  # known once the server listens, on loopback alone
+        self._folder = settings.data_folder
+        self._login_file: Path | None = None
         self._guesses = Guesses()
         self._sessions: dict[str, tuple[str, float]] = {}  # by cookie: a name, and until when
 
@@ -57,8 +65,26 @@ class Access:
             log.warning("Only metrics and health are served: %s", NO_PASSWORD)
             return
         log.info("Status page: %s/", url, extra={"public": True})
-        if self.token:
-            log.info("To make changes there, open %s", self.link(url), extra={"public": True})
+        if not self.token:
+            return
+        # Others may read a log, so the link goes into a file that only this user can.
+        file = self._folder.absolute() / f"login-{urlsplit(url).port}.html"
+        try:
+            file.parent.mkdir(0o700, parents=True, exist_ok=True)
+            file.unlink(missing_ok=True)
+            with open(file, "x", opener=lambda path, flags: os.open(path, flags, 0o600)) as page:
+                page.write(_LOGIN_FILE.format(link=self.link(url)))
+        except OSError as error:
+            advice = "To make changes there, set http_password_file"
+            log.warning("%s: cannot write %s: %s", advice, file, error.strerror)
+            return
+        self._login_file = file
+        log.info("To make changes there, open %s", file.as_uri(), extra={"public": True})
+
+    def close(self) -> None:
+        if self._login_file:
+            with contextlib.suppress(OSError):
+                self._login_file.unlink()
 
     def admit(self, request: web.Request) -> None:
         """What every request must pass, with or without a login."""
@@ -80,7 +106,7 @@ class Access:
         name, given = _basic(request)
         if given is not None and self._is_right(request, given):
             return clean_name(clean_text(name) or "api", "the user name")
-        what = "the token that `watch` printed" if self.token else "http_password"
+        what = "the token in the file that `watch` named" if self.token else "http_password"
         # A browser would answer the Basic challenge with a box of its own, in front of the page's.
         accepted = request.headers.get("Accept", "")
         in_page = "X-Requested-With" in request.headers or accepted.startswith(("text/h", "image/"))

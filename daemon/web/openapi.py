@@ -12,7 +12,7 @@ from rerunwatch.daemon.web.paging import Query
 from rerunwatch.daemon.web.routes import JSON, ApiRoute
 
 _PLACE = "#/components/schemas/{name}"
-_LOGIN = "Any user name, with `http_password` or else the token that `watch` prints."
+_LOGIN = "Any user name, with `http_password` or else the token in the file that `watch` names."
 
 
 class ErrorAnswer(msgspec.Struct):

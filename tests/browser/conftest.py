@@ -1,6 +1,5 @@
 """One daemon and one browser for these tests, which run in order: those that write come last."""
 
-import re
 import shutil
 from types import SimpleNamespace
 
@@ -52,7 +51,7 @@ def site(tmp_path_factory):
             logs.watch(store, feed, "01 00:00", "20 00:00", [("02 17:10", "02 17:20")])
         write_checkpoint(store.redis, replace(Coverage(store).checkpoint("dropped"), daemon="main"))
         daemon = product.watch(f"<i>one={http.url}/live")
-        link = re.search(r"open (\S+)", daemon.log)[1]
+        link = daemon.link
         yield SimpleNamespace(**locals())
 
 
@@ -69,9 +68,9 @@ def browser():
 
 @pytest.fixture(scope="session")
 def tab(site, browser):
-    """Logged in by the link that `watch` printed, in a zone that is not the daemon's."""
+    """Logged in by the file that `watch` named, in a zone that is not the daemon's."""
     page = browser.new_page(viewport={"width": 1280, "height": 800}, timezone_id="America/Lima")
-    page.goto(site.link)
+    page.goto(site.daemon.login_file.as_uri())
     page.get_by_role("button", name="Log out").wait_for()
     return page
 

@@ -110,6 +110,14 @@ class Daemon:
     def address(self):
         return re.search(r"Metrics: (\S+)/metrics", self.log)[1]
 
+    @property
+    def login_file(self):
+        return Path(urllib.request.url2pathname(re.search(r"open file://(\S+)", self.log)[1]))
+
+    @property
+    def link(self):
+        return self.login_file.read_text().split()[-1]
+
     def get(self, path, headers=()):
         request = urllib.request.Request(self.address + path, headers=dict(headers))
         opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))

@@ -7,7 +7,6 @@ After changing the JSON, renew the file from a running daemon:
 
 import json
 import random
-import re
 import ssl
 from pathlib import Path
 
@@ -55,7 +54,9 @@ def test_the_server_is_as_described_and_strangers_change_nothing(product, store,
     rerun(store, 1000, 0, 30)
     product.settings["upload_mb"] = 0.01
     daemon = product.watch(f"one={udp.url}")
-    client, auth = client_of(daemon), ("Zoë", re.search(r"token=(\w+)", daemon.log)[1])
+    client, auth = client_of(daemon), ("Zoë", daemon.link.partition("token=")[2])
+    assert auth[1] not in daemon.log
+    assert daemon.login_file.stat().st_mode & 0o777 == 0o600
     assert outline(client.get("openapi.json").json()) == outline(DESCRIPTION)
 
     before, cola = References(store).all(), {"id": "cola"}

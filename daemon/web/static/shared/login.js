@@ -22,7 +22,7 @@ async function logIn({ name, password }) {
   reload();
 }
 
-/** The link that `watch` prints. Its token leaves the address at once. */
+/** The link in the file that `watch` names. Its token leaves the address at once. */
 export async function logInByLink() {
   const password = new URLSearchParams(location.search).get("token");
   if (!password) return;
@@ -37,7 +37,7 @@ export function loginForm(cancel) {
     { class: "login" },
     logIn,
     h("h2", "Log in"),
-    h("p.faint", byToken ? "Open the link that rerunwatch watch printed when it started, or paste it here." : "Give the daemon's password."),
+    h("p.faint", byToken ? "Open the login file that rerunwatch watch named when it started, or paste the link in it here." : "Give the daemon's password."),
     field("Your name, which is kept with each change", h("input", { name: "name", required: true, maxlength: 200, autocomplete: "username", value: name })),
     field(byToken ? "Token" : "Password", h("input", { name: "password", type: "password", required: true, autocomplete: "current-password" })),
     refusal && h("p.failure", { role: "alert" }, refusal),
