@@ -5,6 +5,7 @@ import math
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from datetime import datetime
+from itertools import islice
 from pathlib import Path
 from typing import NamedTuple, Self
 
@@ -12,6 +13,8 @@ from rerunwatch.daemon.errors import UserError
 from rerunwatch.daemon.reports.spreadsheets import Columns, Row, csv_lines, workbook
 from rerunwatch.daemon.text import clean_text, redact
 from rerunwatch.daemon.times.moments import wall_clock
+
+_ROWS_AT_ONCE = 200
 
 
 class Format(NamedTuple):
@@ -49,11 +52,10 @@ def print_rows(
     if json:
         import msgspec
 
-        for row in rows:
-            sys.stdout.buffer.write(msgspec.json.encode(row) + b"\n")
-            if live:
-                sys.stdout.buffer.flush()
-        sys.stdout.buffer.flush()
+        remaining, encode = iter(rows), msgspec.json.Encoder().encode_lines
+        while some := list(islice(remaining, 1 if live else _ROWS_AT_ONCE)):
+            sys.stdout.buffer.write(encode(some))
+            sys.stdout.buffer.flush()
         return
     from rich.cells import cell_len
 

@@ -1,6 +1,7 @@
 """The commands that read the log."""
 
 import sys
+import gc
 from collections.abc import Callable, Mapping, Sequence
 from datetime import datetime
 from itertools import islice
@@ -109,6 +110,7 @@ def airings(
     from rerunwatch.daemon.reports.selection import Selection, tag_keys
     from rerunwatch.daemon.reports.totals import groups_named
 
+    gc.set_threshold(100_000)  # a page of airings is then gone before it is searched for garbage
     format = Format.chosen(json, csv, decimal_comma, xlsx)
     if by and last:
         raise UserError("--by cannot be given with --last")

@@ -64,7 +64,7 @@ def totals(selection: Selection, by: Sequence[str], days: Days) -> list[dict[str
             day = days.of(airing.start)
             begin, end = days.begin(day), days.begin(day + DAY)
         titles[airing.reference] = airing.title
-        for key in product(*(values.of(airing, group, day) for group in by)):
+        for key in product(*[values.of(airing, group, day) for group in by]):
             if tag_groups:
                 tagged[tuple(key[n] for n in tag_groups)].add(airing.reference)
             total = sums[key]

@@ -1,10 +1,10 @@
 """Records that are kept by id in one hash, and indexed by time in sorted sets beside it."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from datetime import datetime
 from itertools import compress
-from operator import attrgetter
+from operator import attrgetter, itemgetter
 from typing import Any, Generic, Protocol, TypeVar
 
 import msgspec
@@ -81,10 +81,11 @@ class Table(Generic[Row]):
         if len(keys) > 1:
             keys.sort(key=lambda key: indexes.count(store, key, *period))
         for page in pages(store, keys[0], *period, newest_first):
-            ids, moments = zip(*page, strict=True)
+            ids = [id for id, _ in page]
             stored = store.redis.hmget(self.key, ids)
-            rows = self._decode(store, ids, stored)
-            filed = list(zip(compress(moments, stored), rows, strict=True))
+            moments = compress(map(itemgetter(1), page), stored)
+            filed: Iterable[tuple[float, Row]]
+            filed = zip(moments, self._decode(store, ids, stored), strict=True)
             # An index may still list a row whose field has changed since.
             for field, value in wanted.items():
                 filed = [each for each in filed if self._by[field](each[1]) == value]
