@@ -24,6 +24,7 @@ Cause = Literal[
     "store_lost",
     "store_away",
     "handed_over",
+    "no_room",
     "clock_stepped",
 ]
 BookingVerdict = Literal[

@@ -237,3 +237,18 @@ tests:
           - exp_labels: {instance: a, severity: warning}
             exp_annotations:
               summary: "The Redis of a is nearly full, and will then refuse airings"
+  - name: more feeds than the daemons have room for
+    interval: 1m
+    input_series:
+      - series: 'rerunwatch_roomless_feeds{instance="a"}'
+        values: 0x5 20x5
+    alert_rule_test:
+      - alertname: RerunwatchNoRoom
+        eval_time: 5m
+        exp_alerts: []
+      - alertname: RerunwatchNoRoom
+        eval_time: 9m
+        exp_alerts:
+          - exp_labels: {instance: a, severity: critical}
+            exp_annotations:
+              summary: "No daemon has room for 20 of the feeds that a lists"

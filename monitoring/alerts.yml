@@ -13,6 +13,12 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "{{ $labels.feed }} is not being watched"
+      - alert: RerunwatchNoRoom
+        expr: rerunwatch_roomless_feeds > 0
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "No daemon has room for {{ $value }} of the feeds that {{ $labels.instance }} lists"
       # A feed that keeps dropping out is never down for long enough to raise the alert above.
       - alert: RerunwatchFeedFlapping
         expr: sum without (cause) (increase(rerunwatch_blind_spells_total[15m])) > 5

@@ -17,7 +17,7 @@ from rerunwatch.daemon.app.pruning import pack_old_airings, prune_hourly
 from rerunwatch.daemon.app.redis_memory import RedisMemory
 from rerunwatch.daemon.app.reloading import Reloader
 from rerunwatch.daemon.app.repeats import RepeatKeeper
-from rerunwatch.daemon.app.signals import handle_signals, start_deadline
+from rerunwatch.daemon.app.signals import extend_deadline, handle_signals, start_deadline
 from rerunwatch.daemon.app.startup import (
     allow_many_files,
     checked_feeds,
@@ -140,7 +140,7 @@ class Daemon:
         supervise = partial(Supervisor, settings=self._settings, metrics=metrics, indexed=indexed)
         running = RunningFeeds(store, recorder, metrics, open_feed, supervise, self.stop)
         self._running: RunningFeeds = running
-        self._sharing = Sharing(store, running, recorder, history, metrics, indexed)
+        self._sharing = Sharing(store, settings, running, recorder, history, metrics, indexed)
         self._look_back = partial(keep_looking_back, store, recorder, matching, history, metrics)
         self._reloader = Reloader(load, settings, feeds, running, self._follow_settings)
         self._bookings = ScheduleFollower(
@@ -156,7 +156,7 @@ class Daemon:
         self._tasks: set[asyncio.Task[None]] = set()
         self._steering: list[asyncio.Task[None]] = []  # those that may start a source
         self._failure: BaseException | None = None
-        self.stopping = asyncio.Event()
+        self.stopping, self._hurries = asyncio.Event(), False
         self._loaded = asyncio.Event()  # unlike `started`, this waits for no folder of videos
         self.started = asyncio.Event()
 
@@ -166,7 +166,9 @@ class Daemon:
         return Broker(LOOPBACK, self._broker.port, unsaved_s=MOSQUITTO_SAVE_S + 2)
 
     def stop(self, failure: BaseException | None = None) -> None:
+        """Called a second time, it waits no longer for feeds to be handed over."""
         self._failure = self._failure or failure
+        self._hurries |= bool(failure) or self.stopping.is_set()
         self.stopping.set()
 
     def reload(self) -> None:
@@ -209,6 +211,8 @@ class Daemon:
         return not unstored and not self._running.failed
 
     async def _stop_sources(self) -> None:
+        extend = partial(extend_deadline, self._settings().handover_s)
+        await self._sharing.retire(extend, lambda: self._hurries)
         await _cancel(self._steering)
         self._indexed.set()
         allowed_s = _STOP_FAILED_S if self._failure else _STOP_S

@@ -25,6 +25,11 @@ def handle_signals(stop: Callable[[], None], reload: Callable[[], None]) -> None
     loop.add_signal_handler(signal.SIGHUP, reload)
 
 
+def extend_deadline(by_s: float) -> None:
+    if left_s := signal.getitimer(signal.ITIMER_REAL)[0]:
+        signal.setitimer(signal.ITIMER_REAL, left_s + by_s)
+
+
 def start_deadline() -> None:
     """End the process unless it ends by itself in time: a thread cannot be cancelled."""
 

@@ -34,6 +34,8 @@ def checked_feeds(
     feeds = resolve_feeds(settings.feeds, settings.channels)
     if not feeds:
         raise UserError("no feed to watch: give one as [NAME=]URL, or in the settings file")
+    if (local := sum(not is_url(feed.url) for feed in feeds)) > settings.max_feeds:
+        raise UserError(f"{local} files and pipes given, but max_feeds is {settings.max_feeds}")
     for feed in set(feeds) - set(running):
         if not is_url(feed.url) and feed.url != STANDARD_INPUT and not Path(feed.url).exists():
             raise UserError(f"{feed.url}: No such file or directory")

@@ -19,11 +19,11 @@ from rerunwatch.daemon.config import m3u
 from rerunwatch.daemon.errors import UserError
 from rerunwatch.daemon.text import clean_name, clean_text, host_of, is_url, public_url, short_hash
 
-MAX_FEEDS = 500
+MAX_FEEDS, MAX_LISTED = 500, 10_000  # for one daemon, and in a list that several share
 MAX_TEXT_BYTES = 16 << 20
 STANDARD_INPUT = "-"
 _SERVICE_MARK = "#service="
-_MAX_ENTRIES = 10 * MAX_FEEDS  # of a list, with its repeats and those that cannot be read
+_MAX_ENTRIES = 3 * MAX_LISTED  # of a list, with its repeats and those that cannot be read
 _LIST_TIMEOUT_S = 30  # panels are slow to write a list; all of it must come in twice this
 _LOGIN = re.compile(r"\w+(://[^/?#|]*@)")
 # A login, a query, a damaged scheme, or a host followed by a port or a path.
@@ -143,8 +143,8 @@ def resolve_feeds(feeds: Iterable[FeedSettings], channels: str | Path | None) ->
                 resolved += _channels(feed.url, text, base)
                 continue
         resolved.append(_named(_checked(feed)))
-    if len(resolved) > MAX_FEEDS:
-        raise UserError(f"{len(resolved)} feeds given: one daemon watches at most {MAX_FEEDS}")
+    if len(resolved) > MAX_LISTED:
+        raise UserError(f"{len(resolved)} feeds given: a list may have at most {MAX_LISTED}")
     for name, count in Counter(feed.name for feed in resolved).items():
         if count > 1:
             raise UserError(f"{count} feeds are called {name!r}: name each one, as NAME=URL")
@@ -179,9 +179,9 @@ def _read_list(place: str) -> tuple[str, str]:
 def _channels(place: str, text: str, base: str) -> list[FeedSettings]:
     feeds: dict[FeedSettings, None] = {}
     for count, entry in enumerate(m3u.entries(text)):
-        if len(feeds) > MAX_FEEDS or count > _MAX_ENTRIES:
+        if len(feeds) > MAX_LISTED or count > _MAX_ENTRIES:
             raise UserError(
-                f"{_public(place)}: lists too many channels: one daemon watches at most {MAX_FEEDS}"
+                f"{_public(place)}: lists too many channels: it may have at most {MAX_LISTED}"
             )
         try:
             feed = _channel(entry, place, base)

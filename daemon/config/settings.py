@@ -9,6 +9,7 @@ from typing import Annotated, Any, Literal
 import msgspec
 
 from rerunwatch.daemon.config.feed_list import (
+    MAX_FEEDS,
     FeedSettings,
     add_headers,
     located,
@@ -61,6 +62,9 @@ class Settings(msgspec.Struct, frozen=True, forbid_unknown_fields=True, kw_only=
         "homeassistant"
     )
     name: str | None = None
+    pool: str | None = None
+    max_feeds: Annotated[int, msgspec.Meta(ge=1, le=MAX_FEEDS)] = MAX_FEEDS
+    handover_s: Annotated[float, msgspec.Meta(ge=0, le=3600)] = 45
     timezone: str | None = None
     day_start: str = "00:00"
     log_level: Literal["debug", "info", "warning", "error"] = "info"

@@ -37,6 +37,9 @@ class BlindSpells:
         self, feed: str, recorder: Recorder, metrics: Metrics, inherited: BlindSpell | None
     ) -> None:
         self._feed, self._recorder, self._metrics = feed, recorder, metrics
+        self.start_afresh(inherited)
+
+    def start_afresh(self, inherited: BlindSpell | None) -> None:
         self._closed: deque[Gap] = deque(maxlen=_REMEMBERED)
         self._open: Gap | None = None
         if inherited:

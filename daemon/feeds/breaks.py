@@ -101,6 +101,25 @@ class BreakLedger:
             log.info("%s: a break of %d spots has ended", self._feed, len(record.spots))
         metrics.in_break.labels(self._feed).set(self.is_open)
 
+    def take_over(self, checkpoint: Checkpoint | None, stored: Sequence[AiringRecord]) -> None:
+        """After standing by. A break that both daemons are in goes on, without a message."""
+        own, is_open, self._due, self._earlier = self.last, self.is_open, [], None
+        self._airings.extend(stored)
+        self.last = left = checkpoint.last_break if checkpoint else None
+        self.is_open = bool(checkpoint and checkpoint.in_break)
+        is_same = own and left and same_break(left, own)
+        if own and left and is_same and self.is_open:
+            self._earlier = replace(left, interrupted=True)
+            self.last, self.is_open = combine_breaks(self._earlier, own), is_open
+            self._due += [] if is_open else [("end", self.last)]
+            self._recent = [self.last]
+            return
+        self.abandon()
+        if own and is_open and not is_same:
+            self.last, self.is_open = own, True
+            self._due.append(("start", own))
+            self._recent.append(own)
+
     def abandon(self) -> None:
         """The finder is gone: close its break as it last stood."""
         if self.is_open and self.last:

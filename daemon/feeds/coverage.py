@@ -95,6 +95,11 @@ class LiveCoverage:
         return min([settled, *(moment() for moment in unsure)])
 
     @property
+    def watching_since(self) -> datetime | None:
+        """On this connection."""
+        return self._resumed() if self._resumed else None
+
+    @property
     def repeats_dates(self) -> bool:
         """Whether the newest dates may be those of earlier pictures too."""
         dates = self._timelines[-1] if self._timelines else None
@@ -110,6 +115,22 @@ class LiveCoverage:
     def undated(self) -> None:
         """This is a recording, which has no place on the clock and so no blind spells."""
         self._last = None
+
+    def take_over(self, checkpoint: Checkpoint | None, is_watched: bool) -> None:
+        """After standing by. Only what neither daemon watched is a blind spell."""
+        left = checkpoint.blind if checkpoint else None
+        self.blind_spells.start_afresh(left)
+        self._changes.clear()
+        if checkpoint and checkpoint.first_watched:
+            self.first_watched, self._first = checkpoint.first_watched, None
+        until = checkpoint.watched_until if checkpoint and not left else None
+        if is_watched:
+            since = self._moment(max([self._resumed_s, *(end_s for _, end_s in self._holes)]))
+            self.blind_spells.end(since)
+            if until:
+                self.blind_spells.passed(Gap(fixed(until), since, "handed_over"))
+        elif until:
+            self.blind_spells.begin(fixed(until), "handed_over")
 
     def connect(self) -> None:
         self.timeline = FeedDates(self._machine)

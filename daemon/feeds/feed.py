@@ -4,10 +4,10 @@ import logging
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from datetime import datetime
 from functools import partial
 
-from rerunwatch.core.airing import Airing
-from rerunwatch.core.analysis.batch import Batch
+from rerunwatch.core.airing import PROGRAMME_S, Airing
 from rerunwatch.core.pipeline import FeedPipeline, Outcome, paced, suits_history
 from rerunwatch.core.sources.services import NO_VIDEO
 from rerunwatch.core.spans import Span
@@ -19,6 +19,8 @@ from rerunwatch.daemon.feeds.ledger import Ledger
 from rerunwatch.daemon.feeds.machine_clock import MachineClock
 from rerunwatch.daemon.feeds.redating import Redater
 from rerunwatch.daemon.feeds.reruns import Reruns
+from rerunwatch.daemon.feeds.standby import WARM_UP, Standby
+from rerunwatch.daemon.feeds.states import StateTracker
 from rerunwatch.daemon.history.writer import HistoryWriter
 from rerunwatch.daemon.journal.recorder import Recorder
 from rerunwatch.daemon.library.matching import Held, Matching
@@ -26,7 +28,7 @@ from rerunwatch.daemon.monitoring.metrics import Metrics
 from rerunwatch.daemon.proof.collector import ProofCollector
 from rerunwatch.daemon.proof.large_stills import ended_in, moments_of
 from rerunwatch.daemon.proof.writer import ProofWriter
-from rerunwatch.daemon.records import AiringRecord, Cause, Checkpoint, FeedState, OnAir, State
+from rerunwatch.daemon.records import AiringRecord, Cause, Checkpoint, FeedState, OnAir
 from rerunwatch.daemon.text import token
 from rerunwatch.daemon.times.moments import now
 from rerunwatch.daemon.worker.messages import Reply, Report
@@ -35,15 +37,19 @@ log = logging.getLogger(__name__)
 
 _LAST_RERUNS_S = 3.0  # how long a feed that is leaving waits for the history to catch up
 
+Past = tuple[Checkpoint | None, Sequence[AiringRecord]]  # with the latest airings in the log
+
 
 class Feed:
-    """Only its source's task calls `take` and `lose`, one after the other."""
+    """Only its source's task calls `take` and `lose`, one after the other.
+
+    One that is given no past stands by: it is matched, but reports nothing until `take_over`.
+    """
 
     def __init__(
         self,
         own: FeedSettings,
-        checkpoint: Checkpoint | None,
-        stored: Sequence[AiringRecord],
+        past: Past | None,
         *,
         settings: Callable[[], Settings],
         recorder: Recorder,
@@ -54,15 +60,16 @@ class Feed:
         metrics: Metrics,
     ) -> None:
         self.settings, self.name = own, own.name
+        checkpoint, stored = past or (None, [])
+        self._standby = None if past else Standby()
+        recorder.muted |= set() if past else {self.name}
         self.heard_at = time.monotonic()  # when a picture last came
         self._settings, self._recorder = settings, recorder
         self._matching, self._metrics = matching, metrics
         self._pipeline: FeedPipeline | None = None
         self._recording: str | None = None
-        self._state: State = "down"
-        self._faults: dict[State, float] = {}  # the feed second since which each has lasted
+        self._states = StateTracker(self.name, metrics)
         self._has_had_pictures = False
-        self._state_since = now()
         self._detail = ""
         self._hurried = False
         self._newest: tuple[float, float] | None = None  # a feed second, and when it was read
@@ -98,8 +105,52 @@ class Feed:
         return bool(self._ledger.started)
 
     @property
+    def problem(self) -> str:
+        return self._detail
+
+    @property
     def was_live(self) -> bool:
-        return self.coverage.first_watched is not None
+        """A server may answer a second connection with a recorded apology."""
+        return self.coverage.first_watched is not None or self._standby is not None
+
+    def can_pass_on(self, since: datetime, *, midway: bool) -> bool:
+        """Whether a daemon that has watched since then has seen enough to carry on alone.
+
+        A spot is checked best by one that sees it whole, and a break may have a cue at its start.
+        """
+        spots = [a for a in self._ledger.on_air if (a.reference_duration_s or 0) <= PROGRAMME_S]
+        starts = [each.start for each in spots]
+        starts += [self._breaks.last.start] if self._breaks.is_open and self._breaks.last else []
+        needed = self.coverage.settled_until, *(() if midway else starts)
+        return all(date and date >= since + WARM_UP for date in needed)
+
+    async def pass_on(self, since: datetime) -> None:
+        """In place of its last `lose`: what is on air stays open, in the checkpoint."""
+        self._reruns.close()
+        self._ledger.pass_on(since + WARM_UP)
+        await self.finish()
+        self._publish()
+
+    def take_over(self, past: Past) -> None:
+        """Stop standing by, and carry on from where the other daemon's checkpoint ends."""
+        (checkpoint, stored), standby, coverage = past, self._standby, self.coverage
+        assert standby
+        self._standby, warm = None, (coverage.watching_since or now()) + WARM_UP
+        self._recorder.muted.discard(self.name)
+        until = checkpoint and checkpoint.watched_until
+
+        def is_the_others(airing: Airing) -> bool:
+            """Any other is merged with what that daemon logged. This may be a misnamed part."""
+            date = coverage.timeline.timestamp
+            is_part = date(airing.start_s) < warm.timestamp()
+            return is_part and bool(until and date(airing.end_s or 0) < until.timestamp())
+
+        coverage.take_over(checkpoint, self.watched)
+        self._breaks.take_over(checkpoint, stored)
+        self._reruns.inherit(checkpoint.rerun if checkpoint else None)
+        self._ledger.take_over(stored, checkpoint.on_air if checkpoint else (), warm)
+        self._ledger.update(standby.events(is_the_others), standby.on_air, coverage.is_cut_off)
+        self._publish()
 
     def connect(self) -> float:
         """A new connection begins. Returns the feed time to give to its first picture."""
@@ -160,18 +211,22 @@ class Feed:
         self._metrics.misses.labels("references").inc(misses > 0)
         coverage.note_misses(batch.newest_s, misses, matching.fetcher.reachable)
         self.collector.see(batch, settings.saves_clips(self.settings), report.clip_problem)
+        if standby := self._standby:
+            standby.note(outcome.airings, on_air, batch.newest_s)
+        unreported = [*on_air, *standby.ended] if standby else on_air  # whose proof is held
         stills = self.collector.ask(
-            [*on_air, *ended_in(outcome.airings)], {} if report.hurried else moments
+            [*unreported, *ended_in(outcome.airings)], {} if report.hurried else moments
         )
         self._breaks.update(outcome.breaks, outcome.in_break, self._ledger.describe_break)
-        self._ledger.update(outcome.airings, on_air, coverage.is_cut_off)
-        clips = self.collector.settle(batch.newest_s, on_air)
+        if not standby:
+            self._ledger.update(outcome.airings, on_air, coverage.is_cut_off)
+        clips = self.collector.settle(batch.newest_s, unreported)
         if times:
             coverage.saw(times[-1])
-            self._set_state(self._state_of(batch, times[0], times[-1]))
+            self._states.see(batch, times[0], times[-1], settings)
         self._publish()
         feedback = replace(outcome.feedback, stills=outcome.feedback.stills + stills)
-        if pipeline.keeps_history and suits_history(batch):
+        if pipeline.keeps_history and suits_history(batch) and not standby:
             await reruns.push(batch, explained, coverage.timeline, report.recording)
             if reruns.epoch_s is not None:
                 self.collector.remember(batch, reruns.epoch_s)
@@ -187,7 +242,8 @@ class Feed:
             self._reruns.close()
             await self._reruns.wait(briefly=False)
             outcome = await self._matching.do(partial(pipeline.finish, self._reruns.take_events()))
-            events = outcome.airings
+            events = [] if self._standby else outcome.airings
+            self._standby = self._standby and Standby()
             self.coverage.finish(self._newest[0] if self._newest else 0)
             self._breaks.update(outcome.breaks, None, self._ledger.describe_break)
             self._breaks.abandon()
@@ -200,7 +256,7 @@ class Feed:
         if cause and detail and detail != self._detail:
             log.warning("%s: %s", self.name, detail)
         self._detail = detail
-        self._set_state("down")
+        self._states.lose()
         self._metrics.lag.labels(self.name).set(0)
         self._publish()
 
@@ -225,7 +281,7 @@ class Feed:
         self._pipeline = FeedPipeline(library, on_lookup=self._metrics.lookup.time)
         self._ledger.begin(self.coverage.timeline, self._recording or token())
         self.coverage.resume(first_s)
-        self._faults, self._detail = {}, ""
+        self._detail = ""
 
     def _follow_clock(self, *, finally_: bool = False) -> None:
         redating = self.coverage.follow_clock(finally_=finally_)
@@ -236,30 +292,6 @@ class Feed:
             self._publish()
             if redating.stepped:
                 self._reruns.redate(redating.since_s)
-
-    def _state_of(self, batch: Batch, first_s: float, last_s: float) -> State:
-        """The picture's faults go before the sound's."""
-        settings = self._settings()
-        present: dict[State, float] = {}  # with how long each must last
-        if batch.black:
-            present["black"] = settings.black_s
-        elif batch.frozen:
-            present["frozen"] = settings.frozen_s
-        if batch.silent:
-            present["silent"] = settings.silent_s
-        self._faults = {fault: self._faults.get(fault, first_s) for fault in present}
-        for fault, needed_s in present.items():
-            if last_s - self._faults[fault] >= needed_s:
-                return fault
-        # A picture that goes from black to frozen is not up meanwhile.
-        was_still = self._state in ("black", "frozen")
-        return self._state if was_still and (batch.black or batch.frozen) else "up"
-
-    def _set_state(self, state: State) -> None:
-        if state != self._state:
-            self._state, self._state_since = state, now()
-            self._metrics.set_state(self.name, state)
-            log.info("%s: is %s", self.name, state)
 
     def _count(self, report: Report) -> None:
         metrics, batch = self._metrics, report.batch
@@ -280,6 +312,8 @@ class Feed:
 
     def _publish(self) -> None:
         self._published_rerun = self._reruns.on_air
+        if self._standby:
+            return
         recorder, daemon = self._recorder, self._recorder.daemon
         spell = self.coverage.blind_spells.spell
         self._breaks.publish(self._ledger.on_air)
@@ -300,8 +334,8 @@ class Feed:
         started = self._ledger.started.values()
         self.state = FeedState(
             feed=self.name,
-            state=self._state,
-            since=self._state_since,
+            state=self._states.state,
+            since=self._states.since,
             cause=spell.cause if spell else None,
             detail=self._detail,
             on_air=tuple(OnAir(a.id, a.reference, a.title, a.start) for a in started),

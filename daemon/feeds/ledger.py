@@ -1,9 +1,11 @@
 """One feed's airings: from the matcher's events to records with lasting ids."""
 
 import logging
+import time
 from collections import deque
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from datetime import datetime
 from math import inf
 
 from msgspec.structs import replace
@@ -12,7 +14,7 @@ from rerunwatch.core.airing import Airing, Break, Event
 from rerunwatch.daemon.airings.breaks import describe_break
 from rerunwatch.daemon.airings.combining import cut_off
 from rerunwatch.daemon.airings.describing import describe
-from rerunwatch.daemon.airings.identity import share_timeline, slip_s
+from rerunwatch.daemon.airings.identity import same_airing, share_timeline, slip_s
 from rerunwatch.daemon.airings.merging import Entries, Route
 from rerunwatch.daemon.feeds.dates import FeedDates
 from rerunwatch.daemon.feeds.redating import Redater
@@ -28,6 +30,7 @@ log = logging.getLogger(__name__)
 
 RECENT = 20  # a source that is opened again replays a few segments at most
 _REMEMBERED = 1000  # hours of airings, for a clock that is found to have been wrong
+_CARRIED_S = 10.0  # by then a daemon that took over has recognised what the last one had on air
 _SHARED_S = 0.5  # airings that follow each other may overlap by a few pictures
 _LONGEST_REPLAY_S = 120.0  # of a relay's buffer
 _SETTLED_S, _SETTLED_BATCHES = 0.1, 3  # a date that moves less for this long is final
@@ -66,6 +69,9 @@ class Ledger:
         self.on_air: tuple[AiringRecord, ...] = ()  # as they would be stored after a kill
         self._standing: dict[int, Airing] = {}
         self._held: list[_Held] = []
+        self._carried: list[AiringRecord] = []  # what the last daemon had on air, until it is found
+        self._carried_until = 0.0
+        self._begun_unseen: set[str] = set()  # the ids of those whose start only that one saw
         self._feed, self._recorder, self._catalogue = feed, recorder, catalogue
         self._collector, self._metrics = collector, metrics
         self._entries = Entries(stored)
@@ -73,6 +79,21 @@ class Ledger:
         self._breaks: deque[float] = deque(maxlen=RECENT)
         self._timeline, self._salt, self._redater = timeline, "", redater
         self._route = Route(set_back=redater.is_set_back)
+
+    def pass_on(self, seen_from: datetime) -> None:
+        """Keep the proof of those airings whose start the next daemon has not seen."""
+        for airing in self._standing.values():
+            if (closed := self._as_closed(airing, True)).start and closed.start < seen_from:
+                self._prove(closed, airing)
+        self._collector.close()
+
+    def take_over(
+        self, stored: Sequence[AiringRecord], on_air: Sequence[AiringRecord], seen_from: datetime
+    ) -> None:
+        """After standing by. The last daemon's airings go on under their ids, and start no more."""
+        self._entries, self._carried = Entries(stored), list(on_air)
+        self._carried_until = time.monotonic() + _CARRIED_S
+        self._begun_unseen = {each.id for each in on_air if each.start and each.start < seen_from}
 
     def begin(self, timeline: FeedDates, salt: str) -> None:
         """A new matcher starts. Ids depend on the salt: read twice, a file gives the same ones."""
@@ -116,8 +137,11 @@ class Ledger:
                     event = Event("end", last)
             self._note(event, is_cut_off(event.airing))
         self._held = [held for held in self._held if not self._release(held)]
+        while self._carried and time.monotonic() > self._carried_until:
+            self._close(self._carried.pop(0))
         self._standing = {airing.serial: airing for airing in on_air}
         self.on_air = (
+            *self._carried,
             *(self._as_closed(held.airing, held.interrupted) for held in self._held),
             *(self._as_closed(airing, True) for airing in on_air),
         )
@@ -129,6 +153,7 @@ class Ledger:
             if start.id not in records:
                 self._withdraw(start)
         self.started, self._standing, self._held, self.on_air = {}, {}, [], ()
+        self._carried = []
         self._collector.close()
         for record in records.values():
             self._close(record)
@@ -149,6 +174,8 @@ class Ledger:
         airing, metrics = event.airing, self._metrics
         if event.type == "start":
             record = self._describe(airing)
+            if self._carries_on(airing.serial, record):
+                return
             for twin in self._entries.twins(record, self._route)[:1]:
                 if twin.whole and twin.start and not twin.found_later:
                     return  # the source is sending it again
@@ -164,12 +191,24 @@ class Ledger:
             return
         closed = self._as_closed(airing, interrupted)
         if not closed.start or closed != self._entries.by_id.get(closed.id):
-            reference = self._catalogue.record(airing.reference, airing.version)
-            self._collector.aired(closed, airing, reference if self._recorder.up else None)
+            self._prove(closed, airing)
         if self._must_wait(airing, closed):
             self._held.append(_Held(airing, interrupted))
         else:
             self._end(airing.serial, closed)
+
+    def _carries_on(self, serial: int, start: AiringRecord) -> bool:
+        """Whether the last daemon has announced this airing."""
+        if part := next((each for each in self._carried if same_airing(each, start)), None):
+            self._carried.remove(part)
+            self.started[serial] = replace(start, id=part.id)
+            if part.id in self._begun_unseen:
+                self._entries.put(part)  # to be joined with the rest
+        return part is not None
+
+    def _prove(self, closed: AiringRecord, airing: Airing) -> None:
+        reference = self._catalogue.record(airing.reference, airing.version)
+        self._collector.aired(closed, airing, reference if self._recorder.up else None)
 
     def _must_wait(self, airing: Airing, closed: AiringRecord) -> bool:
         """No entry gives way to an airing whose date has only just fallen on it."""
@@ -229,7 +268,8 @@ class Ledger:
             del self._closed[oldest]
             recorder.set_back.discard(oldest)
         metrics.last_airing.labels(self._feed).set_to_current_time()
-        if not twins:
+        if not twins or record.id in self._begun_unseen:
+            self._begun_unseen.discard(record.id)
             metrics.airings.labels(self._feed).inc()
             metrics.partial.labels(self._feed).inc(not record.complete)
             metrics.doubtful.labels(self._feed).inc(bool(record.alternatives))

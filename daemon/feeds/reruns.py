@@ -68,7 +68,7 @@ class Reruns:
         history_writer: HistoryWriter,
         metrics: Metrics,
     ) -> None:
-        self.on_air = left  # as it would be stored after a kill
+        self.on_air: StoredRerun | None = None  # as it would be stored after a kill
         self.dense_from_s: float | None = None  # as the history last wanted it
         self._feed, self._settings, self._recorder = feed, settings, recorder
         self._writer, self._metrics = history_writer, metrics
@@ -81,6 +81,11 @@ class Reruns:
         self._ended: deque[_Ended] = deque(maxlen=_REMEMBERED)
         self._redatings = 0  # of the whole history, that the ended reruns have followed
         self._known_recording: str | None = None
+        self.inherit(left)
+
+    def inherit(self, left: StoredRerun | None) -> None:
+        """Close what a daemon that was killed had on air."""
+        self.on_air = left
         self._abandon()
 
     @property

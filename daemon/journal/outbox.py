@@ -19,6 +19,7 @@ class Outbox:
         self.window: deque[Message] = deque()
         self.window_end = delivered
         self.retained: dict[str, bytes] = {}
+        self.unsent: dict[str, None] = {}  # the retained topics that have changed, in order
         self.changed = asyncio.Event()
         self._last = self._released = last
 
@@ -34,7 +35,7 @@ class Outbox:
 
     def retain(self, topic: str, payload: bytes) -> None:
         if self.retained.get(topic) != payload:
-            self.retained[topic] = payload
+            self.retained[topic], self.unsent[topic] = payload, None
             self.changed.set()
 
     def refill(self, messages: Sequence[Message], end: int) -> None:

@@ -58,6 +58,7 @@ class Recorder:
         self.daemon, self.up = journal.daemon, True
         self.sure_until = math.inf  # on the monotonic clock: no other daemon has its feeds before
         self.disowned: set[str] = set()
+        self.muted: set[str] = set()  # feeds that are read, but are still another daemon's
         self.set_back: set[str] = set()  # airings whose dates a clock has gone over twice
         self.discovery: Callable[[str], dict[str, bytes]] = lambda _: {}  # retained for each feed
         self._tokens: dict[str, str] = {}
@@ -112,7 +113,7 @@ class Recorder:
 
         A `start` or a `withdrawn` is only published.
         """
-        if record.feed in self.disowned:
+        if not self._speaks_for(record.feed):
             return
         message = self.outbox.add(*encode_event(kind, type, record))
         kept = None if type in ("start", "withdrawn") else kept or record
@@ -122,7 +123,7 @@ class Recorder:
 
     def keep(self, feed: str, record: object) -> None:
         """Store a record that is not published."""
-        if feed not in self.disowned:
+        if self._speaks_for(feed):
             self._queue(_Entry(record, None, feed))
 
     async def adopt(self, daemon: str) -> None:
@@ -137,7 +138,7 @@ class Recorder:
             await asyncio.to_thread(other.hand_over, messages[-1].number)
 
     def checkpoint(self, checkpoint: Checkpoint) -> None:
-        if checkpoint.feed not in self.disowned:
+        if self._speaks_for(checkpoint.feed):
             self._checkpoints[checkpoint.feed] = checkpoint
             self._unwritten_feeds.add(checkpoint.feed)
 
@@ -145,14 +146,16 @@ class Recorder:
         return self._checkpoints.get(feed)
 
     def retain(self, state: FeedState) -> None:
-        if state.feed not in self.disowned and self.may_publish():
+        if self._speaks_for(state.feed) and self.may_publish():
             if (topic := feed_topic(state.feed, "state")) not in self.outbox.retained:
-                self.outbox.retained |= self.discovery(state.feed)
+                for each in self.discovery(state.feed).items():
+                    self.outbox.retain(*each)
             self.outbox.retain(topic, msgspec.json.encode(state))
 
     def unretain(self, feed: str) -> None:
-        for topic in (feed_topic(feed, "state"), *self.discovery(feed)):
-            self.outbox.retained.pop(topic, None)
+        if self.outbox.retained.pop(feed_topic(feed, "state"), None):
+            for topic in self.discovery(feed):
+                self.outbox.retained.pop(topic, None)
 
     @property
     def unstored(self) -> list[object]:
@@ -196,6 +199,9 @@ class Recorder:
                 if not self.up:
                     log.info("Redis takes writes again")
                 self.up = True
+
+    def _speaks_for(self, feed: str) -> bool:
+        return feed not in self.disowned and feed not in self.muted
 
     def _queue(self, entry: _Entry) -> None:
         if len(self._pending) >= MAX_PENDING:

@@ -55,6 +55,7 @@ class Metrics:
         self.store_losses = counter("store_losses", "Times that Redis lost what it had stored")
         self.daemons = gauge("sharing_daemons", "Daemons with this list of feeds, itself included")
         self.standby = gauge("standby_feeds", "Feeds of its list that it does not watch itself")
+        self.roomless = gauge("roomless_feeds", "Feeds of its list that no daemon has room for")
         self.cache = gauge("cache_bytes", "Fetched parts of signatures in memory", "of")
         self.misses = counter("cache_failures", "Times that a part could not be fetched", "of")
         for kind in ("references", "history"):

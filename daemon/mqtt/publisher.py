@@ -99,7 +99,7 @@ class Publisher:
 
     async def _send(self, client: aiomqtt.Client, unsaved_s: float) -> None:
         outbox = self._outbox
-        retained = dict(self._refused)  # anew for each connection: the broker may have forgotten
+        outbox.unsent = dict.fromkeys(outbox.retained)  # the broker may have forgotten them
         while True:
             outbox.changed.clear()
             while message := outbox.next():
@@ -108,13 +108,13 @@ class Publisher:
                 if taken and unsaved_s:
                     self._unsaved.append((time.monotonic() + unsaved_s, message))
             self._forget_saved()
-            retained = {topic: sent for topic, sent in retained.items() if topic in outbox.retained}
-            for topic in list(outbox.retained):
-                if (payload := outbox.retained.get(topic)) and retained.get(topic) != payload:
+            if topic := next(iter(outbox.unsent), None):  # one at a time, as events come first
+                del outbox.unsent[topic]
+                if (payload := outbox.retained.get(topic)) and self._refused.get(topic) != payload:
                     self._refused.pop(topic, None)
                     if not await self._publish(client, topic, payload, retain=self._retain):
                         self._refused[topic] = payload
-                    retained[topic] = payload
+                continue
             if self._finishing and not outbox.changed.is_set():
                 return
             await outbox.changed.wait()

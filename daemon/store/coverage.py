@@ -25,7 +25,7 @@ _CHANGES = PREFIX + "library-changes:"
 _DISMISSED = PREFIX + "feeds:dismissed"  # and until when each had been watched
 _OVERLAPPING = 20  # spells that may end while another lasts, as one that Redis lost can
 _NEVER_S = 2.5e11  # near the end of the year 9999
-_LET_GO = ("daemon_stopped", "feed_removed", "handed_over")
+_LET_GO = ("daemon_stopped", "feed_removed", "handed_over", "no_room")
 _HISTORY_STEP_S = 2.5  # history that stops for longer than this has a hole
 
 # Format 1 named no libraries. These stand for what its records meant.
@@ -118,11 +118,17 @@ class Coverage:
         return msgspec.json.decode(record, type=Checkpoint) if record else None
 
     def is_held(self, checkpoint: Checkpoint) -> bool:
-        """Whether a running daemon is watching this live feed, or trying to."""
-        let_go = checkpoint.blind and checkpoint.blind.cause in _LET_GO
-        if let_go or checkpoint.watched_until is None:
-            return False
-        return bool(self._redis.exists(LEASE + checkpoint.daemon))
+        return bool(self.held([checkpoint]))
+
+    def held(self, checkpoints: Iterable[Checkpoint]) -> set[str]:
+        """The live feeds that a running daemon is watching, or trying to."""
+        live = [
+            each
+            for each in checkpoints
+            if each.watched_until and not (each.blind and each.blind.cause in _LET_GO)
+        ]
+        running = {name for name in {c.daemon for c in live} if self._redis.exists(LEASE + name)}
+        return {each.feed for each in live if each.daemon in running}
 
     def dismiss(self, checkpoint: Checkpoint) -> None:
         """Stop listing a feed until it is watched again. Its log stays."""

@@ -1,145 +1,157 @@
-"""Which daemon watches which feed, by redis-py's locks."""
+"""Which daemon watches which feed.
 
-import contextlib
+Each daemon keeps one short-lived key alive, its *presence*. A feed is locked while the presence of
+its holder lasts, so renewing costs the same for any number of feeds.
+"""
+
 import time
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
-from redis.exceptions import LockError
+import msgspec
+from msgspec.structs import replace
 
 from rerunwatch.daemon.store.connection import PREFIX, Store
+from rerunwatch.daemon.text import token
 
 LOCK_S = 8.0
-MAX_DAEMONS = 64  # that share one list of feeds
 # Each feed's last holder. It outlives the lock, so that a write can be refused after a take-over.
 HOLDERS = PREFIX + "holders"
-_FEED, _SEAT = PREFIX + "lock:feed:", PREFIX + "lock:seat:"
+_CHANGE = PREFIX + "lock:change"  # a new token whenever the holders change
+_DAEMONS, _PRESENCE = PREFIX + "lock:daemons", PREFIX + "lock:daemon:"
+# In one step, so that of two daemons that announce the same thing, the later one knows it.
+_RENEW = """
+redis.call('SET', ARGV[1] .. ARGV[2], ARGV[3], 'PX', ARGV[4])
+redis.call('SADD', KEYS[1], ARGV[2])
+local others = {}
+for _, name in ipairs(redis.call('SMEMBERS', KEYS[1])) do
+    local presence = redis.call('GET', ARGV[1] .. name)
+    if not presence then redis.call('SREM', KEYS[1], name)
+    elseif name ~= ARGV[2] then others[#others + 1] = presence end
+end
+return {redis.call('GET', KEYS[2]) or '', others}
+"""
+
+
+class Presence(msgspec.Struct, frozen=True, omit_defaults=True):
+    """What a running daemon tells the others."""
+
+    pool: str = ""  # equal for those that share feeds out
+    spare: int = 0  # how many more feeds it could watch
+    leaving: bool = False
+    offers: frozenset[str] = frozenset()  # feeds that it would hand over
+    # Offered feeds that it means to take, each with the time since which it has been watching it.
+    standing_by: dict[str, float | None] = {}
+    unable: frozenset[str] = frozenset()  # those of them that it could not open beside their holder
+    token: str = ""  # in the holders of its feeds
+    seniority: str = ""
 
 
 @dataclass(frozen=True)
 class LockStatus:
     """The locks as one daemon finds them."""
 
-    daemons: int  # that have its list of feeds, itself included
-    rank: int  # how many of them started before it
-    watchers: dict[str, str]  # for each feed that another daemon has locked, that one's name
-    lapsed: set[str]  # feeds whose holder neither renewed the lock nor let go
-    lost: set[str]  # feeds that it held, and another has taken
+    others: list[Presence] = field(default_factory=list)  # of every pool
+    peers: list[Presence] = field(default_factory=list)  # of its own, unless they are leaving
+    rank: int = 0  # how many of its peers started before it
+    watchers: dict[str, str] = field(default_factory=dict)  # of the feeds that others have locked
+    lapsed: set[str] = field(default_factory=set)  # feeds whose holder went without letting go
+    lost: set[str] = field(default_factory=set)  # feeds that it held, and another has taken
 
 
 class Locks:
     """One call at a time. The daemon must have claimed its name."""
 
     def __init__(self, store: Store, daemon: str) -> None:
-        self.token = self._seniority = _new_token(daemon)
-        self.held: dict[str, Any] = {}
-        self.seen_others = False
+        self.token = _new_token(daemon)
+        self.held: set[str] = set()
         self._redis, self._daemon = store.redis, daemon
-        self._seat: Any = None
+        self._presence = Presence(token=self.token, seniority=self.token)
+        self._holders: dict[str, str] = {}
+        self._change = b""  # as of which they were read
 
-    def renew(self, group: str, feeds: Sequence[str]) -> LockStatus:
-        """Keep every lock, and a seat among the daemons of this group."""
-        feeds = list(dict.fromkeys([*self.held, *feeds]))
-        seats = [f"{_SEAT}{group}:{number}" for number in range(MAX_DAEMONS)]
-        # One transaction, as Redis may sync its file after each.
-        with self._redis.pipeline() as transaction:
-            transaction.mget(seats + [_FEED + feed for feed in feeds])
-            transaction.hmget(HOLDERS, [*feeds, ""])
-            for lock in filter(None, [self._seat, *self.held.values()]):
-                arguments = lock.local.token, int(LOCK_S * 1000)
-                transaction.eval(lock.LUA_REACQUIRE_SCRIPT, 1, lock.name, *arguments)
-            tokens, holders = (list(map(_text, found)) for found in transaction.execute()[:2])
-        seated = dict(zip(seats, tokens, strict=False))
-        self._sit(seated)
-        peers = [token for token in seated.values() if self._is_anothers(token)]
-        survey = LockStatus(
-            len(peers) + 1, sum(str(p) < self._seniority for p in peers), {}, set(), set()
-        )
-        for feed, token, holder in zip(feeds, tokens[len(seats) :], holders, strict=False):
-            if self._is_anothers(token):
-                survey.watchers[feed] = _name(token)
+    def renew(self, presence: Presence) -> LockStatus:
+        """Keep every lock, and say how this daemon stands."""
+        seniority = self._presence.seniority
+        self._presence = replace(presence, token=self.token, seniority=seniority)
+        change, others = self._announce()
+        if not change or change != self._change:
+            holders = self._redis.hgetall(HOLDERS).items()
+            self._holders = {feed.decode(): holder.decode() for feed, holder in holders}
+            self._change = change
+            # A holder may have come since the presences were read, and must not pass for gone.
+            others = self._announce()[1] if holders else others
+        peers = [each for each in others if each.pool == presence.pool and not each.leaving]
+        status = LockStatus(others, peers, sum(peer.seniority < seniority for peer in peers))
+        names = {each.token: _name(each.token) for each in others}
+        for feed, holder in self._holders.items():
+            if holder in names:
+                status.watchers[feed] = names[holder]
             elif self._is_anothers(holder):
-                survey.lapsed.add(feed)
-            if feed in self.held and not self._keep(feed, token, holder):
-                survey.lost.add(feed)
-        if survey.lost:  # it joins as the youngest, so that no feed is handed back for nothing
-            self._stand_up()
-            self._seniority = _new_token(self._daemon)
-        self.seen_others |= bool(peers or survey.watchers)
-        return survey
+                status.lapsed.add(feed)
+        # A lock that only ran out, as in an outage of Redis, is still ours.
+        for feed in [feed for feed in self.held if self._holders.get(feed) != self.token]:
+            if feed in self._holders or not self.take([feed]):
+                status.lost.add(feed)
+        if status.lost:  # it goes on as the youngest, so that no feed is handed back for nothing
+            self._presence = replace(self._presence, seniority=_new_token(self._daemon))
+        return status
 
     def take(self, feeds: Sequence[str]) -> bool:
         """All of them or none. From here on, their last holder's writes are refused."""
-        locks: dict[str, Any] = {}
-        for feed in sorted(feeds):
-            if (lock := self._acquire(_FEED + feed, self.token)) is None:
-                for taken in locks.values():
-                    _release(taken)
-                return False
-            locks[feed] = lock
-        self._redis.hset(HOLDERS, mapping=dict.fromkeys(feeds, self.token))
-        self.held |= locks
-        return True
+
+        def claim(transaction: Any) -> bool:
+            holders = {(holder or b"").decode() for holder in transaction.hmget(HOLDERS, feeds)}
+            for holder in filter(self._is_anothers, holders):
+                transaction.watch(key := _PRESENCE + _name(holder))
+                if (found := transaction.get(key)) and _decode(found).token == holder:
+                    return False
+            transaction.multi()
+            self._queue_renewal(transaction)
+            transaction.hset(HOLDERS, mapping=dict.fromkeys(feeds, self.token))
+            transaction.set(_CHANGE, token())
+            return True
+
+        if taken := bool(self._redis.transaction(claim, HOLDERS, value_from_callable=True)):
+            self.held.update(feeds)
+        return taken
 
     def release(self, feeds: Collection[str]) -> None:
         def let_go(transaction: Any) -> None:
             holders = zip(feeds, transaction.hmget(HOLDERS, list(feeds)), strict=True)
-            own = [feed for feed, holder in holders if _text(holder) == self.token]
+            own = [feed for feed, holder in holders if holder == self.token.encode()]
             transaction.multi()
-            for feed in own:
-                transaction.hset(HOLDERS, feed, "")
+            if own:
+                transaction.hset(HOLDERS, mapping=dict.fromkeys(own, "")).set(_CHANGE, token())
 
         if feeds:
             self._redis.transaction(let_go, HOLDERS)
-        for feed in feeds:
-            _release(self.held.pop(feed))
+        self.held.difference_update(feeds)
 
     def leave(self) -> None:
-        self._stand_up()
         self.release(list(self.held))
+        self._redis.delete(_PRESENCE + self._daemon)
 
-    def _keep(self, feed: str, token: str | None, holder: str | None) -> bool:
-        """A lock that only ran out, as in an outage of Redis, is still ours."""
-        return token == holder == self.token or (holder in (None, self.token) and self.take([feed]))
+    def _announce(self) -> tuple[bytes, list[Presence]]:
+        change, others = self._queue_renewal(self._redis)
+        return change, list(map(_decode, others))
 
-    def _sit(self, seated: dict[str, str | None]) -> None:
-        if self._seat and seated.get(self._seat.name) == self._seniority:
-            return
-        self._stand_up()
-        for seat, token in seated.items():
-            if not self._seat and not self._is_anothers(token):
-                self._seat = self._acquire(seat, self._seniority)
+    def _queue_renewal(self, redis: Any) -> Any:
+        own = self._daemon, msgspec.json.encode(self._presence), int(LOCK_S * 1000)
+        return redis.eval(_RENEW, 2, _DAEMONS, _CHANGE, _PRESENCE, *own)
 
-    def _stand_up(self) -> None:
-        seat, self._seat = self._seat, None
-        if seat:
-            _release(seat)
+    def _is_anothers(self, holder: str) -> bool:
+        """What an earlier run under this daemon's name left is free to it."""
+        return bool(holder) and _name(holder) != self._daemon
 
-    def _acquire(self, key: str, own: str) -> Any:
-        lock = self._redis.lock(key, LOCK_S, blocking=False, thread_local=False)
-        token = _text(self._redis.get(key))
-        if token and not self._is_anothers(token):  # left by an earlier run under this name
-            with contextlib.suppress(LockError):
-                lock.do_release(token)
-        return lock if lock.acquire(token=own) else None
 
-    def _is_anothers(self, token: str | None) -> bool:
-        return bool(token) and _name(token) != self._daemon
+_decode = msgspec.json.Decoder(Presence).decode
 
 
 def _new_token(daemon: str) -> str:
     return f"{time.time_ns():020}:{daemon}"
 
 
-def _release(lock: Any) -> None:
-    with contextlib.suppress(LockError):  # it has run out
-        lock.release()
-
-
-def _text(token: bytes | None) -> str | None:
-    return None if token is None else token.decode()
-
-
-def _name(token: str | None) -> str:
-    return (token or "").partition(":")[2]
+def _name(holder: str) -> str:
+    return holder.partition(":")[2]

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable, Collection, Iterable
 from datetime import datetime
+from typing import NamedTuple
 
 from msgspec import Struct
 from msgspec.structs import asdict
@@ -35,6 +36,14 @@ class Summary(Struct):
     down: int
     faulty: int
     waiting: int
+
+
+class _Scene(NamedTuple):
+    """Sets of feeds, found once for a whole list."""
+
+    listed: set[str]  # in this daemon's settings
+    held: set[str]  # by any daemon
+    gone: set[str]  # taken away
 
 
 class FeedList:
@@ -70,24 +79,25 @@ class FeedList:
         checkpoint = self._coverage.checkpoint(name)
         if not checkpoint:
             raise UserError(f"no feed is called {name!r}")
-        if not self._describe(checkpoint).removable:
+        if not self._describe(checkpoint, self._scene([checkpoint])).removable:
             raise UserError(f"{name!r} is still being watched: take it out of the settings")
         self._coverage.dismiss(checkpoint)
 
     def during(self, since: datetime, until: datetime) -> list[ListedFeed]:
         """Also those that are gone, or were only scanned, if they were watched in the period."""
         checkpoints = self._coverage.checkpoints()
-        gone = self._gone(checkpoints.values())
+        scene = self._scene(checkpoints.values())
         found = {
-            name: self._describe(each, gone=name in gone)
+            name: self._describe(each, scene)
             for name, each in checkpoints.items()
-            if name not in gone or (each.watched_until and each.watched_until > since)
+            if name not in scene.gone or (each.watched_until and each.watched_until > since)
         }
         if time.monotonic() - self._scans[0] > _SCANS_FRESH_S:
             self._scans = time.monotonic(), self._coverage.searched_feeds()
         for name in set(self._scans[1]) - found.keys():
             if any(search.start < until for search in self._coverage.searches(name, since)):
-                found[name] = self._describe(Checkpoint(feed=name, daemon="", watched_until=None))
+                scanned = Checkpoint(feed=name, daemon="", watched_until=None)
+                found[name] = self._describe(scanned, scene)
         return list(found.values())
 
     def page(self, feeds: Iterable[ListedFeed], query: Query) -> Listing[ListedFeed]:
@@ -101,29 +111,31 @@ class FeedList:
 
     def _current(self) -> list[ListedFeed]:
         checkpoints = self._coverage.checkpoints().values()
-        gone = self._gone(checkpoints)
-        return [self._describe(each) for each in checkpoints if each.feed not in gone]
+        scene = self._scene(checkpoints)
+        return [self._describe(each, scene) for each in checkpoints if each.feed not in scene.gone]
 
-    def _gone(self, checkpoints: Collection[Checkpoint]) -> set[str]:
-        listed, dismissed = set(self._listed()), self._coverage.dismissed(checkpoints)
-        return {
+    def _scene(self, checkpoints: Collection[Checkpoint]) -> _Scene:
+        listed, held = set(self._listed()), self._coverage.held(checkpoints)
+        dismissed = self._coverage.dismissed(checkpoints) - held
+        gone = {
             each.feed
             for each in checkpoints
             if each.feed not in listed
             if (each.daemon == self._daemon and each.watched_until)
             or (each.blind and each.blind.cause == "feed_removed")
-            or (each.feed in dismissed and not self._coverage.is_held(each))
+            or each.feed in dismissed
         }
+        return _Scene(listed, held, gone)
 
-    def _describe(self, checkpoint: Checkpoint, gone: bool = False) -> ListedFeed:
-        feed = self._running(checkpoint.feed)
-        held = feed is not None or self._coverage.is_held(checkpoint)
+    def _describe(self, checkpoint: Checkpoint, scene: _Scene) -> ListedFeed:
+        feed = self._running(name := checkpoint.feed)
+        held = feed is not None or name in scene.held
         return ListedFeed(
             **asdict(feed.state if feed else _state_elsewhere(checkpoint, held)),
             first_watched=checkpoint.first_watched,
             picture=feed is not None and feed.collector.stills.latest is not None,
-            live=held or (checkpoint.watched_until is not None and not gone),
-            removable=not held and checkpoint.feed not in self._listed(),
+            live=held or (checkpoint.watched_until is not None and name not in scene.gone),
+            removable=not held and name not in scene.listed,
         )
 
 

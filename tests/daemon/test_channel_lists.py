@@ -126,7 +126,7 @@ def test_channels_that_differ_only_in_a_token_stay_apart(tmp_path):
         ("<html>hush</html>", "not an M3U list"),
         ("#EXTM3U\n", "lists no channel"),
         ("#EXTM3U\n#EXT-X-TARGETDURATION:2\n#EXTINF:2,\na.ts\n", "is an HLS playlist"),
-        ("".join(f"http://h/{n}\n" for n in range(50_000)), "at most 500"),
+        ("".join(f"http://h/{n}\n" for n in range(50_000)), "at most 10000"),
     ],
     ids=range(5),
 )

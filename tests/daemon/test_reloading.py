@@ -58,12 +58,12 @@ def test_a_list_is_followed_and_a_new_ticket_waits_until_it_is_needed(product, p
 
 def test_a_reload_that_hangs_holds_up_neither_the_locks_nor_the_end(product, store, udp, tmp_path):
     (settings := tmp_path / "settings.toml").touch()
-    daemon = product.watch(f"one={udp.url}", "--config", settings)
+    daemon = product.watch(f"one={udp.url}", "--config", settings, "--name", "a")
     settings.unlink()
     os.mkfifo(settings)
     daemon.process.send_signal(signal.SIGHUP)
     with settings.open("w"):  # opens once the daemon reads it
         for _ in range(2):
-            store.redis.pexpire("rerunwatch:lock:feed:one", 4000)
-            wait_for(lambda: store.redis.pttl("rerunwatch:lock:feed:one") > 4000)
+            store.redis.pexpire("rerunwatch:lock:daemon:a", 4000)
+            wait_for(lambda: store.redis.pttl("rerunwatch:lock:daemon:a") > 4000)
         daemon.stop()

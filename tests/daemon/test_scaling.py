@@ -15,7 +15,7 @@ from rerunwatch.daemon.records import Checkpoint
 from rerunwatch.daemon.store.cache import Cache, StoredParts
 from rerunwatch.daemon.store.connection import open_store
 from rerunwatch.daemon.store.coverage import Coverage
-from rerunwatch.daemon.store.locks import Locks
+from rerunwatch.daemon.store.locks import Locks, Presence
 from rerunwatch.daemon.store.parts import read_part, split
 from tests.daemon.product import Product, timestamp
 from tests.daemon.senders import SPOTS, channel
@@ -55,21 +55,34 @@ def test_a_lapsed_lock_is_kept_until_another_takes_it_and_then_writes_are_refuse
 
     assert a.take(["one"])
     assert not b.take(["free", "one"])
-    assert a.renew("group", ["free"]).watchers == {}
-    survey = b.renew("group", ["one"])
-    assert (survey.daemons, survey.rank, survey.watchers) == (2, 1, {"one": "a"})
-    store.redis.delete("rerunwatch:lock:feed:one")
-    assert b.renew("group", ["one"]).lapsed == {"one"}
+    own = Presence("pool")
+    assert a.renew(own).watchers == {}
+    status = b.renew(own)
+    assert (len(status.peers), status.rank, status.watchers) == (1, 1, {"one": "a"})
+    store.redis.delete("rerunwatch:lock:daemon:a")
+    assert b.renew(own).lapsed == {"one"}
     write()
-    assert a.renew("group", []).lost == set()
+    assert a.renew(own).lost == set()
+    store.redis.flushall()
+    assert a.renew(own).lost == set()
+    assert not b.take(["one"])
 
-    store.redis.delete("rerunwatch:lock:feed:one", "rerunwatch:feeds")
+    store.redis.delete("rerunwatch:lock:daemon:a")
     assert b.take(["one"])
     b.leave()
     with pytest.raises(TakenOver):
         write()
     assert Coverage(store).checkpoints() == {}
-    assert a.renew("group", []).lost == {"one"}
+    assert a.renew(own).lost == {"one"}
+
+
+def test_a_daemons_new_run_does_not_keep_the_last_ones_locks(store):
+    assert Locks(store, "a").take(["one", "two"])
+    a, b = Locks(store, "a"), Locks(store, "b")
+    assert a.take(["one"])
+    status = b.renew(Presence())
+    assert (status.watchers, status.lapsed) == ({"one": "a"}, {"two"})
+    assert b.take(["two"])
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from rerunwatch.daemon.config.feed_list import MAX_FEEDS, FeedSettings, parse_feed, resolve_feeds
+from rerunwatch.daemon.config.feed_list import MAX_LISTED, FeedSettings, parse_feed, resolve_feeds
 from rerunwatch.daemon.config.settings import load_settings
 from rerunwatch.daemon.errors import UserError
 from rerunwatch.daemon.text import clean_text, public_url, redact, topic_level
@@ -110,7 +110,7 @@ def test_two_feeds_cannot_share_a_name_and_their_number_is_limited():
     with pytest.raises(UserError, match="2 feeds are called 'a'"):
         resolve_feeds([parse_feed("a=udp://h:1"), parse_feed("a=udp://h:2")], None)
     with pytest.raises(UserError, match="at most"):
-        resolve_feeds([parse_feed(f"udp://h:{n + 1}") for n in range(MAX_FEEDS + 1)], None)
+        resolve_feeds([parse_feed(f"udp://h:{n + 1}") for n in range(MAX_LISTED + 1)], None)
 
 
 def test_a_title_that_a_list_repeats_gets_names_that_survive_reordering(tmp_path):
