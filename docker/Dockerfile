@@ -8,6 +8,9 @@ COPY pyproject.toml README.md ./
 COPY core core
 COPY daemon daemon
 RUN python -m pip --python /opt/rerunwatch install --no-cache-dir --no-deps .
+# Such as --build-arg EXTRAS=s3,archive. What only an extra needs is not pinned.
+ARG EXTRAS=
+RUN test -z "$EXTRAS" || python -m pip --python /opt/rerunwatch install --no-cache-dir -c requirements.txt ".[$EXTRAS]"
 
 FROM python:3.11-slim-bookworm
 # The private servers, for a container that is given no URLs, and fonts for evidence.

@@ -4,7 +4,6 @@ import contextlib
 import json
 import os
 import re
-import shlex
 import shutil
 import signal
 import subprocess
@@ -202,17 +201,26 @@ def test_the_compose_file_is_valid_and_publishes_on_loopback_only(monkeypatch):
 def test_the_images_build_steps_give_a_product_that_works(tmp_path, fresh):
     source, target = tmp_path / "source", tmp_path / "opt"
     source.mkdir()
-    for step, *words in map(shlex.split, DOCKERFILE.split("\nFROM ")[1].splitlines()):
+    lines = DOCKERFILE.split("\nFROM ")[1].replace("/opt/rerunwatch", str(target)).splitlines()
+    steps = [line.partition(" ")[::2] for line in lines]
+
+    def build(command, extras=""):
+        command = command.replace("python -m", f"{sys.executable} -m")
+        run("sh", "-c", command, cwd=source, env=os.environ | {"EXTRAS": extras})
+
+    for step, text in steps:
         if step == "COPY":
-            for name in words[:-1]:
+            *names, to = text.split()
+            for name in names:
                 copy = shutil.copytree if (ROOT / name).is_dir() else shutil.copy
-                copy(ROOT / name, source / words[-1])
+                copy(ROOT / name, source / to)
         elif step == "RUN":
-            arguments = [word.replace("/opt/rerunwatch", str(target)) for word in words[1:]]
-            run(sys.executable, *arguments, cwd=source)
+            build(text)
     check = [sys.executable, "-m", "pip", "--python", target, "check"]
     unmet = subprocess.run(check, capture_output=True, text=True).stdout.splitlines()
     version = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["version"]
     # The image has Debian's servers, and so no use for the library that fetches them.
     assert unmet == [f"rerunwatch {version} requires py-rattler, which is not installed."]
     assert "Caught all 3" in run(target / "bin/rerunwatch", "demo", env=fresh.environment)
+    build([text for step, text in steps if step == "RUN"][-1], extras="s3")
+    run(target / "bin/python", "-c", "import obstore")
