@@ -1,7 +1,7 @@
 """The commands that read the log."""
 
-import sys
 import gc
+import sys
 from collections.abc import Callable, Mapping, Sequence
 from datetime import datetime
 from itertools import islice

@@ -22,7 +22,7 @@ _STEPPED = "the machine was paused, or its clock was behind"
 
 
 @dataclass
-class Gap:
+class Unwatched:
     """A time that was not watched. Its length may change once its ends are better dated."""
 
     start: Moment
@@ -40,11 +40,11 @@ class BlindSpells:
         self.start_afresh(inherited)
 
     def start_afresh(self, inherited: BlindSpell | None) -> None:
-        self._closed: deque[Gap] = deque(maxlen=_REMEMBERED)
-        self._open: Gap | None = None
+        self._closed: deque[Unwatched] = deque(maxlen=_REMEMBERED)
+        self._open: Unwatched | None = None
         if inherited:
             start = fixed(inherited.start)
-            self._open = Gap(start, start, inherited.cause, inherited.detail, inherited)
+            self._open = Unwatched(start, start, inherited.cause, inherited.detail, inherited)
 
     @property
     def spell(self) -> BlindSpell | None:
@@ -61,7 +61,7 @@ class BlindSpells:
                 return
             start = max(now or start, self._open.start, key=lambda moment: moment())
             self.end(start)
-        self._open = Gap(start, start, cause, detail)
+        self._open = Unwatched(start, start, cause, detail)
         self._open.spell = self._announced(self._open)
 
     def restart(self, start: Moment) -> None:
@@ -74,7 +74,7 @@ class BlindSpells:
             self._closed.append(gap)
             self._close(gap)
 
-    def passed(self, gap: Gap, *, however_short: bool = False) -> Gap:
+    def passed(self, gap: Unwatched, *, however_short: bool = False) -> Unwatched:
         """One that is only known about once it is over."""
         self._closed.append(gap)
         if however_short or gap.end() - gap.start() >= SHORTEST_SPELL:
@@ -98,7 +98,7 @@ class BlindSpells:
                 kept = Retraction(old) if start == end else None
                 self._recorder.announce("blind", "end", gap.spell, kept)
 
-    def _announced(self, gap: Gap) -> BlindSpell:
+    def _announced(self, gap: Unwatched) -> BlindSpell:
         start, cause = gap.start(), gap.cause
         id = short_hash(self._feed, start.timestamp(), cause)
         detail = gap.detail or (_STEPPED if cause == "clock_stepped" else "")
@@ -107,7 +107,7 @@ class BlindSpells:
         self._metrics.blind_spells.labels(self._feed, cause).inc()
         return spell
 
-    def _close(self, gap: Gap) -> None:
+    def _close(self, gap: Unwatched) -> None:
         start = gap.start()
         end = max(gap.end(), start)
         gap.spell = replace(gap.spell or self._announced(gap), start=start, end=end)

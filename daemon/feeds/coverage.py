@@ -13,7 +13,7 @@ from msgspec.structs import replace
 
 from rerunwatch.core.airing import Airing
 from rerunwatch.core.spans import uncovered
-from rerunwatch.daemon.feeds.blind_spells import SHORTEST_SPELL, BlindSpells, Gap, fixed
+from rerunwatch.daemon.feeds.blind_spells import SHORTEST_SPELL, BlindSpells, Unwatched, fixed
 from rerunwatch.daemon.feeds.dates import FeedDates
 from rerunwatch.daemon.feeds.machine_clock import MachineClock, Moment, Shift
 from rerunwatch.daemon.journal.recorder import Recorder
@@ -76,7 +76,7 @@ class LiveCoverage:
         self._holes: deque[tuple[float, float]] = deque(maxlen=_REMEMBERED)
         self._changes: deque[_Change] = deque(maxlen=_REMEMBERED)
         self._shifts, self._paused_at = machine.shifts, machine.paused_at  # as last followed
-        self._unknown: dict[Shift, Gap] = {}
+        self._unknown: dict[Shift, Unwatched] = {}
         left = checkpoint.blind if checkpoint else None
         self.blind_spells = BlindSpells(feed, recorder, metrics, left)
         if checkpoint and not left and (spell := spell_after(checkpoint)):
@@ -128,7 +128,7 @@ class LiveCoverage:
             since = self._moment(max([self._resumed_s, *(end_s for _, end_s in self._holes)]))
             self.blind_spells.end(since)
             if until:
-                self.blind_spells.passed(Gap(fixed(until), since, "handed_over"))
+                self.blind_spells.passed(Unwatched(fixed(until), since, "handed_over"))
         elif until:
             self.blind_spells.begin(fixed(until), "handed_over")
 
@@ -181,11 +181,11 @@ class LiveCoverage:
     def leave(self) -> None:
         """Nobody will correct its dates from now on, so those in doubt count as not watched."""
         if self._last and (unsure := self._unsure_since()):
-            self.blind_spells.passed(Gap(unsure, self._last, "clock_stepped"))
+            self.blind_spells.passed(Unwatched(unsure, self._last, "clock_stepped"))
 
     def store_lost(self, since: datetime) -> None:
         detail = "records of this period may be missing from Redis"
-        gap = Gap(fixed(since), self._machine.moment(), "store_lost", detail)
+        gap = Unwatched(fixed(since), self._machine.moment(), "store_lost", detail)
         self.blind_spells.passed(gap, however_short=True)
         for change in self._changes:
             self._recorder.keep(self._feed, change.record)
@@ -194,7 +194,9 @@ class LiveCoverage:
         new = uncovered((max(hole.from_s, self._resumed_s), hole.to_s), self._holes)
         self._holes.append((hole.from_s, hole.to_s))
         for from_s, to_s in new if self.timeline.clock else ():
-            self.blind_spells.passed(Gap(self._moment(from_s), self._moment(to_s), hole.cause))
+            self.blind_spells.passed(
+                Unwatched(self._moment(from_s), self._moment(to_s), hole.cause)
+            )
 
     def note_misses(self, feed_s: float, misses: int, reachable: bool) -> None:
         """Without a part that Redis did not give, a reference may have aired unnoticed."""
@@ -272,7 +274,9 @@ class LiveCoverage:
                 for dates in self._timelines:  # a backlog aired before its tie was measured
                     ends += dates.measured_between(first, last)
                 start, end = _extreme(min, ends), _extreme(max, ends)
-                self._unknown[shift] = self.blind_spells.passed(Gap(start, end, "clock_stepped"))
+                self._unknown[shift] = self.blind_spells.passed(
+                    Unwatched(start, end, "clock_stepped")
+                )
 
     def _unsure_since(self) -> Moment | None:
         at = self._machine.unsure_since
