@@ -252,3 +252,29 @@ tests:
           - exp_labels: {instance: a, severity: critical}
             exp_annotations:
               summary: "No daemon has room for 20 of the feeds that a lists"
+  - name: The archive fails once, and then for good, until Redis has no more room
+    interval: 1m
+    input_series:
+      - series: 'rerunwatch_archive_failing{instance="a"}'
+        values: 0 1 0x8 1x20
+      - series: 'rerunwatch_archive_lost_bytes_total{instance="a"}'
+        values: 0x20 1000+1000x10
+    alert_rule_test:
+      - alertname: RerunwatchArchiveFailing
+        eval_time: 8m
+        exp_alerts: []
+      - alertname: RerunwatchArchiveFailing
+        eval_time: 18m
+        exp_alerts:
+          - exp_labels: {instance: a, severity: warning}
+            exp_annotations:
+              summary: "a cannot use its archive, so old history waits in Redis"
+      - alertname: RerunwatchHistoryLost
+        eval_time: 18m
+        exp_alerts: []
+      - alertname: RerunwatchHistoryLost
+        eval_time: 25m
+        exp_alerts:
+          - exp_labels: {instance: a, severity: critical}
+            exp_annotations:
+              summary: "a had to delete history that its archive had not taken"

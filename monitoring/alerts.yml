@@ -66,6 +66,18 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "The Redis of {{ $labels.instance }} lost data: import a backup"
+      # A full archive still answers, and a damaged one now and then, so one success proves little.
+      - alert: RerunwatchArchiveFailing
+        expr: max_over_time(rerunwatch_archive_failing[2m]) == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} cannot use its archive, so old history waits in Redis"
+      - alert: RerunwatchHistoryLost
+        expr: increase(rerunwatch_archive_lost_bytes_total[1h]) > 0
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} had to delete history that its archive had not taken"
       - alert: RerunwatchLibraryEmpty
         expr: rerunwatch_index_references == 0
         for: 30m

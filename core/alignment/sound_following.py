@@ -164,6 +164,7 @@ class SoundFinder(Generic[Followed]):
     ) -> None:
         """`search` is given patches and when each starts. It gives the best hits first."""
         self.running: list[Followed] = []
+        self.again = inf  # a frame from which the next push asks once more
         self._heard, self._search, self._begin = heard, search, begin
         self._over: list[Followed] = []  # later patches may still hit these
         self._next = -inf  # the frame at which the next patch starts
@@ -173,7 +174,8 @@ class SoundFinder(Generic[Followed]):
         now_s = frames.stop * STEP_S
         for each in self.running:
             each.follow(now_s)
-        first = int(max(self._next, frames.start - PATCH))
+        first = int(min(max(self._next, frames.start - PATCH), self.again))
+        self.again = inf
         asked = range(first, frames.stop - PATCH + 1, ASKED_EVERY)
         self._next = first + len(asked) * ASKED_EVERY
         if asks and len((found := patches(self._heard, asked))[0]):

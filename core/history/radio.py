@@ -69,6 +69,9 @@ class SoundHistoryMatcher:
             over += self._advance(frames.stop - LAG)
         return over
 
+    def look_again(self, since_s: float) -> None:
+        self._finder.again = min(self._finder.again, round(since_s / STEP_S))
+
     def flush(self) -> list[SoundRerunMatch]:
         return self._advance(self._waiting.stop) + self._finder.flush()
 

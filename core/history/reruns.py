@@ -99,6 +99,7 @@ class RerunFinder:
     def look_again(self, since_s: float) -> None:
         """The history has gained old segments, so look up again what was shown since a time."""
         self._matcher.look_again(since_s)
+        self._sound.look_again(since_s)
 
     @property
     def _running(self) -> list[ReelMatch]:

@@ -260,7 +260,8 @@ class Daemon:
         self._spawn(matching.run())
         await self._sharing.recover(self._reloader.feeds)
         self._need_history()
-        self._spawn(self._history_writer.run())
+        for task in self._history_writer.tasks():
+            self._spawn(task)
         self._spawn(self._look_back())
         self._spawn(self._proof.run())
         repeats = RepeatKeeper(self._store, self._settings, self._recorder)

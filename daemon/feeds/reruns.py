@@ -112,6 +112,8 @@ class Reruns:
             await self._open(batch, timeline, recording)
         if reel := self._reel:
             reel.epoch_s = reel.epoch_s if epoch_s is None else epoch_s
+            if recording and self._writer.archive:  # it is read too fast for the usual rounds
+                await self._writer.archive.ask()
             self._step(reel, replace(batch, stills={}), explained)
 
     async def wait(self, *, briefly: bool) -> None:
@@ -158,7 +160,9 @@ class Reruns:
 
         def source_zero_s(rerun: Rerun) -> float:
             source, start_s = loader.history.get(rerun.source_reel), rerun.source_start_s
-            return source.clock(start_s) - start_s if source else rerun.source_epoch_s
+            if source and source.dated_parts(start_s)[0][0][0] <= start_s + SEGMENT_S:
+                return source.clock(start_s) - start_s
+            return rerun.source_epoch_s  # that part of its reel is no longer in memory
 
         self._backlog.ask(
             lambda: [(each, source_zero_s(each.rerun)) for each in ended], self._announce_again
@@ -196,6 +200,8 @@ class Reruns:
             loader, before = writer.loader, writer.loader.cache.unreached
             finder = reel.finder or RerunFinder(loader.history, self._feed, reel.name, min_s)
             reel.finder = None if is_last else finder
+            if writer.archive:
+                (writer.archive.recall.remove if is_last else writer.archive.recall.add)(finder)
             writer.redate(dates)
             outcome = find_reruns(finder, batch, epoch_s, explained)
             writer.keep(outcome.sealed)
@@ -238,7 +244,8 @@ class Reruns:
             if not self._recorder.up:
                 return False
             await asyncio.sleep(0.05)
-        if await writer.thread.do(lambda: writer.loader.history.get(name) is None):
+        is_recent = await writer.thread.do(lambda: writer.loader.history.get(name) is not None)
+        if not (is_recent or (writer.archive and await writer.archive.has_reel(name))):
             return True
         self._known_recording = recording
         log.info("%s: this recording is in the history already", self._feed)

@@ -3,7 +3,7 @@
 import heapq
 import logging
 from collections import deque
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 
 from rerunwatch.core.errors import FormatError
 from rerunwatch.core.formats.packing import inflate
@@ -32,6 +32,14 @@ def key_of(segment: Segment) -> str:
     return segment_key(segment.reel, segment.start_s)
 
 
+def opened(archived: Iterable[Mapping[str, bytes]]) -> Iterator[Segment]:
+    for parts in archived:
+        try:
+            yield Segment(parts)
+        except FormatError as error:
+            log.error("Half a minute of the archive is left out: %s", error)
+
+
 class HistoryLoader:
     """Holds each segment's outline, and leaves its track in Redis. It never asks for a page."""
 
@@ -56,6 +64,13 @@ class HistoryLoader:
             for name in own.keys() & _PARTS:
                 self.cache.keep(parts, name, own[name])
 
+    def recall(self, segment: Segment) -> bool:
+        """Add one from the archive, until it is dropped. False if it is here already."""
+        if is_new := (key := key_of(segment)) not in self._segments:
+            self._segments[key] = segment
+            self.history.add(segment)
+        return is_new
+
     def redated(self, reel: str, segments: Iterable[Segment], old: list[Span]) -> None:
         """A reel no longer has these dates. The segments are this daemon's own."""
         self._redated.update(map(key_of, segments))
@@ -74,8 +89,12 @@ class HistoryLoader:
         for entry in page.entries:
             if entry.key not in (self._redated if entry.redated else self._segments):
                 self._add(entry, wanted)
+        return self.expire(page.oldest)
+
+    def expire(self, oldest: float) -> bool:
+        """Let some of those go that are numbered below this. Returns whether there are more."""
         for _ in range(PAGE):
-            if not self._stored or self._stored[0][0] >= page.oldest:
+            if not self._stored or self._stored[0][0] >= oldest:
                 return False
             self.drop(heapq.heappop(self._stored)[1])
         return True
@@ -114,11 +133,18 @@ def loaded(store: HistoryStore, wanted: Callable[[Segment], bool] | None = None)
 
 
 def load_around(store: HistoryStore, showings: Sequence[Showing]) -> History:
-    """Only the segments that hold these stretches."""
+    """Only the segments that hold these stretches, from Redis and from the archive."""
 
     def is_wanted(segment: Segment) -> bool:
         own = [each[1:] for each in showings if each.feed == segment.feed]
         dates = segment.epochs.dates((segment.start_s - _MARGIN_S, segment.end_s + _MARGIN_S))
         return any(overlap_s(span, near) for span in own for near in dates)
 
-    return load_history(store, is_wanted)
+    loader = loaded(store, is_wanted)
+    if store.archive:
+        with (archive := store.archive()).database.optional("The older history is left out"):
+            for feed, start_s, end_s in showings:
+                span = start_s - _MARGIN_S, end_s + _MARGIN_S
+                for segment in opened(archive.segments_during(feed, span)):
+                    loader.recall(segment)
+    return loader.history

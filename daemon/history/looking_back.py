@@ -14,16 +14,18 @@ from typing import TYPE_CHECKING, Any
 
 from msgspec.structs import replace
 
+from rerunwatch.core.archive.questions import reference_questions
 from rerunwatch.core.errors import FormatError
 from rerunwatch.core.history.history import History
 from rerunwatch.core.history.lookback import PastAiring, look_back, rivals
 from rerunwatch.core.history.reels import SEGMENT_S
-from rerunwatch.core.spans import Span
+from rerunwatch.core.spans import Span, overlap_s
 from rerunwatch.daemon.airings.combining import seen_within
 from rerunwatch.daemon.airings.describing import describe
 from rerunwatch.daemon.airings.identity import same_airing
 from rerunwatch.daemon.airings.merging import Route
 from rerunwatch.daemon.airings.writing import store_airings
+from rerunwatch.daemon.history.excerpts import excerpts
 from rerunwatch.daemon.history.loader import load_history
 from rerunwatch.daemon.history.redating import redate_found
 from rerunwatch.daemon.history.reruns import clock_of
@@ -50,6 +52,7 @@ _UNRAISED = timedelta(seconds=3)  # beyond a checkpoint's own margin
 _PATIENCE_S = 15  # of a command, while a daemon looks
 _POLL_S, _AGAIN_S = 0.1, 5.0
 _CACHE_BYTES = 64e6
+_LATER = "Older airings will be looked for later"
 _TRIES = 8  # then it is left to the next `add`, or the next start
 
 
@@ -72,21 +75,33 @@ class Backfill:
     async def search(self, versions: dict[str, int]) -> dict[str, int]:
         """Look for these references. Returns those of which nothing is left to find."""
         spans = {on: await self.do(partial(_spans, self.history, on)) for on in (False, True)}
-        is_empty = not any(spans.values())
+        is_empty = not (any(spans.values()) or self.store.archive)
+        is_whole = await asyncio.to_thread(self._add_archived, spans)
         done = {id: each for id, each in versions.items() if is_empty or await self._search(id)}
+        done = done if is_whole else {}
         for radio, searched in spans.items():
             found = await self.do(partial(_findable, self.catalogue, done, radio))
             await asyncio.to_thread(Coverage(self.store).looked_back, found, searched)
         await asyncio.to_thread(References(self.store).searched, done)
         return done
 
+    def _add_archived(self, spans: dict[bool, dict[str, list[Span]]]) -> bool:
+        """Returns whether the archive could be asked."""
+        if not self.store.archive:
+            return True
+        with (archive := self.store.archive()).database.optional(_LATER):
+            for radio, feeds in spans.items():
+                for feed, own in archive.spans(radio).items():
+                    feeds[feed] += own
+            return True
+        return False
+
     async def _search(self, id: str) -> bool:
         unreached, reading = [cache.unreached for cache in self.caches], set(self.recordings)
-        steps, found = self._past_airings(id), []
         redatings = await self.do(self.redatings)
         try:
-            while (step := await self.do(lambda: next(steps, None))) is not None:
-                found += step
+            found = await self._past_airings(self.history, id)
+            is_whole = await self._add_older(found, id)  # later, as history moves that way
         except FormatError as error:
             log.error("Looking back for %s failed: %s", id, error)
             return False
@@ -103,12 +118,38 @@ class Backfill:
         self.on_stored(stored)
         if stored:
             log.info("Past airings of %s found in the history: %d", id, stored)
-        return decided and len(sure) == len(found)
+        return is_whole and decided and len(sure) == len(found)
 
-    def _past_airings(self, id: str) -> Iterator[list[AiringRecord]]:
-        if id in self.catalogue and id in self.whole:
-            for step in look_back(self.history, self.catalogue.library, id):
-                yield [self._describe(past) for past in step]
+    async def _add_older(self, found: list[AiringRecord], id: str) -> bool:
+        """Those in the archive. Returns whether it could be asked."""
+        if not (self.store.archive and await self.do(partial(self._is_sought, id))):
+            return True
+        archive, library = self.store.archive(), self.catalogue.library
+        asked = await self.do(lambda: reference_questions(library[id].signatures))
+        pending = excerpts(archive, asked, self.catalogue.described[id].duration_s)
+        with archive.database.optional(_LATER):
+            while excerpt := await asyncio.to_thread(next, pending, None):
+                history = await self.do(partial(excerpt.history, self.history))
+                found += await self._past_airings(history, id, excerpt.holds)
+            found[:] = _longest(found)
+            return True
+        return False
+
+    async def _past_airings(
+        self, history: History, id: str, wanted: Callable[[PastAiring], bool] = lambda _: True
+    ) -> list[AiringRecord]:
+        def search() -> Iterator[list[AiringRecord]]:
+            if self._is_sought(id):
+                for step in look_back(history, self.catalogue.library, id):
+                    yield [self._describe(past) for past in step if wanted(past)]
+
+        steps, found = search(), []
+        while (step := await self.do(lambda: next(steps, None))) is not None:
+            found += step
+        return found
+
+    def _is_sought(self, id: str) -> bool:
+        return id in self.catalogue and id in self.whole
 
     def _describe(self, past: PastAiring) -> AiringRecord:
         reel, airing = past.reel, past.airing
@@ -126,6 +167,18 @@ class Backfill:
             edges = sorted(time for time in leaps if reel.start_s < time < reel.end_s)
             record = seen_within(record, list(pairwise([reel.start_s, *edges, reel.end_s])))
         return replace(record, found_later=True)
+
+
+def _longest(found: Sequence[AiringRecord]) -> list[AiringRecord]:
+    """An airing at the edge of Redis's history or of the archive's is found twice, once whole."""
+    kept: dict[str | None, list[Span]] = defaultdict(list)
+    longest = []
+    for airing in sorted(found, key=lambda each: each.start_s - (each.end_s or each.start_s)):
+        span, others = (airing.start_s, airing.end_s or airing.start_s), kept[airing.timeline]
+        if all(2 * overlap_s(span, other) <= span[1] - span[0] for other in others):
+            others.append(span)
+            longest.append(airing)
+    return longest
 
 
 def _spans(history: History, radio: bool) -> dict[str, list[Span]]:
@@ -187,7 +240,7 @@ def look_back_for_new(store: Store) -> None:
             log.info("The daemon goes on looking for past airings")
             return
         time.sleep(0.1)
-    if not waiting or segments.is_empty():
+    if not waiting or (segments.is_empty() and not store.archive):
         references.searched(waiting)
         return
     history, catalogue = load_history(segments), load_catalogue(references)
@@ -262,7 +315,8 @@ async def keep_looking_back(
             if loader.misdated and recorder.up and not writer.set_back:
                 await recorder.write()  # live airings get their new dates first
                 await redate_found(store, loader, do)
-            if (matching.arrived or (waiting and time.monotonic() > due)) and recorder.up:
+            is_due = time.monotonic() > due and (not writer.archive or writer.archive.is_readable)
+            if (matching.arrived or (waiting and is_due)) and recorder.up:
                 waiting, matching.arrived = waiting | matching.arrived, {}
                 due, done = time.monotonic() + _AGAIN_S, await search(waiting)
                 left = waiting.items() - done.items()

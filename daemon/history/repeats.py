@@ -24,7 +24,7 @@ from rerunwatch.daemon.library.indexing import MAX_REFERENCE_S
 from rerunwatch.daemon.records import StoredRerun
 from rerunwatch.daemon.store.airings import Airings
 from rerunwatch.daemon.store.connection import Store
-from rerunwatch.daemon.store.history import HistoryStore
+from rerunwatch.daemon.store.history import MAX_ARCHIVED_RERUNS, HistoryStore
 from rerunwatch.daemon.store.kinds import BREAKS, IGNORED
 from rerunwatch.daemon.store.references import References
 from rerunwatch.daemon.store.repeats import Item, ItemList, ItemPart, ItemRecord, ItemShowing
@@ -69,7 +69,7 @@ def in_order(store: Store, items: Sequence[Item]) -> list[Item]:
 
 def _find(store: Store) -> tuple[list[Item], dict[str, Showing]]:
     """The items; and for each id, named or not, a showing by which to know it again."""
-    reruns = {stored.rerun.id: stored for stored in HistoryStore(store).reruns()}
+    reruns = {stored.rerun.id: stored for stored in HistoryStore(store).reruns(MAX_ARCHIVED_RERUNS)}
     repeats = find_repeats(
         RerunLink(id, Showing(*each.showing), Showing(*each.source), each.on_cuts)
         for id, each in reruns.items()

@@ -3,14 +3,16 @@
 import asyncio
 import logging
 from collections import deque
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Coroutine, Iterable, Iterator
 from functools import partial
 from itertools import islice
+from typing import Any
 
 from rerunwatch.core.history.epochs import Epochs
 from rerunwatch.core.history.segments import Segment
 from rerunwatch.daemon.config.settings import Settings
 from rerunwatch.daemon.history.backlog import HistoryThread
+from rerunwatch.daemon.history.keeper import ArchiveKeeper
 from rerunwatch.daemon.history.loader import HistoryLoader, key_of
 from rerunwatch.daemon.journal.recorder import Recorder
 from rerunwatch.daemon.monitoring.metrics import Metrics
@@ -40,6 +42,9 @@ class HistoryWriter:
     ) -> None:
         self.thread, self.fetcher = HistoryThread(), Fetcher(store.part)
         self.loader = HistoryLoader(Cache(self.fetcher, _CACHE_BYTES))
+        self.archive: ArchiveKeeper | None = None
+        if store.archive:
+            self.archive = ArchiveKeeper(store.store, settings, self.loader, self.thread, metrics)
         self.needed = False  # a daemon none of whose feeds keep history only expires it
         self.recordings: set[str] = set()  # the feeds whose recordings are being read
         self.set_back: set[str] = set()  # the feeds whose newest dates have been used before
@@ -74,6 +79,12 @@ class HistoryWriter:
         """Another daemon has taken the feed over, and may have recorded the same pictures."""
         self.thread.do(lambda: self._drop([s for s in self._unstored if s.feed == feed]))
 
+    def tasks(self) -> Iterator[Coroutine[Any, Any, None]]:
+        yield self.run()
+        if self.archive:
+            yield self.archive.keep_filling()
+            yield self.archive.keep_asking(self.loaded)
+
     async def run(self) -> None:
         while True:
             more = False
@@ -104,9 +115,11 @@ class HistoryWriter:
         if self._unstored and self._recorder.may_publish():
             segments = await self.thread.do(lambda: list(islice(self._unstored, PAGE)))
         fitting, size = deque(segments), sum(segment_bytes(each.parts) for each in segments)
-        while size > budget:
+        room = await asyncio.to_thread(store.room, budget) if size > budget else budget
+        while size > room:
             size -= segment_bytes(fitting.popleft().parts)
-        kept = await asyncio.to_thread(store.trim, budget - size, settings.history_days * _DAY_S)
+        kept = await asyncio.to_thread(store.trim, budget, settings.history_days * _DAY_S, size)
+        metrics.archive_lost.inc(kept.lost_bytes)
         metrics.history_bytes.set(kept.bytes + size)
         metrics.history_budget.set(budget)
         metrics.history_retention.set(kept.age_s)

@@ -66,6 +66,9 @@ class Metrics:
         self.history_pieces = gauge("history_pieces", "Pieces of shots in the history's index")
         self.history_loaded = gauge("history_loaded", "Whether the stored history has been read")
         self.history_dropped = counter("history_dropped_seconds", "History that was never stored")
+        self.archive_failing = gauge("archive_failing", "Whether the archive's last use failed")
+        self.archive_lost = counter("archive_lost_bytes", "History that left Redis unarchived")
+        self.archive_recalled = gauge("archive_recalled_segments", "Archived history in memory")
         self.found_later = counter("found_later_airings", "Airings found by looking back")
         self.schedule_problems = gauge("schedule_problems", "Unreadable rows of the schedule")
 

@@ -19,6 +19,7 @@ from rerunwatch.daemon.history.reruns import describe_rerun, reel_name
 from rerunwatch.daemon.proof.snapshots import SnapshotChoice
 from rerunwatch.daemon.proof.writer import ProofWriter
 from rerunwatch.daemon.records import StoredRerun
+from rerunwatch.daemon.scanning.archive import ScanArchive
 from rerunwatch.daemon.scanning.breaks import RerunBreaks
 from rerunwatch.daemon.scanning.sections import LONGEST_STEP_S, ForHistory
 from rerunwatch.daemon.scanning.stitching import Stitcher
@@ -64,8 +65,10 @@ class RecordedHistory:
         self._store, self._segments = store, HistoryStore(store)
         self._settings, self._feed, self._proof = settings, feed, proof
         self._loader = loaded(self._segments)
+        self._archive = ScanArchive(store, settings, self._loader) if store.archive else None
         # A daemon with other settings may keep more, which is not for a command to take away.
-        self._allowed = max(settings.history_mb * 1e6, self._trim(_NO_LIMIT))
+        held = self._segments.trim(_NO_LIMIT, _NO_LIMIT).bytes
+        self._allowed = max(settings.history_mb * 1e6, 0 if store.archive else held)
         self._known, self._run, self._breaks = Spans(), _Run(), RerunBreaks()
         self._finder: RerunFinder | None = None  # while a reel is open
         self._snapshots = SnapshotChoice()
@@ -84,7 +87,8 @@ class RecordedHistory:
         for segment in self._unstored:
             self._loader.drop(key_of(segment))
         own = (s for reel in self._loader.history if reel.feed == self._feed for s in reel.segments)
-        spans = (dates for each in own for dates in each.epochs.dates(each.span))
+        spans = [dates for each in own for dates in each.epochs.dates(each.span)]
+        spans += self._archive.spans(self._feed) if self._archive else []
         self._known, self._run, self._breaks = Spans(spans, LONGEST_STEP_S), _Run(), RerunBreaks()
         self._unstored, self._reruns = [], []
 
@@ -126,6 +130,8 @@ class RecordedHistory:
     def _find(
         self, finder: RerunFinder, batch: DescribedBatch | None, explained: list[Span]
     ) -> None:
+        if self._archive:
+            self._archive.ask(finder, is_last=batch is None)
         outcome = find_reruns(finder, batch, self._epoch_s, explained)
         if outcome.damage:
             log.error("%s: looking for reruns failed: %s", self._feed, outcome.damage)
@@ -145,13 +151,13 @@ class RecordedHistory:
     def store(self) -> None:
         """Room is made first, so that history is never what fills Redis."""
         segments, self._unstored = self._unstored, []
-        room = self._segments.budget(self._allowed) - sum(segment_bytes(s.parts) for s in segments)
-        if room < 0:
+        budget = self._segments.budget(self._allowed)
+        if (size := sum(segment_bytes(s.parts) for s in segments)) > self._segments.room(budget):
             log.warning("%s: Redis has no room for history", self._feed)
             for segment in segments:
                 self._loader.drop(key_of(segment))
         else:
-            self._trim(room)
+            self._trim(budget, size)
             numbers = self._segments.add({key_of(each): each.parts for each in segments})
             for segment, number in zip(segments, numbers, strict=True):
                 self._loader.stored(segment, number)
@@ -160,6 +166,12 @@ class RecordedHistory:
                 write_rerun(transaction, *pictured)
             transaction.execute()
         self._reruns = []
+        if self._archive:
+            self._archive.fill(budget)
+            self._trim(budget)
 
-    def _trim(self, budget_bytes: int) -> int:
-        return self._segments.trim(budget_bytes, _NO_LIMIT).bytes
+    def _trim(self, budget_bytes: int, coming_bytes: int = 0) -> None:
+        if self._segments.trim(budget_bytes, _NO_LIMIT, coming_bytes).lost_bytes:
+            log.warning("Redis has no more room, so history that is not archived was deleted")
+        while self._loader.expire(self._segments.oldest()):
+            pass

@@ -1,11 +1,13 @@
 """Reaching Redis, and checking that its contents are in a format that this release reads."""
 
 import ssl
+import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
-from typing import Any
+from functools import cache
+from typing import TYPE_CHECKING, Any
 
 import msgspec
 import redis
@@ -13,11 +15,16 @@ from redis.backoff import NoBackoff
 from redis.retry import Retry
 from redis.sentinel import MasterNotFoundError
 
+from rerunwatch.daemon.config.buckets import is_bucket, s3_options
+from rerunwatch.daemon.config.extras import require_extra
 from rerunwatch.daemon.config.settings import Settings, secret
 from rerunwatch.daemon.errors import UserError
 from rerunwatch.daemon.servers.private import PrivateRedis
 from rerunwatch.daemon.store import sentinel
 from rerunwatch.daemon.text import public_url, token
+
+if TYPE_CHECKING:
+    from rerunwatch.daemon.archive.reading import Archive
 
 FORMAT = 2
 PREFIX = "rerunwatch:"
@@ -30,6 +37,7 @@ class Store:
     redis: Any  # redis-py types each reply as "a value or an awaitable", which checks nothing
     place: str  # for messages
     private: PrivateRedis | None = None
+    archive: Callable[[], "Archive"] | None = None  # its first call loads LanceDB
 
     def identity(self) -> str:
         """A token that changes when the store is flushed or replaced.
@@ -71,16 +79,17 @@ class Store:
 @contextmanager
 def open_store(settings: Settings) -> Iterator[Store]:
     """The store that the settings name. Its failures inside the block become one clear line."""
+    archive = _archive(settings) if settings.archive else None
     with ExitStack() as stack:
         # A failed write is tried again by whoever knows that it is safe, never by the client.
         options: dict[str, Any] = {"retry": Retry(NoBackoff(), 0), "socket_timeout": 10}
         if settings.redis_url:
             client = _client(settings.redis_url, settings, options)
-            store = Store(client, f"Redis at {public_url(settings.redis_url)}")
+            store = Store(client, f"Redis at {public_url(settings.redis_url)}", archive=archive)
         else:
             private = stack.enter_context(PrivateRedis(settings.data_folder))
             client = redis.Redis(unix_socket_path=private.socket_path, **options)
-            store = Store(client, f"the private Redis in {private.folder}", private)
+            store = Store(client, f"the private Redis in {private.folder}", private, archive)
         stack.callback(client.close)
         try:
             store.identity()
@@ -89,6 +98,25 @@ def open_store(settings: Settings) -> Iterator[Store]:
             raise UserError(f"cannot use {store.place}: {one_line(error)}") from None
         except msgspec.DecodeError as error:
             raise UserError(f"{store.place} holds a damaged record: {error}") from None
+
+
+def _archive(settings: Settings) -> Callable[[], "Archive"]:
+    require_extra("archive", "lancedb", "the setting archive")
+    options = s3_options(settings) if is_bucket(settings.archive) else None
+    opening = threading.Lock()
+
+    @cache
+    def load() -> "Archive":
+        from rerunwatch.daemon.archive.database import Database
+        from rerunwatch.daemon.archive.reading import Archive
+
+        return Archive(Database(str(settings.archive), options))
+
+    def archive() -> "Archive":
+        with opening:
+            return load()
+
+    return archive
 
 
 def one_line(error: Exception) -> str:

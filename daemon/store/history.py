@@ -1,29 +1,40 @@
 """The feeds' history: one log of segments and reruns, whose oldest entries give way."""
 
 import contextlib
+import heapq
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
-from itertools import chain
+from itertools import chain, groupby, islice
+from math import inf
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 import msgspec
 import redis
 
 from rerunwatch.core.formats.packing import deflate
+from rerunwatch.daemon.archive.entries import SEQUENCE_BITS
 from rerunwatch.daemon.records import RerunRecord, StoredRerun
 from rerunwatch.daemon.store.connection import PREFIX, Store
 from rerunwatch.daemon.store.indexes import pages, score_range
 from rerunwatch.daemon.store.parts import Parts, read_part, split
 
-_LOG, _BYTES = PREFIX + "history", PREFIX + "history:bytes"
-_RERUNS, _ITEMS = PREFIX + "history:reruns", PREFIX + "history:items"
+LOG, BYTES = PREFIX + "history", PREFIX + "history:bytes"
+RERUNS, _ITEMS = PREFIX + "history:reruns", PREFIX + "history:items"
 _RERUNS_BY_TIME = PREFIX + "history:reruns:by-time"
 _SEARCHER = PREFIX + "history:searcher"
+# With an archive: how far the log is in it, the corrections that it lacks, and its writer's lock.
+ARCHIVED, CORRECTED = PREFIX + "history:archived", PREFIX + "history:corrected"
+ARCHIVING = PREFIX + "lock:archiving"
 _SEGMENT, _THUMBNAIL = PREFIX + "segment:", PREFIX + "thumbnail:"
 _SEGMENT_OVERHEAD, _RERUN_OVERHEAD = 1300, 530  # Redis's own bytes, measured
 _FREE_SHARE = 0.25  # of `maxmemory`, which history leaves to references and airings
 _SEARCHER_S = 10
+# Without a process that has the archive, the others stop keeping history for it after so long.
+_HOLD_S = 86400
+_SPARE_BYTES = 2e9  # the least that history may take while it waits for the archive
+MAX_ARCHIVED_RERUNS = 50_000  # that are grouped into repeats, all in memory
 PAGE = 200
 
 # Scripts, since a write whose answer was lost is made again, and must count once.
@@ -38,7 +49,11 @@ return redis.call('XREVRANGE', KEYS[1], '+', '-', 'COUNT', 1)[1][1]
 _REDATE_SEGMENT = """
 if redis.call('EXISTS', KEYS[3]) == 1 then
     redis.call('XADD', KEYS[1], '*', 'bytes', ARGV[1], 'key', KEYS[3], 'redated', ARGV[2])
+    redis.call('HSET', KEYS[3], 'redated', ARGV[2])
     redis.call('INCRBY', KEYS[2], ARGV[1])
+end
+if redis.call('EXISTS', KEYS[4]) == 1 then
+    redis.call('HSET', KEYS[5], KEYS[3], ARGV[2])
 end
 """
 _ADD_RERUN = """
@@ -48,25 +63,43 @@ if redis.call('HSET', KEYS[3], ARGV[2], ARGV[3]) == 1 then
     redis.call('HINCRBY', KEYS[4], 'reruns', 1)
     local pictured = ARGV[4] ~= '' and redis.call('HSETNX', KEYS[4], 'webp', ARGV[4]) == 1
     redis.call('INCRBY', KEYS[2], ARGV[1] + (pictured and #ARGV[4] or 0))
+elseif redis.call('EXISTS', KEYS[6]) == 1 then
+    redis.call('HSET', KEYS[7], ARGV[2], ARGV[3])
 end
 """
 # It deletes before it counts, as a full Redis lets a script go on once that has written.
 _TRIM = """
 local time = redis.call('TIME')
 local now = time[1] + time[2] / 1e6
+local function order(id)
+    return string.format('%020.0f %020.0f', id:match('(%d+)-(%d+)'))
+end
+local archived = redis.call('HGET', KEYS[6], 'cursor') or (ARGV[5] ~= '0' and '0-0')
+if ARGV[5] ~= '0' and redis.call('TTL', KEYS[6]) < ARGV[5] / 2 then
+    redis.pcall('HSETNX', KEYS[6], 'cursor', archived)
+    redis.call('EXPIRE', KEYS[6], ARGV[5])
+end
+local lost = 0
 for _ = 1, ARGV[3] do
     local size = tonumber(redis.call('GET', KEYS[2]) or 0)
     local entry = redis.call('XRANGE', KEYS[1], '-', '+', 'COUNT', 1)[1]
     if not entry then
         redis.call('DEL', KEYS[2], KEYS[4])
-        return {0, 0, 0}
+        return {0, 0, 0, lost}
     end
     local age = now - entry[1]:match('%d+') / 1000
-    if size <= tonumber(ARGV[1]) and age < tonumber(ARGV[2]) then
-        return {0, size, age}
+    local waits = archived and order(entry[1]) > order(archived)
+    local is_within = size <= tonumber(ARGV[1]) and age < tonumber(ARGV[2])
+    if is_within or (waits and size <= tonumber(ARGV[4])) then
+        return {0, size, age, lost}
     end
     redis.call('XDEL', KEYS[1], entry[1])
     local _, freed, _, key, kind, id = unpack(entry[2])
+    if waits then
+        lost = lost + freed
+    elseif archived then
+        redis.call('HINCRBY', KEYS[6], 'bytes', -freed)
+    end
     if kind == 'rerun' then
         redis.call('HDEL', KEYS[3], id)
         redis.call('ZREM', KEYS[5], id)
@@ -77,7 +110,7 @@ for _ = 1, ARGV[3] do
     end
     redis.call('DECRBY', KEYS[2], freed)
 end
-return {1, 0, 0}
+return {1, 0, 0, lost}
 """
 
 
@@ -99,6 +132,7 @@ class HistoryPage:
 class HistoryExtent(NamedTuple):
     bytes: int
     age_s: float
+    lost_bytes: int  # that had to go before the archive took them
 
 
 def segment_key(reel: str, start_s: float) -> str:
@@ -112,23 +146,27 @@ def segment_bytes(parts: Parts) -> int:
 def write_rerun(transaction: Any, stored: StoredRerun, thumbnail: bytes | None) -> None:
     """Queue a rerun's writes. The reruns of one source share a thumbnail."""
     record = msgspec.json.encode(stored)
-    keys = _LOG, _BYTES, _RERUNS, _THUMBNAIL + stored.place, _RERUNS_BY_TIME
+    keys = LOG, BYTES, RERUNS, _THUMBNAIL + stored.place, _RERUNS_BY_TIME, ARCHIVED, CORRECTED
     size = len(record) + _RERUN_OVERHEAD
     arguments = size, stored.rerun.id, record, thumbnail or b"", round(stored.showing[1], 3)
     transaction.eval(_ADD_RERUN, len(keys), *keys, *arguments)
 
 
-def _number(id: bytes) -> int:
+def number_of(id: bytes) -> int:
     milliseconds, _, sequence = id.partition(b"-")
-    return int(milliseconds) << 20 | int(sequence)
+    return int(milliseconds) << SEQUENCE_BITS | int(sequence)
+
+
+def _oldest(first: Any) -> float:
+    return number_of(first[0][0]) if first else inf
 
 
 class HistoryStore:
     def __init__(self, store: Store) -> None:
-        self._store, self._redis = store, store.redis
+        self.store, self._redis, self.archive = store, store.redis, store.archive
 
     def is_empty(self) -> bool:
-        return not self._redis.xlen(_LOG)
+        return not self._redis.xlen(LOG)
 
     def add(self, segments: Mapping[str, Parts]) -> list[int]:
         """Store segments by their keys. Returns their numbers."""
@@ -138,15 +176,16 @@ class HistoryStore:
                 outline = deflate(parts["outline"])
                 size = segment_bytes({**rest, "outline": outline})
                 arguments = size, outline, *chain(*split(rest).items())
-                pipeline.eval(_ADD_SEGMENT, 3, _LOG, _BYTES, key, *arguments)
-            return [_number(id) for id in pipeline.execute()]
+                pipeline.eval(_ADD_SEGMENT, 3, LOG, BYTES, key, *arguments)
+            return [number_of(id) for id in pipeline.execute()]
 
     def redate(self, outlines: Mapping[str, bytes]) -> None:
         """Give stored segments, by their keys, outlines with better dates."""
         with self._redis.pipeline(transaction=False) as pipeline:
             for key, outline in outlines.items():
                 data = deflate(outline)
-                pipeline.eval(_REDATE_SEGMENT, 3, _LOG, _BYTES, key, len(data), data)
+                keys = LOG, BYTES, key, ARCHIVED, CORRECTED
+                pipeline.eval(_REDATE_SEGMENT, len(keys), *keys, 2 * len(data), data)
             pipeline.execute()
 
     def budget(self, wanted_bytes: float) -> int:
@@ -154,59 +193,97 @@ class HistoryStore:
         with contextlib.suppress(redis.exceptions.NoPermissionError):
             memory = self._redis.info("memory")
             if limit := memory.get("maxmemory"):
-                others = memory["used_memory"] - int(self._redis.get(_BYTES) or 0)
+                others = memory["used_memory"] - int(self._redis.get(BYTES) or 0)
                 wanted_bytes = min(wanted_bytes, (1 - _FREE_SHARE) * limit - others)
         return max(int(wanted_bytes), 0)
 
-    def trim(self, budget_bytes: int, retention_s: float) -> HistoryExtent:
-        """Delete the oldest entries, a few at a time, until the rest are within both."""
-        more, keys = True, (_LOG, _BYTES, _RERUNS, _ITEMS, _RERUNS_BY_TIME)
+    def room(self, budget_bytes: int) -> int:
+        """What it may take at most, which is more while some of it waits for the archive."""
+        if self.archive or self._redis.exists(ARCHIVED):
+            return self.budget(max(2 * budget_bytes, _SPARE_BYTES))
+        return budget_bytes
+
+    def trim(self, budget_bytes: int, retention_s: float, coming_bytes: int = 0) -> HistoryExtent:
+        """Delete the oldest entries, a few at a time, until the rest are within both.
+
+        Those that the archive lacks stay for as long as there is room.
+        """
+        more, lost, keys = True, 0, (LOG, BYTES, RERUNS, _ITEMS, _RERUNS_BY_TIME, ARCHIVED)
+        limits = budget_bytes - coming_bytes, retention_s, PAGE
+        holding = self.room(budget_bytes) - coming_bytes, _HOLD_S if self.archive else 0
         while more:
-            more, size, age_s = self._redis.eval(
-                _TRIM, len(keys), *keys, budget_bytes, retention_s, PAGE
-            )
-        return HistoryExtent(size, max(age_s, 0))
+            more, size, age_s, gone = self._redis.eval(_TRIM, len(keys), *keys, *limits, *holding)
+            lost += gone
+        return HistoryExtent(size, max(age_s, 0), lost)
+
+    def oldest(self) -> float:
+        """Whatever is numbered below this has expired."""
+        return _oldest(self._redis.xrange(LOG, count=1))
 
     def read(self, cursor: str = "-") -> HistoryPage:
         with self._redis.pipeline() as transaction:
-            transaction.xrange(_LOG, count=1)
-            transaction.xrange(_LOG, cursor, count=PAGE)
+            transaction.xrange(LOG, count=1)
+            transaction.xrange(LOG, cursor, count=PAGE)
             first, found = transaction.execute()
         entries = [
-            HistoryEntry(_number(id), fields[b"key"].decode(), fields[kind], kind == b"redated")
+            HistoryEntry(number_of(id), fields[b"key"].decode(), fields[kind], kind == b"redated")
             for id, fields in found
             for kind in fields.keys() & {b"outline", b"redated"}
         ]
         cursor = f"({found[-1][0].decode()}" if found else cursor
-        oldest = _number(first[0][0]) if first else float("inf")
-        return HistoryPage(entries, cursor, len(found) == PAGE, oldest)
+        return HistoryPage(entries, cursor, len(found) == PAGE, _oldest(first))
 
     def part(self, key: str, name: str) -> bytes:
         return read_part(self._redis, [key], name)[0]
 
-    def reruns(self) -> list[StoredRerun]:
+    def reruns(self, archived: int = 0) -> list[StoredRerun]:
+        """All that Redis has, and so many of the archive's newest."""
         decode = msgspec.json.Decoder(StoredRerun).decode
-        records = dict(self._redis.hscan_iter(_RERUNS, count=2000))
-        return sorted(map(decode, records.values()), key=lambda stored: stored.showing[1:])
+        recent = [*map(decode, dict(self._redis.hscan_iter(RERUNS, count=2000)).values())]
+        older = (stored for _, stored in islice(self._archived_reruns(None, None), archived))
+        found = {stored.rerun.id: stored for stored in chain(older, recent)}
+        return sorted(found.values(), key=lambda stored: stored.showing[1:])
 
     def rerun_state(self) -> tuple[int, object]:
         """How many there are, and the latest: it changes when they do."""
-        return self._redis.hlen(_RERUNS), self._redis.zrange(_RERUNS_BY_TIME, -1, -1)
+        count = self._redis.hlen(RERUNS) + int(self._redis.hget(ARCHIVED, "reruns") or 0)
+        return count, self._redis.zrange(_RERUNS_BY_TIME, -1, -1)
 
     def newest_reruns(
         self, since: datetime | None, until: datetime | None
     ) -> Iterator[tuple[float, RerunRecord]]:
         """Each with the moment that it is filed under. Undated ones come last."""
+        runs = self._recent_reruns(since, until), self._archived_reruns(since, until)
+        for moment, own in groupby(
+            heapq.merge(*runs, key=itemgetter(0), reverse=True), itemgetter(0)
+        ):
+            both = {stored.rerun.id: stored.rerun for _, stored in own}  # some are in both
+            yield from ((moment, rerun) for rerun in both.values())
+
+    def _recent_reruns(
+        self, since: datetime | None, until: datetime | None
+    ) -> Iterator[tuple[float, StoredRerun]]:
         decode = msgspec.json.Decoder(StoredRerun).decode
-        for page in pages(self._store, _RERUNS_BY_TIME, *score_range(since, until), True):
-            records = self._redis.hmget(_RERUNS, [id for id, _ in page])
+        for page in pages(self.store, _RERUNS_BY_TIME, *score_range(since, until), True):
+            records = self._redis.hmget(RERUNS, [id for id, _ in page])
             for (_, moment), record in zip(page, records, strict=True):
                 if record:
-                    yield moment, decode(record).rerun
+                    yield moment, decode(record)
+
+    def _archived_reruns(
+        self, since: datetime | None, until: datetime | None
+    ) -> Iterator[tuple[float, StoredRerun]]:
+        if self.archive:
+            span = since.timestamp() if since else -inf, until.timestamp() if until else inf
+            with self.archive().database.optional("The older reruns are left out"):
+                yield from self.archive().newest_reruns(*span)
 
     def thumbnail(self, place: str) -> bytes | None:
         """WebP."""
         found: bytes | None = self._redis.hget(_THUMBNAIL + place, "webp")
+        if self.archive and not found:
+            with self.archive().database.optional("An older picture is left out"):
+                return self.archive().thumbnail(place)
         return found
 
     def items(self) -> dict[str, tuple[str, float, float]]:

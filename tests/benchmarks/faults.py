@@ -9,6 +9,9 @@ not. A hundred faults take about twelve minutes. It needs libfaketime.
 
 A paused machine is shown as the machine sees it: the world leaps ahead, and the clock follows some
 seconds later. The daemon is not killed while its clock is wrong, as no later one could know that.
+
+With `--archive`, all history moves at once to a real S3 server, which is killed too. Each segment
+that Redis was seen to hold must end up there once. That needs SeaweedFS's `weed`.
 """
 
 import argparse
@@ -27,11 +30,13 @@ from pathlib import Path
 import redis
 
 from rerunwatch.core.synthetic import encode
+from rerunwatch.daemon.config.buckets import s3_options
+from rerunwatch.daemon.config.settings import Settings
 from rerunwatch.daemon.times.moments import utc
 from tests.benchmarks.world import FakeClock, HlsBroadcast
 from tests.daemon.product import Product, timestamp
 from tests.daemon.senders import HttpBroadcast, UdpBroadcast, channel, pictures
-from tests.daemon.servers import Mosquitto, Redis, Subscriber, wait_for
+from tests.daemon.servers import Mosquitto, Redis, SeaweedFS, Subscriber, wait_for
 
 SPOT_S, FILLER_S = 10, 3
 SEEDS = range(200, 206)
@@ -58,11 +63,14 @@ KINDS = (
 
 
 class Rig:
-    def __init__(self, folder, stack):
+    def __init__(self, folder, stack, archive):
         self.redis = stack.enter_context(Redis(folder / "redis"))
         self.broker = stack.enter_context(Mosquitto(folder / "mosquitto"))
         self.subscriber = stack.enter_context(Subscriber(self.broker.port))
         self.product = Product(folder, redis_url=self.redis.url, mqtt_url=self.broker.url)
+        self.s3, self.segments = archive and stack.enter_context(SeaweedFS(folder / "s3")), set()
+        if self.s3:
+            self.product.settings |= self.s3.settings | {"archive": self.s3.url, "history_mb": 1e-4}
         self.clock, self.leapt_s = FakeClock(folder), 0
         self.product.launcher = self.clock.launcher
         self.spots, self.emptied = folder / "spots", []
@@ -161,7 +169,7 @@ class Rig:
             def mend():
                 source.muted = False
         else:
-            server = self.redis if part == "redis" else self.broker
+            server = {"redis": self.redis, "mosquitto": self.broker, "s3": self.s3}[part]
             server.kill()
             mend = server.start
         self.repairs[part] = (time.time() + rng.uniform(0, LONGEST_FAULT_S), mend)
@@ -178,7 +186,17 @@ class Rig:
             if self.emptied_at and mended and self.has_every_spot():
                 self.emptied.append((self.emptied_at, self.now() + LOADED_S))
                 self.emptied_at = None
+            if self.s3:
+                self.note_segments()
             time.sleep(0.1)
+
+    def note_segments(self):
+        """Returns whether Redis has any."""
+        with contextlib.suppress(redis.RedisError), self.redis.client() as client:
+            keys = {key.decode() for key in client.scan_iter("rerunwatch:segment:*", 10_000)}
+            self.segments |= keys
+            return bool(keys)
+        return True
 
 
 def sleep_until(moment):
@@ -234,6 +252,18 @@ def judge(rig, feed, truth):
     return tally + Counter({"FAULT: false": len(unclaimed)})
 
 
+def judge_archive(rig):
+    from rerunwatch.daemon.archive.database import Database
+
+    wait_for(lambda: not rig.note_segments(), 300)
+    with Database(rig.s3.url, s3_options(Settings(**rig.s3.settings))).blocks() as blocks:
+        rows = (row for block in blocks for row in block.select("segments", ["key"]).to_list())
+        times = Counter(row["key"] for row in rows)
+    verdicts = {0: "FAULT: a segment was not archived", 1: "segments archived once"}
+    keys = rig.segments | times.keys()
+    return Counter(verdicts.get(times[key], "FAULT: a segment was doubled") for key in keys)
+
+
 def reconcile(rig, truth):
     """Books each slot twice: for the spot that aired, and for one that aired nowhere near it."""
     bookings = []
@@ -263,11 +293,12 @@ def main():
     parser.add_argument("--faults", type=int, default=50)
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--kinds", default=",".join(KINDS), help="of fault, with commas")
+    parser.add_argument("--archive", action="store_true", help="add one, and the kind `kill s3`")
     parser.add_argument("--keep", type=Path, help="a new folder to keep the logs and data in")
     arguments = parser.parse_args()
     rng = random.Random(arguments.seed)
     gaps = [rng.uniform(0, 2 * MEAN_GAP_S) for _ in range(arguments.faults)]
-    kinds = arguments.kinds.split(",")
+    kinds = arguments.kinds.split(",") + ["kill s3"] * arguments.archive
     plan = [kind for _ in gaps[:: len(kinds)] for kind in rng.sample(kinds, len(kinds))]
     plan = plan[: len(gaps)]
     length_s = sum(gaps) + plan.count("pause machine") * max(PAUSES_S)
@@ -278,7 +309,7 @@ def main():
     stream = channel(*schedule, (count, 60), size=(160, 90))
     with contextlib.ExitStack() as stack:
         folder = arguments.keep or Path(stack.enter_context(tempfile.TemporaryDirectory()))
-        rig = Rig(folder, stack)
+        rig = Rig(folder, stack, arguments.archive)
         rig.spots.mkdir()
         for seed in SEEDS:
             encode(pictures((seed, SPOT_S)), rig.spots / f"{seed}.mp4", "h264")
@@ -310,6 +341,7 @@ def main():
         wait_for(lambda: all(rig.is_down(feed) for feed in rig.sources), 120)
         wait_for(lambda: rig.daemon.metric("outbox_messages") == 0)
         tally = sum((judge(rig, feed, truth) for feed in rig.sources), reconcile(rig, truth))
+        tally += judge_archive(rig) if rig.s3 else Counter()
         stored = sum(number for verdict, number in tally.items() if verdict.startswith("stored"))
         if stored < LEAST_STORED * len(truth) * len(rig.sources):
             tally["FAULT: too few were stored to tell"] = 1

@@ -97,7 +97,7 @@ def told(airing):
 
 
 def share(count, total):
-    return f"{count}/{total} ({count / total:.1%})"
+    return f"{count}/{total} ({count / (total or 1):.1%})"
 
 
 def score_reruns(truth, reruns, faults):
@@ -131,7 +131,7 @@ def score_reruns(truth, reruns, faults):
         *[("The same, where one is covered", share(sum(later[True]), len(later[True])))]
         * bool(later[True]),
         ("Reruns that are repeated footage", share(right, count)),
-        ("The same, by reported time", f"{true_s / reported_s:.1%}"),
+        ("The same, by reported time", f"{true_s / (reported_s or 1):.1%}"),
     ]
 
 
