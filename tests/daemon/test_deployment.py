@@ -58,6 +58,13 @@ def test_the_example_settings_load_with_every_line_in_use(tmp_path):
     assert (settings.data_dir, settings.day_start) == (Path("/var/lib/rerunwatch"), "06:00")
 
 
+def test_the_image_pins_each_dependency_once():
+    pinned = re.findall(r"(?m)^(.+)==", (ROOT / "docker/requirements.txt").read_text())
+    needed = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"]
+    assert {re.match(r"[\w-]+", each)[0] for each in needed} - set(pinned) == {"py-rattler"}
+    assert len(set(pinned)) == len(pinned)
+
+
 @slow
 def test_the_unit_is_valid_and_hardened(tmp_path):
     unit = tmp_path / "rerunwatch.service"
