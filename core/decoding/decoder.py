@@ -107,7 +107,7 @@ class Decoder:
         A recovery point of intra refresh is flagged as a key frame too, and gives none.
         """
         pictures, errors = len(self.times), self.errors
-        # So that `motion_after` is answered at once.
+        # This lasts until the next sequence header, so `motion_after` is answered at once.
         is_prompt = self.context.name == "mpeg2video"
         self.context.flags |= Flags.low_delay.value * is_prompt
         for packet in (*key_frame, None):

@@ -20,10 +20,11 @@ class CodedPicture(NamedTuple):
     def is_whole(self) -> bool:
         """A decoder gives nothing for a first field alone."""
         first, *others = self.packets
-        rate = getattr(first.stream and first.stream.codec_context, "framerate", None)
-        if others or not (rate and first.duration):
+        context = first.stream.codec_context if first.stream else None
+        if others or not (context and context.name == "h264" and first.duration):
             return True
-        return first.duration * float(first.time_base) * float(rate) > 2 / 3
+        share = first.duration * float(first.time_base) * float(context.framerate or 0)
+        return not 0 < share < 2 / 3  # of a picture's time
 
 
 def coded_pictures(packets: Iterable[tuple[float, Packet]]) -> Iterator[CodedPicture]:

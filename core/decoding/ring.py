@@ -99,7 +99,7 @@ class PacketRing:
         """One large picture, if the ring still holds it. Times are seconds from `origin_s`."""
         first_s = origin_s + min(request.start_s, request.at_s)
         held = [(time - origin_s, packet) for time, packet in self.since(first_s, lead_in=1)]
-        if not (run := run_for(request, [each for each in coded_pictures(held) if each.is_whole])):
+        if not (run := run_for(request, list(coded_pictures(held)))):
             return None
         if (key := (origin_s + run[-1].time, request.view)) not in self._stills:
             if len(self._stills) >= STILLS_KEPT:

@@ -37,7 +37,7 @@ _WEIGHTS = _band_weights()
 
 
 def windows(values: Floats, length: int, step: int) -> Floats:
-    """Runs along the first axis, uncopied. `sliding_window_view` takes ten times as long."""
+    """Runs along the first axis, uncopied. `sliding_window_view` is slow for short arrays."""
     values = np.ascontiguousarray(values)
     shape = (len(values) - length) // step + 1, length, *values.shape[1:]
     return np.ndarray(shape, values.dtype, values, 0, (step * values.strides[0], *values.strides))

@@ -1,5 +1,7 @@
 """Whatever a feed's decoder skips, the pictures that it gives are the stream's own."""
 
+from itertools import pairwise
+
 import av
 import numpy as np
 import pytest
@@ -111,3 +113,13 @@ def test_every_picture_of_a_broadcast_can_be_had_from_the_ring(path):
                 key_s = intake.ring.since(0)[0][0]
                 if picture.is_whole and picture.time >= key_s:
                     assert intake.ring.still(request, 0).time == picture.time
+
+
+def test_two_fields_in_a_row_are_one_picture(tmp_path):
+    with Source(streams.saved(tmp_path, streams.clip("libx264"))) as source:
+        packets, fields = list(source.packets())[:6], [0, 2, 3, 4, 5, 6, 8]
+        for packet, (start, end) in zip(packets, pairwise(fields), strict=True):
+            packet.duration = 1800 * (end - start)
+        pictures = coded_pictures(zip((n / 50 for n in fields), packets, strict=False))
+        found = [(each.time, len(each.packets), each.is_whole) for each in pictures]
+    assert found == [(0, 1, True), (0.04, 2, True), (0.08, 2, True), (0.12, 1, True)]
