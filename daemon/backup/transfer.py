@@ -1,6 +1,6 @@
 """From the store to a backup's entries, and back."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from functools import cached_property
 from itertools import chain, groupby, islice
@@ -177,6 +177,8 @@ class Import:
 
     def _add_to_log(self, batch: list[Any], watched: WatchedImport) -> None:
         with self._store.redis.pipeline() as transaction:
+            if isinstance(batch[0], RowEntry):
+                self._add_rows(transaction, batch)
             for entry in batch:
                 match entry:
                     case VersionsEntry(last):
@@ -195,12 +197,18 @@ class Import:
                     case FeedEntry():
                         watched.add_feed(transaction, entry)
                         transaction.execute()  # the next entry may be of the same feed
-                    case RowEntry(name, filed, row) if not TABLES[name].get(self._store, [row.id]):
-                        TABLES[name].write(transaction, [(filed, row)])
-                        self.added[name] += 1
             replies = transaction.execute()
         if isinstance(batch[0], SpellEntry):
             self.added["blind spells"] += sum(replies)
+
+    def _add_rows(self, transaction: Any, batch: list[RowEntry]) -> None:
+        rows = defaultdict(list)
+        for entry in batch:
+            rows[entry.table].append((entry.filed, entry.record))
+        for name, own in rows.items():
+            known = {row.id for row in TABLES[name].get(self._store, [row.id for _, row in own])}
+            TABLES[name].write(transaction, new := [e for e in own if e[1].id not in known])
+            self.added[name] += len(new)
 
     def _add_moves(self, ids: dict[str, str]) -> None:
         """An id that this log knows keeps its meaning."""

@@ -1,5 +1,6 @@
 """The commands that move, back up and shorten what is stored."""
 
+import gc
 import sys
 from collections.abc import Mapping
 from pathlib import Path
@@ -51,6 +52,7 @@ def import_backup(file: Path, library: bool, replace: bool, **flags: Any) -> Non
     """
     from rerunwatch.daemon.backup.transfer import Import
 
+    gc.set_threshold(100_000)  # a batch of records is then gone before it is searched for garbage
     if file.exists() and not file.is_file():
         raise UserError(f"{file}: is not a regular file")
     with file.open("rb") as backup, opened_store(flags) as store:

@@ -51,5 +51,5 @@ def contents(store):
         if client.type(key) == b"hash"
         else client.zrange(key, 0, -1, withscores=True)
         for key in client.keys()  # noqa: SIM118
-        if key != b"rerunwatch:meta"
+        if key not in (b"rerunwatch:meta", b"rerunwatch:references:changes")
     }

@@ -41,7 +41,7 @@ THUMBNAIL = to_webp(np.zeros((36, 64, 3), np.uint8), 40)
 # What belongs to running daemons, and pictures of history and recordings, which soon expire.
 LEFT_OUT = (
     *(b"meta", b"brokers", b"holders", b"mark:", b"outbox:", b"lease:", b"lock:", b"unsearched"),
-    *(b"segment:", b"history:bytes", b"edges", b"scanned:"),
+    *(b"segment:", b"history:bytes", b"edges", b"scanned:", b"references:changes"),
     b"history:repeats",  # worked out from the reruns and their ids, which are compared
 )
 
