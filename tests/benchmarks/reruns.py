@@ -41,12 +41,17 @@ from rerunwatch.daemon.store.history import segment_bytes
 STEP_S = 0.04
 
 
+def speed_of(stretches):
+    """An airing's own times do not say how fast it was played."""
+    frames = [each["end_s"] / STEP_S for each in stretches]
+    return 1 if np.allclose(frames, np.rint(frames), rtol=0, atol=0.01) else 1.04
+
+
 def with_speeds(truth):
     """The broadcast feeds of make.py."""
     truth = {name: feed for name, feed in truth.items() if feed["tier"] == "broadcast"}
-    for feed in truth.values():  # an airing's own times do not say how fast it was played
-        frames = [segment["end_s"] / STEP_S for segment in feed["segments"]]
-        feed["speed"] = 1 if np.allclose(frames, np.rint(frames), rtol=0, atol=0.01) else 1.04
+    for feed in truth.values():
+        feed["speed"] = speed_of(feed["segments"])
         for airing in feed["airings"]:
             airing["spot"] = airing["reference"]
     return truth
@@ -56,10 +61,10 @@ def from_slots(truth):
     """The television feeds of breaks.py, told as make.py tells its own."""
     truth = {name: feed for name, feed in truth.items() if feed["tier"] == "television"}
     for feed in truth.values():
-        feed["speed"], feed["airings"], feed["segments"] = 1, [], []
+        feed["speed"], feed["airings"], feed["segments"] = speed_of(feed["slots"]), [], []
         for slot in feed["slots"]:
             # A lift is the end of its parent, so places are counted back from the end.
-            start_s = slot["start_s"] - slot["end_s"]
+            start_s = (slot["start_s"] - slot["end_s"]) * feed["speed"]
             if slot["reference"] or slot["kind"] == "stranger slide":
                 spot = re.sub(r"(?<=\d)-.*", "", slot["reference"] or slot["kind"])
                 airing = slot | {"spot": spot, "reference_start_s": start_s, "complete": True}
