@@ -19,6 +19,7 @@ from rerunwatch.daemon.store.history import HistoryStore, write_rerun
 from rerunwatch.daemon.store.kinds import write_record
 from rerunwatch.daemon.store.retention import prune
 from rerunwatch.daemon.times.moments import now, utc
+from tests.daemon.logs import watch
 from tests.daemon.senders import channel
 from tests.daemon.test_history import SMALL, dated, empty  # noqa: F401
 
@@ -66,7 +67,9 @@ def test_listing_writes_nothing_and_filters(log, commands):
     assert lengths("--min-length", "30", "--max-length", "1 min") == [30]
     assert lengths("--since", "2020-01-02 00:40", "--until", "2020-01-02 01:30") == [600]
     assert (lengths("--in-breaks"), lengths("--outside-breaks")) == ([30], [600, 10])
-    assert lengths("--feed", "two") == []
+    for feed in "one", "two":
+        watch(log, feed, "01 00:00", "02 00:00")
+    assert (lengths("--feed", "one"), lengths("--feed", "two")) == ([30, 600, 10], [])
 
 
 def test_a_programme_with_other_breaks_is_listed_with_its_parts(store, commands):
