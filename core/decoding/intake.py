@@ -1,6 +1,7 @@
 """One coded stream's packets on their way to its decoder: all, the anchors, or key frames alone."""
 
 from collections import deque
+from itertools import pairwise
 from math import inf
 from typing import cast
 
@@ -15,7 +16,7 @@ from rerunwatch.core.errors import MediaError
 from rerunwatch.core.pictures.motion import Field
 from rerunwatch.core.sources.timeline import Packet
 
-SKIM_EVERY_S = 1.5  # at most, where key frames are closer together than this
+SKIM_EVERY_S = 1.5  # at most, where key frames are closer together; any wider costs short reruns
 UNSETTLED_S = 5.0  # two key frames' gaps and a margin: an airing may take that long to stand out
 RETRY_AFTER_S = 60.0
 
@@ -39,7 +40,7 @@ class Intake:
         self._first_field: CodedPicture | None = None
         self._skipper = None if every_picture else Skipper(self.decoder)
         self._waiting: deque[tuple[float, Packet]] = deque()
-        self._key_frames = deque([-inf] * 5, maxlen=5)
+        self._key_frames = deque[float](maxlen=5)
         self._max_gap_s = 0.0
         self._skimmed_s = self._analysed_s = -inf
         self._retry_s = -inf  # when to skim again, after a key frame that gave no picture
@@ -86,9 +87,9 @@ class Intake:
     def skim(self, max_gap_s: float, analysed_s: float) -> None:
         """From now on decode only key frames, if they come at least this often."""
         self._max_gap_s = max_gap_s
-        if self.skimming or self._waiting or self._key_frames[-1] < self._retry_s:
+        if self.skimming or self._waiting or self._key_frame_gap_s() > max_gap_s:
             return
-        if self._key_frame_gap_s() <= max_gap_s:
+        if self._key_frames[-1] >= max(self._retry_s, analysed_s - max_gap_s):
             self.skimming = True
             self._skimmed_s = self._analysed_s = analysed_s
             self.decoder.restart()
@@ -132,5 +133,4 @@ class Intake:
         self.replay(self._skimmed_s - UNSETTLED_S, lead_in)
 
     def _key_frame_gap_s(self) -> float:
-        *earlier, _ = times = self._key_frames
-        return max(times[n + 1] - time if time > -inf else inf for n, time in enumerate(earlier))
+        return max((later - time for time, later in pairwise(self._key_frames)), default=inf)

@@ -100,7 +100,7 @@ class Matcher:
             self._recent.push(batch.pictures, self.pace.replay_s or inf)
         events = self.advance(batch.pieces, batch.newest_s, gate)
         if len(batch.pictures):
-            pace = self._skimmer.after_analysis(batch, bool(self.in_sight))
+            pace = self._skimmer.after_analysis(batch, self.in_sight)
             self.pace = pace._replace(relaxed=self._is_in_hand())
         return events
 

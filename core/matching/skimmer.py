@@ -7,6 +7,7 @@ from rerunwatch.core.analysis.pieces import PIECE_S, Piece
 from rerunwatch.core.decoding.intake import UNSETTLED_S
 from rerunwatch.core.matching.candidates import MIN_ENTROPY, Lookup
 from rerunwatch.core.matching.obscured_search import ObscuredSearch
+from rerunwatch.core.matching.sighting import Sighting
 from rerunwatch.core.matching.view_search import ViewSearch
 from rerunwatch.core.pictures.descriptors import Views, describe_views, flatness
 from rerunwatch.core.pictures.planes import Floats, Pictures
@@ -18,6 +19,7 @@ QUIET_S = 2.0  # with nothing in sight, before skimming starts
 UNSEEN_S = 0.5  # of a piece that is left open when it does
 NEAR_BEST = 0.04  # of cosine; a hit further behind the best is only a look-alike
 SAME_PICTURE = 0.97  # a cosine that needs no second key frame, which a fragment may not have
+TIED_TIMES, TIED_BY = 3, 0.005  # and it is at most this much further off than the best hit
 MARGIN_S = 0.8  # by which a hit may be off: the index's spacing, and a little more
 SAME_LINE_S = 1.2  # by which two hits may disagree about when their reference began
 SAME_SHOTS = 0.04, 0.08  # distances of a shot and of its neighbour, each from one key frame
@@ -35,15 +37,15 @@ class Skimmer:
         self._unready = False  # the index of single pictures is being built
         self._earlier: deque[tuple[float, list[KeyFrameHit]]] = deque(maxlen=REMEMBERED)
 
-    def after_analysis(self, batch: Batch, in_sight: bool) -> Pace:
+    def after_analysis(self, batch: Batch, in_sight: list[Sighting]) -> Pace:
         now_s = float(batch.pictures.times[-1])
         self._earlier.clear()
         self._last, self._neighbour = [], None
-        if in_sight or self._busy_s is None:
-            self._busy_s = max(now_s, self._busy_s or now_s)
+        ends = (each.stretch.end_s if each.over else now_s for each in in_sight)
+        self._busy_s = max([now_s if self._busy_s is None else self._busy_s, *ends])
         self._unready = self._unready and self._library.key_frame_index() is None
         all_looked_up = batch.pieces and batch.pieces[-1].end_s > now_s - UNSEEN_S
-        quiet = all_looked_up and now_s - self._busy_s >= QUIET_S
+        quiet = all_looked_up and not in_sight and now_s - self._busy_s >= QUIET_S
         return Pace(self._gap_s) if quiet and not self._unready else Pace()
 
     def after_key_frame(self, batch: Batch) -> Pace:
@@ -66,11 +68,12 @@ class Skimmer:
         found = [each for each in found if each.cosine > found[0].cosine - NEAR_BEST]
         since_s = now_s - self._earlier[-1][0] if self._earlier else MAX_GAP_S + QUIET_S
         # One look-alike in the middle of a reference is most often its scene at another moment.
+        sure = max(SAME_PICTURE, 1 - TIED_TIMES * (1 - found[0].cosine) - TIED_BY) if found else 1
         worthy = [
             each
             for each in found
             if each.time < each.signatures.lit[0] + since_s + MARGIN_S
-            or each.cosine > SAME_PICTURE
+            or each.cosine > sure
             or self._follows(each, now_s)
         ]
         self._earlier.append((now_s, found))

@@ -2,6 +2,7 @@
 
 import random
 from functools import cache
+from itertools import pairwise
 
 import numpy as np
 import pytest
@@ -136,7 +137,7 @@ def library_of(**signatures):
 
 @pytest.mark.parametrize(("name", "looks"), [("plain", False), ("mostly black", True)])
 def test_black_is_decoded_only_if_a_reference_could_hide_in_it(signatures, tmp_path, name, looks):
-    feed = part(filler(), 0, 10.6) + black(1, SIZE) + part(filler(), 11, 16)
+    feed = part(filler(), 0, 10.6) + black(2, SIZE) + part(filler(), 11, 16)
     found, times = skimmed(feed, tmp_path, library_of(spot=signatures[name]))
     assert (found, ((times > 9) & (times < 13)).any()) == ([], looks)
 
@@ -175,3 +176,17 @@ def test_the_ends_of_format_1_are_taken_from_its_track(signatures, monkeypatch):
     hits = library_of(spot=old).key_frame_index().query(new.descriptors(30, 31), 0.93)
     assert old.ends is None
     assert hits[0].time == pytest.approx(1.2, abs=0.5)
+
+
+def test_skimming_begins_early_and_not_again_once_key_frames_stop(signatures, tmp_path):
+    options = {"x264-params": "keyint=600:scenecut=0"}
+    regular = {"x264-params": "keyint=50:scenecut=0"}
+    opening = streams.mux(part(filler(), 0, 6), "libx264", options=regular)
+    rest = streams.mux(filler(), "libx264", options=options)
+    batches, library = [], library_of(spot=signatures["plain"])
+    assert not list(scan(streams.saved(tmp_path, opening + rest), library, on_batch=batches.append))
+    times = np.concatenate([each.times for each in batches if each.skimmed])
+    assert times.tolist() == pytest.approx([6])  # the fourth key frame, and the last
+    pieces = [piece for each in batches for piece in each.pieces if piece.start_s > 10]
+    assert all(a.end_s == b.start_s for a, b in pairwise(pieces))
+    assert pieces[-1].end_s == pytest.approx(22, abs=0.2)
