@@ -18,6 +18,7 @@ log = logging.getLogger(__name__)
 
 SHORTEST_SPELL = timedelta(seconds=0.5)  # and the least that one is moved by
 _REMEMBERED = 1000  # gaps, whose dates may yet change
+_NEWEST = 100  # of those; a tie that changes reaches no further back
 _STEPPED = "the machine was paused, or its clock was behind"
 
 
@@ -83,7 +84,7 @@ class BlindSpells:
 
     def redate(self, *, stepped: bool) -> None:
         """Announce again those whose dates have changed, and those that have become long enough."""
-        for gap in self._closed:
+        for gap in list(self._closed)[0 if stepped else -_NEWEST :]:
             start, old = gap.start(), gap.spell
             end = max(gap.end(), start)
             if not (old and old.end):

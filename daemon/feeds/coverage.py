@@ -268,15 +268,21 @@ class LiveCoverage:
             if shift.stepped_at > self._machine.known_since:
                 gap.end = gap.start
         for shift in self._shifts if self._resumed and not self._is_dated else ():
-            if shift.unknown and shift.unknown[1] > self._opened_at and shift not in self._unknown:
-                first, last = shift.unknown
-                ends = [self._own(first, shift), self._machine.moment(last)]
-                for dates in self._timelines:  # a backlog aired before its tie was measured
-                    ends += dates.measured_between(first, last)
-                start, end = _extreme(min, ends), _extreme(max, ends)
-                self._unknown[shift] = self.blind_spells.passed(
-                    Unwatched(start, end, "clock_stepped")
-                )
+            if shift not in self._unknown and (ends := self._unknown_ends(shift)):
+                gap = Unwatched(_extreme(min, ends), _extreme(max, ends), "clock_stepped")
+                self._unknown[shift] = self.blind_spells.passed(gap)
+
+    def _unknown_ends(self, shift: Shift) -> list[Moment]:
+        if shift.unknown and shift.unknown[1] > self._opened_at:
+            first, last = shift.unknown
+            ends = [self._own(first, shift), self._machine.moment(last)]
+            # A backlog aired before its tie was measured.
+            return ends + [
+                m for each in self._timelines for m in each.measured_between(first, last)
+            ]
+        if self._first and shift.by_s > 0 and shift.at < self._opened_at < shift.stepped_at:
+            return [self._own(shift.at, shift), self._first]  # a new feed has no spell to grow
+        return []
 
     def _unsure_since(self) -> Moment | None:
         at = self._machine.unsure_since

@@ -57,6 +57,14 @@ def test_readers_that_are_behind_from_a_late_start_get_the_true_dates():
     assert errors(world, "udp") == pytest.approx([0, 0], abs=0.5)
 
 
+def test_the_time_that_a_step_skips_before_a_new_feed_s_first_picture_is_a_blind_spell():
+    world = World(1, ["udp"])
+    world.pause(60)
+    world.start().run(26).set_clock()
+    assert_true(world)
+    assert world.spells("udp") == [pytest.approx((0, 61), abs=1)]
+
+
 def test_a_lone_feed_says_that_it_cannot_tell_its_start_from_a_later_crash():
     world = World(1, ["udp"]).start().run(30)
     world.stop()
