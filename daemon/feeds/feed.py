@@ -72,6 +72,7 @@ class Feed:
         self._has_had_pictures = False
         self._detail = ""
         self._hurried = False
+        self._break_since_s: float | None = None  # of one that is, or may prove to be, under way
         self._newest: tuple[float, float] | None = None  # a feed second, and when it was read
         metrics.add_feed(self.name)
         self.collector = ProofCollector(self.name, proof)
@@ -120,7 +121,8 @@ class Feed:
         """
         spots = [a for a in self._ledger.on_air if (a.reference_duration_s or 0) <= PROGRAMME_S]
         starts = [each.start for each in spots]
-        starts += [self._breaks.last.start] if self._breaks.is_open and self._breaks.last else []
+        if self._break_since_s is not None:
+            starts.append(self.coverage.timeline.moment(self._break_since_s)())
         needed = self.coverage.settled_until, *(() if midway else starts)
         return all(date and date >= since + WARM_UP for date in needed)
 
@@ -200,7 +202,7 @@ class Feed:
             before = matching.catalogue.misses
             outcome = pipeline.match(batch, new_reruns)
             held = matching.held if batch.radio is None else matching.held_on_radio
-            on_air = pipeline.on_air
+            on_air, self._break_since_s = pipeline.on_air, pipeline.break_since_s
             moments.update(
                 moments_of(matching.catalogue.library, [*on_air, *ended_in(outcome.airings)])
             )

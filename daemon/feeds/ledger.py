@@ -31,6 +31,7 @@ log = logging.getLogger(__name__)
 RECENT = 20  # a source that is opened again replays a few segments at most
 _REMEMBERED = 1000  # hours of airings, for a clock that is found to have been wrong
 _CARRIED_S = 10.0  # by then a daemon that took over has recognised what the last one had on air
+_PICTURE_S = 0.05
 _SHARED_S = 0.5  # airings that follow each other may overlap by a few pictures
 _LONGEST_REPLAY_S = 120.0  # of a relay's buffer
 _SETTLED_S, _SETTLED_BATCHES = 0.1, 3  # a date that moves less for this long is final
@@ -203,7 +204,9 @@ class Ledger:
             self._carried.remove(part)
             self.started[serial] = replace(start, id=part.id)
             if part.id in self._begun_unseen:
-                self._entries.put(part)  # to be joined with the rest
+                # To be joined with the rest, even if it lacks too little to be called partial.
+                is_over = part.ends_lacking_s < _PICTURE_S
+                self._entries.put(replace(part, complete=part.complete and is_over))
         return part is not None
 
     def _prove(self, closed: AiringRecord, airing: Airing) -> None:

@@ -24,7 +24,7 @@ from tests.benchmarks.reports import fill_reruns
 from tests.daemon.logs import at, stock, watch
 from tests.daemon.product import Product
 from tests.daemon.senders import UdpBroadcast
-from tests.daemon.test_store import airing
+from tests.daemon.test_store import TIMELINE, airing
 
 FEEDS, SPOTS, MONTH_S = 150, 200, 30 * 86400
 LANES = "timeline?order=trouble&limit=8&marks=250"
@@ -60,7 +60,7 @@ def fill(store, airings, spells):
     chance, first_s = random.Random(1), at("01 00:00")
     for spot in range(SPOTS):
         stock(store, f"spot-{spot}", tags=(f"brand-{spot % 20}",))
-    whole, cut = airing("", 0), airing("", 0, (0, 6))
+    whole, cut = (airing("", 0, part, timeline=TIMELINE) for part in [(0, 10), (0, 6)])
     for number in range(FEEDS):
         feed, filed = f"feed-{number}", []
         watch(store, feed, "01 00:00", "31 12:00")

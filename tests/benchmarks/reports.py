@@ -28,7 +28,7 @@ from rerunwatch.daemon.times.moments import utc
 from tests.daemon.logs import at, stock, watch
 from tests.daemon.product import Product
 from tests.daemon.senders import channel, pictures
-from tests.daemon.test_store import airing
+from tests.daemon.test_store import TIMELINE, airing
 
 SPOTS, EVERY_S, DAYS = 200, 520, 30
 LOG_HEADINGS = ["Station", "Day", "Date", "Time", "Len", "Ad-ID", "Advertiser", "Rate", "Invoice"]
@@ -92,7 +92,16 @@ def fill(store, feeds, folder):
             start = booked + chance.uniform(-60, 60) + 3600 * (luck < 0.1)
             if luck > 0.05:
                 filed.append(
-                    (start, airing(chance.getrandbits(64), start, feed=feed, reference=spot))
+                    (
+                        start,
+                        airing(
+                            chance.getrandbits(64),
+                            start,
+                            feed=feed,
+                            reference=spot,
+                            timeline=TIMELINE,
+                        ),
+                    )
                 )
         write_airings(store.redis, filed)
         fill_breaks(store, feed, [each for _, each in filed])

@@ -63,7 +63,7 @@ class Reader:
 
 async def hand_over(store, folder, feed, joined_s, left_s, taken_s):
     """Returns both daemons' messages."""
-    stream = channel((1, 2), "cola", "bank", "bank", "sale", (2, 8), size=SMALL)
+    stream = channel((1, 1.6), "cola", "bank", "bank", "sale", (2, 8), size=SMALL)
     a = Reader(store, folder, f"a-{feed}", feed, stream, 0)
     b = Reader(store, folder, f"b-{feed}", feed, stream, joined_s)
     for each in a, b:
@@ -83,19 +83,31 @@ async def hand_over(store, folder, feed, joined_s, left_s, taken_s):
     return [*a.recorder.outbox.window, *b.recorder.outbox.window]
 
 
-@pytest.mark.parametrize(
-    "seed", [0, 1, *(pytest.param(n, marks=pytest.mark.slow) for n in range(2, 16))]
-)
-def test_any_moment_will_do_for_a_hand_over(product, store, tmp_path, seed):
+def some_moments(seed):
+    """When the new daemon joins, when the old one leaves, and how far the new one is by then."""
     rng = random.Random(seed)
     left_s = rng.uniform(10, 36)
-    moments = left_s - rng.uniform(8, 10), left_s, min(left_s + rng.uniform(-3, 3), 38)
+    return left_s - rng.uniform(8, 10), left_s, min(left_s + rng.uniform(-3, 3), 38)
+
+
+@pytest.mark.parametrize(
+    "moments",
+    [
+        some_moments(0),
+        (25, 33.4, 33.4),  # the old one has seen all but half a second of a spot
+        *(pytest.param(some_moments(seed), marks=pytest.mark.slow) for seed in range(1, 16)),
+    ],
+)
+def test_any_moment_will_do_for_a_hand_over(product, store, tmp_path, moments):
     sent = asyncio.run(hand_over(store, tmp_path, "one", *moments))
     logged = list(Airings(store).find())
     assert [(a.reference, a.complete) for a in logged] == [
         (name, True) for name in ("cola", "bank", "bank", "sale")
     ]
-    assert [a.start.timestamp() - ZERO for a in logged] == pytest.approx([2, 10, 18, 26], abs=0.1)
+    assert [a.start.timestamp() - ZERO - 1.6 for a in logged] == pytest.approx(
+        [0, 8, 16, 24], abs=0.1
+    )
+    assert [a.end_s - a.start_s for a in logged] == pytest.approx([SPOT_S] * 4, abs=0.1)
     said = [json.loads(bytes(each.payload)) for each in sent if each.topic.endswith("/airing")]
     assert Counter((each["id"], each["type"]) for each in said) == {
         (a.id, type): 1 for a in logged for type in ("start", "end")

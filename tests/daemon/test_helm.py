@@ -35,6 +35,7 @@ MOST = {
         "skim": False,
         "handover_s": 0,
         "proof_dir": "s3://bucket/proof",
+        "archive": "s3://bucket/archive",
         "http_cert_file": "/tls/both.pem",
     },
     "secretName": "passwords",
@@ -99,6 +100,7 @@ def test_the_product_reads_the_rendered_settings(tmp_path, monkeypatch):
     ]
     assert (settings.pool, settings.max_feeds, settings.skim) == ("default/tv", 500, False)
     assert (settings.proof_dir, settings.history_mb) == ("s3://bucket/proof", 1e7)
+    assert settings.archive == "s3://bucket/archive"
     assert "s3cret" not in text
     rules = yaml.safe_load((ROOT / "monitoring/alerts.yml").read_text())
     assert objects["PrometheusRule"]["spec"] == rules

@@ -27,6 +27,8 @@ from rerunwatch.daemon.store.coverage import Coverage, write_scan
 from rerunwatch.daemon.store.references import References
 from rerunwatch.daemon.times.moments import utc
 
+TIMELINE = "0123456789abcdef0123-arrival"  # as a daemon names them, so it can be packed
+
 
 def reference(id="spot", sha256="a"):
     fields = {"tags": (), "duration_s": 30, "shots": 9, "in_s": None, "out_s": None, "stamp": ""}
