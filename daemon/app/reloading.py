@@ -22,7 +22,7 @@ _RELOADED = {
     *("schedule", "schedule_columns", "schedule_dates", "schedule_feed", "schedule_sheet"),
     *("schedule_tolerance", "schedule_reach", "aliases", "dayparts"),
     *("timeout_s", "max_lag_s", "black_s", "frozen_s", "silent_s"),
-    *("history_days", "history_mb", "archive_days", "min_rerun_s"),
+    *("history_days", "history_mb", "archive_days", "archive_pictures_mb", "min_rerun_s"),
     *("airings_days", "proof", "proof_days", "proof_mb", "clips", "clips_days", "clips_mb"),
 }
 _TICKET_CHECK_S = 1.0

@@ -2,6 +2,7 @@
 
 import logging
 import re
+import threading
 import time
 from collections import defaultdict
 from collections.abc import Iterator
@@ -45,7 +46,8 @@ class Database:
         self._options = None if s3_options is None else s3_options | _PATIENCE
         self._session = lancedb.Session(_INDEX_CACHE_BYTES, _OTHER_CACHE_BYTES)
         self._connection: Any = None
-        self._blocks: list[Block] = []
+        self._blocks: list[Block] | None = None
+        self._listing = threading.Lock()
         self._fresh_until = self._resting_until = self._quiet_until = 0.0
 
     @contextmanager
@@ -54,17 +56,22 @@ class Database:
         if self.problem and time.monotonic() < self._resting_until:
             raise ArchiveError(self.problem)
         try:
-            if time.monotonic() > self._fresh_until:
-                whole = [name for name, kinds in self.tables().items() if kinds >= SCHEMAS.keys()]
-                self._blocks = [self.block(name) for name in sorted(whole)]
-                self._fresh_until = time.monotonic() + _FRESH_S
-            yield self._blocks
+            yield self._listed()
         except _FAILURES as error:
             cause = redact(_DETAIL.sub("", str(error)).partition("\n")[0])
             self.problem = f"cannot use the archive at {self.place}: {cause}"
             self._fresh_until, self._resting_until = 0.0, time.monotonic() + _REST_S
             raise ArchiveError(self.problem) from None
         self.problem = None
+
+    def _listed(self) -> list[Block]:
+        with self._listing:
+            if self._blocks is None or time.monotonic() > self._fresh_until:
+                # First, so that a `refresh` meanwhile still counts.
+                self._blocks, self._fresh_until = None, time.monotonic() + _FRESH_S
+                whole = [name for name, kinds in self.tables().items() if kinds >= SCHEMAS.keys()]
+                self._blocks = [self.block(name) for name in sorted(whole)]
+            return self._blocks
 
     @contextmanager
     def optional(self, consequence: str) -> Iterator[None]:

@@ -92,6 +92,7 @@ class Settings(msgspec.Struct, frozen=True, forbid_unknown_fields=True, kw_only=
     history_mb: Megabytes = 2000
     archive: str | None = None
     archive_days: Days | None = None
+    archive_pictures_mb: Megabytes = 50_000
     min_rerun_s: Annotated[float, msgspec.Meta(ge=2, le=3600)] = 4
     cache_mb: Megabytes = 256
     airings_days: Annotated[float, msgspec.Meta(ge=1, le=18000)] | None = None

@@ -1,6 +1,7 @@
 """Where the proof is kept, and reading it."""
 
 import contextlib
+from math import inf
 from pathlib import Path
 
 import msgspec
@@ -31,9 +32,13 @@ class KeptProof:
     def limits(self) -> dict[ProofFolder, tuple[float, float]]:
         """Each folder's most bytes and seconds. What matters least comes first."""
         settings = self.settings
+        shots_mb, shots_days = settings.history_mb, settings.history_days
+        if settings.archive:  # they last as long as the history that they show
+            shots_mb = max(shots_mb, settings.archive_pictures_mb)
+            shots_days = max(shots_days, settings.archive_days or inf)
         return {
             self.clips: (settings.clips_mb * 1e6, settings.clips_days * _DAY_S),
-            self.snapshots: (settings.history_mb * 1e6, settings.history_days * _DAY_S),
+            self.snapshots: (shots_mb * 1e6, shots_days * _DAY_S),
             self.pictures: (settings.proof_mb * 1e6, settings.proof_days * _DAY_S),
         }
 

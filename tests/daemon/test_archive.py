@@ -16,11 +16,12 @@ from rerunwatch.core.pictures.samples import Samples
 from rerunwatch.daemon.archive import blocks, database, index, writing
 from rerunwatch.daemon.archive.entries import ArchiveError
 from rerunwatch.daemon.config import extras
-from rerunwatch.daemon.config.settings import Settings
+from rerunwatch.daemon.config.settings import Settings, load_settings
 from rerunwatch.daemon.errors import UserError
 from rerunwatch.daemon.history import leaving
 from rerunwatch.daemon.history.archiving import HistoryLimits, archive_oldest
 from rerunwatch.daemon.history.loader import key_of, load_around
+from rerunwatch.daemon.proof.kept import KeptProof
 from rerunwatch.daemon.store import history as stored
 from rerunwatch.daemon.store.connection import open_store
 from rerunwatch.daemon.store.history import HistoryStore
@@ -203,6 +204,7 @@ def test_reruns_repeats_names_and_new_references_reach_the_archive(
 
     monkeypatch.setenv("RERUNWATCH_ARCHIVE", str(tmp_path / "archive"))
     monkeypatch.setenv("RERUNWATCH_HISTORY_MB", str(TINY_MB))
+    monkeypatch.setenv("RERUNWATCH_PROOF_DIR", str(tmp_path / "proof"))
     commands.run("add", spots / "sale.mp4")
     scan("a", 2, (1, 3), "cola", (2, 4), "bank", (3, 2))
     scan("b", 3, (4, 5), "cola", (5, 4))
@@ -219,6 +221,10 @@ def test_reruns_repeats_names_and_new_references_reach_the_archive(
         ("a", "bank", True, True),
         ("b", "fizz", True, True),
     ]
+    kept = KeptProof(load_settings())
+    kept.snapshots.trim(*kept.limits[kept.snapshots])
+    start_s = timestamp(found[1]["start"])
+    assert kept.snapshots.between("a", start_s, start_s + 8)  # for evidence
     assert timestamp(found[1]["start"]) == pytest.approx(timestamp("2020-01-02T18:00:15Z"), abs=0.3)
 
 
