@@ -168,8 +168,11 @@ class Rig:
 
             def mend():
                 source.muted = False
+        elif part == "s3":
+            self.s3.kill()
+            mend = self.s3.launch  # it takes many seconds to be ready, in which faults go on
         else:
-            server = {"redis": self.redis, "mosquitto": self.broker, "s3": self.s3}[part]
+            server = self.redis if part == "redis" else self.broker
             server.kill()
             mend = server.start
         self.repairs[part] = (time.time() + rng.uniform(0, LONGEST_FAULT_S), mend)

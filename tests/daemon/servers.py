@@ -35,11 +35,14 @@ class Server:
         self.folder, self.port, self.process = folder, free_port(), None
         self.settings = settings
 
-    def start(self):
+    def launch(self):
         (self.folder / "server.conf").write_text(self.configuration())
         command = [find_program(*self.programs), *self.arguments]
         with (self.folder / "log").open("a") as log:
             self.process = subprocess.Popen(command, cwd=self.folder, stdout=log, stderr=log)
+
+    def start(self):
+        self.launch()
         wait_for(lambda: accepts(self.port) or self.process.poll() is not None)
         assert self.process.poll() is None, (self.folder / "log").read_text()
         return self
