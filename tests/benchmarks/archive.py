@@ -45,9 +45,10 @@ from tests.benchmarks.reruns import (
     with_speeds,
 )
 from tests.daemon.product import Product
+from tests.daemon.senders import free_udp_port
 from tests.daemon.servers import Mosquitto, Redis, wait_for
 
-WARM_UP_S = 15
+WARM_UP_S = 20
 
 
 def fill(store, settings, library, history):
@@ -126,17 +127,20 @@ def score_looking_back(store, truth, earlier, faults):
 
 
 def watch(product, path, seconds):
-    began = time.monotonic()
-    daemon = product.watch(f"live=udp://127.0.0.1:{live.FIRST_PORT}", started="Metrics: ")
-    wait_for(lambda: daemon.get("/-/ready")[0] == 200 and daemon.metric("history_loaded"))
-    ready_s, sender = time.monotonic() - began, live.Sender(path, 1)
-    sender.play_until(WARM_UP_S)
-    first_s = live.usage(daemon.process.pid)[0]
-    sender.play_until(WARM_UP_S + seconds)
-    last_s, megabytes = live.usage(daemon.process.pid)
-    own = daemon.metric("process_resident_memory_bytes") / 1e6
-    assert daemon.metric("feed_up", feed="live") and not daemon.metric("archive_failing")
-    daemon.stop()
+    began, port = time.monotonic(), free_udp_port()
+    daemon = product.watch(f"live=udp://127.0.0.1:{port}", started="Metrics: ")
+    try:
+        wait_for(lambda: daemon.get("/-/ready")[0] == 200 and daemon.metric("history_loaded"))
+        ready_s, pid = time.monotonic() - began, daemon.process.pid
+        (sender := live.Sender(path, 1, port)).start()
+        time.sleep(WARM_UP_S)
+        first_s = live.used_s(live.family(pid))
+        time.sleep(seconds)
+        last_s, megabytes = live.used_s(live.family(pid)), live.megabytes(live.family(pid))
+        own, sender.done = daemon.metric("process_resident_memory_bytes") / 1e6, True
+        assert daemon.metric("feed_up", feed="live") and not daemon.metric("archive_failing")
+    finally:
+        daemon.stop()
     return {
         "Ready after": f"{ready_s:.1f} s",
         "Memory: the daemon, and with its workers": f"{own:.0f} MB, {megabytes:.0f} MB",

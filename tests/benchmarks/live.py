@@ -37,9 +37,9 @@ WARM_UP_S, SAMPLE_S = 30, 60
 
 
 class Sender(threading.Thread):
-    def __init__(self, path, feeds):
+    def __init__(self, path, feeds, first_port=FIRST_PORT):
         super().__init__(daemon=True)
-        self.done = False
+        self.done, self._first_port = False, first_port
         with av.open(str(path)) as container:
             packets = [(p.dts, p.pos) for p in container.demux(video=0) if p.dts and p.pos]
         ticks, self._places = np.array(packets).T
@@ -58,7 +58,9 @@ class Sender(threading.Thread):
     def run(self):
         while not self.done:
             due = self._due(now_s := time.monotonic() - self._began)
-            for port, (first, last) in enumerate(zip(self._sent, due, strict=True), FIRST_PORT):
+            for port, (first, last) in enumerate(
+                zip(self._sent, due, strict=True), self._first_port
+            ):
                 for at in range(first, last, DATAGRAM * AT_ONCE):
                     burst = self._data[at : min(at + DATAGRAM * AT_ONCE, last)]
                     self._socket.sendto(burst, ("127.0.0.1", port))
