@@ -150,7 +150,7 @@ def main(feeds=20, word=""):
                 "import backup --data-dir other",
                 "prune --before 2024-04-01",
             ):
-                if word not in command:
+                if word not in command and not command.startswith("remove"):
                     continue
                 began, used = time.perf_counter(), sum(os.times()[2:4])
                 result = Product(folder).run(*command.split(), cwd=folder)
