@@ -29,9 +29,9 @@ from rerunwatch.daemon.scanning.terms import ScanTerms
 LONGEST_STEP_S = 2.5  # pictures further apart than this have a hole between them
 SHARED_S = 1.0  # both sections report what starts this near to their border
 _UNNOTICED_S = DENSE_S + 2  # an airing is on air this long after its start at the latest
-# A break is placed by the programme before it, from which the station's logo is learnt. If one
-# starts this soon after the border, the section is read again with so much more lead-in.
-_EARLY_BREAK_S, _LONG_LEAD_IN_S = 90.0, 180.0
+# A break without a cue is placed by the station's logo, which is learnt from the minute before it.
+# If one starts this soon after the border, the section is read again with so much more lead-in.
+_EARLY_BREAK_S, _LONG_LEAD_IN_S = 60.0, 120.0
 
 
 @dataclass(frozen=True)
@@ -107,14 +107,14 @@ def read_section(section: Section) -> Iterator[SectionReport]:
 def _read(
     section: Section, settings: Settings, is_trial: bool
 ) -> Generator[SectionReport, None, bool]:
-    """A trial gives nothing, and returns False, if it meets a break early on."""
+    """A trial gives nothing, and returns False, if it meets a break too early."""
     held: list[SectionReport] = []
     with _open(section) as source:
         reader = _SectionReader(section, source, settings)
         is_outer = section.terms.is_stored and (section.start is None or section.end is None)
         for batch in batches(source, reader.analyser, edge_s=EDGE_S * is_outer):
             held.append(report := reader.take(batch))
-            if is_trial and reader.own[0] <= report.break_s < inf:
+            if is_trial and reader.own[0] <= report.break_s < inf and not reader.is_cued:
                 for job in (job for each in (*held, reader.finish()) for job in each.proof):
                     job.discard()
                 return False
@@ -146,7 +146,7 @@ class _SectionReader:
         self._describer = Describer() if terms.keeps_history else None
         self._edges, self._needs_head = EdgeCollector(), section.start is None
         self._seen = inf, -inf
-        self._leaps = 0
+        self._leaps, self.is_cued = 0, False  # whether a cue gave the break that is under way
         self._proof: SectionProof | None = None
         if terms.is_stored:
             self._proof = SectionProof(
@@ -164,6 +164,7 @@ class _SectionReader:
         report = self._report(batch.newest_s, outcome)
         report.leapt, self._leaps = leaps > self._leaps, leaps
         report.radio = batch.radio is not None
+        self.is_cued = bool(outcome.in_break and outcome.in_break.cued)
         shown = ((time, time + batch.picture_s) for time in batch.times.tolist())
         report.seen = list(Spans(shown, LONGEST_STEP_S))
         if report.seen:

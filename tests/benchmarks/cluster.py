@@ -14,7 +14,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("feed", type=Path, help="a transport stream, which is looped")
     parser.add_argument("references", type=Path)
-    parser.add_argument("--minutes", type=float, default=70)
+    parser.add_argument("--minutes", type=float, default=60)
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as work, Network(Path(work)) as network:
         long = looped(arguments.feed, arguments.minutes, Path(work, "long.ts"))

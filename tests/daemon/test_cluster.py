@@ -47,8 +47,9 @@ def refusal(*words):
     return str(caught.value)
 
 
-def test_a_cluster_gives_the_same_log_and_proof_and_is_sent_no_secret(
-    dask, scan, commands, store, tape, tmp_path, monkeypatch
+@pytest.mark.parametrize("compared", [False, pytest.param(True, marks=pytest.mark.slow)])
+def test_a_cluster_gives_the_log_and_proof_of_one_core_and_is_sent_no_secret(
+    dask, scan, commands, store, tape, tmp_path, monkeypatch, compared
 ):
     def log_of(*where):
         store.redis.flushall()
@@ -79,7 +80,8 @@ def test_a_cluster_gives_the_same_log_and_proof_and_is_sent_no_secret(
     assert all(len(pictures.pairs) == 3 and clip for pictures, clip in proof)
     assert len(sent) == 3
     assert not any(b"hunter2" in piece for piece in sent)
-    assert log_of("--jobs", 1) == spread
+    if compared:
+        assert log_of("--jobs", 1) == spread
 
 
 def test_a_worker_must_have_its_own_password(dask, commands, redis_server, tape):

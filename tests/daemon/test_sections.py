@@ -29,6 +29,7 @@ def ends(records):
     return np.array([(each["start_s"], each["end_s"]) for each in records])
 
 
+@pytest.mark.slow
 def test_a_break_just_after_a_border_is_placed_by_the_logo_before_it(scan):
     spots = shown(2)[:1] * 1000, shown("tea")  # the known one comes after the first section ends
     [found] = scan(aired(shown(6, 45, logo=True), *spots, shown(3, 8, logo=True)), 40)
