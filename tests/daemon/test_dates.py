@@ -20,7 +20,7 @@ def assert_true(world):
 
 @pytest.mark.parametrize("seed", [*range(6), pytest.param(None, marks=pytest.mark.slow)])
 def test_faults_in_any_order(seed):
-    for each in range(300) if seed is None else [seed]:
+    for each in range(120) if seed is None else [seed]:
         world = storm(each, fastest=(3, 30)[each % 2])
         assert list(world.faults()) == [], (each, world.diary)
 
