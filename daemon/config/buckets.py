@@ -6,7 +6,11 @@ import re
 from rerunwatch.daemon.config.settings import Settings, secret
 from rerunwatch.daemon.errors import UserError
 
-_ENDPOINT = re.compile(r"(https?)://[^\s/@?#]+(/[^\s@?#]*)?", re.IGNORECASE)
+# The clients panic on an address or a header that they cannot parse, so these are strict.
+_ENDPOINT = re.compile(
+    r"(https?)://(?:[\w.-]+|\[[\da-f:.]+\])(?::(\d{1,5}))?(?:/[\w./~%-]*)?", re.ASCII | re.I
+)
+_REGION, _KEY = re.compile(r"[\w.-]*", re.ASCII), re.compile(r"[ -~]*")
 
 
 def is_bucket(place: str | None) -> bool:
@@ -16,21 +20,27 @@ def is_bucket(place: str | None) -> bool:
 def s3_options(settings: Settings) -> dict[str, str]:
     """By the names of Apache Arrow's object_store, on which obstore and LanceDB are built.
 
-    That reads the AWS_* variables itself, for whatever is left out here. These hold secrets.
+    That reads the other AWS_* variables itself. These hold secrets.
     """
-    variables = os.environ.get("AWS_ENDPOINT_URL") or os.environ.get("AWS_ENDPOINT")
     secret_key = secret(settings.s3_secret_key, settings.s3_secret_key_file)
     options = {
-        "aws_region": settings.s3_region,
-        "aws_access_key_id": settings.s3_access_key,
-        "aws_secret_access_key": secret_key and secret_key.strip(),
+        "aws_region": (region := _given(settings.s3_region, "AWS_REGION")),
+        "aws_access_key_id": (key := _given(settings.s3_access_key, "AWS_ACCESS_KEY_ID")),
+        "aws_secret_access_key": (secret_key := _given(secret_key, "AWS_SECRET_ACCESS_KEY")),
     }
-    if endpoint := settings.s3_endpoint or variables:
-        if not (match := _ENDPOINT.fullmatch(endpoint)):
+    if endpoint := _given(settings.s3_endpoint, "AWS_ENDPOINT_URL", "AWS_ENDPOINT"):
+        if not (match := _ENDPOINT.fullmatch(endpoint)) or int(match[2] or 0) > 65535:
             raise UserError("s3_endpoint is not like https://host:port, with no keys in it")
         options["aws_endpoint"] = match[1].lower() + endpoint[match.end(1) :].rstrip("/")
-        options["allow_http"] = "true" if match[1].lower() == "http" else None
-    names = "aws_access_key_id", "aws_secret_access_key"
-    if len({bool(options[name] or os.environ.get(name.upper())) for name in names}) > 1:
+        options["allow_http"] = "true" if match[1].lower() == "http" else ""
+    if not _REGION.fullmatch(region):
+        raise UserError("s3_region is not like eu-west-3")
+    if not _KEY.fullmatch(key):
+        raise UserError("s3_access_key has a line break, or a character that is not ASCII")
+    if bool(key) != bool(secret_key):
         raise UserError("s3_access_key and s3_secret_key must be given together")
     return {name: value for name, value in options.items() if value}
+
+
+def _given(setting: str | None, *variables: str) -> str:
+    return next(filter(None, [setting, *map(os.environ.get, variables)]), "").strip()

@@ -26,7 +26,7 @@ _PREFIX = "RERUNWATCH_"
 _INJECTED = re.compile(r"(^|_)(service_(host|port)|port$|port_\d+_(tcp|udp))")
 _TABLES = {"aliases", "dayparts", "schedule_columns"}  # each layer adds to those below it
 _PLACES = {"proof_dir", "archive"}  # each is a folder or an s3:// address
-_BUCKET = re.compile(r"s3://[\w.-]+(/[^/?#@\\]+)*/?", re.IGNORECASE)
+_BUCKET = re.compile(r"s3://[\w.-]+(/(?!\.\.?(/|$))[^/?#@\\\0-\x1f\x7f]+)*/?", re.ASCII | re.I)
 
 Seconds = Annotated[float, msgspec.Meta(ge=1, le=3600)]
 Megabytes = Annotated[float, msgspec.Meta(gt=0, le=10_000_000)]

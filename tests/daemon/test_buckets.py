@@ -10,7 +10,8 @@ from contextlib import contextmanager
 import httpx
 import pytest
 
-from rerunwatch.daemon.config.settings import load_settings
+from rerunwatch.daemon.config.buckets import s3_options
+from rerunwatch.daemon.config.settings import Settings, load_settings
 from rerunwatch.daemon.errors import UserError
 from rerunwatch.daemon.proof import bucket, sender
 from rerunwatch.daemon.proof.folder import make_folder
@@ -53,6 +54,12 @@ def send(proof):
         ({"proof_dir": "s3://key:made-up-secret@bucket"}, "with no keys in it"),
         ({"s3_endpoint": "http://key:made-up-secret@127.0.0.1:1"}, "with no keys in it"),
         ({"s3_endpoint": "127.0.0.1:1"}, "not like https://host:port"),
+        ({"s3_endpoint": "http://127.0.0.1:99999"}, "not like https://host:port"),
+        ({"s3_endpoint": "http://127.0.0.1:port"}, "not like https://host:port"),
+        ({"s3_endpoint": "http://<127.0.0.1>:1"}, "not like https://host:port"),
+        ({"s3_region": "EU (Paris)"}, "s3_region"),
+        ({"s3_access_key": "made-up\nkey"}, "s3_access_key"),
+        ({"proof_dir": "s3://bucket/../proof"}, "like s3://bucket/prefix"),
         ({"s3_access_key": None}, "must be given together"),
     ],
 )
@@ -62,6 +69,16 @@ def test_a_wrong_setting_is_named_and_no_key_is_quoted(settings, cause, monkeypa
     with pytest.raises(UserError, match=cause) as caught:
         KeptProof(load_settings(**usual | settings))
     assert "made-up" not in str(caught.value)
+
+
+def test_a_variable_that_ends_with_a_line_break_is_read_without_it(monkeypatch):
+    """As `echo` leaves it in a Kubernetes secret."""
+    given = {"access_key_id": "key", "secret_access_key": "secret", "region": "eu-west-3"}
+    given["endpoint"] = "https://[::1]:1/s3"
+    monkeypatch.delenv("AWS_ENDPOINT_URL", raising=False)
+    for name, value in given.items():
+        monkeypatch.setenv(f"AWS_{name.upper()}", f"{value}\n")
+    assert s3_options(Settings()) == {f"aws_{name}": value for name, value in given.items()}
 
 
 def test_the_setting_names_its_extra(tmp_path, monkeypatch):
