@@ -110,8 +110,9 @@ class _Pool:
         self, job: Callable[..., bytes], *arguments: object, files: Sequence[tuple[str, int]]
     ) -> Future[bytes]:
         try:
-            with warnings.catch_warnings():  # no other thread holds a lock that a fork needs
-                warnings.filterwarnings("ignore", ".*fork", DeprecationWarning)
+            # Python and LanceDB warn of a fork. It needs none of their threads' locks.
+            with warnings.catch_warnings():
+                warnings.filterwarnings("ignore", ".*fork")
                 return self._pool.submit(job, *arguments, _unheeded)
         except BrokenProcessPool:
             raise _crash() from None

@@ -14,12 +14,11 @@ from rerunwatch.daemon.errors import UserError
 from rerunwatch.daemon.library.catalogue import Catalogue, load_catalogue
 from rerunwatch.daemon.store.connection import Store, open_store
 from rerunwatch.daemon.store.libraries import library_name
-from rerunwatch.daemon.store.references import References
+from rerunwatch.daemon.store.references import References, Revision
 
 _SENT_SETTINGS = "skim", "proof", "clips", "clips_mb"  # all that a section goes by
 _HOW = "Give each worker the RERUNWATCH_REDIS_URL and any password of the Redis that `scan` uses"
 
-Revision = tuple[bytes | None, ...]
 
 _loaded: dict[tuple[Revision, str], Catalogue] = {}  # this process's one library
 _stores = ExitStack()  # which it fetches its parts from

@@ -1,5 +1,8 @@
 """Breaks and reruns do not depend on where a recording is divided."""
 
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 
@@ -54,3 +57,15 @@ def test_reruns_of_another_section_make_a_stored_break(scan, commands):
     assert ends(commands.json("reruns")) == pytest.approx(np.array([(47, 62), (62, 72)]), abs=0.3)
     assert [outline(each) for each in printed] == [((47, 72), [None, None])]
     assert commands.json("breaks") == printed
+
+
+@pytest.mark.slow
+def test_other_cores_start_without_a_warning_once_the_archive_is_loaded():
+    code = """
+import lancedb
+from rerunwatch.daemon.scanning.cores import local_cores
+with local_cores(2) as cores:
+    print(cores.submit(callable, files=()).result())
+"""
+    result = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
+    assert (result.stdout, result.stderr) == ("True\n", "")
