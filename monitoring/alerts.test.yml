@@ -19,6 +19,21 @@ tests:
       - alertname: RerunwatchDown
         eval_time: 5m
         exp_alerts: []
+  - name: the last target goes away
+    interval: 1m
+    input_series:
+      - series: 'up{job="rerunwatch", instance="a"}'
+        values: 1 1 stale
+    alert_rule_test:
+      - alertname: RerunwatchAbsent
+        eval_time: 4m
+        exp_alerts: []
+      - alertname: RerunwatchAbsent
+        eval_time: 8m
+        exp_alerts:
+          - exp_labels: {job: rerunwatch, severity: critical}
+            exp_annotations:
+              summary: "Prometheus knows of no daemon in the job rerunwatch"
   - name: rerunwatch_feed_up at 0 for a while, but not for a moment
     interval: 1m
     input_series:

@@ -7,6 +7,13 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "The daemon at {{ $labels.instance }} does not answer"
+      # On Kubernetes, a pod that is not running is no target, and so is never down.
+      - alert: RerunwatchAbsent
+        expr: absent(up{job="rerunwatch"})
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "Prometheus knows of no daemon in the job rerunwatch"
       - alert: RerunwatchFeedDown
         expr: rerunwatch_feed_up == 0
         for: 1m

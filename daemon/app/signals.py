@@ -8,7 +8,7 @@ from collections.abc import Callable
 
 log = logging.getLogger(__name__)
 
-STOP_DEADLINE_S = 75  # enough to wait out hung servers, and less than systemd's 90 s
+STOP_DEADLINE_S = 75  # after any hand-over; enough to wait out hung servers
 
 
 def handle_signals(stop: Callable[[], None], reload: Callable[[], None]) -> None:
@@ -34,7 +34,7 @@ def start_deadline() -> None:
     """End the process unless it ends by itself in time: a thread cannot be cancelled."""
 
     def give_up(*_: object) -> None:
-        log.error("Ending by force, as stopping has taken %d s", STOP_DEADLINE_S)
+        log.error("Ending by force, as stopping has taken too long")
         os._exit(1)
 
     if not signal.getitimer(signal.ITIMER_REAL)[0]:

@@ -81,6 +81,7 @@ def test_the_chart_passes_lint_and_refuses_mistakes():
         ({"settings": LEAST | {"feeds": []}}, "set settings.feeds"),
         ({"settings": LEAST | {"name": "all-alike"}}, "name"),
         ({"settings": LEAST | {"archive": "s3://key:secret@bucket"}}, "archive"),
+        ({"settings": LEAST | {"archive": "/data/archive"}}, "that all pods share"),
         ({"settings": LEAST, "replica": 2}, "replica"),
     ]:
         refusal = helm("template", values=values)

@@ -26,6 +26,9 @@ app.kubernetes.io/managed-by: {{ .Release.Service }}
 {{- if not (or $given.feeds $given.channels .Values.secretName) -}}
 {{- $_ := required "set settings.feeds or settings.channels" "" -}}
 {{- end -}}
+{{- if regexMatch "^/(data|tmp)(/|$)" (toString $given.archive) -}}
+{{- fail "settings.archive must be a bucket, or a volume that all pods share" -}}
+{{- end -}}
 {{- $settings := dict "pool" (printf "%s/%s" .Release.Namespace .Release.Name) -}}
 {{- range $key, $value := $given -}}
 {{- if ne (toString $value) "" -}}
