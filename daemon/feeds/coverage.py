@@ -116,16 +116,20 @@ class LiveCoverage:
         """This is a recording, which has no place on the clock and so no blind spells."""
         self._last = None
 
-    def take_over(self, checkpoint: Checkpoint | None, is_watched: bool) -> None:
-        """After standing by. Only what neither daemon watched is a blind spell."""
+    def take_over(self, checkpoint: Checkpoint | None, sure_from_s: float | None) -> None:
+        """After standing by. Only what neither daemon answers for is a blind spell.
+
+        This one does so from `sure_from_s`, which is None if it has no pictures.
+        """
         left = checkpoint.blind if checkpoint else None
         self.blind_spells.start_afresh(left)
         self._changes.clear()
         if checkpoint and checkpoint.first_watched:
             self.first_watched, self._first = checkpoint.first_watched, None
         until = checkpoint.watched_until if checkpoint and not left else None
-        if is_watched:
-            since = self._moment(max([self._resumed_s, *(end_s for _, end_s in self._holes)]))
+        if sure_from_s is not None:
+            hole_ends = (end_s for _, end_s in self._holes)
+            since = self._moment(max(sure_from_s, self._resumed_s, *hole_ends))
             self.blind_spells.end(since)
             if until:
                 self.blind_spells.passed(Unwatched(fixed(until), since, "handed_over"))

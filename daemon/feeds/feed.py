@@ -147,11 +147,13 @@ class Feed:
             is_part = date(airing.start_s) < warm.timestamp()
             return is_part and bool(until and date(airing.end_s or 0) < until.timestamp())
 
-        coverage.take_over(checkpoint, self.watched)
+        coverage.take_over(checkpoint, standby.sure_from_s if self.watched else None)
         self._breaks.take_over(checkpoint, stored)
         self._reruns.inherit(checkpoint.rerun if checkpoint else None)
         self._ledger.take_over(stored, checkpoint.on_air if checkpoint else (), warm)
         self._ledger.update(standby.events(is_the_others), standby.on_air, coverage.is_cut_off)
+        if not self.watched:  # no matcher would end them
+            self._ledger.abandon(self._ledger.on_air)
         self._publish()
 
     def connect(self) -> float:
@@ -214,7 +216,7 @@ class Feed:
         coverage.note_misses(batch.newest_s, misses, matching.fetcher.reachable)
         self.collector.see(batch, settings.saves_clips(self.settings), report.clip_problem)
         if standby := self._standby:
-            standby.note(outcome.airings, on_air, batch.newest_s)
+            standby.note(outcome.airings, on_air, batch.newest_s, misses)
         unreported = [*on_air, *standby.ended] if standby else on_air  # whose proof is held
         stills = self.collector.ask(
             [*unreported, *ended_in(outcome.airings)], {} if report.hurried else moments

@@ -254,10 +254,12 @@ class Ledger:
 
     def _close(self, record: AiringRecord) -> None:
         recorder, metrics = self._recorder, self._metrics
-        twins = self._entries.twins(record, self._route)
+        twins, before = self._entries.twins(record, self._route), dict(self._entries.by_id)
         [record] = self._entries.merge(
             [record], Route(published=True, set_back=self._route.set_back)
         )
+        # Merging allows for the slip between two connections' clocks, and so may find more.
+        twins += [before[id] for id in self._entries.moved if before[id] not in twins]
         self._entries.moved.clear()  # the log remembers them
         for twin in twins:
             self._closed.pop(twin.id, None)

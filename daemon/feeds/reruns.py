@@ -141,6 +141,7 @@ class Reruns:
         await self._backlog.wait(timeout_s)
         self._backlog.give_up()
         self._writer.recordings.discard(self._feed)
+        self.note_set_back(False)
         self._abandon()
 
     def redate(self, since_s: float) -> None:

@@ -125,7 +125,8 @@ class RunningFeeds:
     async def stand_down(self, names: Iterable[str]) -> None:
         await self._stop(names := [name for name in names if name in self.standbys])
         for name in names:
-            self.standbys.pop(name).collector.close()
+            (feed := self.standbys.pop(name)).collector.close()
+            await feed.finish()
             self._recorder.muted.discard(name)
             self._metrics.remove_feed(name)
 

@@ -57,6 +57,7 @@ class Sharing:
         self._watchers: dict[str, str] = {}
         self._waiting: dict[str, float] = {}  # since when each source has needed a daemon
         self._roomless: set[str] = set()  # the feeds that this daemon has reported as such
+        self._leavers: set[str] = set()  # the daemons of its pool that hand over before they stop
         self._renewed_at = time.monotonic()
         self._calm_at = 0.0
         self._asking, self._steering = threading.Lock(), asyncio.Lock()
@@ -157,6 +158,7 @@ class Sharing:
         if not more:
             await running.hand_over(running.idle())
             await self._release_closed()
+            await self._adopt_messages(status)
         return await self._report(status) or more
 
     async def _take(self, status: LockStatus, room: int) -> bool:
@@ -260,6 +262,15 @@ class Sharing:
                 await self._with_locks(self._locks.release, closed)
                 for feed in closed:
                     recorder.forget(feed)
+
+    async def _adopt_messages(self, status: LockStatus) -> None:
+        """Those of a daemon that has gone. It still had them when its feeds were taken over."""
+        pool = (each for each in status.others if each.pool == self._pool)
+        self._leavers.update(each.daemon for each in pool if each.leaving and each.offers)
+        for daemon in self._leavers - {each.daemon for each in status.others}:
+            if not (status.rank or self._leaving):
+                await self._recorder.adopt(daemon)
+            self._leavers.discard(daemon)
 
     async def _report(self, status: LockStatus) -> bool:
         """Say what is left to others or to nobody. Returns whether there is more to say."""

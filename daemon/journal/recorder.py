@@ -135,7 +135,7 @@ class Recorder:
             await self.write()
             if not self.up:
                 return
-            await asyncio.to_thread(other.hand_over, messages[-1].number)
+            await asyncio.to_thread(other.drop_adopted, messages[-1].number)
 
     def checkpoint(self, checkpoint: Checkpoint) -> None:
         if self._speaks_for(checkpoint.feed):

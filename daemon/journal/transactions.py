@@ -87,7 +87,7 @@ class Journal:
         """The oldest waiting messages, unless their daemon is running."""
         return [] if self._redis.exists(self._lease) else self.waiting(0, count)
 
-    def hand_over(self, delivered: int) -> None:
+    def drop_adopted(self, delivered: int) -> None:
         """Drop the messages up to this number, which another daemon's outbox has now."""
         self._redis.zremrangebyscore(self._outbox, "-inf", delivered)
 

@@ -47,6 +47,10 @@ class Presence(msgspec.Struct, frozen=True, omit_defaults=True):
     token: str = ""  # in the holders of its feeds
     seniority: str = ""
 
+    @property
+    def daemon(self) -> str:
+        return _name(self.token)
+
 
 @dataclass(frozen=True)
 class LockStatus:
@@ -84,7 +88,7 @@ class Locks:
             others = self._announce()[1] if holders else others
         peers = [each for each in others if each.pool == presence.pool and not each.leaving]
         status = LockStatus(others, peers, sum(peer.seniority < seniority for peer in peers))
-        names = {each.token: _name(each.token) for each in others}
+        names = {each.token: each.daemon for each in others}
         for feed, holder in self._holders.items():
             if holder in names:
                 status.watchers[feed] = names[holder]

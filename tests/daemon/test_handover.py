@@ -8,6 +8,7 @@ import time
 from collections import Counter
 
 import av
+import msgspec
 import pytest
 
 from rerunwatch.core.analysis.analyser import Analyser
@@ -16,14 +17,19 @@ from rerunwatch.core.synthetic import encode
 from rerunwatch.daemon.app.daemon import Daemon
 from rerunwatch.daemon.config.feed_list import FeedSettings
 from rerunwatch.daemon.config.settings import Settings
+from rerunwatch.daemon.feeds import standby
+from rerunwatch.daemon.journal.transactions import Journal, Message
 from rerunwatch.daemon.mqtt.broker import Broker
 from rerunwatch.daemon.store.airings import Airings
 from rerunwatch.daemon.store.coverage import Coverage
+from rerunwatch.daemon.store.locks import Locks, Presence
+from rerunwatch.daemon.times.moments import now
 from rerunwatch.daemon.worker.clock import Tie
 from rerunwatch.daemon.worker.messages import Report
 from tests.daemon.product import timestamp
 from tests.daemon.senders import SPOT_S, SPOTS, channel, free_udp_port, pictures
 from tests.daemon.servers import wait_for
+from tests.daemon.test_airings import report
 from tests.daemon.test_scaling import STARTED, watchers
 
 SMALL, ZERO = (160, 90), 1_700_000_000
@@ -61,8 +67,8 @@ class Reader:
                 self.at_s, ties = self.zero_s + batch.newest_s, []
 
 
-async def hand_over(store, folder, feed, joined_s, left_s, taken_s):
-    """Returns both daemons' messages."""
+async def two_daemons(store, folder, feed, joined_s):
+    """The one that holds a feed, and one that stands by."""
     stream = channel((1, 1.6), "cola", "bank", "bank", "sale", (2, 8), size=SMALL)
     a = Reader(store, folder, f"a-{feed}", feed, stream, 0)
     b = Reader(store, folder, f"b-{feed}", feed, stream, joined_s)
@@ -70,6 +76,12 @@ async def hand_over(store, folder, feed, joined_s, left_s, taken_s):
         await each.daemon._matching.load()
     await a.running.open([a.feed], None)
     b.running.standbys[feed] = b.running._open_feed(b.feed, None)
+    return a, b
+
+
+async def hand_over(store, folder, feed, joined_s, left_s, taken_s):
+    """Returns both daemons' messages."""
+    a, b = await two_daemons(store, folder, feed, joined_s)
     await a.read(left_s)
     await b.read(taken_s)
     await a.running.hand_over([feed], {feed: b.running.standbys[feed].coverage.watching_since})
@@ -113,6 +125,90 @@ def test_any_moment_will_do_for_a_hand_over(product, store, tmp_path, moments):
         (a.id, type): 1 for a in logged for type in ("start", "end")
     }
     assert [spell.cause for spell in Coverage(store).blind_spells()] == ["daemon_stopped"]
+
+
+def test_what_a_stand_by_has_forgotten_is_a_blind_spell(product, store, tmp_path, monkeypatch):
+    """The holder dies while Redis is away, so the other stands by for much longer than usual."""
+    monkeypatch.setattr(standby, "_KEPT_S", 4)
+
+    async def run():
+        a, b = await two_daemons(store, tmp_path, "one", 0)
+        await a.read(1)
+        await a.recorder.write()
+        await b.read(19)
+        await b.running.open([b.feed], None)
+        await b.recorder.write()
+
+    asyncio.run(run())
+    assert [airing.reference for airing in Airings(store).find()] == ["bank"]
+    [spell] = Coverage(store).closed_spells("one")
+    assert spell.cause == "handed_over"
+    assert spell.start.timestamp() - ZERO < 1.6 and 9.6 < spell.end.timestamp() - ZERO < 17.6
+
+
+def test_an_airing_ends_if_the_daemon_that_takes_over_has_no_pictures(product, store, tmp_path):
+    async def run():
+        a, b = await two_daemons(store, tmp_path, "one", 0)
+        await a.read(7)
+        await a.recorder.write()
+        await b.running.open([b.feed], None)
+        await b.recorder.write()
+
+    asyncio.run(run())
+    assert [(a.reference, a.interrupted) for a in Airings(store).find()] == [("cola", True)]
+
+
+def test_an_entry_that_a_later_clock_shows_to_be_a_part_is_withdrawn(product, store, tmp_path):
+    """The head of a spot passed for a cut-down, and a connection that is 5 s late sees all."""
+    head = report(1000, spot="cut-down", whole=6, timeline="early", blind=False)
+    tail = report(1000, (24, 30), whole=30, timeline="early", blind=False)
+
+    async def run():
+        a, _ = await two_daemons(store, tmp_path, "one", 0)
+        ledger = a.running.feed("one")._ledger
+        ledger.abandon([head, tail, whole := report(1005, whole=30, timeline="late")])
+        ledger.redate(0)
+        said = [json.loads(bytes(each.payload)) for each in a.recorder.outbox.window]
+        last = {each["id"]: each["type"] for each in said}
+        assert last == {head.id: "withdrawn", tail.id: "withdrawn", whole.id: "end"}
+
+    asyncio.run(run())
+
+
+def test_a_feed_that_leaves_holds_up_no_looking_back(product, store, tmp_path):
+    async def run():
+        a, b = await two_daemons(store, tmp_path, "one", 0)
+        for feed in a.running.feed("one"), b.running.standbys["one"]:
+            feed._reruns.note_set_back(True)
+        await a.running.feed("one").pass_on(now())
+        await b.running.stand_down(["one"])
+        return [each.daemon._history_writer.set_back for each in (a, b)]
+
+    assert asyncio.run(run()) == [set(), set()]
+
+
+def test_the_messages_that_a_daemon_leaves_after_handing_over_are_sent(store, tmp_path):
+    """It has no feed left, so no take-over would bring them to light."""
+    settings = Settings(name="b", pool="tv", data_dir=tmp_path)
+    feed = FeedSettings("udp://127.0.0.1:1", "f")
+    old, journal = Locks(store, "a"), Journal(store, "a")
+
+    async def run():
+        daemon = Daemon(lambda: settings, settings, [], store, Broker("127.0.0.1", 1))
+        assert Locks(store, "c").take(["f"])
+        await daemon._sharing.follow([feed])
+        journal.write([], [Message(1, "rerunwatch/f/airing", msgspec.Raw(b"{}"))], [], 0)
+        for offers in {"f"}, ():
+            old.renew(Presence(daemon._sharing._pool, leaving=True, offers=frozenset(offers)))
+            await daemon._sharing.share()
+        assert not daemon._recorder.outbox.window
+        journal.release()
+        old.leave()
+        await daemon._sharing.share()
+        return [message.topic for message in daemon._recorder.outbox.window]
+
+    assert asyncio.run(run()) == ["rerunwatch/f/airing"]
+    assert journal.waiting(0, 1) == []
 
 
 def add_long_spot(product, seconds):
