@@ -67,8 +67,8 @@ class RecordedHistory:
         self._loader = loaded(self._segments)
         self._archive = ScanArchive(store, settings, self._loader) if store.archive else None
         # A daemon with other settings may keep more, which is not for a command to take away.
-        held = self._segments.trim(_NO_LIMIT, _NO_LIMIT).bytes
-        self._allowed = max(settings.history_mb * 1e6, 0 if store.archive else held)
+        held = 0 if store.archive else self._segments.trim(_NO_LIMIT, _NO_LIMIT).bytes
+        self._allowed = max(settings.history_mb * 1e6, held)
         self._known, self._run, self._breaks = Spans(), _Run(), RerunBreaks()
         self._finder: RerunFinder | None = None  # while a reel is open
         self._snapshots = SnapshotChoice()

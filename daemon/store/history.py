@@ -24,7 +24,8 @@ LOG, BYTES = PREFIX + "history", PREFIX + "history:bytes"
 RERUNS, _ITEMS = PREFIX + "history:reruns", PREFIX + "history:items"
 _RERUNS_BY_TIME = PREFIX + "history:reruns:by-time"
 _SEARCHER = PREFIX + "history:searcher"
-# With an archive: how far the log is in it, the corrections that it lacks, and its writer's lock.
+# With an archive: how far the log is in it, and what the log `held` when it was last within its
+# limits; the corrections that the archive lacks; and its writer's lock.
 ARCHIVED, CORRECTED = PREFIX + "history:archived", PREFIX + "history:corrected"
 ARCHIVING = PREFIX + "lock:archiving"
 _SEGMENT, _THUMBNAIL = PREFIX + "segment:", PREFIX + "thumbnail:"
@@ -77,7 +78,13 @@ end
 local archived = redis.call('HGET', KEYS[6], 'cursor') or (ARGV[5] ~= '0' and '0-0')
 if ARGV[5] ~= '0' and redis.call('TTL', KEYS[6]) < ARGV[5] / 2 then
     redis.pcall('HSETNX', KEYS[6], 'cursor', archived)
+    redis.pcall('HSETNX', KEYS[6], 'held', redis.call('GET', KEYS[2]) or 0)
     redis.call('EXPIRE', KEYS[6], ARGV[5])
+end
+local function note_held(size)
+    if ARGV[5] ~= '0' then
+        redis.pcall('HSET', KEYS[6], 'held', size)
+    end
 end
 local lost = 0
 for _ = 1, ARGV[3] do
@@ -85,11 +92,15 @@ for _ = 1, ARGV[3] do
     local entry = redis.call('XRANGE', KEYS[1], '-', '+', 'COUNT', 1)[1]
     if not entry then
         redis.call('DEL', KEYS[2], KEYS[4])
+        note_held(0)
         return {0, 0, 0, lost}
     end
     local age = now - entry[1]:match('%d+') / 1000
     local waits = archived and order(entry[1]) > order(archived)
     local is_within = size <= tonumber(ARGV[1]) and age < tonumber(ARGV[2])
+    if is_within then
+        note_held(size)
+    end
     if is_within or (waits and size <= tonumber(ARGV[4])) then
         return {0, size, age, lost}
     end
@@ -198,10 +209,14 @@ class HistoryStore:
         return max(int(wanted_bytes), 0)
 
     def room(self, budget_bytes: int) -> int:
-        """What it may take at most, which is more while some of it waits for the archive."""
-        if self.archive or self._redis.exists(ARCHIVED):
-            return self.budget(max(2 * budget_bytes, _SPARE_BYTES))
-        return budget_bytes
+        """What it may take at most, which is more while some of it waits for the archive.
+
+        A budget that has been lowered counts only once the archive has caught up with it.
+        """
+        if not (self.archive or self._redis.exists(ARCHIVED)):
+            return budget_bytes
+        held = int(self._redis.hget(ARCHIVED, "held") or self._redis.get(BYTES) or 0)
+        return self.budget(max(2 * budget_bytes, 2 * held, _SPARE_BYTES))
 
     def trim(self, budget_bytes: int, retention_s: float, coming_bytes: int = 0) -> HistoryExtent:
         """Delete the oldest entries, a few at a time, until the rest are within both.
