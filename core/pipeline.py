@@ -116,14 +116,10 @@ class FeedPipeline:
             return self._joined(outcome, find_reruns(finder, batch, self.epoch_s, self.explained))
         return outcome
 
-    def close_reel(self) -> Outcome:
-        """End the feed's reel of history, and the rerun that is on air. Airings go on."""
-        finder, self.reruns = self.reruns, None
-        return self._joined(Outcome(), find_reruns(finder, None)) if finder else Outcome()
-
     def flush(self) -> Outcome:
         """Close whatever is open: no more batches will come."""
-        past = self.close_reel()
+        finder, self.reruns = self.reruns, None
+        past = self._joined(Outcome(), find_reruns(finder, None)) if finder else Outcome()
         outcome, self._new_reruns = self.finish(self._new_reruns), []
         return replace(past, airings=outcome.airings, breaks=outcome.breaks)
 

@@ -37,8 +37,12 @@ class SoundRerunMatch(SoundAlignment[Reel], HeardMatch):
         self.reel, self.source = heard, hit.track
 
     @property
+    def is_within_song(self) -> bool:
+        return self.source is self.reel and self.delay_s < SONG_S
+
+    @property
     def proven(self) -> bool:
-        if self.source is self.reel and self.delay_s < SONG_S:
+        if self.is_within_song:
             return self.has_evidence(max(SONG_EVIDENCE, SONG_RATE * self.stretch.telling_s))
         return self.has_evidence(PROVEN_EVIDENCE)
 
@@ -80,7 +84,7 @@ class SoundHistoryMatcher:
         if not frames:
             return []
         # A match within a song may be passed by one of the whole song's earlier play.
-        settled = (m.proven and m.matching and not _is_within_song(m) for m in self.running)
+        settled = (m.proven and m.matching and not m.is_within_song for m in self.running)
         over = self._finder.push(frames, asks=not any(settled))
         for match in filter(lambda each: each.proven, [*self.running, *over]):
             match.note_repeat(self._reel.open_patches)
@@ -99,10 +103,6 @@ class SoundHistoryMatcher:
             if hits:
                 break
         return hits
-
-
-def _is_within_song(match: SoundRerunMatch) -> bool:
-    return match.source is match.reel and match.delay_s < SONG_S
 
 
 def hits_of(history: History, reference: Reference) -> Iterator[list[HistoryHit]]:

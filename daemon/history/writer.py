@@ -11,6 +11,7 @@ from typing import Any
 from rerunwatch.core.history.epochs import Epochs
 from rerunwatch.core.history.segments import Segment
 from rerunwatch.daemon.config.settings import Settings
+from rerunwatch.daemon.history.archiving import HistoryLimits
 from rerunwatch.daemon.history.backlog import HistoryThread
 from rerunwatch.daemon.history.keeper import ArchiveKeeper
 from rerunwatch.daemon.history.loader import HistoryLoader, key_of
@@ -27,7 +28,6 @@ MAX_UNSTORED = 5_000  # segments: 40 feed-hours, and about 60 MB
 _CACHE_BYTES = 64e6
 _POLL_S = 1.0
 _CATCH_UP_S = 10.0  # at a stop
-_DAY_S = 86400
 
 
 class HistoryWriter:
@@ -109,8 +109,8 @@ class HistoryWriter:
 
     async def _write(self) -> bool:
         """Make room first, so that history is never what fills Redis. Returns whether more wait."""
-        settings, store, metrics = self._settings(), self._store, self._metrics
-        budget = await asyncio.to_thread(store.budget, settings.history_mb * 1e6)
+        store, metrics = self._store, self._metrics
+        budget, age_s = await asyncio.to_thread(HistoryLimits.of, store.store, self._settings())
         segments = []
         if self._unstored and self._recorder.may_publish():
             segments = await self.thread.do(lambda: list(islice(self._unstored, PAGE)))
@@ -118,7 +118,7 @@ class HistoryWriter:
         room = await asyncio.to_thread(store.room, budget) if size > budget else budget
         while size > room:
             size -= segment_bytes(fitting.popleft().parts)
-        kept = await asyncio.to_thread(store.trim, budget, settings.history_days * _DAY_S, size)
+        kept = await asyncio.to_thread(store.trim, budget, age_s, size)
         metrics.archive_lost.inc(kept.lost_bytes)
         metrics.history_bytes.set(kept.bytes + size)
         metrics.history_budget.set(budget)
