@@ -32,7 +32,7 @@ from rerunwatch.daemon.feeds.machine_clock import MachineClock
 from rerunwatch.daemon.feeds.running import RunningFeeds
 from rerunwatch.daemon.feeds.sharing import Sharing
 from rerunwatch.daemon.feeds.supervisor import Supervisor
-from rerunwatch.daemon.history.looking_back import keep_looking_back
+from rerunwatch.daemon.history.searching import keep_looking_back
 from rerunwatch.daemon.history.writer import HistoryWriter
 from rerunwatch.daemon.journal.recorder import Recorder
 from rerunwatch.daemon.library.folder import FolderIndexer

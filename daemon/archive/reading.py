@@ -65,10 +65,10 @@ class Archive:
     def has_reel(self, name: str) -> bool:
         first = int(place_of(name, 0)) // REEL * REEL
         where = f"place >= {first} AND place < {first + REEL} AND contains(key, {text(name)})"
-        with self.database.blocks() as blocks:
-            return any(
-                len(b.select("segments", ["place"], where).limit(1).to_arrow()) for b in blocks
-            )
+        return self._has_segment(where)
+
+    def has_radio(self) -> bool:
+        return self._has_segment("radio = true")
 
     def spans(self, radio: bool | None = None, feed: str | None = None) -> dict[str, list[Span]]:
         """What it has of each feed, on the clock that all feeds share."""
@@ -94,6 +94,11 @@ class Archive:
                 for row in block.select("reruns", ["webp"], where).limit(1).to_list():
                     return bytes(row["webp"])
         return None
+
+    def _has_segment(self, where: str) -> bool:
+        with self.database.blocks() as blocks:
+            queries = (block.select("segments", ["place"], where) for block in blocks)
+            return any(len(query.limit(1).to_arrow()) for query in queries)
 
     def _segments(self, where: str) -> list[Parts]:
         with self.database.blocks() as blocks:

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 from rerunwatch.core.archive.leads import Lead, all_leads
 from rerunwatch.core.archive.places import SLOT, place_of
-from rerunwatch.core.archive.questions import slots_of_airing
+from rerunwatch.core.archive.questions import MAX_REACH_S, slots_of_airing
 from rerunwatch.core.archive.sketches import SAME_SHOT_S, Sketches
 from rerunwatch.core.history.history import History
 from rerunwatch.core.history.lookback import PastAiring
@@ -15,7 +15,7 @@ from rerunwatch.daemon.history.loader import opened
 if TYPE_CHECKING:
     from rerunwatch.daemon.archive.reading import Archive
 
-_SLOTS = 200  # in one history, unless one stretch has more
+_SLOTS = 200  # in one history, unless a programme needs more
 
 
 class ArchiveExcerpt:
@@ -51,10 +51,11 @@ def excerpts(archive: "Archive", asked: Sketches, duration_s: float) -> Iterator
 
 
 def _groups(found: Iterable[Lead], duration_s: float) -> Iterator[tuple[set[int], list[int]]]:
+    """One lead brings a whole spot. A programme may need several, which must stay together."""
     slots, places = set[int](), list[int]()
     needs = ((slots_of_airing(lead, duration_s), lead.places) for lead in found)
     for own, answers in sorted(needs, key=lambda each: min(each[0])):
-        if len(slots) >= _SLOTS and min(own) > max(slots) + 1:
+        if len(slots) >= _SLOTS and (duration_s <= MAX_REACH_S or min(own) > max(slots) + 1):
             yield slots, places
             slots, places = set(), []
         slots |= own

@@ -1,6 +1,7 @@
 """A daemon's two tasks for its archive: filling it, and asking it about the feeds."""
 
 import asyncio
+import contextlib
 import logging
 import time
 from collections.abc import Callable
@@ -77,6 +78,14 @@ class ArchiveKeeper:
         archive = await asyncio.to_thread(self.recall.archive)
         with archive.database.optional("A recording may be taken for new"):
             return await asyncio.to_thread(archive.has_reel, name)
+        return False
+
+    async def has_radio(self) -> bool:
+        """False while it cannot be asked, when nothing is looked for in it either."""
+        archive = await asyncio.to_thread(self.recall.archive)
+        archive.database.refresh()
+        with contextlib.suppress(ArchiveError):
+            return await asyncio.to_thread(archive.has_radio)
         return False
 
     async def keep_asking(self, loaded: asyncio.Event) -> None:

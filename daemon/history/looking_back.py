@@ -3,21 +3,20 @@
 import asyncio
 import logging
 import time
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Awaitable, Callable, Collection, Container, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import timedelta
 from functools import partial
 from itertools import pairwise
-from operator import attrgetter
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from msgspec.structs import replace
 
 from rerunwatch.core.archive.questions import reference_questions
 from rerunwatch.core.errors import FormatError
 from rerunwatch.core.history.history import History
-from rerunwatch.core.history.lookback import PastAiring, look_back, rivals
+from rerunwatch.core.history.lookback import PastAiring, look_back
 from rerunwatch.core.history.reels import SEGMENT_S
 from rerunwatch.core.spans import Span, overlap_s
 from rerunwatch.daemon.airings.combining import seen_within
@@ -27,33 +26,23 @@ from rerunwatch.daemon.airings.merging import Route
 from rerunwatch.daemon.airings.writing import store_airings
 from rerunwatch.daemon.history.excerpts import excerpts
 from rerunwatch.daemon.history.loader import load_history
-from rerunwatch.daemon.history.redating import redate_found
 from rerunwatch.daemon.history.reruns import clock_of
 from rerunwatch.daemon.library.catalogue import Catalogue, load_catalogue
-from rerunwatch.daemon.records import AiringRecord, Checkpoint, ReferenceRecord
+from rerunwatch.daemon.records import AiringRecord, Checkpoint
 from rerunwatch.daemon.store.airings import Airings
 from rerunwatch.daemon.store.cache import Cache
 from rerunwatch.daemon.store.connection import Store
 from rerunwatch.daemon.store.coverage import Coverage
 from rerunwatch.daemon.store.history import HistoryStore
 from rerunwatch.daemon.store.libraries import version_id
-from rerunwatch.daemon.store.outages import suppress_outage
 from rerunwatch.daemon.store.references import References
-
-if TYPE_CHECKING:  # a command needs none of them, and starts sooner without
-    from rerunwatch.daemon.history.writer import HistoryWriter
-    from rerunwatch.daemon.journal.recorder import Recorder
-    from rerunwatch.daemon.library.matching import Matching
-    from rerunwatch.daemon.monitoring.metrics import Metrics
 
 log = logging.getLogger(__name__)
 
 _UNRAISED = timedelta(seconds=3)  # beyond a checkpoint's own margin
 _PATIENCE_S = 15  # of a command, while a daemon looks
-_POLL_S, _AGAIN_S = 0.1, 5.0
-_CACHE_BYTES = 64e6
+_POLL_S = 0.1
 _LATER = "Older airings will be looked for later"
-_TRIES = 8  # then it is left to the next `add`, or the next start
 
 
 @dataclass
@@ -171,14 +160,24 @@ class Backfill:
 
 def _longest(found: Sequence[AiringRecord]) -> list[AiringRecord]:
     """An airing at the edge of Redis's history or of the archive's is found twice, once whole."""
-    kept: dict[str | None, list[Span]] = defaultdict(list)
-    longest = []
-    for airing in sorted(found, key=lambda each: each.start_s - (each.end_s or each.start_s)):
-        span, others = (airing.start_s, airing.end_s or airing.start_s), kept[airing.timeline]
-        if all(2 * overlap_s(span, other) <= span[1] - span[0] for other in others):
-            others.append(span)
-            longest.append(airing)
-    return longest
+
+    def span(airing: AiringRecord) -> Span:
+        return airing.start_s, airing.end_s or airing.start_s
+
+    def length_s(airing: AiringRecord) -> float:
+        return span(airing)[1] - airing.start_s
+
+    def is_same(one: AiringRecord, other: AiringRecord) -> bool:
+        shared_s = overlap_s(span(one), span(other))
+        return one.timeline == other.timeline and 2 * shared_s > min(map(length_s, (one, other)))
+
+    kept: list[AiringRecord] = []
+    for airing in sorted(found, key=lambda each: (each.timeline or "", each.start_s)):
+        if kept and is_same(kept[-1], airing):
+            kept[-1] = max(kept[-1], airing, key=length_s)
+        else:
+            kept.append(airing)
+    return kept
 
 
 def _spans(history: History, radio: bool) -> dict[str, list[Span]]:
@@ -239,90 +238,9 @@ def look_back_for_new(store: Store) -> None:
         if time.monotonic() > deadline:
             log.info("The daemon goes on looking for past airings")
             return
-        time.sleep(0.1)
+        time.sleep(_POLL_S)
     if not waiting or (segments.is_empty() and not store.archive):
         references.searched(waiting)
         return
     history, catalogue = load_history(segments), load_catalogue(references)
     asyncio.run(Backfill(store, history, catalogue, catalogue).search(waiting))
-
-
-class _HistoryLibrary:
-    """References for the history's thread, which must leave the live library alone."""
-
-    def __init__(self, matching: "Matching", writer: "HistoryWriter") -> None:
-        self._matching, self._writer = matching, writer
-        self._for_radio = self._empty()
-
-    async def around(self, ids: Collection[str]) -> Catalogue:
-        """These and their rivals. On radio, any reference may have the same music."""
-        matching, do = self._matching, self._writer.thread.do
-        if await do(lambda: any(reel.radio for reel in self._writer.loader.history)):
-            catalogue, pending = self._for_radio, self._for_radio.changes()
-        else:
-            versions: set[ReferenceRecord] = set()
-            for id in ids:
-                versions.update(await matching.do(partial(self._rivals, id)))
-            catalogue = self._empty()
-            pending = catalogue.read(sorted(versions, key=attrgetter("id", "version")), whole=False)
-        while (changes := await asyncio.to_thread(next, pending, None)) is not None:
-            await do(partial(catalogue.apply, changes))  # the live library has told its problems
-        return catalogue
-
-    def _rivals(self, id: str) -> list[ReferenceRecord]:
-        live = self._matching.catalogue
-        return [live.record(each.name, each.version) for each in rivals(live.library, id)]
-
-    def _empty(self) -> Catalogue:
-        references = self._matching.catalogue.references
-        return Catalogue(references, Cache(self._writer.fetcher, _CACHE_BYTES), whole_bytes=0)
-
-
-async def keep_looking_back(
-    store: Store,
-    recorder: "Recorder",
-    matching: "Matching",
-    writer: "HistoryWriter",
-    metrics: "Metrics",
-) -> None:
-    """Every daemon looks, since each alone has the last seconds of its own feeds."""
-    loader, do, library = writer.loader, writer.thread.do, _HistoryLibrary(matching, writer)
-
-    async def search(versions: dict[str, int]) -> dict[str, int]:
-        catalogue = await library.around(versions)
-        return await Backfill(
-            store,
-            loader.history,
-            catalogue,
-            matching.catalogue,
-            do,
-            (loader.cache, catalogue.cache),
-            writer.recordings,
-            recorder.write,
-            metrics.found_later.inc,
-            writer.set_back,
-            lambda: loader.redatings,
-        ).search(versions)
-
-    await writer.loaded.wait()
-    waiting, tries, due = None, Counter[tuple[str, int]](), 0.0
-    while True:
-        with suppress_outage():
-            if waiting is None:
-                inherited = await asyncio.to_thread(References(store).unsearched)
-                await matching.sync()
-                waiting = inherited
-            if loader.misdated and recorder.up and not writer.set_back:
-                await recorder.write()  # live airings get their new dates first
-                await redate_found(store, loader, do)
-            is_due = time.monotonic() > due and (not writer.archive or writer.archive.is_readable)
-            if (matching.arrived or (waiting and is_due)) and recorder.up:
-                waiting, matching.arrived = waiting | matching.arrived, {}
-                due, done = time.monotonic() + _AGAIN_S, await search(waiting)
-                left = waiting.items() - done.items()
-                counts = not (writer.recordings or writer.set_back)
-                tries = Counter({each: tries[each] + counts for each in left})
-                waiting = dict(each for each in left if tries[each] < _TRIES)
-                for id in dict(left).keys() - waiting.keys():
-                    log.warning("Some past airings of %s may be missing until the next start", id)
-        await asyncio.sleep(_POLL_S)

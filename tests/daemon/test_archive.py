@@ -1,30 +1,40 @@
 """History that has left Redis: how it gets into the archive, and what finds it there."""
 
+import asyncio
 import random
 import time
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
+from rerunwatch.core.archive.leads import Lead
 from rerunwatch.core.archive.places import place_of
+from rerunwatch.core.archive.questions import slots_of_airing
 from rerunwatch.core.archive.sketches import sketch
 from rerunwatch.core.history.epochs import Epochs
 from rerunwatch.core.history.repeats import Showing
 from rerunwatch.core.history.segments import PIECE, REPEATED, SEARCHABLE, Segment
 from rerunwatch.core.pictures.samples import Samples
+from rerunwatch.core.sound.levels import BANDS, Sound
 from rerunwatch.daemon.archive import blocks, database, index, writing
 from rerunwatch.daemon.archive.entries import ArchiveError
 from rerunwatch.daemon.config import extras
 from rerunwatch.daemon.config.settings import Settings, load_settings
 from rerunwatch.daemon.errors import UserError
-from rerunwatch.daemon.history import leaving
+from rerunwatch.daemon.history import excerpts, leaving, looking_back, searching
 from rerunwatch.daemon.history.archiving import HistoryLimits, archive_oldest
 from rerunwatch.daemon.history.loader import key_of, load_around
+from rerunwatch.daemon.history.writer import HistoryWriter
+from rerunwatch.daemon.library import indexing
+from rerunwatch.daemon.library.matching import Matching
+from rerunwatch.daemon.monitoring.metrics import Metrics
 from rerunwatch.daemon.proof.kept import KeptProof
 from rerunwatch.daemon.store import history as stored
 from rerunwatch.daemon.store.connection import open_store
 from rerunwatch.daemon.store.history import HistoryStore
+from rerunwatch.daemon.store.references import References
 from tests.daemon.product import Product, timestamp
 from tests.daemon.senders import UdpBroadcast, channel
 from tests.daemon.servers import Redis, wait_for
@@ -80,6 +90,13 @@ def site(redis_server, tmp_path, monkeypatch):
     settings = Settings(redis_url=redis_server.url, archive=str(tmp_path / "archive"))
     with open_store(settings) as store:
         yield Site(store, settings)
+
+
+async def daemon_parts(site, prepared_spots):
+    for each in prepared_spots:
+        indexing.commit(References(site.store), each, None)
+    await (matching := Matching(site.store, metrics := Metrics(), 1e9)).load()
+    return matching, HistoryWriter(site.history, lambda: site.settings, None, metrics)
 
 
 def test_history_leaves_redis_only_once_it_is_archived_and_comes_back_whole(site):
@@ -172,6 +189,7 @@ def test_old_time_expires_a_block_at_a_time(site, monkeypatch):
 
 def test_history_waits_for_an_archive_that_is_away_while_there_is_room(site, store, monkeypatch):
     (blocked := Path(site.settings.archive)).write_text("a file in the folder's place")
+    site.history.trim(0, 0)
     site.add(segment("one", n, n) for n in range(10))
     with pytest.raises(ArchiveError, match="cannot use the archive at"):
         site.move()
@@ -183,6 +201,80 @@ def test_history_waits_for_an_archive_that_is_away_while_there_is_room(site, sto
     blocked.unlink()
     site.move()
     assert (len(site.column("segments", "key")), site.history.is_empty()) == (8, True)
+
+
+@pytest.mark.parametrize("is_new", [True, False], ids=["with a new archive", "later"])
+def test_a_lower_limit_loses_nothing_before_the_archive_has_caught_up(site, monkeypatch, is_new):
+    monkeypatch.setattr(stored, "_SPARE_BYTES", 0)
+    site.add(segment("one", n, n) for n in range(20))
+    if not is_new:
+        site.history.trim(10**9, 1e9)
+    budget = 30_000
+    assert site.history.trim(budget, 1e9).lost_bytes == 0
+    site.add([segment("one", 20, 20)])
+    assert site.history.trim(budget, 1e9).lost_bytes == 0
+    assert site.move(budget).bytes <= budget
+    assert site.history.room(budget) == 2 * budget
+    [reel] = load_around(site.history, [Showing("one", ZERO_S, ZERO_S + 630)])
+    assert len(reel.segments) == 21
+
+
+def test_a_spot_that_airs_without_a_pause_is_fetched_a_little_at_a_time():
+    found = [Lead(50, [1.0], [int(place_of("loop", 40 * n))]) for n in range(2000)]
+    groups = list(excerpts._groups(found, 30))
+    assert max(len(slots) for slots, _ in groups) < 1.1 * excerpts._SLOTS
+    assert [place for _, own in groups for place in own] == [lead.places[0] for lead in found]
+    for slots, own in groups:
+        assert all(slots_of_airing(Lead(50, [1.0], [place]), 30) <= slots for place in own)
+
+
+def test_an_airing_that_is_found_in_redis_and_in_the_archive_is_kept_once_and_whole():
+    def found(timeline, start_s, end_s):
+        return SimpleNamespace(timeline=timeline, start_s=start_s, end_s=end_s)
+
+    whole = [found("a", 10.04, 40), found("a", 40, 70), found("b", 10, 40)]
+    parts = [found("a", 10, 25), found("a", 25, 40.2), found("a", 60, 70), found("b", 12, 40)]
+    assert looking_back._longest(parts + whole) == looking_back._longest(whole + parts) == whole
+
+
+def test_radio_that_only_the_archive_has_is_searched_with_every_reference(site, prepared_spots):
+    async def library_for_cola():
+        matching, writer = await daemon_parts(site, prepared_spots)
+        catalogue = await searching._HistoryLibrary(matching, writer).around(["cola"])
+        return {each.name for each in catalogue.library}
+
+    site.add([segment("one", 0, 1)])
+    site.move()
+    assert asyncio.run(library_for_cola()) == {"cola"}
+    sound, pieces = Sound(0, np.full((750, BANDS), 100, np.uint8)), np.zeros(0, PIECE)
+    head = "radio", "radio", Epochs(ZERO_S), (0, 30)
+    site.add([Segment.build(*head, Samples.join([]), pieces, None, sound)])
+    site.move()
+    assert asyncio.run(library_for_cola()) == {"cola", "bank", "sale"}
+
+
+def test_looking_back_is_finished_however_many_references_came_while_the_archive_was_away(
+    site, prepared_spots, monkeypatch
+):
+    async def run():
+        matching, writer = await daemon_parts(site, prepared_spots)
+        recorder = SimpleNamespace(up=True, write=lambda: asyncio.sleep(0))
+        writer.loaded.set()
+        await writer.archive.ask()
+        looking = searching.keep_looking_back(site.store, recorder, matching, writer, Metrics())
+        task = asyncio.create_task(looking)
+        for id in ("cola", "bank", "sale"):
+            matching.arrived[id] = 1
+            await asyncio.to_thread(wait_for, lambda: not matching.arrived)
+        await asyncio.to_thread(blocked.unlink)
+        await writer.archive.ask()
+        await asyncio.to_thread(wait_for, lambda: not References(site.store).unsearched())
+        task.cancel()
+
+    monkeypatch.setattr(searching, "_TRIES", 2)
+    monkeypatch.setattr(searching, "_AGAIN_S", 0)
+    (blocked := Path(site.settings.archive)).write_text("a file in the folder's place")
+    asyncio.run(run())
 
 
 def test_a_later_format_and_a_missing_extra_are_named(site, monkeypatch):
