@@ -21,6 +21,7 @@ from rerunwatch.daemon.library.matching import Held
 from rerunwatch.daemon.monitoring.metrics import Metrics
 from rerunwatch.daemon.records import Cause, Checkpoint
 from rerunwatch.daemon.store.coverage import LibraryChange, Retraction, spell_after
+from rerunwatch.daemon.store.libraries import version_id
 from rerunwatch.daemon.worker.messages import Hole
 
 log = logging.getLogger(__name__)
@@ -218,7 +219,7 @@ class LiveCoverage:
         last = self._changes[-1].record if self._changes else None
         if self._last and not (last and last.library == held.name):
             record = LibraryChange(self._feed, self._last(), held.name)
-            ids = held.changed if last else frozenset()
+            ids = held.changed_since(last.library) if last else frozenset()
             self._changes.append(_Change(self._last_s, self._last, ids, record))
             if not last:
                 self._recorder.keep(self._feed, Retraction(record, and_later=True))
@@ -231,7 +232,8 @@ class LiveCoverage:
         end_s = (airing.end_s or airing.start_s) + _NEAR_S
         if head_s > SHORTEST_SPELL.total_seconds() and start_s <= self._resumed_s:
             return True
-        changes = [(c.feed_s, c.feed_s) for c in self._changes if airing.reference in c.ids]
+        names = {airing.reference, version_id(airing.reference, airing.version)}
+        changes = [(c.feed_s, c.feed_s) for c in self._changes if names & c.ids]
         return any(first <= end_s and last >= start_s for first, last in (*self._holes, *changes))
 
     def follow_clock(self, *, finally_: bool = False) -> Redating | None:

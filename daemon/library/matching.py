@@ -21,6 +21,7 @@ from rerunwatch.daemon.store.references import References
 log = logging.getLogger(__name__)
 
 _POLL_S = 0.4
+_CHANGES_KEPT = 64  # far more than come between two batches of a feed
 Result = TypeVar("Result")
 
 
@@ -29,11 +30,23 @@ class Held(NamedTuple):
 
     name: str = EMPTY
     ids: frozenset[str] = frozenset()
-    changed: frozenset[str] = frozenset()  # those that have just come or gone
+    # The newest first: the library's name before each, and the ids that came or went.
+    changes: tuple[tuple[str, frozenset[str]], ...] = ()
 
     def now(self, sought: list[str]) -> "Held":
-        ids = frozenset(sought)  # the list is nearly in order, so it is far quicker to name
-        return self if ids == self.ids else Held(library_name(sought), ids, ids ^ self.ids)
+        if (ids := frozenset(sought)) == self.ids:
+            return self
+        changes = (self.name, ids ^ self.ids), *self.changes[: _CHANGES_KEPT - 1]
+        return Held(library_name(sought), ids, changes)  # the list is far quicker to sort
+
+    def changed_since(self, name: str) -> frozenset[str]:
+        """The ids that have come or gone since the library had this name."""
+        changed = frozenset[str]()
+        for before, ids in self.changes:
+            changed = changed | ids if changed else ids
+            if before == name:
+                break
+        return changed
 
 
 class Matching:
@@ -81,6 +94,8 @@ class Matching:
             had_references, changed = len(library) > 0, False
             pending = self.catalogue.changes()
             while (changes := await asyncio.to_thread(next, pending, None)) is not None:
+                if not self._loading:
+                    await self._store_held()  # a feed may have been watched for it, however briefly
                 for problem in await self.do(partial(self._apply, changes)):
                     log.error("%s", problem)
                 self.arrived |= _new_versions(changes)
@@ -92,11 +107,11 @@ class Matching:
             self._identity = identity
             if changed:
                 await self.do(self._settle)
-            # Each time, in case Redis has lost it.
-            for libraries, held in zip(
-                self._libraries, (self.held, self.held_on_radio), strict=True
-            ):
-                await asyncio.to_thread(libraries.put, held.name, held.ids)
+            await self._store_held()  # each time, in case Redis has lost it
+
+    async def _store_held(self) -> None:
+        for libraries, held in zip(self._libraries, (self.held, self.held_on_radio), strict=True):
+            await asyncio.to_thread(libraries.put, held.name, held.ids)
 
     def _apply(self, changes: list[Change]) -> list[str]:
         problems = self.catalogue.apply(changes)

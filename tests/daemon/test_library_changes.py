@@ -1,12 +1,17 @@
 """Following the library reads only the references that have changed."""
 
+import asyncio
 import random
 
 import pytest
 from msgspec.structs import replace
 
+from rerunwatch.daemon.library import catalogue as catalogues
 from rerunwatch.daemon.library.catalogue import load_catalogue
+from rerunwatch.daemon.library.matching import Matching
+from rerunwatch.daemon.monitoring.metrics import Metrics
 from rerunwatch.daemon.store import references as stored
+from rerunwatch.daemon.store.libraries import Libraries
 from rerunwatch.daemon.store.references import Listed, References
 
 
@@ -63,3 +68,26 @@ def test_following_gives_what_reading_afresh_does(store, put, monkeypatch, kept)
             (r.name, r.version, r.replaced) for r in fresh.library
         }
         assert fresh.described.items() <= catalogue.described.items()
+
+
+def test_a_library_that_feeds_have_midway_through_an_import_is_stored(store, put, monkeypatch):
+    """Or the time for which they had it would count as watched for no reference."""
+    monkeypatch.setattr(catalogues, "_AT_ONCE", 1)
+    put("old")
+    matching, names = Matching(store, Metrics(), 1e8), set()
+
+    async def do_between_batches(work):
+        result = work()
+        names.add(matching.held.name)
+        return result
+
+    async def run():
+        await matching.load()
+        for id in "abc":
+            put(id)
+        monkeypatch.setattr(matching, "do", do_between_batches)
+        await matching.sync()
+
+    asyncio.run(run())
+    masks = Libraries(store).masks({"old": 1})
+    assert [masks.get(name) for name in names] == [1, 1, 1]

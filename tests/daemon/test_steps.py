@@ -1,5 +1,7 @@
 """A live feed's account of time, when the machine is paused or its clock is stepped."""
 
+from types import SimpleNamespace
+
 import pytest
 
 from rerunwatch.core.spans import Spans
@@ -9,6 +11,7 @@ from rerunwatch.daemon.library.matching import Held
 from rerunwatch.daemon.monitoring.metrics import Metrics
 from rerunwatch.daemon.records import Checkpoint
 from rerunwatch.daemon.store.coverage import Coverage, write_coverage
+from rerunwatch.daemon.store.libraries import version_id
 from rerunwatch.daemon.times.moments import utc
 from rerunwatch.daemon.worker.arrivals import Arrivals
 from rerunwatch.daemon.worker.clock import Tie
@@ -233,3 +236,24 @@ def test_packets_that_give_no_pictures_are_a_blind_spell(machine):
     machine.start().play(10)
     machine.feed.note_pictures([12, 14, 22, 23], picture_s=0.04)
     assert machine.spells() == [(14, 22)]
+
+
+def test_every_reference_that_came_or_went_between_two_batches_cuts_its_airing_off(machine):
+    def is_cut_off(reference, version, start_s=15):
+        times = {"start_s": start_s, "end_s": start_s + 10, "reference_start_s": 0}
+        airing = SimpleNamespace(reference=reference, version=version, **times)
+        return machine.feed.is_cut_off(airing)
+
+    sought = ["stays", "goes", "recut"]
+    machine.held = Held().now(sought)
+    machine.start().play(20)
+    sought.remove("goes")
+    for name in ("comes", version_id("recut", 2), "comes too"):
+        sought.append(name)
+        machine.held = machine.held.now(sought)
+    machine.play(20)
+    machine.held = machine.held.now([*sought, "comes later"])
+    machine.play(10)
+    assert all(is_cut_off(*each) for each in [("comes too", 1), ("goes", 1), ("comes", 1)])
+    assert is_cut_off("recut", 2)
+    assert not any(is_cut_off(*each) for each in [("stays", 1), ("recut", 1), ("comes", 1, 35)])
