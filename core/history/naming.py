@@ -20,6 +20,7 @@ from rerunwatch.core.pictures.descriptors import flatness
 from rerunwatch.core.pictures.planes import Bytes, Floats, Times
 from rerunwatch.core.pictures.samples import Samples
 from rerunwatch.core.references.builder import MIN_DURATION_S
+from rerunwatch.core.references.growing import PackedMotion, PackedThumbnails, PackedTrack
 from rerunwatch.core.references.signatures import PIECE, SHOT, Signatures, quantise_motion
 from rerunwatch.core.references.soundtrack import sound_signatures
 from rerunwatch.core.sound.levels import STEP_S, Sound, frames_of, is_lost
@@ -164,11 +165,11 @@ def signatures_of(
         in_s=0.0,
         duration_s=draft.count * draft.step_s,
         step_s=draft.step_s,
-        descriptors=descriptors,
+        track=PackedTrack(descriptors),
         pieces=np.array(pieces, PIECE),
         shots=np.array([(time, 0) for time in shots], SHOT),
-        motion_levels=[quantise_motion(None)] * len(shots),
-        thumbnails=[(0.0, pixels)],
+        motion_levels=PackedMotion([quantise_motion(None)] * len(shots)),
+        thumbnails=PackedThumbnails([(0.0, pixels)]),
         card=None,
         sparse=True,
     )

@@ -40,7 +40,7 @@ class ReferenceBuilder:
     def __init__(
         self, view: View, posters: PosterChoice | None = None, is_thin: bool = False
     ) -> None:
-        self.view, self.is_thin = view, is_thin
+        self.view, self._is_thin = view, is_thin
         self._track, self._thumbnails = PackedTrack(), PackedThumbnails()
         self._in_s = self._step_s = 0.0  # the step is fixed once the first chunks are packed
         self._posters = posters or PosterChoice()
@@ -88,19 +88,17 @@ class ReferenceBuilder:
         if duration_s < MIN_DURATION_S - 1e-3:
             raise MediaError(f"lasts {duration_s:.2f} s; a reference needs {MIN_DURATION_S:g} s")
         step_s = self._fixed_step_s(duration_s)
+        self._track.add(self._next_descriptors(int(np.ceil(duration_s / step_s - 0.25))))
         signatures = Signatures.build(
             in_s=in_s,
             duration_s=duration_s,
             step_s=step_s,
-            descriptors=self._next_descriptors(int(np.ceil(duration_s / step_s - 0.25))),
+            track=self._track,
             pieces=np.frombuffer(self._pieces, PIECE),
             shots=np.array([(start - in_s, entropy) for start, entropy in self._shots], SHOT),
-            motion_levels=[],
-            thumbnails=[],
-            sparse=self.is_thin,
-            track=self._track,
-            moved=self._motion,
-            pictured=self._thumbnails,
+            motion_levels=self._motion,
+            thumbnails=self._thumbnails,
+            sparse=self._is_thin,
             card=self._card(in_s),
             extras=extras,
         )
@@ -110,7 +108,7 @@ class ReferenceBuilder:
         """The video's own pace, or the nearest whole multiple or part of it that is in range."""
         if not self._step_s:
             pace_s = length_s / sum(map(len, self._times))
-            if self.is_thin:  # timestamps may be rounded, so the step is refined by a long count
+            if self._is_thin:  # timestamps may be rounded, so the step is refined by a long count
                 pace_s = length_s / round(length_s / self._thin_picture_s())
             steps = np.ceil(1 / MAX_RATE / pace_s) / np.ceil(pace_s * MIN_RATE - 0.01)
             self._step_s = float(pace_s * steps)
@@ -141,7 +139,7 @@ class ReferenceBuilder:
         )
         grid = self._in_s + np.arange(self._track.count, count) * step_s
         showing = times.searchsorted(grid + min(step_s, self._picture_s) / 4, "right") - 1
-        if not self.is_thin:
+        if not self._is_thin:
             return seen[showing]
         following = np.minimum(showing + 1, len(times) - 1)
         gaps = times[following] - times[showing]

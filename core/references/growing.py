@@ -1,5 +1,7 @@
 """The parts of signatures that are packed as they grow, so that a long reference takes little."""
 
+from collections.abc import Iterable
+
 import numpy as np
 
 from rerunwatch.core.formats.descriptors import CHUNK, encode_chunk
@@ -14,12 +16,14 @@ STILL_COSINE = 0.999
 
 
 class PackedTrack:
-    def __init__(self) -> None:
+    def __init__(self, whole: Floats | None = None) -> None:
         self.chunks: list[bytes] = []
         self.count = 0
         self.lit: tuple[int, int] | None = None  # from the first that is not flat, to past the last
         self.still = True
         self._usual: Floats | None = None
+        if whole is not None:
+            self.add(whole)
 
     def add(self, descriptors: Floats) -> None:
         """Whole chunks of them, but for the last call."""
@@ -36,9 +40,11 @@ class PackedTrack:
 
 
 class PackedMotion:
-    def __init__(self) -> None:
+    def __init__(self, shots: Iterable[Bytes] = ()) -> None:
         self._chunks: list[bytes] = []
         self._open: list[Bytes] = []
+        for levels in shots:
+            self.add(levels)
 
     def add(self, levels: Bytes) -> None:
         """Of one shot."""
@@ -54,10 +60,12 @@ class PackedMotion:
 
 
 class PackedThumbnails:
-    def __init__(self) -> None:
+    def __init__(self, timed: Iterable[tuple[float, Bytes]] = ()) -> None:
         self.times: list[float] = []
         self._strips: list[bytes] = []
         self._open: list[Bytes] = []
+        for time, pixels in timed:
+            self.add(time, pixels)
 
     def add(self, time: float, pixels: Bytes) -> None:
         if len(self._open) == THUMBNAILS_IN_CHUNK:

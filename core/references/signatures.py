@@ -22,7 +22,7 @@ sound       As `sound.stored` codes it.
 A reference with sound alone has only an outline, one thumbnail and its sound.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from functools import cached_property, lru_cache
 from typing import Any, NamedTuple, Self
 
@@ -133,37 +133,26 @@ class Signatures:
         in_s: float,
         duration_s: float,
         step_s: float,
-        descriptors: Floats,
+        track: PackedTrack,
         pieces: Table,
         shots: Table,
-        motion_levels: Sequence[Bytes],
-        thumbnails: Sequence[tuple[float, Bytes]],
+        motion_levels: PackedMotion,
+        thumbnails: PackedThumbnails,
         card: Card | None,
         sparse: bool = False,
-        track: PackedTrack | None = None,
-        moved: PackedMotion | None = None,
-        pictured: PackedThumbnails | None = None,
         extras: Mapping[str, bytes] = {},
     ) -> Self:
-        """`track`, `moved` and `pictured` hold what was packed before the lists that are given."""
-        track, pictured = track or PackedTrack(), pictured or PackedThumbnails()
-        moved = moved or PackedMotion()
-        track.add(descriptors)
-        for levels in motion_levels:
-            moved.add(levels)
-        for thumbnail in thumbnails:
-            pictured.add(*thumbnail)
         first, last = track.lit or (0, track.count)
         lit_s = first * step_s, min(last * step_s, duration_s)
         card_s = card.time if card else np.nan
         head = in_s, duration_s, step_s, track.count, *lit_s, card_s, track.still, sparse
-        times = np.array(pictured.times, "<f4")
+        times = np.array(thumbnails.times, "<f4")
         tables = np.array([head], HEAD), pieces, shots, times
         chunks = {
             "outline": [*(table.tobytes() for table in tables), " ".join(extras).encode()],
             "track": track.chunks,
-            "motion": moved.chunks(),
-            "thumbnails": pictured.strips(),
+            "motion": motion_levels.chunks(),
+            "thumbnails": thumbnails.strips(),
             "card": [images.to_webp(card.luma, CARD_QUALITY) if card else b""],
         }
         made = cls({name: pack(part) for name, part in chunks.items()} | dict(extras))

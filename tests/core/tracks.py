@@ -9,6 +9,7 @@ from rerunwatch.core.matching.sighting import Sighting
 from rerunwatch.core.pictures.descriptors import TERMS, unit
 from rerunwatch.core.pictures.samples import Samples
 from rerunwatch.core.pictures.views import FULL
+from rerunwatch.core.references.growing import PackedMotion, PackedThumbnails, PackedTrack
 from rerunwatch.core.references.library import Reference
 from rerunwatch.core.references.signatures import PIECE, SHOT, Signatures
 
@@ -51,11 +52,11 @@ def reference(name, *parts, version=1, replaced=False):
         in_s=0,
         duration_s=len(rows) * STEP_S,
         step_s=STEP_S,
-        descriptors=rows,
+        track=PackedTrack(rows),
         pieces=np.zeros(0, PIECE),
         shots=np.zeros(1, SHOT),
-        motion_levels=[],
-        thumbnails=[],
+        motion_levels=PackedMotion(),
+        thumbnails=PackedThumbnails(),
         card=None,
     )
     return Reference(name, version, signatures, replaced)
