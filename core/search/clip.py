@@ -8,13 +8,13 @@ import numpy as np
 
 from rerunwatch.core.alignment.comparison import Line
 from rerunwatch.core.analysis.analyser import Analyser
+from rerunwatch.core.analysis.files import Path, batches
 from rerunwatch.core.analysis.pieces import MIN_PIECE_S, Piece
 from rerunwatch.core.errors import MediaError
 from rerunwatch.core.matching.view_search import ViewSearch, near
 from rerunwatch.core.pictures.descriptors import describe
 from rerunwatch.core.pictures.planes import Floats, Pictures, Times
 from rerunwatch.core.pictures.views import View
-from rerunwatch.core.recordings import Path, batches
 from rerunwatch.core.references.library import Reference
 from rerunwatch.core.shots.closer import Shot, ShotCloser
 from rerunwatch.core.sources.source import Source

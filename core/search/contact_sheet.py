@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-from rerunwatch.core import recordings
+from rerunwatch.core.analysis import files
 from rerunwatch.core.pictures import images
 from rerunwatch.core.pictures.planes import Bytes
 from rerunwatch.core.search.ranking import Ranking, Result
@@ -16,7 +16,7 @@ MAX_NAME = 60
 PAPER, INK, ABSENT = "white", "#202020", "#e4e4e4"
 
 
-def save_contact_sheet(ranking: Ranking, path: recordings.Path) -> None:
+def save_contact_sheet(ranking: Ranking, path: files.Path) -> None:
     """Each column is one moment of the clip. The suffix gives the format; without one, PNG."""
     clip, (start_s, end_s) = ranking.clip, ranking.looked_up
     times = (start_s + (np.arange(COLUMNS) + 0.5) / COLUMNS * (end_s - start_s)).tolist()

@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
+from rerunwatch.core.analysis.files import Path
 from rerunwatch.core.errors import MediaError
-from rerunwatch.core.recordings import Path
 from rerunwatch.core.references.library import Library, Reference
 from rerunwatch.core.search import combined, lsi, motion
 from rerunwatch.core.search.clip import Clip, Place, read_clip

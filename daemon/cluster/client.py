@@ -10,8 +10,8 @@ from importlib import metadata
 from itertools import count
 from typing import Any, TypeVar
 
+from rerunwatch.core.analysis.files import Progress
 from rerunwatch.core.errors import MediaError
-from rerunwatch.core.recordings import Progress
 from rerunwatch.daemon.cluster import pieces
 from rerunwatch.daemon.config.extras import require_extra
 from rerunwatch.daemon.errors import UserError

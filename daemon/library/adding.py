@@ -12,8 +12,8 @@ from functools import partial
 from itertools import islice
 from pathlib import Path
 
+from rerunwatch.core.analysis.files import Progress
 from rerunwatch.core.errors import MediaError
-from rerunwatch.core.recordings import Progress
 from rerunwatch.core.references.stills import is_still
 from rerunwatch.daemon.cluster.client import Cluster
 from rerunwatch.daemon.errors import UserError

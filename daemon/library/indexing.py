@@ -11,8 +11,9 @@ from typing import Literal
 
 from msgspec.structs import replace
 
+from rerunwatch.core.analysis.files import Progress
 from rerunwatch.core.errors import FormatError, MediaError
-from rerunwatch.core.recordings import Progress, make_signatures
+from rerunwatch.core.recordings import make_signatures
 from rerunwatch.core.references.signatures import Signatures
 from rerunwatch.core.references.stills import is_still
 from rerunwatch.daemon.errors import UserError
@@ -212,7 +213,7 @@ def _digest(path: Path, progress: Progress) -> str:
 
 def _signed(new: ReferenceRecord, request: Request, progress: Progress) -> Prepared:
     def limited(done_s: float, total_s: float | None) -> None:
-        if done_s - (request.in_s or 0) > MAX_REFERENCE_S:
+        if min(done_s, request.out_s or done_s) - (request.in_s or 0) > MAX_REFERENCE_S:
             hours = MAX_REFERENCE_S // 3600
             raise MediaError(f"is longer than {hours} hours; choose a part with --in and --out")
         progress(done_s, total_s)

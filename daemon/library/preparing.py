@@ -1,6 +1,6 @@
 """Making references' signatures in a worker process."""
 
-from rerunwatch.core.recordings import Progress
+from rerunwatch.core.analysis.files import Progress
 from rerunwatch.daemon.errors import UserError
 from rerunwatch.daemon.library import indexing
 from rerunwatch.daemon.library.indexing import Prepared, Request

@@ -19,8 +19,8 @@ from multiprocessing.connection import Connection
 from tempfile import SpooledTemporaryFile
 from typing import IO, Protocol
 
+from rerunwatch.core.analysis.files import Progress
 from rerunwatch.core.errors import MediaError
-from rerunwatch.core.recordings import Progress
 from rerunwatch.daemon.errors import UserError
 from rerunwatch.daemon.scanning.sections import Section, SectionReport, read_section
 

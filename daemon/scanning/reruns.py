@@ -3,8 +3,9 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
+from rerunwatch.core.analysis.files import Progress
 from rerunwatch.core.history.history import History
-from rerunwatch.core.recordings import Progress, RerunScanner
+from rerunwatch.core.recordings import RerunScanner
 from rerunwatch.daemon.history.reruns import describe_rerun
 from rerunwatch.daemon.records import RerunRecord
 from rerunwatch.daemon.text import short_hash

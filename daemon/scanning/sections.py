@@ -13,11 +13,11 @@ from typing import NamedTuple, Self
 from rerunwatch.core.airing import Airing, Break
 from rerunwatch.core.analysis.analyser import Analyser
 from rerunwatch.core.analysis.batch import Batch
+from rerunwatch.core.analysis.files import batches
 from rerunwatch.core.edges import EDGE_S, Edge, EdgeCollector
 from rerunwatch.core.history.describing import DescribedBatch, Describer
 from rerunwatch.core.matching.recent import DENSE_S
 from rerunwatch.core.pipeline import FeedPipeline, Outcome, paced
-from rerunwatch.core.recordings import batches
 from rerunwatch.core.sources.borders import LEAD_IN_S, Border
 from rerunwatch.core.sources.joined import Excerpt, Joined
 from rerunwatch.core.sources.source import Source

@@ -8,11 +8,11 @@ from unittest.mock import patch
 import numpy as np
 
 from rerunwatch.core.analysis.analyser import Analyser
+from rerunwatch.core.analysis.files import batches
 from rerunwatch.core.matching import acceptance, candidates
 from rerunwatch.core.pictures import appearance
 from rerunwatch.core.pictures.descriptors import unit
 from rerunwatch.core.pipeline import FeedPipeline
-from rerunwatch.core.recordings import batches
 from rerunwatch.core.references.library import Library
 from rerunwatch.core.references.signatures import quantise_features
 from rerunwatch.core.sources.source import Source

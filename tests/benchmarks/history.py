@@ -15,9 +15,9 @@ from statistics import median
 from msgspec.structs import replace
 
 from rerunwatch.core.analysis.analyser import Analyser
+from rerunwatch.core.analysis.files import batches
 from rerunwatch.core.history.history import History
 from rerunwatch.core.history.reruns import RerunFinder
-from rerunwatch.core.recordings import batches
 from rerunwatch.core.sources.source import Source
 from rerunwatch.core.synthetic import encode
 from rerunwatch.daemon.config.settings import Settings

@@ -8,7 +8,7 @@ import av
 import numpy as np
 
 from rerunwatch.core.analysis.analyser import Analyser
-from rerunwatch.core.recordings import batches
+from rerunwatch.core.analysis.files import batches
 from rerunwatch.core.sound.levels import Sound
 from rerunwatch.core.sources.source import Source
 from tests.core import streams

@@ -8,6 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from rerunwatch.core.analysis.analyser import Analyser
+from rerunwatch.core.analysis.files import batches
 from rerunwatch.core.errors import MediaError
 from rerunwatch.core.history.history import History
 from rerunwatch.core.history.lookback import look_back
@@ -16,7 +17,7 @@ from rerunwatch.core.history.repeats import RerunLink, Showing, find_repeats
 from rerunwatch.core.history.reruns import RerunFinder
 from rerunwatch.core.history.segments import Segment
 from rerunwatch.core.pipeline import FeedPipeline
-from rerunwatch.core.recordings import RerunScanner, batches
+from rerunwatch.core.recordings import RerunScanner
 from rerunwatch.core.sources.source import Source
 from tests.core import studio as made
 from tests.core.studio import Studio, airing, hold, part, summary

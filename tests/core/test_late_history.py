@@ -5,10 +5,10 @@ from collections import deque
 import pytest
 
 from rerunwatch.core.analysis.analyser import Analyser
+from rerunwatch.core.analysis.files import batches
 from rerunwatch.core.history.history import History
 from rerunwatch.core.history.reruns import RerunFinder
 from rerunwatch.core.pipeline import FeedPipeline, find_reruns, paced, suits_history
-from rerunwatch.core.recordings import batches
 from rerunwatch.core.references.library import Library
 from rerunwatch.core.sources.source import Source
 from tests.core.test_sparse_history import AFTER, BEFORE, END_S, START_S, feed, record, stored

@@ -9,13 +9,13 @@ import pytest
 import pywt
 
 from rerunwatch.core.analysis.analyser import Analyser
+from rerunwatch.core.analysis.files import batches
 from rerunwatch.core.index.pieces import lsi_basis
 from rerunwatch.core.matching.candidates import Lookup
 from rerunwatch.core.pictures import appearance, motion
 from rerunwatch.core.pictures.views import FULL, cosine_matrix
 from rerunwatch.core.pictures.wavelet import approximation_matrix, distances
 from rerunwatch.core.pipeline import FeedPipeline
-from rerunwatch.core.recordings import batches
 from rerunwatch.core.sources.source import Source
 from tests.core.studio import Studio, bars, black, card, clip, hold
 

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from rerunwatch.core import recordings
+from rerunwatch.core import masters
 from rerunwatch.core.analysis.pieces import PIECE_S
 from rerunwatch.core.recordings import make_signatures, scan
 from rerunwatch.core.references import builder, soundtrack, trimmed
@@ -27,7 +27,7 @@ def master(tmp_path_factory):
 
 @pytest.fixture
 def thinly(monkeypatch):
-    monkeypatch.setattr(recordings, "PROGRAMME_S", 20)
+    monkeypatch.setattr(masters, "PROGRAMME_S", 20)
     monkeypatch.setattr(builder, "PACKED_AFTER_S", 22)
 
 
@@ -58,8 +58,8 @@ def delivered(tmp_path_factory):
     [({}, 8, 1), ({"in_s": 16.08, "out_s": 49.08}, 0, 1), ({}, 0, 2)],
 )
 def test_trimming_takes_no_second_reading(delivered, thinly, monkeypatch, given, tail_s, readings):
-    opened, source = [], recordings.Source
-    monkeypatch.setattr(recordings, "Source", lambda *a, **k: opened.append(a) or source(*a, **k))
+    opened, source = [], masters.Source
+    monkeypatch.setattr(masters, "Source", lambda *a, **k: opened.append(a) or source(*a, **k))
     monkeypatch.setattr(trimmed, "TAIL_S", tail_s)
     monkeypatch.setattr(trimmed, "_STRIDE_S", 1)
     made = make_signatures(delivered, **given)

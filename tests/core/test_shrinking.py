@@ -8,11 +8,11 @@ import pytest
 from av.video.reformatter import ColorRange
 
 from rerunwatch.core.analysis.analyser import Analyser
+from rerunwatch.core.analysis.files import batches
 from rerunwatch.core.decoding.shrinking import Shrinker
 from rerunwatch.core.pictures.descriptors import describe, describe_views
 from rerunwatch.core.pictures.planes import Pictures
 from rerunwatch.core.pictures.views import CENTRE, View, cosine_matrix
-from rerunwatch.core.recordings import batches
 from rerunwatch.core.sources.source import Source
 from tests.core.studio import Studio, clip, lettered
 

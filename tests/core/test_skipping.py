@@ -10,13 +10,13 @@ from PIL import Image
 
 from rerunwatch.core.analysis.analyser import Analyser
 from rerunwatch.core.analysis.batch import Feedback, Pace
+from rerunwatch.core.analysis.files import batches
 from rerunwatch.core.decoding.fields import coded_pictures
 from rerunwatch.core.decoding.intake import Intake
 from rerunwatch.core.decoding.stills import StillRequest
 from rerunwatch.core.pictures import motion
 from rerunwatch.core.pictures.samples import Samples
 from rerunwatch.core.pictures.views import FULL
-from rerunwatch.core.recordings import batches
 from rerunwatch.core.sources.probe import probe
 from rerunwatch.core.sources.source import Source
 from tests.core import streams

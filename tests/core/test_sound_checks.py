@@ -6,15 +6,17 @@ import pytest
 
 from rerunwatch.core.alignment.comparison import Line
 from rerunwatch.core.alignment.sound_verdict import check_sound
+from rerunwatch.core.analysis.analyser import Analyser
 from rerunwatch.core.decoding.copying import PacketCopy
 from rerunwatch.core.history.history import History
 from rerunwatch.core.history.reruns import RerunFinder
 from rerunwatch.core.pipeline import FeedPipeline
-from rerunwatch.core.recordings import Analyser, Source, make_signatures, read, scan
+from rerunwatch.core.recordings import make_signatures, read, scan
 from rerunwatch.core.references.library import Library
 from rerunwatch.core.sound.levels import RATE as LEVELS_RATE
 from rerunwatch.core.sound.levels import Sound, decibels, measure_levels
 from rerunwatch.core.sound.stored import decode_mixes, encode_mixes
+from rerunwatch.core.sources.source import Source
 from tests.core import sounds
 from tests.core.sounds import RATE, silence, spot, voice, write
 from tests.core.streams import pictures

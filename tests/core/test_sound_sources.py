@@ -12,8 +12,8 @@ from rerunwatch.core.alignment.comparison import Line
 from rerunwatch.core.alignment.sound_comparison import compare, fit
 from rerunwatch.core.analysis.analyser import Analyser
 from rerunwatch.core.analysis.batch import Feedback
+from rerunwatch.core.analysis.files import batches
 from rerunwatch.core.errors import MediaError
-from rerunwatch.core.recordings import batches
 from rerunwatch.core.sound.levels import (
     Sound,
     decibels,

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from rerunwatch.core.airing import Airing, Difference
 from rerunwatch.core.analysis.analyser import Analyser
-from rerunwatch.core.recordings import batches
+from rerunwatch.core.analysis.files import batches
 from rerunwatch.core.sources.source import Source
 from rerunwatch.daemon.config.settings import Settings
 from rerunwatch.daemon.proof.writer import ProofWriter

@@ -10,9 +10,10 @@ from msgspec.structs import replace
 from numpy import asarray
 from PIL import Image
 
+from rerunwatch.core import masters
 from rerunwatch.core.synthetic import encode, footage
 from rerunwatch.daemon.errors import UserError
-from rerunwatch.daemon.library import editing
+from rerunwatch.daemon.library import editing, indexing
 from rerunwatch.daemon.library.catalogue import load_catalogue
 from rerunwatch.daemon.store.references import MAX_REPLACED, References
 from rerunwatch.daemon.times.moments import now
@@ -112,6 +113,17 @@ def test_the_same_file_never_counts_as_outdated_copy(commands, spots):
     assert kept(commands) == [("spot", 2, True), ("spot", 3, False)]
     commands.run("add", spots / "cola.mp4", "--id", "spot", "--out", 6)
     assert kept(commands) == [("spot", 2, True), ("spot", 4, False)]
+
+
+def test_a_part_is_taken_from_a_file_that_is_too_long_as_a_whole(recording, monkeypatch):
+    monkeypatch.setattr(indexing, "MAX_REFERENCE_S", 4)
+    monkeypatch.setattr(masters, "_PAST_OUT_S", 2)
+    with pytest.raises(UserError, match="choose a part with --in and --out"):
+        indexing.prepare(indexing.Request(recording, "whole"), None, lambda *_: None)
+    part, read_s = indexing.Request(recording, "part", in_s=2, out_s=5), []
+    made = indexing.prepare(part, None, lambda done_s, _: read_s.append(done_s))
+    assert made.reference.duration_s == 3
+    assert max(read_s) < 9  # the rest is not decoded
 
 
 def test_old_versions_expire_and_a_long_absent_file_keeps_its_title(commands, store, spots):
