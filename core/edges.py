@@ -60,8 +60,7 @@ class EdgeCollector:
 
     def edges(self, start_s: float, end_s: float) -> tuple[Edge, Edge] | None:
         """The head and the tail of a recording that ran between these times."""
-        pictures = Pictures.join(self._runs)
-        pictures = pictures[np.unique(pictures.times.round(3), return_index=True)[1]]
+        pictures = Pictures.merge(self._runs)
         head, tail = pictures.between(-inf, start_s + EDGE_S), pictures.between(end_s - EDGE_S, inf)
         if not (len(head) and len(tail)):
             return None

@@ -41,8 +41,8 @@ class Analyser:
     A feed is decoded in part. With `every_picture`, as for a reference, nothing is skipped, and
     `keep` limits the work to a stretch. `start_s` is the time given to the first picture.
     `sound` is the track's. It is decoded where feedback asks for it; on radio, or with
-    `all_sound`, all the time and on every track. `reach_s` is how far back it may be asked to
-    decode again, if that is less than for a feed.
+    `all_sound`, all the time and on every track. `reach_s` is for a master: how far back it may
+    be asked to decode again.
     """
 
     def __init__(
@@ -97,7 +97,7 @@ class Analyser:
             assert packet.stream
             self._intake = Intake(packet.stream, float(packet.time_base), self._every_picture)
             if self._reach_s:
-                self._intake.ring.reach_s, self._intake.ring.older_s = self._reach_s, 0
+                self._intake.ring.hold_for_master(self._reach_s)
             if self.on_picture:
                 self._intake.decoder.on_picture = self._pass_on
             self._take(self._intake, packet)
@@ -258,7 +258,7 @@ class Analyser:
             self._last_s = newest_picture_s
         if end_of_feed:
             pieces += self._pieces.close(min(self._last_s + picture_s, self._keep[1]))
-        reviewed, self._reviewed = Pictures.join(self._reviewed), []
+        reviewed, self._reviewed = Pictures.merge(self._reviewed), []
         stills, self._stills, self._urgent = self._stills, {}, False
         joins, self._joins = self._joins, {}
         errors, decoder.errors = decoder.errors, 0

@@ -16,6 +16,7 @@ from rerunwatch.core.sources.timeline import Packet
 
 RING_S = 12.0
 MAX_BYTES = 64 * 2**20
+MAX_MASTER_BYTES = 256 * 2**20  # nine seconds of ProRes HQ in HD
 # Unknown spots open a break, so its start is sought this far behind the first known one.
 OLDER_S, MAX_OLDER_BYTES = 45.0, 24 * 2**20
 RECOVERY_GROUPS = 2  # that intra refresh may take to give a whole picture
@@ -38,31 +39,37 @@ class PacketRing:
 
     def __init__(self, context: av.VideoCodecContext, tick_s: float, display: Display) -> None:
         self._context, self._tick_s, self._display = context, tick_s, display
-        self.reach_s, self.older_s = RING_S, OLDER_S
+        self._reach_s, self._older_s, self._max_bytes = RING_S, OLDER_S, MAX_BYTES
         self._groups: deque[_Group] = deque()
         self._older: deque[_Group] = deque()  # which only `look_back` reads
         self._older_size = 0
         # Versions, checks and proof often want the same picture.
         self._stills: dict[tuple[float, View], Still | None] = {}
 
+    def hold_for_master(self, reach_s: float) -> None:
+        """A master needs fewer seconds than a feed, but may have many times its bit rate."""
+        self._reach_s, self._older_s, self._max_bytes = reach_s, 0, MAX_MASTER_BYTES
+
     def push(self, packet: Packet, time: float) -> None:
         groups = self._groups
         if packet.is_keyframe:
             groups.append(_Group(time))
             size = sum(group.size for group in groups)
-            while len(groups) > 1 and (groups[1].start_s < time - self.reach_s or size > MAX_BYTES):
+            while len(groups) > 1 and (
+                groups[1].start_s < time - self._reach_s or size > self._max_bytes
+            ):
                 self._older.append(oldest := groups.popleft())
                 size, self._older_size = size - oldest.size, self._older_size + oldest.size
             self._stills = {k: s for k, s in self._stills.items() if k[0] > time - RING_S}
             while self._older and (
-                self._older[0].start_s < time - self.older_s or self._older_size > MAX_OLDER_BYTES
+                self._older[0].start_s < time - self._older_s or self._older_size > MAX_OLDER_BYTES
             ):
                 self._older_size -= self._older.popleft().size
         if groups:
             group = groups[-1]
             group.packets.append(packet)
             group.size += packet.size
-            if group.size > MAX_BYTES:
+            if group.size > self._max_bytes:
                 groups.clear()
 
     def since(self, start_s: float, lead_in: int = 0) -> list[tuple[float, Packet]]:

@@ -60,3 +60,11 @@ class Pictures:
             np.concatenate([run.luma for run in runs]),
             np.concatenate([run.chroma for run in runs]),
         )
+
+    @classmethod
+    def merge(cls, runs: Sequence[Self]) -> Self:
+        """Runs that may overlap or come in any order, with each picture once."""
+        joined = cls.join(runs := [run for run in runs if len(run)])
+        if len(runs) < 2:
+            return joined
+        return joined[np.unique(joined.times.round(3), return_index=True)[1]]

@@ -75,7 +75,7 @@ def with_ends(
     for batch in batches:
         held.append(batch)
         if len(batch.reviewed):
-            dense = _in_order([dense, batch.reviewed]).between(*keep)
+            dense = Pictures.merge([dense, batch.reviewed]).between(*keep)
         if len(batch.pictures):
             for start_s, end_s, comes_to_rest in joins.push(batch.pictures):
                 if joins.moved_s < _BEGUN_S:
@@ -95,17 +95,10 @@ def with_ends(
             if len(ready.pictures):
                 until_s = float(ready.pictures.times[-1]) + 1e-3
                 ready = replace(
-                    ready, pictures=_in_order([ready.pictures, dense.between(-inf, until_s)])
+                    ready, pictures=Pictures.merge([ready.pictures, dense.between(-inf, until_s)])
                 )
                 dense = dense.between(until_s, inf)
             yield ready
-    rest = _in_order([dense, *(batch.pictures for batch in held)])
+    rest = Pictures.merge([dense, *(batch.pictures for batch in held)])
     for number, batch in enumerate(held):  # the first of them takes all that is left
         yield replace(batch, pictures=rest[:0] if number else rest)
-
-
-def _in_order(runs: list[Pictures]) -> Pictures:
-    if len(runs := [run for run in runs if len(run)]) < 2:
-        return Pictures.join(runs)
-    joined = Pictures.join(runs)
-    return joined[np.unique(joined.times.round(3), return_index=True)[1]]

@@ -5,6 +5,7 @@ import pytest
 
 from rerunwatch.core import masters
 from rerunwatch.core.analysis.pieces import PIECE_S
+from rerunwatch.core.decoding import ring
 from rerunwatch.core.recordings import make_signatures, scan
 from rerunwatch.core.references import builder, soundtrack, trimmed
 from rerunwatch.core.references.library import Library
@@ -69,6 +70,26 @@ def test_trimming_takes_no_second_reading(delivered, thinly, monkeypatch, given,
     # A piece that lies mostly beyond the out point is left out.
     assert 33 - PIECE_S / 2 < made.pieces[-1]["start_s"] + made.pieces[-1]["length_s"] < 33.001
     assert made.lit == pytest.approx((0, 33))
+
+
+@pytest.fixture(scope="module")
+def intra(tmp_path_factory):
+    """Every picture is a key frame, as in a mastering format."""
+    path, lined_up = tmp_path_factory.mktemp("intra") / "a.mov", [*bars(3, SIZE), *[BLACK] * 52]
+    shown = lined_up + pictures(23, 31, SIZE) + lined_up[::-1]
+    encode(shown, path, options={"g": "1", "bf": "0"})
+    return path, path.stat().st_size * FPS / len(shown)
+
+
+@pytest.mark.parametrize("given", [{}, {"in_s": 6.04, "out_s": 27.04}])
+def test_a_master_of_220_megabits_a_second_is_cut_to_the_frame(intra, thinly, monkeypatch, given):
+    """With those points, the stretches that are decoded in full overlap and are out of order."""
+    path, bytes_a_second = intra
+    for limit in ("MAX_BYTES", "MAX_MASTER_BYTES"):
+        monkeypatch.setattr(ring, limit, getattr(ring, limit) * bytes_a_second / (220e6 / 8))
+    made = make_signatures(path, **given)
+    assert (made.in_s, made.out_s) == pytest.approx(tuple(given.values()) or (5.08, 28.08))
+    assert made.step_s == pytest.approx(1 / FPS)
 
 
 def test_sound_that_waits_in_a_file_is_stored_the_same(delivered, thinly, monkeypatch):
