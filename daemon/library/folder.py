@@ -16,10 +16,11 @@ from msgspec.structs import replace
 from rerunwatch.daemon.errors import UserError
 from rerunwatch.daemon.library import indexing
 from rerunwatch.daemon.library.indexing import Prepared, Request
+from rerunwatch.daemon.library.listed import Listed
 from rerunwatch.daemon.library.preparing import STALL_S, prepare_apart
 from rerunwatch.daemon.records import ReferenceRecord
 from rerunwatch.daemon.store.outages import suppress_outage
-from rerunwatch.daemon.store.references import Listed, References, has_signatures
+from rerunwatch.daemon.store.references import References, has_signatures
 from rerunwatch.daemon.text import clean_text
 
 log = logging.getLogger(__name__)
@@ -112,7 +113,7 @@ class FolderIndexer:
         return old is not None and old.file == indexing.file_name(image)
 
     def _read_store(self) -> None:
-        old, self._listed = self._listed, self._references.listed(self._listed)
+        old, self._listed = self._listed, self._listed.updated(self._references)
         if self._listed.revision[0] != old.revision[0]:  # another store: everything goes in again
             self._tried.clear()
 

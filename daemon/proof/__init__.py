@@ -1,1 +1,1 @@
-"""Proof of airing: pictures and clips, kept in a folder of bounded size."""
+"""Proof of airing: pictures and clips, kept in a folder or a bucket of bounded size."""

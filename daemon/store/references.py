@@ -62,14 +62,6 @@ class Update(NamedTuple):
         return self.ids is None or id in self.ids
 
 
-class Listed(NamedTuple):
-    """The latest version of every reference, at some revision."""
-
-    revision: Revision = (None, b"")
-    current: Mapping[str, ReferenceRecord] = {}
-    absent: Mapping[str, ReferenceRecord] = {}
-
-
 class References:
     def __init__(self, store: Store) -> None:
         self._redis = store.redis
@@ -91,18 +83,6 @@ class References:
             for each in (*replaced, latest)
         ]
         return Update(revision, ids, versions)
-
-    def listed(self, old: Listed) -> Listed:
-        """An earlier answer brought up to date."""
-        if (update := self.since(old.revision)) is None:
-            return old
-        current, absent = (
-            {id: each for id, each in known.items() if not update.covers(id)}
-            for known in (old.current, old.absent)
-        )
-        for id, latest in {each.id: each for each in update.versions}.items():
-            (absent if latest.absent else current)[id] = latest
-        return Listed(update.revision, current, absent)
 
     def get(self, id: str) -> ReferenceRecord | None:
         record = self._redis.hget(_RECORDS, id)

@@ -5,10 +5,11 @@ from datetime import datetime
 
 from msgspec import Struct
 
+from rerunwatch.daemon.library.listed import Listed
 from rerunwatch.daemon.proof import pairs
 from rerunwatch.daemon.records import ReferenceRecord
 from rerunwatch.daemon.store.connection import Store
-from rerunwatch.daemon.store.references import Listed, References
+from rerunwatch.daemon.store.references import References
 from rerunwatch.daemon.web.paging import Listing, Query
 from rerunwatch.daemon.web.searching import searcher
 
@@ -37,7 +38,7 @@ class ReferenceList:
     def references(self, query: Query) -> Listing[ListedReference]:
         """The references whose id, title and tags hold every word of `search`."""
         # Not the matcher's copy, which lags behind a change that was just made.
-        self._listed = now = self._references.listed(self._listed)
+        self._listed = now = self._listed.updated(self._references)
         library, finds = now.current, searcher(query.search)
         ids = (id for id, r in library.items() if id > query.cursor and finds(id, r.title, *r.tags))
         first = heapq.nsmallest(query.limit + 1, ids)

@@ -8,11 +8,12 @@ from msgspec.structs import replace
 
 from rerunwatch.daemon.library import catalogue as catalogues
 from rerunwatch.daemon.library.catalogue import load_catalogue
+from rerunwatch.daemon.library.listed import Listed
 from rerunwatch.daemon.library.matching import Matching
 from rerunwatch.daemon.monitoring.metrics import Metrics
 from rerunwatch.daemon.store import references as stored
 from rerunwatch.daemon.store.libraries import Libraries
-from rerunwatch.daemon.store.references import Listed, References
+from rerunwatch.daemon.store.references import References
 
 
 @pytest.fixture
@@ -33,12 +34,12 @@ def test_one_change_reads_far_less_than_the_records(store, put):
     references = References(store)
     for number in range(100):
         put(f"spot {number}", title="x" * 1000)
-    catalogue, listed = load_catalogue(references), references.listed(Listed())
+    catalogue, listed = load_catalogue(references), Listed().updated(references)
     put("spot 7", title="Seven")
     references.remove(["spot 8"])
     before = store.redis.info()["total_net_output_bytes"]
     follow(catalogue)
-    listed = references.listed(listed)
+    listed = listed.updated(references)
     assert store.redis.info()["total_net_output_bytes"] - before < 25_000
     assert catalogue.described["spot 7"].title == listed.current["spot 7"].title == "Seven"
     assert len(catalogue.library) == len(listed.current) == 99
@@ -61,7 +62,7 @@ def test_following_gives_what_reading_afresh_does(store, put, monkeypatch, kept)
             else:
                 references.remove([id])
         follow(catalogue)
-        listed, fresh = references.listed(listed), load_catalogue(references)
+        listed, fresh = listed.updated(references), load_catalogue(references)
         assert (listed.current, listed.absent) == (references.all(), references.absent())
         assert sorted(catalogue.sought()) == sorted(fresh.sought())
         assert {(r.name, r.version, r.replaced) for r in catalogue.library} == {
