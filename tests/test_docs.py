@@ -14,7 +14,7 @@ from rerunwatch.daemon.config.settings import Settings
 from rerunwatch.daemon.monitoring.metrics import Metrics
 
 TOP = Path(__file__).parent.parent
-PAGES = [TOP / "README.md", *sorted(TOP.glob("docs/**/*.md"))]
+PAGES = [TOP / "README.md", TOP / "CHANGELOG.md", *sorted(TOP.glob("docs/**/*.md"))]
 FOLDERS = "core", "daemon", "docker", "examples", "monitoring", "schemas", "systemd", "tests"
 PATH = re.compile(rf"(?<![\w/.-])(?:\.\./)?((?:{'|'.join(FOLDERS)}|docs)/[\w/-]*(?:\.\w+)?)")
 
