@@ -11,7 +11,6 @@ from rerunwatch.core.synthetic import footage
 from tests.core.studio import (
     FRAME,
     SIZE,
-    Studio,
     airing,
     bars,
     black,
@@ -23,11 +22,6 @@ from tests.core.studio import (
     placed,
     summary,
 )
-
-
-@pytest.fixture
-def studio(tmp_path):
-    return Studio(tmp_path)
 
 
 def before():

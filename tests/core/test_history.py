@@ -20,7 +20,7 @@ from rerunwatch.core.pipeline import FeedPipeline
 from rerunwatch.core.recordings import RerunScanner
 from rerunwatch.core.sources.source import Source
 from tests.core import studio as made
-from tests.core.studio import Studio, airing, hold, part, summary
+from tests.core.studio import airing, hold, part, summary
 from tests.core.watching import watched
 
 SIZE = (160, 90)
@@ -29,11 +29,6 @@ NEAR = 0.4
 
 def clip(seed, seconds, shot_s=None):
     return made.clip(seed, seconds, SIZE, shot_s)
-
-
-@pytest.fixture
-def studio(tmp_path):
-    return Studio(tmp_path)
 
 
 def reruns_of(studio, history=None, **feeds):

@@ -10,15 +10,10 @@ from rerunwatch.core.history.history import History
 from rerunwatch.core.history.lookback import look_back
 from rerunwatch.core.recordings import RerunScanner, scan
 from tests.core import studio as made
-from tests.core.studio import Studio, airing, hold, part, summary
+from tests.core.studio import airing, hold, part, summary
 
 SIZE = (160, 90)
 NEAR = 0.4
-
-
-@pytest.fixture
-def studio(tmp_path):
-    return Studio(tmp_path)
 
 
 def clip(seed, seconds):

@@ -17,12 +17,7 @@ from rerunwatch.core.pictures.views import FULL, cosine_matrix
 from rerunwatch.core.pictures.wavelet import approximation_matrix, distances
 from rerunwatch.core.pipeline import FeedPipeline
 from rerunwatch.core.sources.source import Source
-from tests.core.studio import Studio, bars, black, card, clip, hold
-
-
-@pytest.fixture
-def studio(tmp_path):
-    return Studio(tmp_path)
+from tests.core.studio import bars, black, card, clip, hold
 
 
 def batches_of(path):

@@ -17,7 +17,6 @@ from rerunwatch.core.references.signatures import Signatures
 from tests.core.studio import (
     FPS,
     FRAME,
-    Studio,
     airing,
     bars,
     black,
@@ -27,11 +26,6 @@ from tests.core.studio import (
     hold,
     summary,
 )
-
-
-@pytest.fixture
-def studio(tmp_path):
-    return Studio(tmp_path)
 
 
 def slate(seconds):

@@ -7,15 +7,10 @@ import pytest
 from rerunwatch.core.history.history import History
 from rerunwatch.core.history.lookback import look_back
 from rerunwatch.core.recordings import RerunScanner, make_signatures, scan
-from tests.core.studio import Studio, airing, card, clip, hold, lettered, part, summary
+from tests.core.studio import airing, card, clip, hold, lettered, part, summary
 from tests.core.watching import watched
 
 SIZE = (640, 360)
-
-
-@pytest.fixture
-def studio(tmp_path):
-    return Studio(tmp_path)
 
 
 def offer(price="£199", terms="Offer ends 31 March", moving=False):
