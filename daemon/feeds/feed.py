@@ -236,7 +236,7 @@ class Feed:
                 self.collector.remember(batch, reruns.epoch_s)
             await reruns.wait(briefly=feedback.pace.skim_s > 0)
             self._publish_rerun()
-            feedback = paced(feedback, reruns.dense_from_s)
+            feedback = paced(feedback, reruns.dense_from_s(hurried=report.hurried))
         return Reply(feedback, clips)
 
     async def lose(self, cause: Cause | None, detail: str = "") -> None:

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import time
 from collections import deque
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
@@ -30,6 +31,7 @@ _REPLAY_S, _OPENING_S = 30.0, 3.0
 # How long a live feed with nothing in sight waits to hear what the history wants decoded. It is
 # far less than the time to its next key frame. A later answer steers a later batch.
 _PATIENCE_S = 0.25
+_SPARING_S = 300.0  # far longer than the ring, or the history would have it all replayed afterwards
 
 
 @dataclass
@@ -69,11 +71,12 @@ class Reruns:
         metrics: Metrics,
     ) -> None:
         self.on_air: StoredRerun | None = None  # as it would be stored after a kill
-        self.dense_from_s: float | None = None  # as the history last wanted it
         self._feed, self._settings, self._recorder = feed, settings, recorder
         self._writer, self._metrics = history_writer, metrics
         self._backlog = Backlog(history_writer.thread)
         self._events: list[RerunEvent] = []
+        self._dense_from_s: float | None = None  # as the history last wanted it
+        self._sparing_until = 0.0
         self._can_wait = False  # it is a recording
         self._dropped_s: float | None = None  # how far, while the history is too far behind
         self._reel: _Reel | None = None
@@ -92,6 +95,12 @@ class Reruns:
     def epoch_s(self) -> float | None:
         """The feed's zero on the history's clock, while it is being recorded."""
         return self._reel.epoch_s if self._reel else None
+
+    def dense_from_s(self, *, hurried: bool) -> float | None:
+        """From when the history needs pictures. It does without them after the feed fell behind."""
+        if hurried:
+            self._sparing_until = time.monotonic() + _SPARING_S
+        return None if time.monotonic() < self._sparing_until else self._dense_from_s
 
     async def push(
         self, batch: Batch, explained: list[Span], timeline: FeedDates, recording: str | None
@@ -189,7 +198,7 @@ class Reruns:
             self._dropped_s = min(batch.times.tolist(), default=batch.newest_s)
             self.close()
         self._metrics.history_dropped.inc(max(batch.newest_s - self._dropped_s, 0))
-        self._dropped_s, self.dense_from_s = batch.newest_s, None
+        self._dropped_s, self._dense_from_s = batch.newest_s, None
         return True
 
     def _step(self, reel: _Reel, batch: Batch | None, explained: list[Span]) -> None:
@@ -253,7 +262,7 @@ class Reruns:
         return False
 
     def _report(self, reel: _Reel, outcome: HistoryOutcome) -> None:
-        self.dense_from_s = outcome.dense_from_s if reel is self._reel else None
+        self._dense_from_s = outcome.dense_from_s if reel is self._reel else None
         if outcome.damage:
             log.error("%s: looking for reruns failed: %s", self._feed, outcome.damage)
             return

@@ -57,14 +57,16 @@ class Reader:
         (path := folder / f"{name}.ts").write_bytes(stream[keys[times.index(self.at_s)].pos :])
         self._packets, self._analyser = Source(str(path)).packets(), Analyser()
 
-    async def read(self, until_s):
+    async def read(self, until_s, hurried=False):
+        """Returns the last feedback."""
         feed = self.running.feed(self.feed.name) or self.running.standbys[self.feed.name]
         ties = [] if feed.watched else [Tie(0, ZERO + self.zero_s, "programme")]
         while self.at_s < until_s:
             if batch := self._analyser.push(next(self._packets)):
-                reply = await feed.take(Report(0, batch, None, ties, [], 0, hurried=False))
+                reply = await feed.take(Report(0, batch, None, ties, [], 0, hurried))
                 self._analyser.apply(reply.feedback)
                 self.at_s, ties = self.zero_s + batch.newest_s, []
+        return reply.feedback
 
 
 async def two_daemons(store, folder, feed, joined_s):

@@ -12,6 +12,7 @@ from rerunwatch.daemon.history.loader import load_history
 from rerunwatch.daemon.store.history import HistoryStore
 from tests.daemon.senders import channel
 from tests.daemon.servers import wait_for
+from tests.daemon.test_handover import SMALL, Reader
 from tests.daemon.test_redating import keeper  # noqa: F401
 from tests.daemon.test_steps import machine  # noqa: F401
 
@@ -72,3 +73,14 @@ def test_a_full_backlog_leaves_a_counted_hole_in_the_history(keeper, monkeypatch
     assert before.end_s - before.start_s == pytest.approx(20, abs=1)
     dropped_s = keeper.metrics.history_dropped._value.get()
     assert after.start_s - before.end_s == pytest.approx(40, abs=1) == dropped_s
+
+
+def test_a_feed_that_fell_behind_decodes_nothing_more_for_its_history(product, store, tmp_path):
+    async def run():
+        reader = Reader(store, tmp_path, "a", "one", channel((1, 30), size=SMALL), 0)
+        await reader.daemon._matching.load()
+        await reader.running.open([reader.feed], None)
+        steps = (12, False), (16, True), (26, False)
+        return [(await reader.read(*step)).pace.skim_s > 0 for step in steps]
+
+    assert asyncio.run(run()) == [False, True, True]  # without sound, the history wants pictures
