@@ -3,6 +3,7 @@
 import asyncio
 import random
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -148,6 +149,21 @@ def test_a_kill_at_any_step_loses_and_doubles_nothing(site, monkeypatch):
     assert sum(site.sketches()) == len(site.column("copies", "place")) == PIECES * len(segments) / 2
     for number in range(0, len(segments), 2):
         assert site.showings(number) == [place_of("one", 30 * n) for n in (number, number + 1)]
+
+
+def test_daemons_that_share_a_redis_archive_each_segment_once(site):
+    def daemon(feed):
+        with open_store(site.settings) as store:  # with a view of the archive of its own
+            for number in range(3):
+                Site(store, site.settings).add([segment(feed, number, number)])
+                archive_oldest(store, site.settings, HistoryLimits(0))
+
+    with ThreadPoolExecutor() as threads:
+        list(threads.map(daemon, "ab"))
+    assert (site.move().lost_bytes, site.history.is_empty()) == (0, True)
+    keys = [key_of(segment(feed, number, number)) for feed in "ab" for number in range(3)]
+    assert sorted(site.column("segments", "key")) == keys
+    assert site.sketches() == [len(keys) * PIECES]
 
 
 def test_footage_that_repeats_is_indexed_once_and_found_wherever_it_aired(site):
