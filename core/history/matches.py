@@ -4,8 +4,8 @@ import numpy as np
 
 from rerunwatch.core.alignment.comparison import FAINT, Comparison, Line
 from rerunwatch.core.alignment.following import Alignment, Proposal
-from rerunwatch.core.alignment.stretch import Stretch, exact_residual
-from rerunwatch.core.history.reels import Mark, Reel
+from rerunwatch.core.alignment.stretch import SOME_EVIDENCE, Stretch, exact_residual
+from rerunwatch.core.history.reels import CUT, MAX_PAIR_S, Mark, Reel
 from rerunwatch.core.history.segments import REPEATED
 from rerunwatch.core.matching import acceptance
 from rerunwatch.core.pictures.descriptors import flatness
@@ -20,6 +20,7 @@ LOOP_SHARE, LOOP_SLACK_S = 1.3, 1.0  # a match that outlasts its own delay by bo
 # A glitch should not split a long simulcast, so each second of a match earns it more patience.
 PATIENCE_S, PATIENCE_EARNED, MAX_PATIENCE_S = 1.0, 1 / 60, 4.0
 OTHER_STILL = 0.015  # the least residual that other lettering on one background adds
+UNKNOWN_SCORE = -0.1  # of a picture that the source's samples may have missed, as in a fast montage
 
 
 class ReelMatch:
@@ -101,10 +102,15 @@ class ReelAlignment(Alignment):
             self.extend(samples, closely=not self.proven)
 
     def _other_stills(self, comparison: Comparison) -> Mask:
-        """Still pictures that fit worse than the rest, as another slide of one design does."""
-        residuals = comparison.residuals
-        alike = np.sort(residuals[comparison.scores > 0])
-        usual = float(alike[len(alike) // 4]) if len(alike) else 2.0
+        """Still pictures that fit worse than the rest, as another slide of one design does.
+
+        Slides may outnumber the other pictures, so those that prove the match count apart too.
+        """
+        residuals, usual = comparison.residuals, 2.0
+        is_proof = (comparison.evidence > SOME_EVIDENCE) & ~comparison.idle
+        for alike in (residuals[comparison.scores > 0], residuals[is_proof]):
+            if len(alike):
+                usual = min(usual, float(np.sort(alike)[len(alike) // 4]))
         is_lit = flatness(self.samples.descriptors) < FAINT[1]
         return comparison.idle & is_lit & (residuals > exact_residual(usual) + OTHER_STILL)
 
@@ -125,8 +131,19 @@ class RerunMatch(ReelAlignment, ReelMatch):
         """Where there is sound, it can vouch for a still picture that is in doubt."""
         comparison = super().comparison()
         if self.reel.has_sound:
+            comparison.scores[self._unknowable(comparison)] = UNKNOWN_SCORE
             comparison.scores[self._other_stills(comparison)] = -1
         return comparison
+
+    def _unknowable(self, comparison: Comparison) -> Mask:
+        """Pictures that do not match where the source changes wholly between two samples."""
+        found: Mask = comparison.inside & ~comparison.idle & (comparison.scores < UNKNOWN_SCORE)
+        if found.any():
+            times = self.samples.times[found, None] + [-MAX_PAIR_S / 2, MAX_PAIR_S / 2]
+            around = self.targets(times.ravel())
+            alike = np.vecdot(around[::2], around[1::2])
+            found[found] = (alike != 0) & (2 - 2 * alike > CUT)  # 0 where it has no sample near
+        return found
 
     def follow(self) -> None:
         self.catch_up()

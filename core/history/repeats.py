@@ -20,6 +20,8 @@ MIN_ITEM_S = 3.5  # the shortest rerun, less what sampling takes off it
 MAX_SPOT_S = 125.0  # a long form of two minutes
 # How often, for each time together, an atom must air without its neighbour to be a thing apart.
 APART_ON_CUT, APART_WITHIN_SHOT = 1.05, 2.5
+# And, at a cut, how often it must air beside other things that repeat, as a spot in a break does.
+APART_AMONG_OTHERS = 0.5
 
 
 class Showing(NamedTuple):
@@ -148,11 +150,22 @@ def _touch(one: Showing, other: Showing) -> bool:
     return one.feed == other.feed and abs(other.start_s - one.end_s) < TOUCHING_S
 
 
-def _belong_together(one: _Atom, other: _Atom, together: int) -> bool:
-    """A clipped airing leaves one side alone; neighbours in a break each air without the other."""
+def _meet_at_cuts(one: _Atom, other: _Atom) -> bool:
+    """As two spots do. A programme that gives way to a clipped airing is mostly within a shot."""
+    return min(one.ends_on_cut, other.starts_on_cut) > 0.5
+
+
+def _belong_together(one: _Atom, other: _Atom, together: int, elsewhere: int) -> bool:
+    """A clipped airing leaves one side alone; neighbours in a break each air without the other.
+
+    `elsewhere` is how often either meets a third atom at a cut, in place of the other.
+    """
     alone = len(one.showings) - together, len(other.showings) - together
     on_cut = one.ends_on_cut if alone[0] >= alone[1] else other.starts_on_cut
     if min(alone) > (0 if one.ends_on_cut or other.starts_on_cut else together / 2):
+        return False
+    are_long = min(one.showings[0].length_s, other.showings[0].length_s) >= MIN_ITEM_S
+    if are_long and elsewhere >= together * APART_AMONG_OTHERS:
         return False
     return max(alone) < together * (APART_ON_CUT if on_cut > 0.5 else APART_WITHIN_SHOT)
 
@@ -160,10 +173,14 @@ def _belong_together(one: _Atom, other: _Atom, together: int) -> bool:
 def _chains(timeline: list[tuple[Showing, _Atom]]) -> list[list[_Atom]]:
     pairs = Counter((a[1], b[1]) for a, b in pairwise(timeline) if _touch(a[0], b[0]))
     chain_of = {atom: [atom] for _, atom in timeline}
+    at_cuts = Counter({pair: count for pair, count in pairs.items() if _meet_at_cuts(*pair)})
+    followed = Counter(one for one, _ in at_cuts.elements())
+    preceded = Counter(other for _, other in at_cuts.elements())
     for (one, other), together in pairs.most_common():
         head, tail = chain_of[one], chain_of[other]
         free = head is not tail and head[-1] is one and tail[0] is other
-        if free and _belong_together(one, other, together):
+        elsewhere = max(followed[one], preceded[other]) - at_cuts[one, other]
+        if free and _belong_together(one, other, together, elsewhere):
             head += tail
             chain_of.update(dict.fromkeys(tail, head))
     return [chain for atom, chain in chain_of.items() if chain[0] is atom]

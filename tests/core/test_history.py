@@ -219,6 +219,20 @@ def test_neighbours_in_a_break_stay_separate_items():
     assert found == [(10, [0, 100, 200]), (15, [10, 110, 300])]
 
 
+def test_a_spot_that_has_had_another_neighbour_is_no_clipped_airing():
+    twice_together, alone = link(100, 25, 0), link(220, 15, 10)
+    assert items(twice_together, alone) == [(25, [0, 100, 220])]
+    found = items(twice_together, link(200, 20, 50), alone)
+    assert found == [(10, [0, 100]), (15, [10, 110, 220]), (20, [50, 200])]
+    programme = link(200, 20, 50, (True, False))
+    assert (25, [0, 100, 220]) in items(twice_together, programme, alone)
+
+
+def test_a_neighbour_does_not_split_off_the_loose_end_of_a_rerun():
+    found = items(link(100, 15, 0), link(200, 21.5, 50), link(221.5, 13.5, 1.5))
+    assert (15, [0, 100, 222]) in found
+
+
 def test_a_clipped_airing_does_not_split_its_item():
     assert items(link(100, 15, 0), link(200, 9, 0, (True, False))) == [(15, [0, 100, 200])]
     first_clipped = link(100, 9, 0, (True, False)), link(200, 15, 100)

@@ -131,6 +131,30 @@ def test_a_rerun_does_not_run_on_into_another_slide_of_the_same_design(tmp_path)
     assert [each.end_s for each in found] == [pytest.approx(13, abs=0.4)]
 
 
+def test_nor_back_into_a_slide_that_lasts_longer_than_the_spot(tmp_path):
+    history, found = History(), []
+    for number in (0, 1):
+        slide = OTHER[0].copy()
+        slide[30:38, 40 : 48 + 16 * number] = 255
+        around = [slide] * 20 * FPS, scenes(20 + number, 2)
+        shown, said = SPOT[: 5 * FPS], SAID[: 5 * RATE]
+        path = feed(tmp_path / "feed.ts", said, shown, around=around, seed=30 + 2 * number)
+        found += record(history, path, str(number), 1000 * number, skim=False)[0]
+    assert [each.start_s for each in found] == [pytest.approx(20, abs=0.4)]
+
+
+@pytest.mark.parametrize("lead", [1, 2])
+def test_a_rerun_lasts_through_a_closing_montage_under_other_sound(tmp_path, lead):
+    history, found = History(), []
+    montage = [each for seed in range(50, 75) for each in scenes(seed, 0.2)[:2]]
+    for number in (0, 1):
+        around = scenes(22 + number, 2)[number * lead :], scenes(20 + number, 2)
+        shown, said = SPOT[: 4 * FPS] + montage, voice(60 + number, 6)
+        path = feed(tmp_path / "feed.ts", said, shown, around=around, seed=30 + 2 * number)
+        found += record(history, path, str(number), 1000 * number, skim=False)[0]
+    assert [each.source_end_s for each in found] == [pytest.approx(8, abs=0.5)]
+
+
 @pytest.fixture(scope="module")
 def programme(tmp_path_factory):
     """It has aired twice. Anything over 8 s is taken to be long."""
