@@ -55,7 +55,7 @@ class Slide(Sighting):
         start_s, showing = change_s(since(earliest_s - MARGIN_S), seed_s, backward=True), 0
         start_s = -inf if start_s is None else start_s - signatures.lit[0]
         for other in (each for each in known if isinstance(each, Slide)):
-            if other.reference.family is reference.family and other.end_s > start_s + ON_TIME_S:
+            if other.reference.family is reference.family and other.outlasts(start_s):
                 start_s, showing = other.end_s, other.showing + 1
         if not earliest_s < start_s <= seed_s or showing >= MAX_SHOWINGS:
             return None
@@ -66,6 +66,10 @@ class Slide(Sighting):
     @property
     def end_s(self) -> float:
         return self.line.to_feed(self.signatures.duration_s)
+
+    def outlasts(self, time: float) -> bool:
+        """Whether it is on past a time at any speed: its own is known only once it has gone."""
+        return self.line.origin_s + self.signatures.duration_s / max(SPEEDS) > time + ON_TIME_S
 
     @property
     def repeatable_s(self) -> float:

@@ -1,7 +1,14 @@
 """Slides on one template, with little or nothing to show where one gives way to the next."""
 
+import numpy as np
 import pytest
 
+from rerunwatch.core.alignment.comparison import Line, targets
+from rerunwatch.core.alignment.following import Proposal
+from rerunwatch.core.alignment.visible import seen_in
+from rerunwatch.core.matching.slides import Slide
+from rerunwatch.core.pictures.samples import Samples
+from rerunwatch.core.pictures.views import View
 from tests.core.studio import Studio, airing, card, clip, hold, lettered, summary
 
 LENGTH_S = 3.2
@@ -57,3 +64,20 @@ def test_a_feed_that_freezes_on_a_slide_shows_it_once(studio, template, lengths)
     events = studio.events(clip(900, 1), held, clip(901, 2))
     found = [each.airing for each in events if each.type == "end"]
     assert summary(found) == [airing(KNOWN[1], 1, 1 + LENGTH_S)]
+
+
+@pytest.mark.parametrize(("change_s", "start_s", "showing"), [(10.6, 10.6, 0), (9, 11, 1)])
+def test_a_slide_starts_where_a_sped_up_one_gives_way(tmp_path, change_s, start_s, showing):
+    """The one before may not know its speed yet. No usual speed explains an earlier change."""
+    (studio := Studio(tmp_path)).add("slide", slide("plain", KNOWN[0], 10))
+    reference, view, times = studio.library["slide"], View(), np.arange(300) / 25
+    shown = targets(seen_in(reference.signatures, view), Line(0, 1), np.full(len(times), 5.0))
+    shown[times < 0.99] *= -1
+    shown[times > change_s - 0.01] *= -1
+
+    def found(seed_s, known):
+        samples = Samples(times, shown)[times < seed_s + 0.5]
+        return Slide.at(reference, view, Proposal(Line(0, 1), 1, seed_s), samples.between, known)
+
+    second = found(11.4, [found(2, [])])
+    assert (second.line.origin_s, second.showing) == (pytest.approx(start_s, abs=0.1), showing)
