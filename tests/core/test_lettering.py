@@ -104,6 +104,21 @@ def test_what_may_be_scenery_is_not_other_lettering(studio, monkeypatch, terms, 
     assert "lettering" not in kinds(aired(studio, spot(terms)))
 
 
+def test_scenery_that_is_a_picture_late_is_not_other_lettering_and_hides_no_digit(tmp_path):
+    """As after a change of picture rate. The post was pictured with the line."""
+
+    def passing(late, terms):
+        pictures = [card(size=SIZE).copy() for _ in range(50)]
+        for number, picture in enumerate(pictures):
+            left = 260 + 2 * (number - late)
+            picture[290:330, left : left + 2] = 130
+        return part(scene(), 0, 1.6) + [lettered(each, (terms, 0.04, 0.92)) for each in pictures]
+
+    (studio := Studio(tmp_path)).add("spot", passing(0, TERMS))
+    assert kinds(aired(studio, passing(1, TERMS))) == []
+    assert kinds(aired(studio, passing(1, TERMS.replace("18", "16")))) == ["lettering"]
+
+
 def test_a_line_that_is_added_to_the_end_card_is_a_difference(studio):
     found = aired(studio, spot(extra=[("Ripon 01765 4321", 0.045, 0.55)]))
     assert (found.complete, kinds(found)) == (False, ["lettering"])

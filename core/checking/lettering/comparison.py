@@ -8,7 +8,7 @@ import numpy as np
 from rerunwatch.core.checking.lettering import graphics
 from rerunwatch.core.checking.lettering.fitting import Template, TextFit
 from rerunwatch.core.checking.lettering.planes import detail, mean_along, mean_around
-from rerunwatch.core.checking.lettering.texts import Lettering, Text
+from rerunwatch.core.checking.lettering.texts import UNREST_COLUMNS, Lettering, Text
 from rerunwatch.core.decoding.stills import FRAME, Still
 from rerunwatch.core.pictures.planes import Floats, Mask
 
@@ -25,6 +25,7 @@ OVER_NOISE = 3.7  # a changed glyph stands out by this factor from the better pa
 OVER_UNREST = 0.8  # and from what the reference itself does, since timing may be a picture off
 CONFINED_UNREST = 0.6  # the share of that which counts where the rows beside the line fit
 MAX_CONFINED = 1.5  # more unrest than a whole glyph makes is bold scenery, and counts in full
+SAME_UNREST = 1.1  # times the unrest: what scenery alone leaves at another moment, after coding
 WIPED = 0.6  # the share of a faint line's strength below which no other strokes are in its place
 LASTING = 0.7  # the share of a misfit that a second picture has too, whatever moves behind it
 REWRITTEN = 1.5  # a misfit that coding does not make, however bad the rest of the line is
@@ -88,7 +89,10 @@ class Comparer:
             return Verdict.UNCLEAR
         one, other = first.residual[reading.wrong], second.residual[reading.wrong]
         least = MAX_SAME**2
-        if reading.verdict is Verdict.DIFFERENT:  # a ticker moves
+        if reading.verdict is Verdict.DIFFERENT:
+            if self._may_be_scenery(reading, second):
+                return Verdict.UNCLEAR
+            # A ticker moves.
             least = max(least, float(min(np.mean((one - other) ** 2), LASTING * np.mean(one**2))))
         return reading.verdict if np.mean(one * other) > least else Verdict.UNCLEAR
 
@@ -136,10 +140,25 @@ class Comparer:
         columns[line[1]] = seen > WIPED * known
         return columns
 
+    def _may_be_scenery(self, reading: Reading, second: TextFit) -> bool:
+        """Scenery that is pictured with a line is amiss in every other picture, as a glyph is.
+
+        So where the first picture has it out of place, the second must differ by more than the
+        reference itself does at another moment.
+        """
+        unrest = self.text.unrest_by_column(self.template.width)
+        near = np.maximum.reduce([np.roll(unrest, way * UNREST_COLUMNS) for way in (-1, 0, 1)])
+        usual = self._spilt(reading.fit) & (second.misfit < SAME_UNREST * near)
+        return bool(usual[reading.wrong].all())
+
+    def _spilt(self, fit: TextFit) -> Mask:
+        """What moves behind a line is seldom confined to its rows, as another glyph is."""
+        spills = graphics.spills(self.template, fit).astype("f")
+        return np.asarray(mean_along(spills, self.template.window, 0) > 0)
+
     def _unexplained(self, fit: TextFit) -> Mask:
         unrest = self.text.unrest_by_column(self.template.width)
-        # What moves behind a line is seldom confined to its rows, as another glyph is.
-        spilt = mean_along(graphics.spills(self.template, fit).astype("f"), self.template.window, 0)
-        unrest = np.where((spilt > 0) | (unrest > MAX_CONFINED), unrest, CONFINED_UNREST * unrest)
+        in_full = self._spilt(fit) | (unrest > MAX_CONFINED)
+        unrest = np.where(in_full, unrest, CONFINED_UNREST * unrest)
         least = np.maximum(OVER_UNREST * unrest, MIN_DIFFERENT)
         return np.asarray((fit.misfit > least) & ~self._proven)
