@@ -15,7 +15,7 @@ from multiprocessing import resource_tracker, util
 from pathlib import Path
 from typing import Any
 
-from rerunwatch.daemon.worker.link import LENGTH, WorkerError, frame, work
+from rerunwatch.daemon.worker.link import HUNG_S, LENGTH, WorkerError, frame, work
 
 READER = "rerunwatch.daemon.worker.reader"
 _SILENT_S = 6.0
@@ -65,29 +65,49 @@ def workers_memory() -> int:
 class Worker:
     """The daemon's end."""
 
-    def __init__(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        self._reader, self._writer = reader, writer
+    def __init__(
+        self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter, pid: int | None
+    ) -> None:
+        self._reader, self._writer, self._pid = reader, writer, pid
         self._patience_s = _STARTING_S
+        self._length = 0  # of a message that has not all come
+        self._overdue_at_s: float | None = None  # on the worker's own CPU clock
 
     async def receive(self) -> Any:
         """The next message, the last being the job's result; or None once a second."""
         try:
             async with asyncio.timeout(self._patience_s):
-                (length,) = LENGTH.unpack(await self._reader.readexactly(LENGTH.size))
-                message = pickle.loads(await self._reader.readexactly(length))
+                if not self._length:
+                    (self._length,) = LENGTH.unpack(await self._reader.readexactly(LENGTH.size))
+                body, self._length = await self._reader.readexactly(self._length), 0
+            message = pickle.loads(body)
         except TimeoutError:
             message = False
         except (asyncio.IncompleteReadError, OSError):
             raise WorkerError("the decoder crashed") from None
         self._patience_s = _SILENT_S
-        if message is False:
+        if message is not False:
+            self._overdue_at_s = None
+        elif not self._lacks_a_core():
             raise WorkerError("the decoder hung")
         if isinstance(message, WorkerError):
             raise message
-        return None if message is True else message
+        return None if isinstance(message, bool) else message
 
     def answer(self, message: object) -> None:
         self._writer.write(frame(message))
+
+    def _lacks_a_core(self) -> bool:
+        """Whether it is overdue only as the machine is overloaded, which a new one would add to."""
+        try:  # proc_pid_stat(5): after the name come the state and, 11 fields on, the CPU times
+            files = Path(f"/proc/{self._pid}/task").glob("*/stat")
+            threads = [file.read_text().rpartition(")")[2].split() for file in files]
+        except OSError:
+            return False
+        used_s = sum(int(each[11]) + int(each[12]) for each in threads) / os.sysconf("SC_CLK_TCK")
+        if self._overdue_at_s is None:
+            self._overdue_at_s = used_s
+        return any(each[0] == "R" for each in threads) and used_s - self._overdue_at_s < HUNG_S
 
 
 @contextlib.asynccontextmanager
@@ -106,4 +126,4 @@ async def start_worker(job: Callable[..., object], *arguments: object) -> AsyncI
         theirs.close()
         reader, writer = await asyncio.open_connection(sock=ours, limit=1 << 20)
         stack.callback(writer.transport.abort)
-        yield Worker(reader, writer)
+        yield Worker(reader, writer, process.pid)

@@ -164,12 +164,37 @@ def test_an_address_in_the_wrong_place_shows_no_secret(fresh, arguments, status)
     assert "SECRET" not in result.stdout + result.stderr
 
 
+def test_an_overdue_worker_that_still_runs_is_hung_only_once_it_has_had_its_time(monkeypatch):
+    async def talk(pid):
+        ours, theirs = socket.socketpair()
+        reader, writer = await asyncio.open_connection(sock=ours)
+        with theirs, contextlib.closing(writer):
+            worker, late = process.Worker(reader, writer, pid), frame("late")
+            theirs.sendall(frame(False) + late[:6])
+            assert [await worker.receive() for _ in range(2)] == [None, None]
+            theirs.sendall(late[6:])
+            assert await worker.receive() == "late"
+            monkeypatch.setattr(process, "HUNG_S", 0.1)
+            with pytest.raises(WorkerError, match="hung"):
+                while await worker.receive() is None:
+                    pass
+
+    monkeypatch.setattr(process, "_SILENT_S", 0.05)
+    spinning = [sys.executable, "-Sc", "print(flush=True)\nwhile True: pass"]
+    with subprocess.Popen(spinning, stdout=subprocess.PIPE) as child:
+        try:
+            child.stdout.readline()
+            asyncio.run(talk(child.pid))
+        finally:
+            child.kill()
+
+
 def test_a_worker_that_starts_slowly_is_not_taken_for_hung(monkeypatch):
     async def talk():
         ours, theirs = socket.socketpair()
         reader, writer = await asyncio.open_connection(sock=ours)
         with theirs, contextlib.closing(writer):
-            worker = process.Worker(reader, writer)
+            worker = process.Worker(reader, writer, None)
             asyncio.get_running_loop().call_later(0.2, theirs.sendall, frame("started"))
             assert await worker.receive() == "started"
             with pytest.raises(WorkerError, match="hung"):
