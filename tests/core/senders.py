@@ -1,6 +1,7 @@
 """Servers and senders on loopback."""
 
 import socket
+import sys
 import threading
 import time
 from contextlib import contextmanager, suppress
@@ -10,10 +11,20 @@ from pathlib import Path
 from rerunwatch.core.errors import MediaError
 from rerunwatch.core.sources.source import Source
 
+_MAX_RESERVED = 50  # more than one test asks for
+_reserved = []
+
 
 def free_port(kind=socket.SOCK_STREAM):
+    """A TCP port refuses connections until a server names it, and no other test is given it."""
     with socket.socket(type=kind) as probe:
         probe.bind(("127.0.0.1", 0))
+        if kind == socket.SOCK_STREAM and sys.platform == "linux":
+            # socket(7): a server may bind beside a socket with this option that does not listen.
+            probe.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+            _reserved.append(probe.dup())
+            if len(_reserved) > _MAX_RESERVED:
+                _reserved.pop(0).close()
         return probe.getsockname()[1]
 
 
