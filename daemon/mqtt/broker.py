@@ -4,7 +4,7 @@ import logging
 import socket
 import ssl
 from dataclasses import dataclass, field
-from typing import Self
+from typing import Any, Self
 from urllib.parse import unquote, urlsplit
 
 import aiomqtt
@@ -21,6 +21,31 @@ _RETAIN_NOT_SUPPORTED = 0x9A
 # The client would log each failed attempt; the publisher says so once.
 _quiet = logging.getLogger(f"{__name__}.client")
 _quiet.disabled = True
+
+
+class _Client(aiomqtt.Client):
+    """It leaves nothing in the event loop, at whatever moment the broker dies."""
+
+    async def __aenter__(self) -> Self:
+        # If another call fails first, asyncio would log that nobody had asked for this cause.
+        self._disconnected.add_done_callback(lambda cause: cause.cancelled() or cause.exception())
+        return await super().__aenter__()
+
+    def _on_socket_register_write(self, client: Any, userdata: Any, sock: Any) -> None:
+        """aiomqtt's own waits a turn too, but then uses the number of a socket that has closed."""
+
+        def write() -> None:
+            try:
+                client.loop_write()
+            except Exception as error:
+                if not self._disconnected.done():
+                    self._disconnected.set_exception(error)
+
+        def register() -> None:
+            if sock and client.socket() is sock:
+                self._loop.add_writer(sock.fileno(), write)
+
+        self._loop.call_soon_threadsafe(register)
 
 
 @dataclass(frozen=True)
@@ -80,7 +105,7 @@ class Broker:
         will: aiomqtt.Will | None = None,
         protocol: aiomqtt.ProtocolVersion | None = None,
     ) -> aiomqtt.Client:
-        return aiomqtt.Client(
+        return _Client(
             self.host,
             self.port,
             username=self.username,

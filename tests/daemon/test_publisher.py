@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import gc
 import os
 import signal
 import ssl
@@ -92,6 +93,21 @@ def test_the_private_broker_saves_on_a_timer_and_is_sent_again_what_it_had_not(t
             return Broker(LOOPBACK, private.port, unsaved_s=60)
 
         publish(slowly, [b"1", b"2"], then=crash)
+
+
+def test_a_broker_that_dies_just_before_a_message_leaves_nothing_in_the_loop(tmp_path, caplog):
+    async def run(server):
+        with pytest.raises(aiomqtt.MqttError):
+            async with Broker(LOOPBACK, server.port).client() as client:
+                server.kill()
+                await asyncio.sleep(0)  # the message is queued in the turn that finds it dead
+                await client.publish("one", b"1", qos=1, timeout=0.1)
+                await anext(client.messages)
+
+    with Mosquitto(tmp_path) as server:
+        asyncio.run(run(server))
+    gc.collect()
+    assert not caplog.text
 
 
 def test_a_password_without_a_user_is_refused():
