@@ -9,6 +9,7 @@ from rerunwatch.core.airing import Aspect, Difference, DifferenceKind
 from rerunwatch.daemon.text import short_hash
 
 COMPLETE_SLACK_S = 0.5  # what an airing may lack, as the matcher allows
+MAX_REFERENCE_S = 6 * 3600
 
 Decision = Literal["confirmed", "rejected", "reassigned", "added", "noted"]
 End = Literal["head", "tail"]

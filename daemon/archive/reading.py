@@ -19,7 +19,6 @@ from rerunwatch.core.formats.packing import inflate
 from rerunwatch.core.spans import Span, Spans
 from rerunwatch.daemon.archive.blocks import Block, numbers, text
 from rerunwatch.daemon.archive.database import Database
-from rerunwatch.daemon.records import StoredRerun
 
 # The answers to one question from each block, the cells that are read for them, and their limit.
 _NEAREST, _EVERYWHERE = (3, 8, NEAR_BITS), (100, 128, FAR_BITS)
@@ -81,8 +80,8 @@ class Archive:
                         found[name].append(span)
         return {name: list(Spans(own, _STEP_S)) for name, own in found.items()}
 
-    def newest_reruns(self, since: float, until: float) -> Iterator[tuple[float, StoredRerun]]:
-        """Those that start from `since` up to `until`, each with that moment."""
+    def newest_reruns(self, since: float, until: float) -> Iterator[tuple[float, bytes]]:
+        """The records of those that start from `since` up to `until`, each with that moment."""
         with self.database.blocks() as blocks:
             runs = [self._reruns(block, since, until) for block in blocks]
         return heapq.merge(*runs, key=itemgetter(0), reverse=True)
@@ -109,21 +108,18 @@ class Archive:
                 for row in rows.values()
             ]
 
-    def _reruns(
-        self, block: Block, since: float, until: float
-    ) -> Iterator[tuple[float, StoredRerun]]:
-        decode, size = msgspec.json.Decoder(StoredRerun).decode, _FIRST_PAGE
+    def _reruns(self, block: Block, since: float, until: float) -> Iterator[tuple[float, bytes]]:
         limits = [f"moment {s} {at!r}" for s, at in ((">=", since), ("<", until)) if not isinf(at)]
         with self.database.blocks():
             query = block.select("reruns", ["moment"], " AND ".join(limits) or "true")
-            moments = np.unique(query.to_arrow()["moment"])[::-1]
+            moments, size = np.unique(query.to_arrow()["moment"])[::-1], _FIRST_PAGE
         while len(moments):
             page, moments, size = moments[:size], moments[size:], min(8 * size, _PAGE)
             where = f"moment >= {float(page[-1])!r} AND moment <= {float(page[0])!r}"
             with self.database.blocks():
                 rows = block.select("reruns", ["moment", "record"], where).to_arrow()
-            for row in rows.sort_by([("moment", "descending")]).to_pylist():
-                yield row["moment"], decode(row["record"])
+            rows = rows.sort_by([("moment", "descending")])
+            yield from zip(rows["moment"].to_pylist(), rows["record"].to_pylist(), strict=True)
 
 
 def _rows(found: Sequence[Any]) -> Any:

@@ -15,7 +15,7 @@ from rerunwatch.core.errors import FormatError
 from rerunwatch.core.formats.packing import inflate
 from rerunwatch.core.history.segments import Segment
 from rerunwatch.core.pictures.planes import Bytes
-from rerunwatch.daemon.archive.blocks import SCHEMAS, Block, BlockName
+from rerunwatch.daemon.archive.blocks import SCHEMAS, Block, BlockName, text
 from rerunwatch.daemon.archive.database import Database
 from rerunwatch.daemon.archive.entries import LeavingRerun, LeavingSegment, stored_at
 from rerunwatch.daemon.records import StoredRerun
@@ -27,6 +27,8 @@ BLOCK_SKETCHES = 24_000_000  # about 6,000 feed-hours of footage that is all new
 _BLOCK_DAYS, _BLOCK_SHARE = 180.0, 1 / 3  # its longest time, and its most of `archive_days`
 _CELLS = 12  # that are read in looking for an original
 _DAY_S = 86400
+
+_Entry = LeavingSegment | LeavingRerun
 
 
 class ArchiveWriter:
@@ -42,7 +44,7 @@ class ArchiveWriter:
         self._newest = 0
         database.refresh()
 
-    def add(self, entries: Sequence[LeavingSegment | LeavingRerun]) -> None:
+    def add(self, entries: Sequence[_Entry]) -> None:
         """The next entries of the log. Those that are archived already are passed over."""
         with self._database.blocks() as blocks:
             block = self._block = self._block or next(reversed(self._own(blocks)), None)
@@ -54,12 +56,25 @@ class ArchiveWriter:
                     BlockName(entries[0].number, self._store)
                 )
                 block.create()
-            tables, segments = _tables(entries)
+            tables, segments = _tables(self._without_corrections(entries))
             for kind, rows in tables.items():
                 self._check()
                 block.append(kind, rows)
             self._sketch(block, segments, tables["segments"]["number"].to_numpy())
             self._newest = entries[-1].number
+
+    def _without_corrections(self, entries: Sequence[_Entry]) -> list[_Entry]:
+        """A rerun that is corrected after it has left Redis comes again, and replaces itself."""
+        ids = {
+            each: _rerun(each.record)["id"] for each in entries if isinstance(each, LeavingRerun)
+        }
+        where = f"number < {entries[0].number} AND id IN ({','.join(map(text, ids.values()))})"
+        with self._database.blocks() as blocks:
+            queries = (block.select("reruns", ["id"], where) for block in self._recent(blocks))
+            known = {row["id"] for query in queries for row in query.to_list()} if ids else set()
+        again = {each.number: each.record for each, id in ids.items() if id in known}
+        self.correct({}, list(again.values()))
+        return [each for each in entries if each.number not in again]
 
     def _sketch(self, block: Block, segments: list[Segment], segment_numbers: Any) -> None:
         rows = rows_of(segments, partial(_originals, block))
@@ -93,7 +108,7 @@ class ArchiveWriter:
         dated = [_dated(key, each) for key, each in outlines.items()]
         changes = {("segments", "key"): dated, ("reruns", "id"): [*map(_rerun, reruns)]}
         with self._database.blocks() as blocks:
-            for block in self._own(blocks)[-2:]:
+            for block in self._recent(blocks):
                 for (kind, key), rows in changes.items():
                     if rows:
                         self._check()
@@ -116,6 +131,10 @@ class ArchiveWriter:
     def _own(self, blocks: Sequence[Block]) -> list[Block]:
         return [block for block in blocks if block.name.store == self._store]
 
+    def _recent(self, blocks: Sequence[Block]) -> list[Block]:
+        """Those whose dates may yet be corrected."""
+        return self._own(blocks)[-2:]
+
     def _takes(self, block: Block, number: int) -> bool:
         """A write that was cut short is finished in the block where it began."""
         is_young = stored_at(number) - stored_at(block.name.first) < self._block_s
@@ -127,9 +146,7 @@ def _last_number(block: Block, since: int) -> int:
     return max(block.newest(kind, since) for kind in ("segments", "reruns"))
 
 
-def _tables(
-    entries: Sequence[LeavingSegment | LeavingRerun],
-) -> tuple[dict[str, Any], list[Segment]]:
+def _tables(entries: Sequence[_Entry]) -> tuple[dict[str, Any], list[Segment]]:
     rows: dict[str, list[dict[str, Any]]] = {"segments": [], "reruns": []}
     segments, pictured = [], set()
     for entry in entries:

@@ -34,10 +34,14 @@ def _listed(counts: Mapping[str, int], otherwise: str) -> str:
 def export(file: Path, library: bool, **flags: Any) -> None:
     """Back up the library and the log to one file."""
     from rerunwatch.daemon.backup import transfer
+    from rerunwatch.daemon.store.history import HistoryStore
 
     with opened_store(flags) as store:
         counts = transfer.export(store, file, library_only=library)
+        has_archive = not library and HistoryStore(store).is_archived()
     print(f"Exported {_listed(counts, 'an empty store')}")
+    if has_archive:
+        print("This leaves out the archive and its reruns, so copy that too.", file=sys.stderr)
 
 
 @click.command("import")

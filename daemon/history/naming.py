@@ -11,8 +11,7 @@ from rerunwatch.daemon.config.settings import Settings
 from rerunwatch.daemon.errors import UserError
 from rerunwatch.daemon.history.items import item_called, item_picture
 from rerunwatch.daemon.history.loader import load_around
-from rerunwatch.daemon.library.indexing import MAX_REFERENCE_S
-from rerunwatch.daemon.records import ReferenceRecord
+from rerunwatch.daemon.records import MAX_REFERENCE_S, ReferenceRecord
 from rerunwatch.daemon.store.connection import Store
 from rerunwatch.daemon.store.history import HistoryStore
 from rerunwatch.daemon.store.references import References

@@ -20,11 +20,10 @@ from rerunwatch.core.history.repeats import (
 from rerunwatch.core.spans import overlap_s
 from rerunwatch.daemon.airings.identity import span_of
 from rerunwatch.daemon.history.reruns import date_of
-from rerunwatch.daemon.library.indexing import MAX_REFERENCE_S
-from rerunwatch.daemon.records import StoredRerun
+from rerunwatch.daemon.records import MAX_REFERENCE_S, StoredRerun
 from rerunwatch.daemon.store.airings import Airings
 from rerunwatch.daemon.store.connection import Store
-from rerunwatch.daemon.store.history import MAX_ARCHIVED_RERUNS, HistoryStore
+from rerunwatch.daemon.store.history import HistoryStore
 from rerunwatch.daemon.store.kinds import BREAKS, IGNORED
 from rerunwatch.daemon.store.references import References
 from rerunwatch.daemon.store.repeats import Item, ItemList, ItemPart, ItemRecord, ItemShowing
@@ -32,19 +31,27 @@ from rerunwatch.daemon.text import short_hash
 
 _NEARBY = 4  # airings that start before a showing ends, one of which may cover it
 
+_Found = tuple[list[Item], dict[str, Repeat]]  # the items; and all that repeats, named or not
+
 
 def find_items(store: Store) -> list[Item]:
     """The most often aired first, with those that are ignored. This writes nothing."""
-    return _find(store)[0]
+    return _find(store, HistoryStore(store).archived_reruns())[0]
 
 
 def update_items(store: Store) -> list[Item]:
     """Store the list too. From then on an item keeps its id, whichever showings expire."""
-    history, (items, showings) = HistoryStore(store), _find(store)
+    return update_repeats(store, HistoryStore(store).archived_reruns())[0]
+
+
+def update_repeats(store: Store, archived: Sequence[bytes]) -> _Found:
+    """As `update_items`, for a caller that has read the archive's reruns."""
+    history, (items, repeats) = HistoryStore(store), _find(store, archived)
+    showings = {id: repeat.whole[-1] for id, repeat in repeats.items()}
     if showings != history.items():
         history.remember_items(showings)
     ItemList(store).replace([item for item in items if item.whole])
-    return items
+    return items, repeats
 
 
 def in_order(store: Store, items: Sequence[Item]) -> list[Item]:
@@ -67,9 +74,8 @@ def in_order(store: Store, items: Sequence[Item]) -> list[Item]:
     return sorted(marked, key=lambda i: (-i.record.count, min(i.whole, default=()), i.record.id))
 
 
-def _find(store: Store) -> tuple[list[Item], dict[str, Showing]]:
-    """The items; and for each id, named or not, a showing by which to know it again."""
-    reruns = {stored.rerun.id: stored for stored in HistoryStore(store).reruns(MAX_ARCHIVED_RERUNS)}
+def _find(store: Store, archived: Sequence[bytes]) -> _Found:
+    reruns = {stored.rerun.id: stored for stored in HistoryStore(store).reruns(archived)}
     repeats = find_repeats(
         RerunLink(id, Showing(*each.showing), Showing(*each.source), each.on_cuts)
         for id, each in reruns.items()
@@ -87,7 +93,7 @@ def _find(store: Store) -> tuple[list[Item], dict[str, Showing]]:
             opens = any(abs(s.start_s - rerun.showing[1]) < SAME_END_S for s in repeat.showings)
             place, broken = rerun.place if opens else None, [parts[s] for s in whole if s in parts]
             items.append(Item(_describe(id, repeat, feeds), whole, place, broken))
-    return in_order(store, items), {id: repeat.whole[-1] for id, repeat in found.items()}
+    return in_order(store, items), found
 
 
 def _identify(store: Store, repeats: Sequence[Repeat]) -> list[str]:

@@ -2,11 +2,13 @@
 
 import time
 from datetime import datetime
-from typing import cast
+from typing import TYPE_CHECKING, cast
 
-from rerunwatch.core.history.reruns import Rerun
 from rerunwatch.daemon.records import ClockName, RerunRecord, StoredRerun
 from rerunwatch.daemon.times.moments import utc
+
+if TYPE_CHECKING:  # the worker that lists repeats has no need of the matcher
+    from rerunwatch.core.history.reruns import Rerun
 
 _FAR_FUTURE = 4.2e9
 _FASTEST_READING = 1000  # times real time
@@ -31,7 +33,7 @@ def date_of(shared_s: float | None) -> datetime | None:
 
 
 def describe_rerun(
-    rerun: Rerun, *, id: str, feed: str, epoch_s: float, clock: ClockName | None
+    rerun: "Rerun", *, id: str, feed: str, epoch_s: float, clock: ClockName | None
 ) -> StoredRerun:
     def moment(zero_s: float, time: float | None) -> datetime | None:
         return date_of(None if time is None else zero_s + time)

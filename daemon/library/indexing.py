@@ -17,12 +17,11 @@ from rerunwatch.core.recordings import make_signatures
 from rerunwatch.core.references.signatures import Signatures
 from rerunwatch.core.references.stills import is_still
 from rerunwatch.daemon.errors import UserError
-from rerunwatch.daemon.records import ReferenceRecord
+from rerunwatch.daemon.records import MAX_REFERENCE_S, ReferenceRecord
 from rerunwatch.daemon.store.references import Parts, References
 from rerunwatch.daemon.text import clean_name, clean_text
 from rerunwatch.daemon.times.moments import now
 
-MAX_REFERENCE_S = 6 * 3600
 _SAME_PICTURES = 0.95  # the mean cosine of two readings of a file; decoders differ a little
 # What lies beside videos in a folder, and what downloads are called until they are whole.
 _NOT_VIDEO = {

@@ -37,6 +37,10 @@ _HOLD_S = 86400
 _SPARE_BYTES = 2e9  # the least that history may take while it waits for the archive
 MAX_ARCHIVED_RERUNS = 50_000  # that are grouped into repeats, all in memory
 PAGE = 200
+_CHECKED = 64  # archived reruns at a time, of which many readers want only a few
+
+_Filed = Iterator[tuple[float, bytes]]  # the records of reruns by their moments, the newest first
+_decode = msgspec.json.Decoder(StoredRerun).decode
 
 # Scripts, since a write whose answer was lost is made again, and must count once.
 _ADD_SEGMENT = """
@@ -62,6 +66,7 @@ redis.call('ZADD', KEYS[5], ARGV[5], ARGV[2])
 if redis.call('HSET', KEYS[3], ARGV[2], ARGV[3]) == 1 then
     redis.call('XADD', KEYS[1], '*', 'bytes', ARGV[1], 'key', KEYS[4], 'rerun', ARGV[2])
     redis.call('HINCRBY', KEYS[4], 'reruns', 1)
+    redis.call('HDEL', KEYS[7], ARGV[2])
     local pictured = ARGV[4] ~= '' and redis.call('HSETNX', KEYS[4], 'webp', ARGV[4]) == 1
     redis.call('INCRBY', KEYS[2], ARGV[1] + (pictured and #ARGV[4] or 0))
 elseif redis.call('EXISTS', KEYS[6]) == 1 then
@@ -172,12 +177,19 @@ def _oldest(first: Any) -> float:
     return number_of(first[0][0]) if first else inf
 
 
+def _after(entries: Any, otherwise: str) -> str:
+    return f"({entries[-1][0].decode()}" if entries else otherwise
+
+
 class HistoryStore:
     def __init__(self, store: Store) -> None:
         self.store, self._redis, self.archive = store, store.redis, store.archive
 
     def is_empty(self) -> bool:
         return not self._redis.xlen(LOG)
+
+    def is_archived(self) -> bool:
+        return bool(self.archive or self._redis.exists(ARCHIVED))  # another process may have it
 
     def add(self, segments: Mapping[str, Parts]) -> list[int]:
         """Store segments by their keys. Returns their numbers."""
@@ -213,7 +225,7 @@ class HistoryStore:
 
         A budget that has been lowered counts only once the archive has caught up with it.
         """
-        if not (self.archive or self._redis.exists(ARCHIVED)):
+        if not self.is_archived():
             return budget_bytes
         held = int(self._redis.hget(ARCHIVED, "held") or self._redis.get(BYTES) or 0)
         return self.budget(max(2 * budget_bytes, 2 * held, _SPARE_BYTES))
@@ -245,19 +257,31 @@ class HistoryStore:
             for id, fields in found
             for kind in fields.keys() & {b"outline", b"redated"}
         ]
-        cursor = f"({found[-1][0].decode()}" if found else cursor
-        return HistoryPage(entries, cursor, len(found) == PAGE, _oldest(first))
+        return HistoryPage(entries, _after(found, cursor), len(found) == PAGE, _oldest(first))
 
     def part(self, key: str, name: str) -> bytes:
         return read_part(self._redis, [key], name)[0]
 
-    def reruns(self, archived: int = 0) -> list[StoredRerun]:
-        """All that Redis has, and so many of the archive's newest."""
-        decode = msgspec.json.Decoder(StoredRerun).decode
-        recent = [*map(decode, dict(self._redis.hscan_iter(RERUNS, count=2000)).values())]
-        older = (stored for _, stored in islice(self._archived_reruns(None, None), archived))
-        found = {stored.rerun.id: stored for stored in chain(older, recent)}
+    def reruns(self, archived: Sequence[bytes] = ()) -> list[StoredRerun]:
+        """All that Redis has, and these of the archive's."""
+        recent = dict(self._redis.hscan_iter(RERUNS, count=2000)).values()
+        found = {stored.rerun.id: stored for stored in map(_decode, chain(archived, recent))}
         return sorted(found.values(), key=lambda stored: stored.showing[1:])
+
+    def archived_reruns(self) -> list[bytes]:
+        """The newest, as they are stored."""
+        return [record for _, record in islice(self._archived(None, None), MAX_ARCHIVED_RERUNS)]
+
+    def end(self) -> str:
+        """The cursor from which only later entries are read."""
+        return _after(self._redis.xrevrange(LOG, count=1), "-")
+
+    def reruns_after(self, cursor: str) -> tuple[list[StoredRerun], str] | None:
+        """Those in the next page of the log, if there is one, and the cursor to read on from."""
+        found = self._redis.xrange(LOG, cursor, count=PAGE)
+        ids = [fields[b"rerun"] for _, fields in found if b"rerun" in fields]
+        records = filter(None, self._redis.hmget(RERUNS, ids) if ids else ())
+        return ([*map(_decode, records)], _after(found, cursor)) if found else None
 
     def rerun_state(self) -> tuple[int, object]:
         """How many there are, and the latest: it changes when they do."""
@@ -268,30 +292,33 @@ class HistoryStore:
         self, since: datetime | None, until: datetime | None
     ) -> Iterator[tuple[float, RerunRecord]]:
         """Each with the moment that it is filed under. Undated ones come last."""
-        runs = self._recent_reruns(since, until), self._archived_reruns(since, until)
+        runs = self._uncorrected(self._archived(since, until)), self._recent(since, until)
         for moment, own in groupby(
             heapq.merge(*runs, key=itemgetter(0), reverse=True), itemgetter(0)
         ):
-            both = {stored.rerun.id: stored.rerun for _, stored in own}  # some are in both
+            reruns = (_decode(record).rerun for _, record in own)
+            both = {rerun.id: rerun for rerun in reruns}  # if it is in both, Redis's is the newer
             yield from ((moment, rerun) for rerun in both.values())
 
-    def _recent_reruns(
-        self, since: datetime | None, until: datetime | None
-    ) -> Iterator[tuple[float, StoredRerun]]:
-        decode = msgspec.json.Decoder(StoredRerun).decode
+    def _recent(self, since: datetime | None, until: datetime | None) -> _Filed:
         for page in pages(self.store, _RERUNS_BY_TIME, *score_range(since, until), True):
             records = self._redis.hmget(RERUNS, [id for id, _ in page])
             for (_, moment), record in zip(page, records, strict=True):
                 if record:
-                    yield moment, decode(record)
+                    yield moment, record
 
-    def _archived_reruns(
-        self, since: datetime | None, until: datetime | None
-    ) -> Iterator[tuple[float, StoredRerun]]:
+    def _archived(self, since: datetime | None, until: datetime | None) -> _Filed:
         if self.archive:
             span = since.timestamp() if since else -inf, until.timestamp() if until else inf
             with self.archive().database.optional("The older reruns are left out"):
                 yield from self.archive().newest_reruns(*span)
+
+    def _uncorrected(self, archived: _Filed) -> _Filed:
+        """Without those that Redis has under another date."""
+        while page := list(islice(archived, _CHECKED)):
+            ids = [_decode(record).rerun.id for _, record in page]
+            moments = zip(page, self._redis.zmscore(_RERUNS_BY_TIME, ids), strict=True)
+            yield from (filed for filed, moment in moments if moment in (None, filed[0]))
 
     def thumbnail(self, place: str) -> bytes | None:
         """WebP."""

@@ -1,15 +1,18 @@
 """What repeats and has no name: the list as it was last found, and what is noted about items."""
 
+import contextlib
 from collections.abc import Sequence
 from datetime import datetime
 
 import msgspec
+import redis
 from msgspec import Struct
 
 from rerunwatch.core.history.repeats import Parts, Showing
 from rerunwatch.daemon.store.connection import PREFIX, Store
 
 _LIST, _KEEPER = PREFIX + "history:repeats", PREFIX + "history:repeats:keeper"
+_READ, _READ_S = PREFIX + "history:repeats:read", 60
 
 
 class ItemPart(Struct, frozen=True):
@@ -103,6 +106,13 @@ class ItemList:
 
     def remove(self, id: str) -> None:
         self._redis.hdel(_LIST, id)
+
+    def note_read(self) -> None:
+        with contextlib.suppress(redis.ResponseError):  # the store may be full
+            self._redis.set(_READ, 1, ex=_READ_S)
+
+    def is_being_read(self) -> bool:
+        return bool(self._redis.exists(_READ))
 
     def claim(self, daemon: str, seconds: int) -> bool:
         """One daemon at a time keeps the list, so that each item is announced once."""

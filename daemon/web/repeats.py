@@ -39,6 +39,7 @@ class RepeatList:
 
     def repeats(self, query: Query) -> Listing[ListedRepeat]:
         """What repeats and has no name, the most often aired first."""
+        ItemList(self._store).note_read()
         items = select(stored_items(self._store), ItemFilter(query.feed, ignored=query.ignored))
         page = query.by_name((f"{rank:08}", item.record) for rank, item in enumerate(items))
         rows: Any = (asdict(record) | {"picture": record.id} for record in page.items)

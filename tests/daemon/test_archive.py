@@ -39,6 +39,7 @@ from rerunwatch.daemon.store.references import References
 from tests.daemon.product import Product, timestamp
 from tests.daemon.senders import UdpBroadcast, channel
 from tests.daemon.servers import Redis, wait_for
+from tests.daemon.test_repeats import rerun
 
 SMALL = (160, 90)
 ZERO_S, PIECES = 1.6e9, 12
@@ -190,6 +191,23 @@ def test_corrected_dates_hold(site, budget):
     assert reel.clock(0) == ZERO_S + 3600
 
 
+@pytest.mark.parametrize("budget", [10**6, 0], ids=["copied", "gone"])
+def test_a_rerun_whose_date_is_corrected_is_listed_once(site, budget):
+    def listed():
+        return [(each.id, each.start_s) for _, each in site.history.newest_reruns(None, None)]
+
+    rerun(site.store, 1000, 0, 30, b"picture", id="moved")
+    archive_oldest(site.store, site.settings, HistoryLimits(0))
+    site.history.trim(budget, 1e9)
+    rerun(site.store, 1017, 0, 30, id="moved")
+    rerun(site.store, 1010, 0, 5, id="other")
+    assert listed() == [("moved", 1017), ("other", 1010)]
+    site.move()
+    assert site.history.is_empty()
+    assert listed() == [("moved", 1017), ("other", 1010)]
+    assert site.column("reruns", "webp")[0] == b"picture"
+
+
 def test_old_time_expires_a_block_at_a_time(site, monkeypatch):
     monkeypatch.setattr(writing, "BLOCK_SKETCHES", 1)
     site.add([segment("one", 0, 1)])
@@ -319,6 +337,7 @@ def test_reruns_repeats_names_and_new_references_reach_the_archive(
     [rerun] = commands.json("reruns")
     assert (rerun["feed"], rerun["source_feed"]) == ("b", "a")
     assert (rerun["duration_s"], rerun["delay_s"]) == pytest.approx((8, 86402), abs=0.3)
+    assert "leaves out the archive" in commands.run("export", tmp_path / "backup").stderr
     [item] = commands.json("repeats", "--thumbnails", tmp_path / "pictures")
     assert (tmp_path / f"pictures/{item['id']}.webp").read_bytes()[8:12] == b"WEBP"
     commands.run("name", item["id"], "fizz")

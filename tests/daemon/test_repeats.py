@@ -19,6 +19,8 @@ from rerunwatch.daemon.store.history import HistoryStore, write_rerun
 from rerunwatch.daemon.store.kinds import write_record
 from rerunwatch.daemon.store.retention import prune
 from rerunwatch.daemon.times.moments import now, utc
+from rerunwatch.daemon.web.paging import Query
+from rerunwatch.daemon.web.repeats import RepeatList
 from tests.daemon.logs import watch
 from tests.daemon.senders import channel
 from tests.daemon.test_history import SMALL, dated, empty  # noqa: F401
@@ -26,11 +28,11 @@ from tests.daemon.test_history import SMALL, dated, empty  # noqa: F401
 ZERO = datetime(2020, 1, 2, tzinfo=UTC).timestamp()
 
 
-def rerun(store, start_s, source_s, length_s, thumbnail=None):
+def rerun(store, start_s, source_s, length_s, thumbnail=None, id=None):
     times = {"start": start_s, "end": start_s + length_s}
     times |= {"source_start": source_s, "source_end": source_s + length_s}
     record = RerunRecord(
-        id=f"r{start_s}",
+        id=id or f"r{start_s}",
         feed="one",
         source_feed="one",
         clock="given",
@@ -107,6 +109,31 @@ def test_a_spot_is_announced_once_by_whichever_daemon(log, redis_server):
     prune(log, now())
     rerun(log, 9000, 0, 30)
     assert asyncio.run(messages("b")) == []
+
+
+def test_reruns_are_grouped_at_once_only_if_someone_may_hear_of_it(log, redis_server):
+    async def run():
+        journal, settings = Journal(log, "a"), Settings(redis_url=redis_server.url)
+        recorder = Recorder(log, journal, Metrics(), lambda _: None)
+        keeper = RepeatKeeper(log, lambda: settings, recorder)
+        assert await keeper.tick()
+        rerun(log, 9000, 2000, 30)  # the spot that was announced
+        rerun(log, 9100, 9000, 40)  # and again, with the second showing of what followed it
+        rerun(log, 10_000, 4000, 600)  # the long item
+        assert not await keeper.tick()
+        rerun(log, 11_000, 9130, 10)
+        assert await keeper.tick()
+        rerun(log, 12_000, 11_000, 10)
+        assert not await keeper.tick()
+        RepeatList(log, lambda: settings).repeats(Query())
+        assert await keeper.tick()
+        return [json.loads(bytes(each.payload)) for each in journal.waiting(0, 10)]
+
+    assert [(each["duration_s"], each["count"]) for each in asyncio.run(run())] == [
+        (30, 3),
+        (10, 3),
+    ]
+    assert [item.record.count for item in stored_items(log)] == [5, 4, 4, 2]
 
 
 def test_an_ignored_item_is_in_backups_and_can_be_listed_again(log, commands, tmp_path):
