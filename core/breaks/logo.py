@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import NamedTuple, Self
 
 import numpy as np
+from numpy.typing import NDArray
 
 from rerunwatch.core.pictures.planes import HEIGHT, WIDTH, Bytes, Floats, Pictures
 from rerunwatch.core.spans import Span
@@ -22,6 +23,7 @@ GLARE = 190  # of luma; against more, a white logo cannot be seen
 STILL = 6  # luma levels by which the centre of a card may flicker
 
 _ROWS, _COLUMNS = HEIGHT // 4, WIDTH * 3 // 10  # of a corner, which may be a 4:3 picture's
+_Levels = NDArray[np.int16]
 
 
 class _Sample(NamedTuple):
@@ -42,16 +44,16 @@ class _Sample(NamedTuple):
         return self.middle.astype(np.float32)
 
 
-def _corners(samples: Sequence[_Sample]) -> Floats:
-    return np.array([sample.corners for sample in samples], np.float32)
+def _corners(samples: Sequence[_Sample]) -> _Levels:
+    return np.array([sample.corners for sample in samples], np.int16)
 
 
-def _edges(corners: Floats) -> Floats:
+def _edges(corners: _Levels) -> NDArray[np.int8]:
     """(samples, 4, 2, rows, columns): -1, 0 or 1 for upright edges, and then for level ones."""
     across = corners[..., 1:-1, 2:] - corners[..., 1:-1, :-2]
     down = corners[..., 2:, 1:-1] - corners[..., :-2, 1:-1]
     steps = np.stack([across, down], 2)
-    return np.where(np.abs(steps) >= EDGE, np.sign(steps), 0).astype(np.float32)
+    return (steps >= EDGE).view(np.int8) - (steps <= -EDGE).view(np.int8)
 
 
 class Logo:
@@ -99,7 +101,7 @@ class KeptPictures:
         scenes = [each for each in self._scenes if each.time < spot[0]][-SCENES:]
         if len(scenes) < MIN_SCENES or len(inside := self._between(*spot)) < 2:
             return None
-        usual, during = (_edges(_corners(each)).mean(axis=0) for each in (scenes, inside))
+        usual, during = (_edges(_corners(each)).mean(0, np.float32) for each in (scenes, inside))
         steady = np.abs(usual) >= STEADY
         steady[:, 0] &= steady[:, 0].mean(axis=1, keepdims=True) < LINE
         steady[:, 1] &= steady[:, 1].mean(axis=2, keepdims=True) < LINE

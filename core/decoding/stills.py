@@ -3,12 +3,11 @@
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import av
 import numpy as np
 from av.video.plane import VideoPlane
-from PIL import Image
 
 from rerunwatch.core.decoding.fields import CodedPicture
 from rerunwatch.core.decoding.geometry import AS_CODED, Geometry
@@ -17,6 +16,9 @@ from rerunwatch.core.pictures.boxes import Box
 from rerunwatch.core.pictures.images import in_colour
 from rerunwatch.core.pictures.planes import BLACK, NEUTRAL, Bytes
 from rerunwatch.core.pictures.views import View
+
+if TYPE_CHECKING:
+    from PIL.Image import Image
 
 FRAME = Box(0, 0, 640, 360)  # a digit in a line 4% of the picture high is 10 pixels tall
 CHROMA_STEP = 4
@@ -50,7 +52,7 @@ class Still:
         """Whether they cannot share the damage from one lost packet."""
         return self.key_s != other.key_s or not (self.damaged or other.damaged)
 
-    def image(self) -> Image.Image:
+    def image(self) -> "Image":
         planes = self.luma.astype(np.float32), self.chroma.astype(np.float32)
         return in_colour(*planes, (FRAME.width, FRAME.height))
 
@@ -82,17 +84,26 @@ def _framed(plane: Bytes, view: View, step: int, blank: int) -> tuple[Bytes, Box
     if view.width < 0:
         plane, view = plane[:, ::-1], View(1 - view.x, view.y, -view.width, view.height)
     whole = FRAME.within(FRAME, step)
-    size, own = np.tile(whole[2:], 2), np.tile(plane.shape[::-1], 2)
-    centre, extent = np.tile(view.frame[:2], 2), np.tile(view.frame[2:], 2)
-    reach = np.rint(((np.array([0, 0, 1, 1]) - centre) / extent + 0.5) * size)
-    visible = Box(*reach.astype(int).tolist()) & whole
+    left, top = view.x - view.width / 2, view.y - view.height / 2
+    across, down = view.width / whole.width, view.height / whole.height  # shares for each pixel
+    reach = -left / across, -top / down, (1 - left) / across, (1 - top) / down
+    visible = Box(*map(round, reach)) & whole
     framed = np.full((whole.height, whole.width), blank, np.uint8)
     if visible.area:
-        source = np.clip((np.array(visible) / size - 0.5) * extent + centre, 0, 1) * own
-        wanted, box = (visible.width, visible.height), tuple(source)
-        image = Image.fromarray(plane).resize(wanted, Image.Resampling.BICUBIC, box, 1.5)
-        framed[visible.slices] = np.asarray(image)
+        rows = _pixels(top + visible.top * down, top + visible.bottom * down, plane.shape[0])
+        columns = _pixels(
+            left + visible.left * across, left + visible.right * across, plane.shape[1]
+        )
+        part = av.VideoFrame.from_ndarray(plane[rows, columns], "gray")
+        scaled = part.reformat(visible.width, visible.height, interpolation="BICUBIC", threads=1)
+        framed[visible.slices] = pixels_of(scaled.planes[0])
     return framed, visible
+
+
+def _pixels(first: float, last: float, count: int) -> slice:
+    """The whole pixels nearest to two shares of a line, and at least one."""
+    start = min(max(round(first * count), 0), count - 1)
+    return slice(start, max(round(last * count), start + 1))
 
 
 def run_for(request: StillRequest, pictures: Sequence[CodedPicture]) -> Sequence[CodedPicture]:

@@ -73,9 +73,12 @@ def _band_in_sight(luma: Bytes) -> tuple[Span, ...]:
     """The least inner band that holds the two longest level edges, if there is one."""
     columns = luma[:, ::4].astype(np.int16)
     steps = np.abs(columns[2:] - columns[:-2])
-    lengths = (steps[2:-2] > np.maximum(steps[:-4], steps[4:]) + EDGE_STEP).mean(axis=1)
-    places = (np.arange(len(lengths)) + 3.5) / HEIGHT
+    edges = steps[2:-2] > np.maximum(steps[:-4], steps[4:]) + EDGE_STEP
+    lengths = np.add.reduce(edges, axis=1) / edges.shape[1]
     lengths[lengths < EDGE_SHARE] = 0
+    if not np.count_nonzero(lengths):
+        return ()
+    places = (np.arange(len(lengths)) + 3.5) / HEIGHT
     from_middle = np.abs(places - 0.5)
     # A band that no outer one holds has an edge near the middle.
     if not (inner := lengths * (from_middle < 0.5 - MAX_BAND + BAND_STEP)).any():
@@ -93,7 +96,8 @@ def views_in_sight(own: View, luma: Bytes) -> Views:
     """Those that the edges in one picture point to."""
     width = between_smooth_sides(luma[None])
     middles = [each for each in MIDDLES if width and each < width + 2 / WIDTH]
-    return _covers(own, [], _band_in_sight(luma), tuple(middles[-1:]))
+    band = _band_in_sight(luma)
+    return _covers(own, [], band, tuple(middles[-1:])) if band or middles else ()
 
 
 @lru_cache(maxsize=4)

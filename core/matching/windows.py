@@ -24,6 +24,14 @@ SIDE_EDGE, SIDE_WITHIN = 4, 9  # pixels over which a bend is taken, and the side
 _BORDERS = 2  # among the lines of each direction
 _STRIDE = 4  # pixels between the starts of the runs that are tried along a line
 
+# The widths that a smooth side may have. For each, on the left and on the right, the columns of
+# the bend at its edge and then of those within it.
+_SIDES = np.arange(round(WIDTH * (1 - CENTRE) / 2), round(WIDTH * (1 - MIN_SHARE) / 2))
+_INWARD = (
+    _SIDES - np.array([SIDE_EDGE, *range(2 * SIDE_EDGE, 2 * SIDE_EDGE + SIDE_WITHIN)])[:, None]
+)
+_AROUND_SIDES = np.stack([_INWARD, WIDTH - SIDE_EDGE - 1 - _INWARD], axis=1)
+
 
 class _Edges:
     """Edges that run along the last axis of (across, pictures, length) luma.
@@ -101,12 +109,12 @@ def between_smooth_sides(luma: Bytes) -> float | None:
     """The width left in the middle of a few pictures, if their sides reach into the centre."""
     rows = luma[:, ::_STRIDE].astype(np.int16)
     ends, middles = rows[..., SIDE_EDGE:] + rows[..., :-SIDE_EDGE], rows[..., SIDE_EDGE // 2 :]
-    bends = np.abs(ends - 2 * middles[..., : ends.shape[-1]]).mean(axis=(0, 1))
-    inward = np.array([bends, bends[::-1]])
-    edges = np.arange(round(WIDTH * (1 - CENTRE) / 2), round(WIDTH * (1 - MIN_SHARE) / 2))
-    within = inward[:, edges - 2 * SIDE_EDGE - np.arange(SIDE_WITHIN)[:, None]].max(axis=1)
-    found = (inward[:, edges - SIDE_EDGE] > SIDE_TIMES * within + SIDE_LEVELS).all(axis=0)
-    return 1 - 2 * int(edges[found.argmax()]) / WIDTH if found.any() else None
+    bends = np.abs(ends - 2 * middles[..., : ends.shape[-1]]).reshape(-1, ends.shape[-1])
+    around = np.add.reduce(bends, dtype=np.int32).take(_AROUND_SIDES)
+    within = np.maximum.reduce(around[1:])
+    left, right = around[0] > SIDE_TIMES * within + SIDE_LEVELS * len(bends)
+    found = (left & right).nonzero()[0]
+    return 1 - 2 * _SIDES.item(found[0]) / WIDTH if len(found) else None
 
 
 def find_windows(luma: Bytes, count: int = 3) -> list[View]:

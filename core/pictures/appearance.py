@@ -29,12 +29,17 @@ _TO_LAB = np.array([[0, 116, 0], [500, -500, 0], [0, 200, -200]])
 _TO_RGB, _TO_XYZ, _TO_LAB = (matrix.astype(np.float32) for matrix in (_TO_RGB, _TO_XYZ, _TO_LAB))
 
 
+def _power(values: Floats, exponent: float) -> Floats:
+    """Several times quicker than numpy's own, which most processors work out one at a time."""
+    return np.exp(exponent * np.log(np.maximum(values, 1e-9)))
+
+
 def to_lab(planes: Floats) -> Floats:
     """CIE L*a*b* of pixels given as (..., 3, n): Y, Cb and Cr, with black at zero."""
     rgb = np.minimum(np.maximum(_TO_RGB @ planes, 0), 1)
-    linear = np.where(rgb > 0.04045, ((rgb + 0.055) / 1.055) ** 2.4, rgb / 12.92)
+    linear = np.where(rgb > 0.04045, _power((rgb + 0.055) / 1.055, 2.4), rgb / 12.92)
     xyz = _TO_XYZ @ linear
-    curved = np.where(xyz > (6 / 29) ** 3, np.cbrt(xyz), xyz * (841 / 108) + 4 / 29)
+    curved = np.where(xyz > (6 / 29) ** 3, _power(xyz, 1 / 3), xyz * (841 / 108) + 4 / 29)
     lab: Floats = _TO_LAB @ (curved - 4 / 29)
     return lab
 

@@ -6,6 +6,7 @@ comparison, whatever a descriptor owes to it is then weighted down, on both side
 
 from collections.abc import Callable
 from functools import lru_cache
+from typing import NamedTuple
 
 import numpy as np
 
@@ -40,35 +41,57 @@ def _filling(clear: tuple[Span, ...], pixels: int, barred: bool) -> Floats:
     if barred:
         filling[starts + pixels // 2, starts] = shares
     else:
-        whole = np.flatnonzero(np.isclose(shares, 1))
+        whole = np.flatnonzero(np.greater(shares, 1 - 1e-5))
         known = _covariance(pixels)[whole + pixels // 2]
         filling[:, whole] = np.linalg.solve(known[:, whole + pixels // 2], known).T
     return filling
 
 
-def _longer(basis: Basis, centre: float, extent: float, pixels: int, count: int) -> Floats:
-    return basis((centre + 0.5) / 2, extent * CENTRE / 2, 2 * pixels, count)
+class _Axis(NamedTuple):
+    """One direction of a view. Many views have one of theirs in common."""
+
+    centre: float
+    extent: float
+    pixels: int
+    clear: tuple[Span, ...] | None = None
+    barred: bool = False
+
+
+def _axes(view: View, shape: tuple[int, int]) -> tuple[_Axis, _Axis]:
+    rows, columns, barred = view.clear or (None, None, False)
+    return (
+        _Axis(view.y, view.height, shape[0], rows, barred),
+        _Axis(view.x, view.width, shape[1], columns, barred),
+    )
+
+
+def _longer(basis: Basis, axis: _Axis, count: int) -> Floats:
+    return basis((axis.centre + 0.5) / 2, axis.extent * CENTRE / 2, 2 * axis.pixels, count)
+
+
+@lru_cache(maxsize=512)
+def _matrix(basis: Basis, axis: _Axis, count: int) -> Floats:
+    if axis.clear is None:
+        return basis(axis.centre, axis.extent * CENTRE, axis.pixels, count)
+    return _longer(basis, axis, count) @ _filling(axis.clear, axis.pixels, axis.barred)
 
 
 def matrices(basis: Basis, view: View, shape: tuple[int, int], count: int) -> list[Floats]:
     """For a plane's rows and for its columns, the matrix that takes the centre of a view."""
-    axes = (view.y, view.height, shape[0]), (view.x, view.width, shape[1])
-    if (clear := view.clear) is None:
-        return [basis(centre, extent * CENTRE, pixels, count) for centre, extent, pixels in axes]
-    return [
-        _longer(basis, centre, extent, pixels, count) @ _filling(spans, pixels, clear.barred)
-        for (centre, extent, pixels), spans in zip(axes, (clear.rows, clear.columns), strict=True)
-    ]
+    return [_matrix(basis, axis, count) for axis in _axes(view, shape)]
+
+
+@lru_cache(maxsize=256)
+def _term_covariances(axis: _Axis, side: int) -> Floats:
+    """That of a line's DCT terms with themselves, and with those of the line when filled in."""
+    terms, first = _longer(cosine_matrix, axis, side), axis.pixels // 2
+    covariance = terms @ _covariance(axis.pixels)
+    inside = covariance[:, first : first + axis.pixels]
+    return np.array([covariance @ terms.T, inside @ _matrix(cosine_matrix, axis, side).T])
 
 
 def unknown(view: View, shape: tuple[int, int], side: int) -> Floats:
     """The covariance of what filling gets wrong in a plane's DCT terms."""
-    down, across = matrices(cosine_matrix, view, shape, side)
-    whole, known = [], []
-    for filled, centre, extent in ((down, view.y, view.height), (across, view.x, view.width)):
-        pixels = filled.shape[1]
-        terms, inside = _longer(cosine_matrix, centre, extent, pixels, side), pixels // 2
-        covariance = terms @ _covariance(pixels)
-        whole.append(covariance @ terms.T)
-        known.append(covariance[:, inside : inside + pixels] @ filled.T)
-    return np.asarray(np.kron(*whole) - np.kron(*known), np.float32)
+    down, across = (_term_covariances(axis, side) for axis in _axes(view, shape))
+    whole, known = down[:, :, None, :, None] * across[:, None, :, None, :]  # Kronecker products
+    return np.asarray((whole - known).reshape(side**2, side**2), np.float32)

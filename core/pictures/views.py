@@ -103,7 +103,15 @@ def cell_matrix(centre: float, extent: float, pixels: int, cells: int) -> Floats
 def cosine_matrix(centre: float, extent: float, pixels: int, terms: int) -> Floats:
     """The matrix that takes a line to the lowest orthonormal DCT terms of a stretch of it."""
     edges = np.minimum(np.maximum(_edges(centre, extent, pixels), 0), 1)
-    turns = np.pi * np.arange(1, terms, dtype=np.float32)[:, None]
-    integral = np.concatenate([edges[None], np.sin(turns * edges) * (2**0.5 / turns)])
-    matrix: Floats = (integral[:, 1:] - integral[:, :-1]) * (1 if extent > 0 else -1)
+    turns, scales = _waves(terms)
+    integral = np.sin(turns * edges) * scales
+    integral[0] = edges
+    before, after = integral[:, :-1], integral[:, 1:]
+    matrix: Floats = after - before if extent > 0 else before - after
     return matrix
+
+
+@lru_cache(maxsize=16)
+def _waves(terms: int) -> tuple[Floats, Floats]:
+    turns = np.pi * np.maximum(np.arange(terms), 1)[:, None]
+    return turns.astype(np.float32), (2**0.5 / turns).astype(np.float32)

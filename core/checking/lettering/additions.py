@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from rerunwatch.core.checking.lettering import lines
 from rerunwatch.core.checking.lettering.cases import APART_S, Examination, Look, TextResult
 from rerunwatch.core.checking.lettering.comparison import Verdict
-from rerunwatch.core.checking.lettering.texts import Lettering, cells, detailed_cells
+from rerunwatch.core.checking.lettering.texts import BACKDROP_CELL, Lettering, cells, detailed_cells
 from rerunwatch.core.decoding.stills import FRAME, Still
 from rerunwatch.core.pictures.boxes import Box
 
@@ -30,8 +30,11 @@ def examine(lettering: Lettering, look: Look) -> Examination:
 
 def _find(lettering: Lettering, stills: Sequence[Still], time: float) -> list[Box]:
     """The lines that all the stills have, in the middle, where the reference is bare."""
-    if not (detailed_cells(stills[0].luma) & lettering.bare(time) & cells(MIDDLE)).any():
-        return []  # as it nearly always is, and far quicker to see
+    rows = cells(MIDDLE).any(axis=1)
+    new = detailed_cells(stills[0].luma[rows.repeat(BACKDROP_CELL)]) & lettering.bare(time)[rows]
+    # A line has edges in cells side by side, or nearly so. Most pictures end here.
+    if not any((new[:, apart:] & new[:, :-apart]).any() for apart in (1, 2)):
+        return []
     edges = lines.steady([lines.edges(still.luma[MIDDLE.slices]) for still in stills])
     found = []
     for (left, top, right, bottom), step, boldness in lines.find_lines(edges):

@@ -15,6 +15,7 @@ from rerunwatch.core.pictures.planes import Floats, Mask
 # Misfits are in units of the line's contrast. Between the first two, nothing is said.
 MAX_SAME = 0.45
 MIN_DIFFERENT = 0.6
+IN_PLACE = 0.35  # a line that fits this well where it was stored is not sought around there
 # Somewhere, a changed glyph reaches this, or more in a line that may be scenery; and this many
 # luma levels, as faint lines are the first that coding spoils.
 MIN_PEAK, MIN_SCENERY_PEAK, MIN_LEVELS = 0.74, 0.9, 11.0
@@ -58,7 +59,9 @@ class Comparer:
         self._proven = np.zeros(self.template.width, bool)  # the columns that some picture fitted
 
     def read(self, still: Still, at_its_moment: bool) -> Reading:
-        fit = self.template.find(still.luma, still.visible)
+        fit = self.template.fit(still.luma, self.template.box, still.visible)
+        if fit.misfit.max() > IN_PLACE or not self._is_sharp(fit):
+            fit = self.template.find(still.luma, still.visible)
         nowhere = np.zeros(fit.misfit.shape, bool)
         if self._fits(fit, still):
             return Reading(Verdict.COVERED if self.is_cut(still) else Verdict.SAME, fit, nowhere)
@@ -103,13 +106,14 @@ class Comparer:
     def _lines(self, still: Still) -> float:
         return self.text.line.height * still.lines / FRAME.height
 
+    def _is_sharp(self, fit: TextFit) -> bool:
+        return fit.blur < MAX_BLUR * self.template.line.height**2
+
     def _fits(self, fit: TextFit, still: Still) -> bool:
         """Whether every glyph has now been seen: what moves behind one spoils it only at times."""
-        line = self.template.line
-        sharp = fit.blur < MAX_BLUR * line.height**2
         large = self._lines(still) >= MIN_LINES
         spoilt = (fit.misfit.max(axis=0) >= MAX_SAME).astype("f")
-        if sharp and large and spoilt.mean() < 0.5:
+        if self._is_sharp(fit) and large and spoilt.mean() < 0.5:
             self._proven |= mean_along(spoilt, self.template.window, 0) == 0
         return bool(self._proven.all())
 

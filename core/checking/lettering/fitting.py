@@ -68,7 +68,7 @@ class Template:
             x, y, wider, taller = np.clip(-weights[1:5] / max(weights[0], GAINS[0]), -1.5, 1.5)
             moves = np.array([x - wider, y - taller, x + wider, y + taller])
             if np.abs(moves).max() < SETTLED_PX:
-                break
+                return self.compare(cutting, place, visible)
             left, top, right, bottom = (np.array(place) + moves * self.step).tolist()
             place = left, top, right, bottom
         return self.fit(luma, place, visible)

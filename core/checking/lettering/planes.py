@@ -25,9 +25,9 @@ def mean_along(values: Floats, size: int, axis: int) -> Floats:
     values = values.swapaxes(0, axis)
     count, reach = len(values), size // 2
     padded = values.take(np.arange(-reach, count + reach), 0, mode="clip")
-    total = padded[:count].copy()
-    for first in range(1, size):
-        total += padded[first : first + count]
+    strides = padded.strides[0], *padded.strides
+    shifted = np.ndarray((size, *values.shape), padded.dtype, padded, strides=strides)
+    total: Floats = np.add.reduce(shifted)
     return (total / np.float32(size)).swapaxes(0, axis)
 
 

@@ -63,11 +63,12 @@ def cells(box: Box) -> Mask:
 
 
 def detailed_cells(luma: Bytes) -> Mask:
-    """The cells of GRID with any upright edge."""
-    slopes = np.abs(np.subtract(luma, np.roll(luma, 2, axis=1), dtype=np.int16))
-    slopes[:, :2] = 0
-    rows = slopes.reshape(GRID[0], -1, FRAME.width).max(axis=1)
-    return np.asarray(rows.reshape(*GRID, -1).max(axis=2) > ANY_EDGE)
+    """The cells with any upright edge, in some or all rows of GRID."""
+    left, right = luma[:, :-2], luma[:, 2:]
+    slopes = np.zeros_like(luma)
+    slopes[:, 2:] = np.maximum(left, right) - np.minimum(left, right)
+    rows = slopes.reshape(-1, BACKDROP_CELL, FRAME.width).max(axis=1)
+    return np.asarray(rows.reshape(-1, GRID[1], BACKDROP_CELL).max(axis=2) > ANY_EDGE)
 
 
 def cut_chroma(still: Still, place: Place, width: int, height: int) -> Floats:
