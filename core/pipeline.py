@@ -9,6 +9,7 @@ from rerunwatch.core.analysis.batch import Batch, Feedback, Pace
 from rerunwatch.core.breaks.finder import BreakFinder
 from rerunwatch.core.checking.checker import Checker
 from rerunwatch.core.errors import FormatError
+from rerunwatch.core.history.radio import NearStills
 from rerunwatch.core.history.reruns import Rerun, RerunEvent, RerunFinder
 from rerunwatch.core.history.segments import Segment
 from rerunwatch.core.matching.matcher import Matcher, Timer
@@ -90,7 +91,7 @@ class FeedPipeline:
         recent = Recent()
         self._matcher, self._checker = Matcher(library, on_lookup, recent), Checker(recent)
         self._radio = RadioMatcher(library, on_lookup)
-        self._breaks = BreakFinder()
+        self._breaks, self._near_stills = BreakFinder(), NearStills()
         self._new_reruns: list[RerunEvent] = []  # of which the breaks have yet to be told
 
     @property
@@ -151,6 +152,9 @@ class FeedPipeline:
             pace=matcher.pace if self.skim else Pace(),
             all_sound=self.keeps_history,
         )
+        if self.keeps_history and (from_s := self._near_stills.push(batch)) is not None:
+            listen_s = from_s if feedback.listen_s is None else min(from_s, feedback.listen_s)
+            feedback = replace(feedback, listen_s=listen_s)
         return Outcome(airings, feedback)
 
     def _joined(self, outcome: Outcome, past: HistoryOutcome) -> Outcome:

@@ -17,7 +17,6 @@ from rerunwatch.core.alignment.following import Proposal
 from rerunwatch.core.alignment.stretch import MAX_SKIMMED_S, OUTAGE_S, Stretch
 from rerunwatch.core.history.matches import MAX_WAIT_S, ReelAlignment, ReelMatch
 from rerunwatch.core.history.reels import Reel
-from rerunwatch.core.history.segments import LONE, OPENS_SHOT
 from rerunwatch.core.matching import acceptance
 from rerunwatch.core.pictures.descriptors import flatness
 from rerunwatch.core.pictures.planes import Floats, Mask
@@ -35,7 +34,7 @@ HEARD_SCORE = 0.65  # the benefit of the doubt for a picture under it, as fast m
 COVERED_RESIDUAL, COVERED_SCORE, LEAST_SCORE = 1.2, 0.1, -0.15
 # Such pictures prove a rerun if there are so many, they differ so much from their mean, and the
 # two showings' differences correlate so well. Those of other pictures correlate at about 0.
-VARIED_PICTURES, VARIED, ALIKE_CHANGES = 3, 0.05, 0.6
+VARIED_PICTURES, VARIED, ALIKE_CHANGES = 3, 0.01, 0.6
 AWAITED_S = 10.0  # of pictures that do not match, for as long as the sound still does
 SOUND_SHORT_S = 1.5  # a pause or a fade may end a match of sound this long before its pictures
 GUIDED_S = 8.0  # past its end, a match of sound still tells the line; it also lags the pictures
@@ -233,8 +232,6 @@ class KeyFrameMatch(ReelMatch):
             first_s = max(first_s, end_s - NEAR_CUT_S)
         if outer_s < inf or outward < 0:
             low_s, high_s = sorted((outward * first_s, outward * last_s))
-            marks = self.reel.marks(low_s + 1e-3, high_s + NEAR_CUT_S * (outward > 0))
-            cuts = [m.start_s for m in marks if m.flags & (OPENS_SHOT | LONE) == OPENS_SHOT]
-            if cuts:
+            if cuts := self.reel.cuts(low_s + 1e-3, high_s + NEAR_CUT_S * (outward > 0)):
                 return cuts[-(outward < 0)] - CUT_LATE_S
         return outward * end_s

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from rerunwatch.core.alignment.comparison import FAINT, Comparison, Line
+from rerunwatch.core.alignment.comparison import FAINT, Comparison, Line, targets
 from rerunwatch.core.alignment.following import Alignment, Proposal
 from rerunwatch.core.alignment.stretch import SOME_EVIDENCE, Stretch, exact_residual
 from rerunwatch.core.history.reels import CUT, MAX_PAIR_S, Mark, Reel
@@ -11,6 +11,7 @@ from rerunwatch.core.matching import acceptance
 from rerunwatch.core.pictures.descriptors import flatness
 from rerunwatch.core.pictures.planes import Mask
 from rerunwatch.core.pictures.samples import Samples
+from rerunwatch.core.spans import Span
 
 MIN_DELAY_S = 2.5  # within one feed; nearer than this is the same shot going on
 MAX_WAIT_S = 15.0  # for a source that has stalled
@@ -20,6 +21,7 @@ LOOP_SHARE, LOOP_SLACK_S = 1.3, 1.0  # a match that outlasts its own delay by bo
 # A glitch should not split a long simulcast, so each second of a match earns it more patience.
 PATIENCE_S, PATIENCE_EARNED, MAX_PATIENCE_S = 1.0, 1 / 60, 4.0
 OTHER_STILL = 0.015  # the least residual that other lettering on one background adds
+UNSEEN_RESIDUAL = 0.1  # taken where the source has no sample: worse than the same picture gives
 UNKNOWN_SCORE = -0.1  # of a picture that the source's samples may have missed, as in a fast montage
 
 
@@ -57,6 +59,13 @@ class ReelMatch:
     def lies_on(self, source: Reel, line: Line, time: float, slack_s: float) -> bool:
         apart_s = abs(self.line.to_reference(time) - line.to_reference(time))
         return self.source is source and apart_s < slack_s
+
+    def residual_in(self, span: Span) -> float:
+        """How far the source's samples mostly are from what the reel shows at these times."""
+        if not len(seen := self.source.samples(*map(self.line.to_reference, span))):
+            return UNSEEN_RESIDUAL
+        shown = targets(self.reel, self.line.inverse, seen.times)
+        return float(np.median(2 - 2 * np.vecdot(shown, seen.descriptors)))
 
     def note_repeat(self, marks: list[Mark]) -> None:
         stretch = self.stretch

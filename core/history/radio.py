@@ -2,10 +2,12 @@
 
 from collections import deque
 from collections.abc import Iterator
+from functools import partial
 from math import inf
 
 from rerunwatch.core.airing import Event
 from rerunwatch.core.alignment.sound_following import SoundAlignment, SoundFinder, SoundHit
+from rerunwatch.core.analysis.batch import Batch
 from rerunwatch.core.history.history import History, HistoryHit
 from rerunwatch.core.history.matches import MAX_WAIT_S, HeardMatch
 from rerunwatch.core.history.matching import SHORTLIST, is_earlier
@@ -14,7 +16,7 @@ from rerunwatch.core.matching.radio import RadioMatcher
 from rerunwatch.core.pictures.planes import Floats
 from rerunwatch.core.references.library import Library, Reference
 from rerunwatch.core.sound import stored
-from rerunwatch.core.sound.levels import STEP_S, Soundtrack, frames_of
+from rerunwatch.core.sound.levels import STEP_S, RecentSound, Soundtrack, frames_of
 from rerunwatch.core.sound.patches import ASKED_EVERY, MIN_COSINE, PATCH, PATCH_S, patches
 
 PROVEN_EVIDENCE = 1.2  # about three seconds of the same sound
@@ -26,15 +28,17 @@ REPLAY_STEP_S = 2.0
 # Frames. Sound is matched so many at a time, which costs little more than fewer do; and so far
 # behind, by when a simulcast's source has the same patches.
 MATCHED_AT_ONCE, LAG = 48, 25
+# Pictures cannot prove a still, and the feed's first track may be another language. So further
+# tracks, up to so many, are heard from so long before a still is noticed until so long after it.
+MAX_OTHER_TRACKS, BEFORE_STILL_S, AFTER_STILL_S = 3, 8.0, 3.0
 
 
 class SoundRerunMatch(SoundAlignment[Reel], HeardMatch):
     grows = True
 
-    def __init__(self, hit: SoundHit[Reel], heard: Soundtrack) -> None:
+    def __init__(self, reel: Reel, hit: SoundHit[Reel], heard: Soundtrack) -> None:
         super().__init__(hit, heard)
-        assert isinstance(heard, Reel)
-        self.reel, self.source = heard, hit.track
+        self.reel, self.source = reel, hit.track
 
     @property
     def is_within_song(self) -> bool:
@@ -54,9 +58,10 @@ class SoundRerunMatch(SoundAlignment[Reel], HeardMatch):
 class SoundHistoryMatcher:
     """Looks up one reel's sound, and follows the matches that come of it."""
 
-    def __init__(self, history: History, reel: Reel) -> None:
-        self._history, self._reel = history, reel
-        self._finder = SoundFinder(reel, self._search, SoundRerunMatch)
+    def __init__(self, history: History, reel: Reel, track: Soundtrack | None = None) -> None:
+        """`track` is heard in place of the one that the reel keeps."""
+        self._history, self._reel, self._is_kept = history, reel, track is None
+        self._finder = SoundFinder(track or reel, self._search, partial(SoundRerunMatch, reel))
         self._waiting = range(0)
 
     @property
@@ -87,7 +92,7 @@ class SoundHistoryMatcher:
         settled = (m.proven and m.matching and not m.is_within_song for m in self.running)
         over = self._finder.push(frames, asks=not any(settled))
         for match in filter(lambda each: each.proven, [*self.running, *over]):
-            match.note_repeat(self._reel.open_patches)
+            match.note_repeat(self._reel.open_patches if self._is_kept else [])
         return over
 
     def _search(self, vectors: Floats, times: list[float]) -> list[SoundHit[Reel]]:
@@ -103,6 +108,59 @@ class SoundHistoryMatcher:
             if hits:
                 break
         return hits
+
+
+class NearStills:
+    """When the history wants to hear every track of a feed."""
+
+    def __init__(self) -> None:
+        self._from_s = self._until_s = -inf
+
+    def push(self, batch: Batch) -> float | None:
+        """The time from which it does, or None."""
+        if batch.frozen and len(batch.sound) > 1:
+            if batch.newest_s > self._until_s:
+                self._from_s = max(batch.newest_s - BEFORE_STILL_S, self._until_s)
+            self._until_s = batch.newest_s + AFTER_STILL_S
+        return self._from_s if batch.newest_s <= self._until_s else None
+
+
+class OtherTracks:
+    """Looks up the tracks that a reel does not keep, near its stills."""
+
+    def __init__(self, history: History, reel: Reel) -> None:
+        self._history, self._reel, self._near = history, reel, NearStills()
+        self._sounds = [RecentSound() for _ in range(MAX_OTHER_TRACKS)]
+        self._matchers: dict[
+            RecentSound, tuple[SoundHistoryMatcher, int]
+        ] = {}  # and its next frame
+
+    @property
+    def running(self) -> list[SoundRerunMatch]:
+        return [match for matcher, _ in self._matchers.values() for match in matcher.running]
+
+    def push(self, batch: Batch) -> list[SoundRerunMatch]:
+        """Returns the matches that are over."""
+        from_s, over = self._near.push(batch), []
+        for sound, run in zip(self._sounds, batch.sound[1:], strict=False):
+            if run:
+                sound.push([run])
+            if run and from_s is not None:
+                matcher, first = self._matchers.get(sound) or (
+                    SoundHistoryMatcher(self._history, self._reel, sound),
+                    round(from_s / STEP_S),
+                )
+                if frames := range(max(first, sound.tracks[0].first), run.last):
+                    over += matcher.push(frames)
+                    self._matchers[sound] = matcher, frames.stop
+        return over + self.flush() if from_s is None else over
+
+    def flush(self) -> list[SoundRerunMatch]:
+        matchers, self._matchers = self._matchers, {}
+        over = [match for matcher, _ in matchers.values() for match in matcher.flush()]
+        for match in over:
+            match.over = True
+        return over
 
 
 def hits_of(history: History, reference: Reference) -> Iterator[list[HistoryHit]]:

@@ -10,7 +10,7 @@ import numpy as np
 
 from rerunwatch.core.alignment.stretch import MAX_SKIMMED_S, OUTAGE_S
 from rerunwatch.core.history.epochs import Epochs
-from rerunwatch.core.history.segments import LONE, PATCH, PIECE, REPEATED, Segment
+from rerunwatch.core.history.segments import LONE, OPENS_SHOT, PATCH, PIECE, REPEATED, Segment
 from rerunwatch.core.index.pieces import Features
 from rerunwatch.core.pictures.descriptors import TERMS, unit
 from rerunwatch.core.pictures.planes import Bytes, Floats, Times
@@ -247,6 +247,14 @@ class Reel:
             for offset_s, length_s, flags, features in segment.pieces.tolist()
         ]
         return [mark for mark in stored + self.open_marks if start_s <= mark.start_s < end_s]
+
+    def cuts(self, start_s: float, end_s: float) -> list[float]:
+        """When decoded shots open. Pieces pass over a cut that comes soon after another."""
+        marks, seen = self.marks(start_s, end_s), self.samples(start_s - OUTAGE_S, end_s)
+        changes = 2 - 2 * np.vecdot(seen.descriptors[1:], seen.descriptors[:-1])
+        times = seen.times[1:][(changes > CUT) & ~seen.is_lone[1:]]
+        opening = [m.start_s for m in marks if m.flags & (OPENS_SHOT | LONE) == OPENS_SHOT]
+        return sorted([*opening, *times[times >= start_s].tolist()])
 
     def descriptors(self, first: int, last: int) -> Floats:
         grid: Times = np.arange(first, last, dtype=float) * self.step_s

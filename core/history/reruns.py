@@ -6,13 +6,13 @@ from itertools import count
 from math import inf
 from typing import Literal
 
-from rerunwatch.core.alignment.stretch import MAX_SKIMMED_S
+from rerunwatch.core.alignment.stretch import MAX_SKIMMED_S, exact_residual
 from rerunwatch.core.analysis.batch import Batch
 from rerunwatch.core.history.history import History
 from rerunwatch.core.history.matches import HeardMatch, ReelMatch
 from rerunwatch.core.history.matching import HistoryMatcher
 from rerunwatch.core.history.pacing import Pacer
-from rerunwatch.core.history.radio import SoundHistoryMatcher
+from rerunwatch.core.history.radio import OtherTracks, SoundHistoryMatcher
 from rerunwatch.core.history.recorder import HistoryRecorder
 from rerunwatch.core.history.reels import Reel
 from rerunwatch.core.history.segments import LONE, OPENS_SHOT, Segment
@@ -73,6 +73,7 @@ class RerunFinder:
         self._recorder = HistoryRecorder(history, feed, reel)
         self._matcher = HistoryMatcher(history, self._recorder.reel)
         self._sound = SoundHistoryMatcher(history, self._recorder.reel)
+        self._other_tracks = OtherTracks(history, self._recorder.reel)
         self._pacer = Pacer(history, self._recorder.reel, self._matcher)
         self._heard: list[HeardMatch] = []  # on television, the matches of sound that are over
         self._min_s = min_s - SAMPLING_S
@@ -94,7 +95,7 @@ class RerunFinder:
     @property
     def matches(self) -> list[ReelMatch]:
         """Those that are running, of pictures and of sound."""
-        return [*self._matcher.running, *self._sound.running]
+        return [*self._matcher.running, *self._sound.running, *self._other_tracks.running]
 
     def look_again(self, since_s: float) -> None:
         """The history has gained old segments, so look up again what was shown since a time."""
@@ -123,8 +124,9 @@ class RerunFinder:
             if batch.sound and reel.heard > first:
                 frames = range(max(first, batch.sound[0].first), reel.heard)
                 self._heard += self._sound.push(frames)
+            self._heard += self._other_tracks.push(batch)
             self._heard = [each for each in self._heard if each.stretch.end_s > reel.end_s - KEPT_S]
-            heard = [*self._heard, *self._sound.running]
+            heard = [*self._heard, *self._sound.running, *self._other_tracks.running]
             self._over += self._matcher.push([] if batch.skimmed else marks, False, heard)
             self.dense_from_s = self._pacer.push(batch, marks)
         events = self._report(self._recorder.reel.end_s)
@@ -133,7 +135,7 @@ class RerunFinder:
 
     def flush(self) -> list[RerunEvent]:
         """Close what is open and seal the reel: no more pictures will come."""
-        heard = [*self._heard, *self._sound.flush()]
+        heard = [*self._heard, *self._sound.flush(), *self._other_tracks.flush()]
         self._over += heard if self.radio else self._matcher.push([], True, heard)
         events = self._report(inf)
         self.sealed = self._recorder.seal(last=True)
@@ -155,6 +157,11 @@ class RerunFinder:
             end_s = current.end_s or current.start_s
             if best in self._running or now_s < end_s + LINGER_S:
                 break
+            if best and (border_s := self._border(best, current.start_s, matches)) < end_s:
+                current, end_s = (
+                    self._rerun(best, current.serial, current.thumbnail, border_s),
+                    border_s,
+                )
             events.append(RerunEvent("end", current))
             self.on_air, self._reported_s = None, end_s
         self._over = [match for match in self._over if match.stretch.end_s > now_s - KEPT_S]
@@ -178,6 +185,18 @@ class RerunFinder:
             longest, key=lambda e: (not e.over, round(e.delay_s), -e.stretch.residual), default=None
         )
 
+    def _border(self, match: ReelMatch, start_s: float, others: list[ReelMatch]) -> float:
+        """Where a match gives way to one that follows it and explains its last pictures better."""
+        end_s = match.stretch.end_s
+        earliest_s = max(end_s - MAX_SKIMMED_S, start_s + self._min_s)
+        borders = [end_s]
+        for other in others:
+            both = other.stretch.start_s, end_s
+            follows = earliest_s < both[0] < end_s < other.stretch.end_s - SAME_END_S
+            if follows and exact_residual(other.residual_in(both)) < match.residual_in(both):
+                borders.append(both[0])
+        return min(borders)
+
     def _own_span(self, match: ReelMatch) -> Span | None:
         """Without what is already reported or a reference explains, if enough is left."""
         span = max(match.stretch.start_s, self._reported_s), match.stretch.end_s
@@ -199,8 +218,11 @@ class RerunFinder:
         pixels = images.to_rgb(stills[boldest : boldest + 1], self._recorder.view, *THUMBNAIL_SIZE)
         return images.to_webp(pixels, THUMBNAIL_QUALITY)
 
-    def _rerun(self, match: ReelMatch, serial: int, thumbnail: bytes | None) -> Rerun:
+    def _rerun(
+        self, match: ReelMatch, serial: int, thumbnail: bytes | None, until_s: float = inf
+    ) -> Rerun:
         stretch, (start_s, end_s) = match.stretch, self._span(match)
+        end_s = min(end_s, until_s)
         source_start_s = stretch.reference_start_s + (start_s - stretch.start_s) * match.line.speed
         source_end_s = stretch.reference_end_s - (stretch.end_s - end_s) * match.line.speed
         cut_at_start = _cuts_at(match.reel, start_s) and _cuts_at(match.source, source_start_s)

@@ -131,7 +131,21 @@ def test_a_rerun_does_not_run_on_into_another_slide_of_the_same_design(tmp_path)
     assert [each.end_s for each in found] == [pytest.approx(13, abs=0.4)]
 
 
-def test_nor_back_into_a_slide_that_lasts_longer_than_the_spot(tmp_path):
+def test_a_slide_is_a_rerun_if_any_track_has_its_sound(tmp_path):
+    history, found, slide = History(), [], np.full_like(OTHER[0], 40)
+    slide[16:48, 32:80] = 230
+    for number, line in enumerate((1, 1, 2)):
+        shown = scenes(20 + number, 3) + [slide] * 6 * FPS + scenes(24 + number, 2)
+        right = np.concatenate([voice(30 + number, 3), voice(line, 6), voice(34 + number, 2)])
+        tracks = [voice(40 + number, 11), right] if number else [right]
+        path = write(tmp_path / "feed.ts", tracks, shown)
+        found.append(record(history, path, str(number), 1000 * number)[0])
+    assert found[0] == found[2] == []
+    [rerun] = found[1]
+    assert (rerun.start_s, rerun.end_s) == pytest.approx((3, 9), abs=0.4)
+
+
+def test_a_rerun_does_not_run_back_into_a_slide_that_lasts_longer_than_the_spot(tmp_path):
     history, found = History(), []
     for number in (0, 1):
         slide = OTHER[0].copy()
