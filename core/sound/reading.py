@@ -1,7 +1,7 @@
 """Decoding a service's sound into levels on the feed's clock, always or only where it is wanted."""
 
 from contextlib import suppress
-from itertools import takewhile
+from itertools import chain, takewhile
 from math import ceil, inf
 
 import av
@@ -9,7 +9,8 @@ import numpy as np
 
 from rerunwatch.core.pictures.planes import Bytes, Floats, Times
 from rerunwatch.core.sound.levels import HOP, RATE, STEP_S, WINDOW, Sound, measure_levels
-from rerunwatch.core.sound.resampling import METER_STEP_S, NO_SAMPLES, Resampler, form_of
+from rerunwatch.core.sound.loudness import METER_STEP_S
+from rerunwatch.core.sound.resampling import NO_SAMPLES, Resampler
 from rerunwatch.core.sources.sound import BURST_S, KEPT_S, Burst, ServiceSound, SoundRing
 from rerunwatch.core.sources.timeline import Timeline
 
@@ -126,8 +127,7 @@ class _TrackReader:
     def _has_sound(self, burst: Burst) -> bool:
         burst.decoder.flush_buffers()
         with suppress(*_FAILURES):
-            for frame in (f for packet in burst.packets for f in burst.decoder.decode(packet)):
-                self._resampler_for(frame, 0).push(frame)
+            self._push(burst, 0)
             if self._resampler and (samples := self._resampler.take()[1]).size:
                 return _is_audible(samples)
         return True
@@ -153,24 +153,22 @@ class _TrackReader:
         if step_s > LARGE_STEP_S or self._steps >= STEADY_BURSTS:
             self._stop()
         try:
-            for packet in burst.packets:
-                for frame in burst.decoder.decode(packet):
-                    self._resampler_for(frame, start_s).push(frame)
+            self._push(burst, start_s)
         except _FAILURES:
             self._stop()
         if not self._resampler:  # it was sent, so it is no silence
             self._sounding = True
             self._write(start_s + BURST_S, NO_SAMPLES, is_pause=False)
 
-    def _resampler_for(self, frame: av.AudioFrame, start_s: float) -> Resampler:
-        if self._resampler:
-            if form_of(frame) == self._resampler.form:
-                return self._resampler
-            start_s = self._resampler.end_s
-            self._stop()
-        self._mono = frame.layout.nb_channels == 1
-        self._resampler = Resampler(frame, start_s, metered=self._metered_s < inf)
-        return self._resampler
+    def _push(self, burst: Burst, start_s: float) -> None:
+        for frame in chain.from_iterable(map(burst.decoder.decode, burst.packets)):
+            if self._resampler:
+                if self._resampler.push(frame):
+                    continue
+                start_s = self._resampler.end_s
+                self._stop()
+            self._mono = frame.layout.nb_channels == 1
+            self._resampler = Resampler(frame, start_s, metered=self._metered_s < inf)
 
     def _stop(self) -> None:
         self._collect()
@@ -226,8 +224,8 @@ def _is_audible(samples: Floats) -> bool:
 
 def _powers_at(times: Times, blocks: list[tuple[float, float]]) -> Floats:
     """For each time, the block that ends nearest to it, if one ends near it."""
-    ends, lufs = np.array([(-inf, np.nan), *blocks]).T
+    ends, powers = np.array([(-inf, np.nan), *blocks]).T
     asked = times + METER_STEP_S / 2
     nearest = ends.searchsorted(asked) - 1
     is_near = asked - ends[nearest] < 2 * METER_STEP_S
-    return np.where(is_near, 10 ** (lufs[nearest] / 10), np.nan).astype(np.float32)
+    return np.where(is_near, powers[nearest], np.nan).astype(np.float32)

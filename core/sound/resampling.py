@@ -11,21 +11,17 @@ from av.filter import Graph
 
 from rerunwatch.core.pictures.planes import Floats
 from rerunwatch.core.sound.levels import RATE
+from rerunwatch.core.sound.loudness import Meter
 
 MIN_RATE = 4000  # samples a second; a damaged header may state 1, which resampling would blow up
-METER_STEP_S = 0.1  # the filter measures a block this often
 # From left and right, at the gain of FFmpeg's own mixing down.
 MID_AND_SIDE = np.array([[1, 1], [1, -1]], np.float32) * np.float32(0.5**0.5)
-_MID_ALONE = np.array([[1], [0]], np.float32)
+_MIXING = {1: np.array([[1], [0]], np.float32), 2: MID_AND_SIDE}  # by the number of channels
 NO_SAMPLES: Floats = np.zeros((2, 0), np.float32)
 
 
-def form_of(frame: av.AudioFrame) -> tuple[str, int, int]:
-    return frame.format.name, frame.layout.nb_channels, frame.sample_rate
-
-
 class Resampler:
-    """For an unbroken run of frames of one form, which starts at `start_s`.
+    """For an unbroken run of frames of one form, which starts with `first` at `start_s`.
 
     Frames are gathered until they are wanted: one by one, they cost three times as much.
     Samples have two rows: the mono mix, and the side, which is how left and right differ. The
@@ -35,47 +31,53 @@ class Resampler:
     def __init__(self, first: av.AudioFrame, start_s: float, *, metered: bool) -> None:
         if first.sample_rate < MIN_RATE:
             raise ValueError("the sound has no usable rate")
-        self.form, self.start_s = form_of(first), start_s
-        self._fifo = av.AudioFifo()
-        is_stereo = metered and first.layout.nb_channels == 2
-        layout = "stereo" if is_stereo else "mono"
+        self.start_s, self._rate = start_s, first.sample_rate
+        self._fifo, self._tick = av.AudioFifo(), Fraction(1, self._rate)
+        layout = "stereo" if metered and first.layout.nb_channels == 2 else "mono"
         # In one step, FFmpeg would resample every channel before it mixed them down.
-        forms = (f"fltp:{rate}:{layout}" for rate in (first.sample_rate, RATE))
-        self._mixer = _graph(first, "aformat", *forms)
-        self._rows = MID_AND_SIDE if is_stereo else _MID_ALONE
-        self._meter = _graph(first, "ebur128", "metadata=1") if metered else None
-        self._given = self._blocks = 0
+        self._mixer = _graph(first, *(f"fltp:{rate}:{layout}" for rate in (self._rate, RATE)))
+        self._metering: tuple[Graph, Meter] | None = None
+        if metered:
+            channels = [channel.name for channel in first.layout.channels]
+            self._metering = _graph(first, "fltp"), Meter(self._rate, channels)
+        self._given = 0
+        self.push(first)
 
     @property
     def end_s(self) -> float:
-        return self.start_s + self._fifo.samples_written / self.form[2]
+        return self.start_s + self._fifo.samples_written / self._rate
 
     def stop_metering(self) -> None:
-        self._meter = None
+        self._metering = None
 
-    def push(self, frame: av.AudioFrame) -> None:
+    def push(self, frame: av.AudioFrame) -> bool:
+        """False if it has another form, and so cannot be taken."""
         frame.pts = None
-        self._fifo.write(frame)
+        try:
+            self._fifo.write(frame)
+        except ValueError:
+            return False
+        return True
 
     def take(self) -> tuple[float, Floats, list[tuple[float, float]]]:
-        """When the new samples start, the samples, and each new block's end and LUFS."""
-        start_s, parts, blocks = self.start_s + self._given / RATE, [NO_SAMPLES], []
+        """When the new samples start, the samples, and each new block's end and power."""
+        start_s, samples, blocks = self.start_s + self._given / RATE, NO_SAMPLES, []
         if gathered := self._fifo.read():
             gathered.pts = self._fifo.samples_read - gathered.samples
-            gathered.time_base = Fraction(1, gathered.sample_rate)
-            for frame in _filtered(self._mixer, gathered):
-                parts.append(self._rows @ np.asarray(frame.to_ndarray(), np.float32))
-            for frame in _filtered(self._meter, gathered) if self._meter else ():
-                self._blocks += 1
-                lufs = float(frame.metadata.get("lavfi.r128.M", "nan"))
-                blocks.append((self.start_s + self._blocks * METER_STEP_S, lufs))
-        samples = np.hstack(parts)
+            gathered.time_base = self._tick
+            for rows in _filtered(self._mixer, gathered):
+                new = _MIXING[len(rows)] @ rows
+                samples = np.hstack([samples, new]) if samples.size else new
+            if self._metering:
+                as_floats, meter = self._metering
+                for rows in _filtered(as_floats, gathered):
+                    blocks += [(self.start_s + end_s, power) for end_s, power in meter.push(rows)]
         self._given += samples.shape[1]
         return start_s, samples, blocks
 
 
-def _graph(model: av.AudioFrame, name: str, *arguments: str) -> Graph:
-    """A filter in a row, once with each of the arguments."""
+def _graph(model: av.AudioFrame, *forms: str) -> Graph:
+    """It converts frames to each of these forms in turn."""
     graph = Graph()
     graph.threads = 1
     source = graph.add_abuffer(
@@ -84,13 +86,14 @@ def _graph(model: av.AudioFrame, name: str, *arguments: str) -> Graph:
         layout=model.layout.name,
         time_base=Fraction(1, model.sample_rate),
     )
-    filters = [graph.add(name, each) for each in arguments]
+    filters = [graph.add("aformat", form) for form in forms]
     graph.link_nodes(source, *filters, graph.add("abuffersink")).configure()
     return graph
 
 
-def _filtered(graph: Graph, frame: av.AudioFrame) -> Iterator[av.AudioFrame]:
+def _filtered(graph: Graph, frame: av.AudioFrame) -> Iterator[Floats]:
+    """The samples that come out, with a row for each channel."""
     graph.push(frame)
     with suppress(av.BlockingIOError):
         while True:
-            yield cast(av.AudioFrame, graph.pull())
+            yield np.asarray(cast(av.AudioFrame, graph.pull()).to_ndarray(), np.float32)
