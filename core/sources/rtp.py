@@ -42,6 +42,8 @@ def _rtp_payload(datagram: bytes) -> bytes | None:
     """What follows an RTP header (RFC 3550, 5.1), if that is whole transport packets."""
     if len(datagram) < 200 or datagram[0] >> 6 != 2:
         return None
+    if datagram[:13:12] == b"\x80G":  # the usual header, with nothing added
+        return datagram[12:] if len(datagram) % 188 == 12 else None
     start = 12 + 4 * (datagram[0] & 0x0F)
     if datagram[0] & 0x10:
         start += 4 + 4 * int.from_bytes(datagram[start + 2 : start + 4])

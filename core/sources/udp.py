@@ -3,7 +3,6 @@
 FFmpeg's own queue is a ring, all of which comes to be resident however little of it is in use.
 """
 
-import ctypes
 import ipaddress
 import select
 import socket
@@ -18,6 +17,7 @@ from urllib.parse import parse_qsl, urlsplit
 
 from rerunwatch.core.errors import MediaError
 from rerunwatch.core.sources.chunks import CHUNK_BYTES
+from rerunwatch.core.sources.datagrams import Run, inbox_of
 from rerunwatch.core.sources.mpegts.framing import PACKET
 from rerunwatch.core.sources.senders import payloads
 
@@ -27,13 +27,8 @@ _SOCKET_BYTES = 4 << 20
 # much of a 40 Mb/s multiplex, so it is visited no more often.
 _BATCH_S = 0.22  # out of step with every usual picture rate, so that some pictures arrive on time
 _TAKEOVER_S = 1.0  # of a sender's silence, before another is listened to
-_ADDRESS_BYTES = 28  # of an IPv6 socket address, the longer kind
 # Linux's numbers, which Python 3.11 does not name.
 _IP_ADD_SOURCE_MEMBERSHIP, _MCAST_JOIN_SOURCE_GROUP, _IP_MULTICAST_ALL = 39, 46, 49
-
-# Unlike socket.recvfrom this keeps the interpreter's lock, which can take 5 ms to win back.
-# Beside a busy thread, and with Linux's default buffer, that loses 3% of a 20 Mb/s stream.
-_recvfrom = ctypes.PyDLL(None).recvfrom
 
 
 def receive(url: str, timeout_s: float, cleanup: ExitStack) -> Iterator[bytes]:
@@ -118,30 +113,30 @@ class _Receiver:
         self._thread.join()
 
     def _gather(self) -> None:
-        batch, due = bytearray(), 0.0
-        for payload in payloads(self._datagrams(), self._takeover_s):
-            batch += payload
+        batch, size, due = list[bytes](), 0, 0.0
+        for payload in payloads(self._runs(), self._takeover_s):
+            if payload:
+                batch.append(payload)
+                size += len(payload)
             is_due = not payload and time.monotonic() >= due
-            if batch and (is_due or len(batch) >= CHUNK_BYTES):
+            if size and (is_due or size >= CHUNK_BYTES):
                 if self._put_bytes - self._taken_bytes < self._limit_bytes:
-                    self._put_bytes += len(batch)
-                    self._queue.put(bytes(batch))
-                batch.clear()
+                    self._put_bytes += size
+                    self._queue.put(b"".join(batch))
+                batch, size = [], 0
                 due = time.monotonic() + _BATCH_S if is_due else due
 
-    def _datagrams(self) -> Iterator[tuple[bytes, bytes]]:
-        """Each after its sender's address, and an empty one whenever no more are waiting."""
-        listener, buffer = self._listener, ctypes.create_string_buffer(1 << 16)
-        sender = ctypes.create_string_buffer(_ADDRESS_BYTES)
-        room, sender_room = ctypes.c_size_t(len(buffer)), ctypes.c_uint32(len(sender))
-        arguments = listener.fileno(), buffer, room, 0, sender, ctypes.byref(sender_room)
-        view = memoryview(buffer)
+    def _runs(self) -> Iterator[Run]:
+        """With one that has no address whenever no more datagrams are waiting."""
+        listener, inbox = self._listener, inbox_of(self._listener)
         roomy = listener.getsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF) >= _SOCKET_BYTES
         readable = select.poll()
         if not roomy:
             readable.register(listener, select.POLLIN)
         while not self._closed:
             readable.poll(_BATCH_S * 1000)
-            while (size := _recvfrom(*arguments)) >= 0 and not self._closed:
-                yield sender.raw, view[:size].tobytes()
-            yield b"", b""
+            for run in inbox.take():
+                if self._closed:
+                    return
+                yield run
+            yield b"", []

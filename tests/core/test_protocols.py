@@ -22,6 +22,7 @@ import trustme
 
 from rerunwatch.core.errors import MediaError
 from rerunwatch.core.sources import senders
+from rerunwatch.core.sources.datagrams import Inbox, inbox_of
 from rerunwatch.core.sources.probe import probe
 from rerunwatch.core.sources.rtp import without_rtp
 from rerunwatch.core.sources.source import Source, SourceEnded
@@ -170,14 +171,43 @@ def test_datagrams_that_are_cut_inside_packets_are_not_taken_for_rtp(port):
     assert received(port) == data
 
 
+@pytest.mark.parametrize("make", [Inbox, inbox_of])
+@pytest.mark.parametrize("seed", range(5))
+def test_datagrams_of_any_size_are_taken_whole_and_with_their_senders(make, seed):
+    rng = random.Random(seed)
+    with ExitStack() as cleanup:
+        ours, *others = (
+            cleanup.enter_context(socket.socket(type=socket.SOCK_DGRAM)) for _ in range(3)
+        )
+        ours.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 1 << 20)
+        ours.bind(("127.0.0.1", 0))
+        ours.setblocking(False)
+        inbox, addresses = make(ours), {}
+        for _ in range(12):
+            sizes = rng.choice([[1316], [1316], [1328], [188, 1316], [0, 9000], [60_000, 1]])
+            sent, first = [], rng.choice([b"G", b"\x80"])
+            for _ in range(min(rng.choice([1, 10, 140]), 190_000 // max(sizes))):
+                sender, size = others[rng.random() < 0.05], rng.choice(sizes)
+                sent.append((sender, (first + rng.randbytes(size))[:size]))
+                sender.sendto(sent[-1][1], ours.getsockname())
+            for address, run in inbox.take():
+                for data in run:
+                    sender, expected = sent.pop(0)
+                    while len(expected) < len(data) and expected[:1] == b"G":  # joined
+                        assert sent[0][0] is sender
+                        expected += sent.pop(0)[1]
+                    assert (addresses.setdefault(address, sender), data) == (sender, expected)
+            assert not sent
+
+
 def test_one_datagram_that_looks_like_rtp_is_not_lost():
     sent = [NULLS, NULLS[:176], rtp(0, NULLS), NULLS]
-    assert list(senders.payloads(((b"one", each) for each in sent), 1)) == sent
+    assert list(senders.payloads(((b"one", [each]) for each in sent), 1)) == sent
 
 
 def test_rtp_is_unwrapped_after_a_datagram_of_another_kind():
     sent = [b"hello", *(rtp(n, NULLS) for n in range(4))]
-    arrived = [*((b"one", each) for each in sent), (b"", b"")]
+    arrived = [(b"one", sent), (b"", [])]
     assert list(senders.payloads(arrived, 0)) == [b"hello", *[NULLS] * 4, b""]
 
 
