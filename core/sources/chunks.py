@@ -6,6 +6,7 @@ from collections.abc import Callable, Generator, Iterator
 from dataclasses import dataclass
 from datetime import datetime
 from math import inf
+from typing import TypeVar
 
 import av
 
@@ -14,6 +15,8 @@ from rerunwatch.core.sources.cues import Cue
 
 # Whole transport packets, and few enough to stay in the processor's cache while they are copied.
 CHUNK_BYTES = 188 * 1400
+
+T = TypeVar("T")
 
 
 class SourceEnded(MediaError):
@@ -57,6 +60,25 @@ class Watchdog:
             self.idle_periods += 1
             self._due = now + self.timeout_s / self._PERIODS
         return self.idle_periods > self._PERIODS
+
+
+class Waiting:
+    """The time spent waiting for a source, as opposed to working on what it has sent."""
+
+    def __init__(self) -> None:
+        self.total_s = 0.0
+        self.is_now = False  # any thread may look
+
+    def timed(self, items: Iterator[T]) -> Iterator[T]:
+        while True:
+            self.is_now, since = True, time.monotonic()
+            try:
+                item = next(items, None)
+            finally:
+                self.is_now, self.total_s = False, self.total_s + time.monotonic() - since
+            if item is None:
+                return
+            yield item
 
 
 class Chunks:

@@ -11,7 +11,7 @@ from typing import Any
 
 import av
 from av.container import Flags, InputContainer
-from av.stream import Disposition
+from av.stream import Disposition, Stream
 from av.video.codeccontext import VideoCodecContext
 from av.video.stream import VideoStream
 
@@ -62,6 +62,11 @@ def open_file(descriptor: int, **options: str) -> InputContainer:
     """FFmpeg never sees the name, so it cannot take it for a protocol or a pattern."""
     os.lseek(descriptor, 0, os.SEEK_SET)
     return open_container("fd:", "fd", {"fd": str(descriptor), **options})
+
+
+def packets_of(container: InputContainer, streams: list[Stream]) -> Iterator[Packet]:
+    with suppress(IndexError):  # PyAV 18 trips at the very end if a stream appeared after opening
+        yield from container.demux(*streams)
 
 
 def fraction(ratio: "av.AVRational | Fraction | None") -> Fraction:

@@ -24,6 +24,7 @@ from rerunwatch.core.sources.chunks import (
     Mark,
     SourceEnded,
     Transport,
+    Waiting,
     Watchdog,
     describe,
 )
@@ -86,8 +87,8 @@ class Source:
         self._transport = Transport(iter(()), live=True, patience_s=timeout_s)
         self._watchdog = Watchdog(timeout_s)
         self._stated_s: float | None = None
-        self.live = True
-        self._has_video = False
+        self.live, self.waiting = True, Waiting()
+        self._has_video = self._is_session = False
         self._packets: Iterator[Packet] = iter(())
         self._reading = self._read(os.fspath(url), only_new)
         try:
@@ -149,6 +150,7 @@ class Source:
         check_address(url)
         try:
             if scheme_of(url) in SESSIONS:
+                self._is_session = True
                 yield from self._read_container(open_session(url, self._timeout_s))
             else:
                 self._transport = self._open_transport(url, only_new)
@@ -170,7 +172,7 @@ class Source:
     def _read_bytes(self) -> Iterator[Packet]:
         transport = self._transport
         self._watchdog = Watchdog(transport.patience_s or inf)
-        chunks = Chunks(transport.items, self._watchdog)
+        chunks = Chunks(self.waiting.timed(transport.items), self._watchdog)
         multiplex = Multiplex(chunks, self._sound)
         sniff_bytes = SNIFF_BYTES if transport.descriptor is None else CHUNK_BYTES
         head = chunks.peek(sniff_bytes)
@@ -291,10 +293,10 @@ class Source:
         for stream in container.streams:
             if stream not in owners and stream not in rings:
                 stream.discard = Discard.all
-        watchdog = self._watchdog
-        failure = None
+        packets = containers.packets_of(container, [*owners, *rings])
+        watchdog, failure = self._watchdog, None
         try:
-            for packet in _packets_of(container, [*owners, *rings]):
+            for packet in self.waiting.timed(packets) if self._is_session else packets:
                 if not packet.size:
                     continue
                 stream = cast(Stream, packet.stream)
@@ -338,8 +340,3 @@ class Source:
             return MediaError(*problems.values())
         causes = "; ".join(f"{choice}: {problem}" for choice, problem in problems.items())
         return MediaError(f"has no service that can be watched ({causes})")
-
-
-def _packets_of(container: InputContainer, streams: list[Stream]) -> Iterator[Packet]:
-    with suppress(IndexError):  # PyAV 18 trips at the very end if a stream appeared after opening
-        yield from container.demux(*streams)

@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import os
 import time
+from collections import deque
 from collections.abc import Callable, Sequence
 from multiprocessing.connection import Connection
 from pathlib import Path
@@ -14,7 +15,8 @@ from rerunwatch.daemon.feeds.feed import Feed
 from rerunwatch.daemon.monitoring.metrics import Metrics
 from rerunwatch.daemon.records import Cause
 from rerunwatch.daemon.text import is_url, public_url, redact
-from rerunwatch.daemon.worker.link import WorkerError
+from rerunwatch.daemon.worker.arrivals import IDLE_SHARE
+from rerunwatch.daemon.worker.link import HEARTBEAT_S, Idle, WorkerError
 from rerunwatch.daemon.worker.messages import Ended, Order, Problems, Report
 from rerunwatch.daemon.worker.process import Worker, start_worker
 from rerunwatch.daemon.worker.reader import read
@@ -43,6 +45,7 @@ class Supervisor:
         self._worker: Worker | None = None
         self._ending = contextlib.AsyncExitStack()  # of the worker
         self._problems: list[str | None] = []
+        self._idle_at = deque[float]()  # when the worker lately said that it waits for the source
         self._is_file = is_file(url)
         if self._is_file:
             for feed in feeds:
@@ -131,6 +134,8 @@ class Supervisor:
                     return ended
                 case Problems(by_feed):
                     self._problems = by_feed
+                case Idle():
+                    self._idle_at.append(time.monotonic())
                 case Report() as report:
                     if report.recording:  # unlike a live feed, it can wait for the references
                         await self._indexed.wait()
@@ -145,11 +150,20 @@ class Supervisor:
     async def _notice_silence(self) -> None:
         """Packets may come that give no picture, and one service can stop while others go on."""
         patience_s = 2 * self._settings().timeout_s + _SILENCE_MARGIN_S
+        now = time.monotonic()
+        while self._idle_at and self._idle_at[0] < now - patience_s:
+            self._idle_at.popleft()
         for feed, problem in zip(self.feeds, self._problems, strict=True):
-            silent_s = time.monotonic() - feed.heard_at
-            if not self._is_file and silent_s > (_SILENCE_MARGIN_S if problem else patience_s):
-                feed.heard_at = time.monotonic()
+            if self._is_file or now - feed.heard_at < (
+                _SILENCE_MARGIN_S if problem else patience_s
+            ):
+                continue
+            feed.heard_at = time.monotonic()
+            # The source is blamed only if the worker had time to wait for it.
+            if problem or len(self._idle_at) * HEARTBEAT_S >= IDLE_SHARE * patience_s:
                 await feed.lose("source_down", self._named(problem or "delivers no pictures"))
+            else:
+                await feed.lose("overload", "this machine is too slow to keep up")
 
     def _named(self, problem: str) -> str:
         name = "standard input" if self.url == STANDARD_INPUT else public_url(self.url)

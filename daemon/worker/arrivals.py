@@ -5,7 +5,7 @@ from rerunwatch.daemon.worker.clock import ArrivalClock
 from rerunwatch.daemon.worker.messages import Hole
 
 _WINDOW_S = 2.0
-_IDLE_SHARE = 0.3
+IDLE_SHARE = 0.3  # of its time, a reader that keeps up waits for its source
 _SHORTEST_HOLE_S = 0.7
 _HOLE_STEPS = 4  # a slide show's pictures are far apart without being holes
 _CAUGHT_UP_S = 1.0
@@ -22,7 +22,7 @@ class Load:
     def waited(self, start: float, end: float) -> None:
         self._waited_s += end - start
         if end - self._since >= _WINDOW_S:
-            self.idle = self._waited_s >= _IDLE_SHARE * (end - self._since)
+            self.idle = self._waited_s >= IDLE_SHARE * (end - self._since)
             self._since, self._waited_s = end, 0.0
 
 

@@ -13,12 +13,16 @@ from typing import Any
 
 HUNG_S = 6.0  # a step of decoding never takes this long
 LENGTH = struct.Struct("!I")
-_HEARTBEAT_S = 1.0
+HEARTBEAT_S = 1.0
 _NICENESS = 5  # the daemon's own process, which raises the alerts, goes first
 
 
 class WorkerError(Exception):
     """The worker crashed or hung."""
+
+
+class Idle:
+    """The heartbeat of a worker that is waiting for its source."""
 
 
 def frame(message: object) -> bytes:
@@ -33,6 +37,7 @@ class Link:
         self._connection = connection
         self._incoming = connection.makefile("rb")
         self._sending = threading.Lock()
+        self.is_idle: Callable[[], bool] = lambda: False
         self.allow(HUNG_S)
         threading.Thread(target=self._beat, daemon=True).start()
 
@@ -59,9 +64,11 @@ class Link:
             self.allow(HUNG_S)
 
     def _beat(self) -> None:
+        never = threading.Event()  # time.sleep fails under libfaketime
         while True:
-            self.send(time.monotonic() < self._deadline)
-            threading.Event().wait(_HEARTBEAT_S)  # time.sleep fails under libfaketime
+            is_on_time = time.monotonic() < self._deadline
+            self.send(Idle() if is_on_time and self.is_idle() else is_on_time)
+            never.wait(HEARTBEAT_S)
 
 
 def work(connection: socket.socket, job: Callable[..., object], *arguments: object) -> None:

@@ -23,6 +23,7 @@ _READ_ALLOWANCE_S = 30.0  # on top of the source's own time-outs, which should c
 
 
 def read(link: Link, order: Order, pipe: Connection | None) -> Ended:
+    link.is_idle = lambda: True  # opening is nearly all waiting
     while True:
         url = order.url
         if pipe:
@@ -41,6 +42,7 @@ def read(link: Link, order: Order, pipe: Connection | None) -> Ended:
         except MediaError as error:
             ended = Ended(str(error), isinstance(error, SourceEnded), recording=False, waits=True)
         order = link.ask(ended)  # a new worker for each try would cost more than a live feed
+    link.is_idle = lambda: source.waiting.is_now
     if order.only_live and not source.live:
         # An ended playlist would replay what was seen, and a server's apology end the watch.
         return Ended("is no longer live, but a recording", finished=False, recording=False)
@@ -66,18 +68,18 @@ def read(link: Link, order: Order, pipe: Connection | None) -> Ended:
 def _pump(source: Source, readers: dict[Track, "_FeedReader"], link: Link, order: Order) -> None:
     load, patience_s = Load(time.monotonic()), _patience_s(order)
     problems: list[str | None] = [None] * len(readers)
-    asked = checked = time.monotonic()
+    checked, waiting, waited_s = time.monotonic(), source.waiting, source.waiting.total_s
     for packet in source.packets():
         arrival = time.monotonic()
         link.allow(HUNG_S)
-        load.waited(asked, arrival)
+        load.waited(arrival - (waiting.total_s - waited_s), arrival)
+        waited_s = waiting.total_s
         readers[source.track_of(packet)].take(packet, arrival, load.idle)
         if arrival - checked > 1:
             checked, before, problems = arrival, problems, [track.problem for track in readers]
             if problems != before:
                 link.send(Problems(problems))
         link.allow(patience_s)
-        asked = time.monotonic()
 
 
 def _patience_s(order: Order) -> float:

@@ -265,9 +265,9 @@ def test_each_outage_of_a_source_is_a_blind_spell(product, subscriber, udp, http
 
 @pytest.mark.slow
 def test_under_overload_the_backlog_is_dropped_and_recorded(product, subscriber, udp):
-    product.settings["max_lag_s"] = 3
-    daemon = product.watch(f"one={udp.url}")
+    product.settings |= {"max_lag_s": 3, "timeout_s": 1}
     udp.play(channel((1, 60), size=(160, 90)))
+    daemon = product.watch(f"one={udp.url}")
     wait_for(lambda: subscriber.state("one") == "up")
     # A daemon that gets no processor time keeps its worker waiting.
     daemon.process.send_signal(signal.SIGSTOP)
@@ -276,6 +276,7 @@ def test_under_overload_the_backlog_is_dropped_and_recorded(product, subscriber,
     daemon.process.send_signal(signal.SIGCONT)
     wait_for(lambda: subscriber.on("one/blind", type="end", cause="overload"))
     wait_for(lambda: daemon.metric("feed_lag_seconds", feed="one") < 1)
+    assert not subscriber.on("one/blind", cause="source_down")
 
 
 @pytest.fixture
