@@ -32,6 +32,7 @@ class Arrivals:
     def __init__(self, max_lag_s: float) -> None:
         self.clock = ArrivalClock()
         self.hurried = self.dropping = self._dropped_a_jump = False
+        self.busy_lag_s = 0.0
         self._max_lag_s = max_lag_s
         self._holes: list[Hole] = []
         self._last_s: float | None = None
@@ -71,7 +72,8 @@ class Arrivals:
         if (early_s := self.clock.early_after_s) is not None:
             self._holes.append(Hole(early_s, early_s + _AN_INSTANT_S, "signal_lost"))
             self.clock.early_after_s = None
-        lag_s = 0 if idle else self.clock.lag_s  # while we wait, a delay is the source's
+        # While we wait, a delay is the source's.
+        lag_s = self.busy_lag_s = 0 if idle else self.clock.lag_s
         self.hurried = lag_s > self._max_lag_s / 2
         if self.dropping and lag_s < _CAUGHT_UP_S:
             self.dropping = False

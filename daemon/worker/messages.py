@@ -41,6 +41,7 @@ class Report:
     lag_s: float
     hurried: bool  # so far behind that reviews are left out
     clip_problem: str | None = None
+    busy_lag_s: float = 0.0  # the lag, where it is this machine's doing and not the source's
 
 
 @dataclass(frozen=True, slots=True)

@@ -134,6 +134,7 @@ class _FeedReader:
             arrivals.clock.lag_s,
             arrivals.hurried,
             self._clipper.take_problem(),
+            arrivals.busy_lag_s,
         )
         reply: Reply = self._link.ask(report)
         self._clipper.follow(reply.clips)
