@@ -209,7 +209,7 @@ class Matcher:
             self._try_view(sighting, better)
 
     def _has_more_to_see(self, sighting: Sighting) -> bool:
-        """Ask for the pictures that its ends need. False once it can be judged."""
+        """Ask for the pictures that its ends and faults need. False once it can be judged."""
         if not sighting.over:
             if acceptance.is_under_way(sighting):
                 self._ask_for_review(sighting, ends=1 + sighting.paused)
@@ -222,19 +222,20 @@ class Matcher:
         return waited_s <= max(acceptance.held_s(sighting), sighting.repeatable_s) + LASTING_S
 
     def _ask_for_review(self, sighting: Sighting, ends: int) -> bool:
-        doubts = [
-            (end, span)
+        doubts = {
+            end: span
             for end, span in enumerate(sighting.doubts()[:ends])
             if span and end not in sighting.reviewed
-        ]
-        if not doubts or is_outrun(sighting, self._running):
+        }
+        spans = [*doubts.values(), *sighting.take_faults()]
+        if not spans or is_outrun(sighting, self._running):
             return False
         on_air = any(airing.reference == sighting.reference.name for airing in self.on_air)
         contender = on_air or (sighting.over and sighting.complete)
         if not contender and self._tracker.explains(sighting):
             return False
-        for end, span in doubts:
-            sighting.reviewed.add(end)
+        sighting.reviewed.update(doubts)
+        for span in spans:
             if not any(abs(span[0] - other[0]) < SAME_REVIEW_S for other in self.wanted):
                 self.wanted.append(span)
         return True

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import replace
+from math import inf
 
 import numpy as np
 
@@ -12,6 +13,7 @@ from rerunwatch.core.alignment.gaps import idle_pictures
 from rerunwatch.core.alignment.stretch import exact_residual, shares_of
 from rerunwatch.core.alignment.visible import seen_in, without_traces
 from rerunwatch.core.matching.covered import Covered
+from rerunwatch.core.matching.faults import brief_faults
 from rerunwatch.core.matching.versions import Versions
 from rerunwatch.core.pictures.descriptors import visible
 from rerunwatch.core.pictures.planes import Pictures
@@ -49,6 +51,7 @@ class Sighting(Alignment):
         self.reference = self.versions[0]
         self.signatures = self.reference.signatures
         self.reviewed: set[int] = set()  # its ends, 0 and 1, whose pictures have been asked for
+        self._examined_s = -inf  # for faults, up to here
         self.paused = False  # in a gap, after which it may go on
         self.covered = Covered()
         super().__init__(seen_in(self.signatures, view), proposal, since)
@@ -116,7 +119,8 @@ class Sighting(Alignment):
     def try_view(self, view: View, pictures: Pictures) -> bool:
         """Switch to a view in which the newest pictures match clearly better."""
         if better := self.improve(Samples.of(pictures, view)):
-            self.view = view
+            # A review would show the pictures from before the switch in the wrong view.
+            self.view, self._examined_s = view, self.newest_s
         return better
 
     def see_through(self, view: View, samples: Samples) -> None:
@@ -146,6 +150,13 @@ class Sighting(Alignment):
             self._around(stretch.start_s) if free_start or signatures.still else None,
             self._around(stretch.end_s) if free_end or self.slack else None,
         )
+
+    def take_faults(self) -> list[Span]:
+        """Inside it, the new stretches to look at. A programme's track is too rough for that."""
+        if self.track.sparse:
+            return []
+        spans, self._examined_s = brief_faults(self, self._examined_s)
+        return spans
 
     def keep_only(self, start_s: float, end_s: float) -> None:
         """Disown what lies outside these feed times."""

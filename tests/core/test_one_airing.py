@@ -68,6 +68,18 @@ def test_a_gap_in_a_spot_leaves_one_incomplete_airing(studio, kind, from_s, unti
         assert found[0].coverage == pytest.approx(1 - (until_s - from_s) / 16, abs=0.03)
 
 
+@pytest.mark.parametrize(
+    ("kind", "from_s", "seconds"), [("black", 5.32, 0.8), ("freeze", 5, 0.64), ("black", 5, 0.4)]
+)
+def test_a_fault_that_one_picture_shows_is_measured(studio, kind, from_s, seconds):
+    studio.add("spot", spot := clip(1, 12))
+    gap, rest = filling(kind, spot, from_s, seconds), part(spot, from_s + seconds, 12)
+    encoding = {"codec": "mpeg2video", "options": {"g": "12", "sc_threshold": "1000000000"}}
+    (found,) = studio.airings(clip(900, 1), part(spot, 0, from_s), gap, rest, **encoding)
+    assert found.complete == (seconds < 0.5)
+    assert found.missing == (pytest.approx((from_s, from_s + seconds), abs=0.1),)
+
+
 @pytest.mark.parametrize(("kind", "at_s"), [("freeze", 5), ("black", 5), ("freeze", 9)])
 def test_a_playout_that_stalls_and_goes_on_leaves_one_incomplete_airing(studio, kind, at_s):
     studio.add("spot", spot := clip(1, 12))
