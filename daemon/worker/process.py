@@ -9,6 +9,7 @@ import re
 import signal
 import socket
 import tempfile
+import time
 from collections.abc import AsyncIterator, Callable
 from concurrent.futures import ThreadPoolExecutor
 from multiprocessing import resource_tracker, util
@@ -19,6 +20,7 @@ from rerunwatch.daemon.worker.link import HUNG_S, LENGTH, WorkerError, frame, wo
 
 READER = "rerunwatch.daemon.worker.reader"
 _SILENT_S = 6.0
+_ASLEEP_S = 2.0  # longer than the time between two heartbeats
 _STARTING_S = 60.0  # a worker imports its job before its first heartbeat, slowly on a busy machine
 _MAX_TEMP_PATH = 70  # the fork server's socket lies 32 characters below, and has room for 103
 
@@ -71,7 +73,7 @@ class Worker:
         self._reader, self._writer, self._pid = reader, writer, pid
         self._patience_s = _STARTING_S
         self._length = 0  # of a message that has not all come
-        self._overdue_at_s: float | None = None  # on the worker's own CPU clock
+        self._overdue: tuple[float, float] | None = None  # its CPU time then, and when it last ran
 
     async def receive(self) -> Any:
         """The next message, the last being the job's result; or None once a second."""
@@ -87,9 +89,11 @@ class Worker:
             raise WorkerError("the decoder crashed") from None
         self._patience_s = _SILENT_S
         if message is not False:
-            self._overdue_at_s = None
-        elif not self._lacks_a_core():
+            self._overdue = None
+        elif self._is_hung():
             raise WorkerError("the decoder hung")
+        else:
+            self._patience_s = _ASLEEP_S
         if isinstance(message, WorkerError):
             raise message
         return None if isinstance(message, bool) else message
@@ -97,17 +101,22 @@ class Worker:
     def answer(self, message: object) -> None:
         self._writer.write(frame(message))
 
-    def _lacks_a_core(self) -> bool:
-        """Whether it is overdue only as the machine is overloaded, which a new one would add to."""
+    def _is_hung(self) -> bool:
+        """On an overloaded machine it may lack a core, or its answer may be waiting to be read.
+
+        A new worker would only add to the load.
+        """
         try:  # proc_pid_stat(5): after the name come the state and, 11 fields on, the CPU times
             files = Path(f"/proc/{self._pid}/task").glob("*/stat")
             threads = [file.read_text().rpartition(")")[2].split() for file in files]
         except OSError:
-            return False
+            threads = []
         used_s = sum(int(each[11]) + int(each[12]) for each in threads) / os.sysconf("SC_CLK_TCK")
-        if self._overdue_at_s is None:
-            self._overdue_at_s = used_s
-        return any(each[0] == "R" for each in threads) and used_s - self._overdue_at_s < HUNG_S
+        now = time.monotonic()
+        overdue_at_s, ran_at = self._overdue or (used_s, now)
+        ran_at = now if any(each[0] == "R" for each in threads) else ran_at
+        self._overdue = overdue_at_s, ran_at
+        return used_s - overdue_at_s >= HUNG_S or now - ran_at >= _ASLEEP_S
 
 
 @contextlib.asynccontextmanager

@@ -180,6 +180,7 @@ def test_an_overdue_worker_that_still_runs_is_hung_only_once_it_has_had_its_time
                     pass
 
     monkeypatch.setattr(process, "_SILENT_S", 0.05)
+    monkeypatch.setattr(process, "_ASLEEP_S", 0.05)
     spinning = [sys.executable, "-Sc", "print(flush=True)\nwhile True: pass"]
     with subprocess.Popen(spinning, stdout=subprocess.PIPE) as child:
         try:
@@ -187,6 +188,18 @@ def test_an_overdue_worker_that_still_runs_is_hung_only_once_it_has_had_its_time
             asyncio.run(talk(child.pid))
         finally:
             child.kill()
+
+
+def test_a_late_word_that_a_worker_is_overdue_does_not_end_it_once_it_has_answered():
+    async def talk():
+        ours, theirs = socket.socketpair()
+        reader, writer = await asyncio.open_connection(sock=ours)
+        with theirs, contextlib.closing(writer):
+            worker = process.Worker(reader, writer, None)
+            theirs.sendall(frame(False) + frame(False) + frame("batch"))
+            return [await worker.receive() for _ in range(3)]
+
+    assert asyncio.run(talk()) == [None, None, "batch"]
 
 
 def test_a_worker_that_starts_slowly_is_not_taken_for_hung(monkeypatch):
@@ -198,7 +211,9 @@ def test_a_worker_that_starts_slowly_is_not_taken_for_hung(monkeypatch):
             asyncio.get_running_loop().call_later(0.2, theirs.sendall, frame("started"))
             assert await worker.receive() == "started"
             with pytest.raises(WorkerError, match="hung"):
-                await worker.receive()
+                while await worker.receive() is None:
+                    pass
 
     monkeypatch.setattr(process, "_SILENT_S", 0.05)
+    monkeypatch.setattr(process, "_ASLEEP_S", 0.05)
     asyncio.run(talk())
