@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import logging
+from collections import Counter
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
@@ -13,6 +14,7 @@ import msgspec
 from rerunwatch.core.airing import Airing
 from rerunwatch.core.errors import FormatError
 from rerunwatch.core.pictures.planes import Pictures
+from rerunwatch.daemon.config.feed_list import MAX_FEEDS
 from rerunwatch.daemon.config.settings import Settings
 from rerunwatch.daemon.proof import pairs
 from rerunwatch.daemon.proof.bucket import BucketError
@@ -27,7 +29,7 @@ from rerunwatch.daemon.store.references import References
 
 log = logging.getLogger(__name__)
 
-_MAX_WAITING = 100
+_MAX_WAITING = MAX_FEEDS  # of each kind of work, since every feed may bring one at once
 _TRIM_EVERY_S, _DRAIN_S = 600.0, 5.0
 
 
@@ -37,6 +39,7 @@ class ProofWriter(KeptProof):
         self.sender, self._references = ProofSender(self), references
         self._thread = ThreadPoolExecutor(1, "proof")
         self._waiting: set[asyncio.Future[None]] = set()
+        self._counts = Counter[str]()  # of those that wait, by what they are to do
         self._problems: dict[str, str] = {}
 
     async def run(self) -> None:
@@ -93,8 +96,8 @@ class ProofWriter(KeptProof):
             self.snapshots.add(feed, snapshots)
             self._trim(always=False)
 
-        if snapshots:  # they never take the place of an airing's pictures in the queue
-            self._submit("keep the pictures of shots", write, _MAX_WAITING // 2)
+        if snapshots:
+            self._submit("keep the pictures of shots", write)
 
     def keep_clip(self, draft: Path, id: str | None, continued: bool) -> None:
         """Without an id, there was no airing after all."""
@@ -127,17 +130,19 @@ class ProofWriter(KeptProof):
             if always or (folder.folder.exists() and folder.is_full()):
                 folder.trim(*limits)
 
-    def _submit(self, what: str, work: Callable[[], None], room: int = _MAX_WAITING) -> None:
+    def _submit(self, what: str, work: Callable[[], None]) -> None:
         def done(future: asyncio.Future[None]) -> None:
             self._waiting.discard(future)
+            self._counts[what] -= 1
             if error := None if future.cancelled() else future.exception():
                 self._complain(what, getattr(error, "strerror", None) or repr(error))
             else:
                 self._problems.pop(what, None)
 
-        if len(self._waiting) >= room:
+        if self._counts[what] >= _MAX_WAITING:
             self._complain(what, "the disk is too slow")
         else:
+            self._counts[what] += 1
             self._waiting.add(future := asyncio.wrap_future(self._thread.submit(work)))
             future.add_done_callback(done)
 

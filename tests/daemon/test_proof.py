@@ -1,8 +1,10 @@
+import asyncio
 import base64
 import io
 import json
 import os
 import shutil
+import threading
 import time
 from types import SimpleNamespace
 
@@ -15,10 +17,14 @@ from rerunwatch.core.analysis.analyser import Analyser
 from rerunwatch.core.pictures.planes import Pictures
 from rerunwatch.core.sources.source import Source
 from rerunwatch.core.synthetic import encode, footage
+from rerunwatch.daemon.config.feed_list import MAX_FEEDS
+from rerunwatch.daemon.config.settings import Settings
 from rerunwatch.daemon.proof import folder as proof_folder
 from rerunwatch.daemon.proof.clips import ClipOrder, Clipper
 from rerunwatch.daemon.proof.folder import ProofFolder
 from rerunwatch.daemon.proof.stills import Stills
+from rerunwatch.daemon.proof.writer import ProofWriter
+from rerunwatch.daemon.store.references import References
 from tests.daemon.senders import channel, pictures
 from tests.daemon.servers import wait_for
 
@@ -162,3 +168,17 @@ def test_an_airing_that_a_fault_splits_has_proof_of_both_parts(product, subscrib
     assert [pair["reference_s"] for pair in pairs[::2]] == pytest.approx([0, 30], abs=1)
     [clip] = (folder / "clips").iterdir()
     assert len(packets(clip)) > 28 * 25
+
+
+def test_every_feed_may_bring_its_proof_at_the_same_moment(store, tmp_path, caplog):
+    async def run():
+        writer, done = ProofWriter(References(store), Settings(proof_dir=tmp_path)), []
+        writer._submit("wait", (freed := threading.Event()).wait)
+        for kind in ("shots", "airings") * (MAX_FEEDS + 1):
+            writer._submit(f"keep {kind}", lambda kind=kind: done.append(kind))
+        freed.set()
+        await writer.close()
+        return done
+
+    assert asyncio.run(run()) == ["shots", "airings"] * MAX_FEEDS
+    assert caplog.text.count("the disk is too slow") == 2
