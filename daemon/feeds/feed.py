@@ -14,6 +14,7 @@ from rerunwatch.core.spans import Span
 from rerunwatch.daemon.config.feed_list import FeedSettings
 from rerunwatch.daemon.config.settings import Settings
 from rerunwatch.daemon.feeds.breaks import BreakLedger
+from rerunwatch.daemon.feeds.counting import BatchCounter
 from rerunwatch.daemon.feeds.coverage import LiveCoverage
 from rerunwatch.daemon.feeds.ledger import Ledger
 from rerunwatch.daemon.feeds.machine_clock import MachineClock
@@ -71,7 +72,7 @@ class Feed:
         self._states = StateTracker(self.name, metrics)
         self._has_had_pictures = False
         self._detail = ""
-        self._hurried = False
+        self._counter = BatchCounter(self.name, metrics)
         self._break_since_s: float | None = None  # of one that is, or may prove to be, under way
         self._newest: tuple[float, float] | None = None  # a feed second, and when it was read
         metrics.add_feed(self.name)
@@ -164,7 +165,7 @@ class Feed:
 
     async def take(self, report: Report) -> Reply:
         batch, matching, coverage = report.batch, self._matching, self.coverage
-        self._count(report)
+        self._counter.count(report)
         self._recording = report.recording
         if report.recording:
             self.undated()
@@ -236,7 +237,8 @@ class Feed:
                 self.collector.remember(batch, reruns.epoch_s)
             await reruns.wait(briefly=feedback.pace.skim_s > 0)
             self._publish_rerun()
-            feedback = paced(feedback, reruns.dense_from_s(hurried=report.hurried))
+            from_s = reruns.dense_from_s(report.busy_lag_s, hurried=report.hurried)
+            feedback = paced(feedback, from_s)
         return Reply(feedback, clips)
 
     async def lose(self, cause: Cause | None, detail: str = "") -> None:
@@ -296,19 +298,6 @@ class Feed:
             self._publish()
             if redating.stepped:
                 self._reruns.redate(redating.since_s)
-
-    def _count(self, report: Report) -> None:
-        metrics, batch = self._metrics, report.batch
-        metrics.pictures.labels(self.name).inc(len(batch.pictures))
-        metrics.shots.labels(self.name).inc(batch.shots)
-        metrics.decode_errors.labels(self.name).inc(batch.decode_errors)
-        metrics.lag.labels(self.name).set(report.lag_s)
-        metrics.hurried.labels(self.name).inc(report.hurried)
-        if report.hurried and not self._hurried:
-            log.warning("%s: is %.0f s behind, so ends are less exact", self.name, report.lag_s)
-        self._hurried = report.hurried
-        if len(batch.times):
-            metrics.last_picture.labels(self.name).set_to_current_time()
 
     def _publish_rerun(self) -> None:
         if self._reruns.on_air is not self._published_rerun:

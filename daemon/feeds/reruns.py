@@ -2,7 +2,6 @@
 
 import asyncio
 import logging
-import time
 from collections import deque
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
@@ -31,7 +30,6 @@ _REPLAY_S, _OPENING_S = 30.0, 3.0
 # How long a live feed with nothing in sight waits to hear what the history wants decoded. It is
 # far less than the time to its next key frame. A later answer steers a later batch.
 _PATIENCE_S = 0.25
-_SPARING_S = 300.0  # far longer than the ring, or the history would have it all replayed afterwards
 
 
 @dataclass
@@ -76,7 +74,6 @@ class Reruns:
         self._backlog = Backlog(history_writer.thread)
         self._events: list[RerunEvent] = []
         self._dense_from_s: float | None = None  # as the history last wanted it
-        self._sparing_until = 0.0
         self._can_wait = False  # it is a recording
         self._dropped_s: float | None = None  # how far, while the history is too far behind
         self._reel: _Reel | None = None
@@ -96,11 +93,14 @@ class Reruns:
         """The feed's zero on the history's clock, while it is being recorded."""
         return self._reel.epoch_s if self._reel else None
 
-    def dense_from_s(self, *, hurried: bool) -> float | None:
-        """From when the history needs pictures. It does without them after the feed fell behind."""
-        if hurried:
-            self._sparing_until = time.monotonic() + _SPARING_S
-        return None if time.monotonic() < self._sparing_until else self._dense_from_s
+    def dense_from_s(self, lag_s: float, *, hurried: bool) -> float | None:
+        """From when the history needs pictures. On a busy machine it may have to do without."""
+        wanted, lag_s = self._dense_from_s is not None, max(lag_s, self._backlog.age_s)
+        limit = self._writer.dense_limit
+        if self._can_wait or limit.allows(self._feed, wanted=wanted, lag_s=lag_s, hurried=hurried):
+            return self._dense_from_s
+        self._metrics.history_denied.labels(self._feed).inc(wanted)
+        return None
 
     async def push(
         self, batch: Batch, explained: list[Span], timeline: FeedDates, recording: str | None
@@ -143,6 +143,7 @@ class Reruns:
         """End the reel. Its last reruns are reported like any others."""
         if reel := self._reel:
             self._reel = None
+            self._writer.dense_limit.release(self._feed)
             self._step(reel, None, [])
 
     async def finish(self, timeout_s: float) -> None:

@@ -13,6 +13,7 @@ from rerunwatch.core.history.segments import Segment
 from rerunwatch.daemon.config.settings import Settings
 from rerunwatch.daemon.history.archiving import HistoryLimits
 from rerunwatch.daemon.history.backlog import HistoryThread
+from rerunwatch.daemon.history.dense_limit import DenseLimit
 from rerunwatch.daemon.history.keeper import ArchiveKeeper
 from rerunwatch.daemon.history.loader import HistoryLoader, key_of
 from rerunwatch.daemon.journal.recorder import Recorder
@@ -42,6 +43,7 @@ class HistoryWriter:
     ) -> None:
         self.thread, self.fetcher = HistoryThread(), Fetcher(store.part)
         self.loader = HistoryLoader(Cache(self.fetcher, _CACHE_BYTES))
+        self.dense_limit = DenseLimit()
         self.archive: ArchiveKeeper | None = None
         if store.archive:
             self.archive = ArchiveKeeper(store.store, settings, self.loader, self.thread, metrics)

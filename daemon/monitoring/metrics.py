@@ -86,6 +86,9 @@ class Metrics:
         self.decode_errors = counter("feed_decode_errors", "Packets that did not decode", "feed")
         self.reconnects = counter("feed_reconnects", "Times the source was opened again", "feed")
         self.hurried = counter("feed_hurried_batches", "Batches analysed while far behind", "feed")
+        self.history_denied = counter(
+            "feed_history_denied_batches", "Batches after which reruns lacked pictures", "feed"
+        )
         self.airings = counter("airings", "Airings that ended", "feed")
         self.partial = counter("partial_airings", "Airings that ended incomplete", "feed")
         self.differences = counter(

@@ -20,15 +20,18 @@ import subprocess
 import threading
 import time
 from collections import Counter
+from functools import partial
 from itertools import pairwise
 from pathlib import Path
+from urllib.request import urlopen
 
 import av
 import numpy as np
+from prometheus_client.parser import text_string_to_metric_families
 
 from tests.benchmarks.speed import RERUNWATCH, cpu_s, encoded, ffmpeg, libraries
+from tests.core.senders import free_port
 
-SPREAD_S = 60  # of the stream, over which the feeds start
 FIRST_PORT = 21000
 DATAGRAM, AT_ONCE = 7 * 188, 48
 UDP_SEGMENT = 103  # lets one call send many datagrams, so that the sender takes little of the CPU
@@ -37,7 +40,8 @@ WARM_UP_S, SAMPLE_S = 30, 60
 
 
 class Sender(threading.Thread):
-    def __init__(self, path, feeds, first_port=FIRST_PORT):
+    def __init__(self, path, feeds, first_port=FIRST_PORT, spread_s=0):
+        """The feeds start at places that are spread over the stream's first `spread_s`."""
         super().__init__(daemon=True)
         self.done, self._first_port = False, first_port
         with av.open(str(path)) as container:
@@ -48,7 +52,7 @@ class Sender(threading.Thread):
             self._data = memoryview(mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ))
         self._socket = socket.socket(socket.AF_INET, socket.SOCK_DGRAM)
         self._socket.setsockopt(socket.SOL_UDP, UDP_SEGMENT, DATAGRAM)
-        self._offsets = np.arange(feeds) * SPREAD_S / feeds
+        self._offsets = np.arange(feeds) * spread_s / feeds
         self._began, self._sent = time.monotonic(), self._due(0)
 
     def _due(self, elapsed_s):
@@ -100,14 +104,22 @@ def logged(name, store):
     return list(map(json.loads, output.stdout.splitlines()))
 
 
-def watch(stream, library, data, feeds, seconds, options):
+def scraped(address):
+    """Each metric's values, for all feeds."""
+    with urlopen(f"http://{address}/metrics") as response:
+        families = text_string_to_metric_families(response.read().decode())
+        return {f.name.removeprefix("rerunwatch_"): [s.value for s in f.samples] for f in families}
+
+
+def watch(stream, loop_s, library, data, feeds, seconds, options):
     shutil.rmtree(data, ignore_errors=True)
     shutil.copytree(library, data)
     urls = [f"feed{n}=udp://127.0.0.1:{FIRST_PORT + n}" for n in range(feeds)]
     store, samples = ("--data-dir", str(data)), []
-    (sender := Sender(stream, feeds)).start()
+    address, lags = f"127.0.0.1:{free_port()}", []
+    (sender := Sender(stream, feeds, spread_s=loop_s)).start()
     with (data / "log").open("w") as log:
-        command = [*RERUNWATCH, "watch", *store, *options, *urls]
+        command = [*RERUNWATCH, "watch", *store, "--http", address, *options, *urls]
         daemon = subprocess.Popen(command, stdout=log, stderr=log)
     try:
         pauses = np.diff([*np.arange(0, seconds, SAMPLE_S), seconds])
@@ -115,6 +127,7 @@ def watch(stream, library, data, feeds, seconds, options):
             time.sleep(pause_s)
             spent = used_s(family(daemon.pid)), used_s([daemon.pid]), time.process_time()
             samples.append(np.array([time.monotonic(), *spent]))
+            lags += (metrics := scraped(address))["feed_lag_seconds"]
         memory = megabytes(family(daemon.pid))
     finally:
         daemon.send_signal(signal.SIGTERM)
@@ -133,6 +146,10 @@ def watch(stream, library, data, feeds, seconds, options):
         "feeds": feeds,
         "blind spells": dict(causes) or 0,
         "airings": len(logged("airings", store)),
+        "seconds behind: median, worst": np.percentile(lags, [50, 100]).round(1).tolist(),
+        "batches in a hurry": sum(metrics["feed_hurried_batches"]),
+        "batches denied to the history": sum(metrics["feed_history_denied_batches"]),
+        "seconds left out of the history": round(sum(metrics["history_dropped_seconds"])),
         **dict(zip(names, cores(samples[0], samples[-1]), strict=True)),
         "cores in each minute": [cores(*pair)[0] for pair in pairwise(samples)],
         "MB": round(memory),
@@ -154,11 +171,12 @@ def main():
     once, seconds = encoded(arguments.suite, work, arguments.stream)
     stream, library = work / "live.ts", libraries(arguments.suite, work)[arguments.quiet]
     options = ["--no-history"] * arguments.no_history
-    loops = int(60 * (arguments.minutes + 3) / seconds) + 1
+    loops = int(60 * (arguments.minutes + 3) / seconds) + 2
     cpu_s(ffmpeg("-stream_loop", loops, "-i", once, "-c", "copy", stream))
-    many = watch(stream, library, work / "many", arguments.feeds, 60 * arguments.minutes, options)
+    run = partial(watch, stream, seconds, library)
+    many = run(work / "many", arguments.feeds, 60 * arguments.minutes, options)
     print(many, flush=True)
-    print(one := watch(stream, library, work / "one", 1, 5, options))
+    print(one := run(work / "one", 1, 5, options))
     print(f"{(many['MB'] - one['MB']) / (arguments.feeds - 1):.1f} MB for each further feed")
 
 

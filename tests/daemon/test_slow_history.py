@@ -8,6 +8,7 @@ import threading
 import pytest
 
 from rerunwatch.daemon.history import backlog
+from rerunwatch.daemon.history.dense_limit import DenseLimit
 from rerunwatch.daemon.history.loader import load_history
 from rerunwatch.daemon.store.history import HistoryStore
 from tests.daemon.senders import channel
@@ -84,3 +85,43 @@ def test_a_feed_that_fell_behind_decodes_nothing_more_for_its_history(product, s
         return [(await reader.read(*step)).pace.skim_s > 0 for step in steps]
 
     assert asyncio.run(run()) == [False, True, True]  # without sound, the history wants pictures
+
+
+class Site:
+    """Twenty feeds that all show reruns, and report once a second."""
+
+    def __init__(self):
+        self.now, self.feeds = 0.0, [f"feed{n}" for n in range(20)]
+        self.limit = DenseLimit(lambda: self.now)
+
+    def run(self, seconds, behind=0, hurried=()):
+        """Returns the feeds that are decoded at the end."""
+        for _ in range(seconds):
+            self.now += 1
+            allowed = [
+                feed
+                for n, feed in enumerate(self.feeds)
+                if self.limit.allows(
+                    feed, wanted=True, lag_s=5 * (n < behind), hurried=feed in hurried
+                )
+            ]
+        return allowed
+
+
+def test_a_busy_machine_decodes_fewer_feeds_for_reruns_and_more_again_later(caplog):
+    site = Site()
+    assert site.run(30) == site.feeds
+    assert not caplog.text
+    assert site.run(3, behind=20) == site.feeds[:10]
+    assert site.run(30, behind=20) == site.feeds[:2]
+    assert caplog.text.count("too busy") == 1
+    some = site.run(15)
+    assert some[:2] == site.feeds[:2] and 4 < len(some) < 10
+    assert site.run(60) == site.feeds
+
+
+def test_a_few_slow_feeds_cost_the_others_no_reruns():
+    site = Site()
+    assert site.run(60, behind=5, hurried=["feed0"]) == site.feeds[1:]
+    assert site.run(200) == site.feeds[1:]
+    assert site.run(110) == site.feeds
