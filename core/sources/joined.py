@@ -55,6 +55,14 @@ class Joined:
     def file_at(self, position: int) -> int:
         return min(bisect_right(self.starts, position), len(self.paths)) - 1
 
+    def near(self, position: int, end: int) -> "Joined":
+        """The same bytes under few names. Outside this stretch, they may not be readable."""
+        kept = range(self.file_at(position), min(self.file_at(end) + 2, len(self.paths)))
+        numbers = sorted({0, *kept})  # the first and the last also stand for those that follow them
+        starts = [*(self.starts[number] for number in numbers), self.size]
+        sizes = tuple(later - start for start, later in pairwise(starts))
+        return Joined(tuple(self.paths[number] for number in numbers), sizes)
+
     def chunks(self, position: int, end: int) -> Generator[bytes, None, None]:
         while position < min(end, self.size):
             number = self.file_at(position)

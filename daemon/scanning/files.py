@@ -55,7 +55,7 @@ class Recording:
     def feed(self) -> str:
         return self.files[0].feed
 
-    @property
+    @cached_property
     def size(self) -> int:
         return sum(file.size or 0 for file in self.files)
 

@@ -13,6 +13,7 @@ from rerunwatch.core.errors import MediaError
 from rerunwatch.core.sources.borders import Border, borders
 from rerunwatch.daemon.config.settings import Settings
 from rerunwatch.daemon.library.catalogue import Catalogue
+from rerunwatch.daemon.library.indexing import MAX_REFERENCE_S
 from rerunwatch.daemon.records import AiringRecord, BreakRecord
 from rerunwatch.daemon.scanning.cores import Executor, Readings, in_order, local_cores
 from rerunwatch.daemon.scanning.files import RecordedFile, Recording
@@ -26,6 +27,7 @@ from rerunwatch.daemon.store.scanned import Resumption, Scanned, ScannedFile
 from rerunwatch.daemon.times.moments import now
 
 _SHARED_BYTES = 20e6  # less is read before other processes would have started
+_REACH_S = 4 * MAX_REFERENCE_S  # a section follows an airing to its end, and bit rates vary
 
 
 @dataclass
@@ -38,6 +40,7 @@ class _Task:
     borders: list[Border] = field(default_factory=list)  # that are not yet stored
     sections: list[Section] = field(default_factory=list)
     stored_s: float = -inf
+    stored_files: int = 0
 
 
 class Scan:
@@ -120,9 +123,9 @@ class Scan:
         start = Border(resumed.lead_in, resumed.position) if resumed else None
         found = borders(joined, recording.estimate_s, terms.service)
         task.borders = [each for each in found if not start or each.lead_in > start.position]
-        files = tuple(joined.starts[1:-1])
+        reach = round(joined.size * _REACH_S / max(recording.estimate_s, _REACH_S))
         task.sections = [
-            Section(terms, recording.feed, joined, first, last and last.position, files)
+            Section(terms, recording.feed, joined, first, last and last.position, reach)
             for first, last in pairwise([start, *task.borders, None])
         ]
         task.stored_s = resumed.feed_s if resumed else -inf
@@ -194,9 +197,8 @@ class Scan:
     def _may_end_in_future(task: _Task) -> bool:
         """Then its start is wrong, and none of it is to be stored: only its end can tell."""
         recording = task.recording
-        *earlier, last = recording.files
-        if earlier and last.start:
-            return last.start > now() + CLOCK_SLACK
+        if len(recording.files) > 1 and (last_start := recording.files[-1].start):
+            return last_start > now() + CLOCK_SLACK
         start, length = recording.files[0].start, timedelta(seconds=2 * recording.estimate_s)
         return start is not None and start + length > now()
 
@@ -204,12 +206,12 @@ class Scan:
         """The first `done` files have been read to their ends."""
         if self.storer:
             files, states = task.recording.files, task.states
-            newly = [number for number in range(done) if not states[number].done]
+            newly = [n for n in range(task.stored_files, done) if not states[n].done]
             for number in newly:
                 states[number] = ScannedFile(True, states[number].resumption)
             changed = {files[n].key: states[n] for n in (*newly, done) if n < len(files)}
             self.storer.store(stitcher, (task.stored_s, until_s), changed)
-            task.stored_s = until_s
+            task.stored_s, task.stored_files = until_s, done
             for number in newly:
                 self.on_stored(files[number])
 

@@ -41,7 +41,7 @@ class Section:
     source: Joined | str
     start: Border | None = None
     end: int | None = None  # the byte of the next section's border
-    bookmarks: tuple[int, ...] = ()  # other bytes whose time is wanted
+    reach: int = 0  # bytes past its end that it may have to read
     size: int | None = None  # of a source that is a regular file, and not joined
 
     @property
@@ -54,10 +54,17 @@ class Section:
         return [(_whole(source.paths[number]), source.sizes[number]) for number in numbers]
 
     def to_send(self) -> Self:
-        """A cluster's workers have other working folders."""
+        """With only the files that it may read. A cluster's workers have other working folders."""
         if isinstance(source := self.source, str):
             return replace(self, source=_whole(source))
+        first = _with_long_lead_in(self.start).lead_in if self.start else 0
+        source = source.near(first, (self.end or source.size) + self.reach)
         return replace(self, source=replace(source, paths=tuple(map(_whole, source.paths))))
+
+
+def _with_long_lead_in(start: Border) -> Border:
+    more = round((start.position - start.lead_in) * _LONG_LEAD_IN_S / LEAD_IN_S)
+    return start._replace(lead_in=max(start.lead_in - more, 0))
 
 
 def _whole(path: str) -> str:
@@ -99,9 +106,8 @@ def read_section(section: Section) -> Iterator[SectionReport]:
     with section.terms.proof_settings() as settings:
         if not (yield from _read(section, settings, is_trial=bool(start and start.lead_in))):
             assert start
-            more = round((start.position - start.lead_in) * _LONG_LEAD_IN_S / LEAD_IN_S)
-            start = start._replace(lead_in=max(start.lead_in - more, 0))
-            yield from _read(replace(section, start=start), settings, is_trial=False)
+            again = replace(section, start=_with_long_lead_in(start))
+            yield from _read(again, settings, is_trial=False)
 
 
 def _read(
@@ -129,11 +135,12 @@ def _read(
 
 def _open(section: Section) -> Source:
     service, start = section.terms.service, section.start
-    if isinstance(section.source, str):
-        return Source(section.source, services=[service] if service else [], sound=True)
+    if isinstance(source := section.source, str):
+        return Source(source, services=[service] if service else [], sound=True)
     first = start.lead_in if start else 0
-    marks = {*section.bookmarks, start.position if start else 0, section.end or 0}
-    return Excerpt(section.source, first, service, [mark for mark in marks if mark > first])
+    files = source.starts[source.file_at(first) : source.file_at(section.end or source.size) + 1]
+    marks = {*files, start.position if start else 0, section.end or 0}
+    return Excerpt(source, first, service, [mark for mark in marks if mark > first])
 
 
 class _SectionReader:

@@ -55,7 +55,7 @@ class Stitcher:
         self.timeline = short_hash(self._feed, zero, recording.identity)
         self.timeline = reel_name("given" if start else None, self.timeline)
         self._files = dict(zip(joined.starts, recording.files, strict=False)) if joined else {}
-        self._file = recording.files[0]
+        self._file, self._file_s = recording.files[0], 0.0  # the one in hand, and its start
         self._zeros = [(-inf, zero)]  # from which second on, the date of second 0
         self._unsure: list[Span] = []  # where dates may be early, as the timestamps leapt
         self._seen, self._held = Spans(), Entries()
@@ -191,11 +191,12 @@ class Stitcher:
                 "later airings are dated too early, so the rest of the file does not count as "
                 "watched. Cut the recording there, and give each part its own start",
                 self._file.name,
-                time_s - max((s for b, s in self.times.items() if b in self._files), default=0),
+                time_s - self._file_s,
             )
 
     def _note_file(self, file: RecordedFile, time_s: float) -> None:
         """The timestamps are more exact than a name, until the two are too far apart."""
+        self._file_s = time_s
         if not file.start:
             return
         precision_s, self._file = max(file.precision_s, self._file.precision_s), file

@@ -7,7 +7,10 @@ import numpy as np
 import pytest
 
 from rerunwatch.core.sources import borders
+from rerunwatch.core.sources.borders import Border
+from rerunwatch.core.sources.joined import Joined
 from rerunwatch.core.synthetic import footage
+from rerunwatch.daemon.scanning.sections import Section
 from tests.daemon.test_breaks import SIZE, START, aired, outline, shown
 
 
@@ -57,6 +60,18 @@ def test_reruns_of_another_section_make_a_stored_break(scan, commands):
     assert ends(commands.json("reruns")) == pytest.approx(np.array([(47, 62), (62, 72)]), abs=0.3)
     assert [outline(each) for each in printed] == [((47, 72), [None, None])]
     assert commands.json("breaks") == printed
+
+
+@pytest.mark.parametrize(("start", "end"), [(0, 57), (203, 260), (500, 600), (940, None)])
+def test_a_section_is_sent_only_the_files_that_it_may_read(tmp_path, start, end):
+    for number in range(100):
+        (tmp_path / str(number)).write_bytes(bytes([number]) * 10)
+    whole = Joined(tuple(str(tmp_path / str(number)) for number in range(100)), (10,) * 100)
+    section = Section(None, "one", whole, Border(start, start + 5) if start else None, end, 30)
+    sent = section.to_send().source
+    reached = max(start - 40, 0), (end or 1000) + 30  # with the long lead-in
+    assert (sent.size, sent.read(*reached)) == (whole.size, whole.read(*reached))
+    assert len(sent.paths) <= 20
 
 
 @pytest.mark.slow
