@@ -164,3 +164,19 @@ def test_watch_publishes_a_break_and_its_positions(product, subscriber, http, fo
     wait_for(lambda: not subscriber.on("one/state")[-1]["in_break"])
     assert any(state["in_break"] for state in subscriber.on("one/state"))
     assert [{"type": "end"} | each for each in product.json("breaks")] == [end]
+
+
+@pytest.mark.slow
+def test_the_log_places_a_first_spot_that_ended_before_its_break_was_known(
+    product, subscriber, http, folder
+):
+    product.run("add", folder / "spots")
+    product.watch(f"one={http.url}", "--no-history")
+    wait_for(http.has_listener)
+    http.play(aired(shown(1, 7), shown("tea"), shown("jam"), shown(6, 55)), 12)
+    [end] = wait_for(lambda: subscriber.on("one/break", type="end"))
+    places = [{"id": end["id"], "position": position} for position in (1, 2)]
+    assert [each["break"] for each in subscriber.on("one/airing", type="end")] == [None, places[1]]
+    logged = product.json("airings")
+    assert [each["break"] for each in logged] == places
+    assert [spot["airing_id"] for spot in end["spots"]] == [each["id"] for each in logged]
