@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 from msgspec import Struct, field
 
-from rerunwatch.core.airing import Aspect, Difference, DifferenceKind
+from rerunwatch.core.airing import Aspect, Difference, DifferenceKind, Evidence
 from rerunwatch.daemon.text import short_hash
 
 COMPLETE_SLACK_S = 0.5  # what an airing may lack, as the matcher allows
@@ -81,19 +81,6 @@ class DifferenceRecord(Struct, frozen=True, omit_defaults=True):
     blind: bool = False  # it is missing because the feed was not watched, so it may have aired
 
 
-class EvidenceRecord(Struct, frozen=True):
-    """The look-up that led to an airing. A distance is None where a side had nothing to compare."""
-
-    shot_start_s: float
-    shot_end_s: float
-    entropy: float | None  # history does not keep it
-    appearance_distance: float
-    motion_distance: float | None
-    neighbour_start_s: float | None
-    neighbour_appearance_distance: float | None
-    neighbour_motion_distance: float | None
-
-
 class ReviewRecord(Struct, frozen=True):
     """A person's latest decision about an airing."""
 
@@ -140,7 +127,7 @@ class AiringRecord(Struct, frozen=True, kw_only=True):
     score: float
     speed: float
     alternatives: tuple[str, ...]
-    evidence: EvidenceRecord | None  # None if it was added by hand
+    evidence: Evidence | None  # None if it was added by hand
     break_: BreakPlace | None = field(default=None, name="break")
     review: ReviewRecord | None = None
 

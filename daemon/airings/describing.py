@@ -5,13 +5,7 @@ from datetime import datetime
 from typing import Any
 
 from rerunwatch.core.airing import Airing, Evidence
-from rerunwatch.daemon.records import (
-    AiringRecord,
-    ClockName,
-    EvidenceRecord,
-    ReferenceRecord,
-    describe_difference,
-)
+from rerunwatch.daemon.records import AiringRecord, ClockName, ReferenceRecord, describe_difference
 from rerunwatch.daemon.text import short_hash
 from rerunwatch.daemon.times.moments import utc
 
@@ -63,5 +57,5 @@ def describe(
         score=round(float(airing.score), 4),
         speed=round(float(airing.speed), 4),
         alternatives=airing.alternatives,
-        evidence=EvidenceRecord(**evidence),
+        evidence=Evidence(**evidence),
     )

@@ -15,8 +15,8 @@ from typing import Any, get_type_hints
 import msgspec
 from msgspec.structs import astuple, replace
 
-from rerunwatch.core.airing import Aspect
-from rerunwatch.daemon.records import AiringRecord, BreakPlace, ClockName, End, EvidenceRecord
+from rerunwatch.core.airing import Aspect, Evidence
+from rerunwatch.daemon.records import AiringRecord, BreakPlace, ClockName, End
 from rerunwatch.daemon.store.connection import PREFIX, Store
 
 _LABELS = PREFIX + "airings:labels"
@@ -24,7 +24,7 @@ _PACKED = b"\x02"  # a row's first byte. Format 1 stored JSON.
 _FIXED = struct.Struct("<c 8s8s 10s10s qq 13i 5h")  # `_unpack` names its values
 _NO_INT, _NO_SHORT, _NO_HASH = -(2**31), -(2**15), bytes(10)  # each stands for None
 _HASH = re.compile("[0-9a-f]{20}")
-_NO_EVIDENCE = EvidenceRecord(0, 0, None, 0, None, None, None, None)
+_NO_EVIDENCE = Evidence(0, 0, None, 0, None, None, None, None)
 
 _REFERENCE_FIELDS = "reference", "version", "title", "tags", "reference_duration_s"
 _Reference = tuple[str, int, str, tuple[str, ...], float | None]
@@ -182,7 +182,7 @@ def _unpack(id: str, row: bytes) -> AiringRecord:
         loudness_lufs=None if loudness == _NO_SHORT else loudness / 10,
         score=score / 10_000,
         speed=speed / 10_000,
-        evidence=EvidenceRecord(
+        evidence=Evidence(
             (zero + shot_start) / 10_000,
             (zero + shot_end) / 10_000,
             None if entropy == _NO_INT else entropy / 10_000,
