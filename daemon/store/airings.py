@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from rerunwatch.daemon.records import AiringRecord, ReferenceRecord
 from rerunwatch.daemon.store import indexes, packed_airings
-from rerunwatch.daemon.store.connection import META, PREFIX, Store
+from rerunwatch.daemon.store.connection import META, PREFIX, Store, atomically
 from rerunwatch.daemon.store.indexes import PAGE, pages, score_range
 from rerunwatch.daemon.store.tables import Table
 from rerunwatch.daemon.times.moments import utc
@@ -181,7 +181,8 @@ class Airings:
 
     def prune(self, before: datetime) -> int:
         """Delete the airings that started earlier, and count them."""
-        self._redis.zadd(_PRUNED, {"before": before.timestamp()}, gt=True)
+        cut = "ZADD", _PRUNED, "GT", before.timestamp(), "before"
+        atomically(self._redis, ("ZREM", _PRUNED, ""), cut)  # the first deletes nothing
         count = AIRINGS.prune(self._store, before)
         for id, target in self._redis.hscan_iter(_MOVED, count=PAGE):
             if not self.get([target]):

@@ -3,7 +3,7 @@
 import ssl
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import cache
@@ -30,6 +30,14 @@ FORMAT = 2
 PREFIX = "rerunwatch:"
 META = PREFIX + "meta"
 LEASE, LEASE_S = PREFIX + "lease:", 2.5  # a running daemon holds its name under this
+_IN_TURN = """
+local replies, at = {}, 1
+while at <= #ARGV do
+    replies[#replies + 1] = redis.call(unpack(ARGV, at + 1, at + ARGV[at]))
+    at = at + ARGV[at] + 1
+end
+return replies
+"""
 
 
 @dataclass(frozen=True)
@@ -73,7 +81,16 @@ class Store:
                     f"({', '.join(daemons)}): stop it, so that this release can upgrade the store"
                 )
             time.sleep(0.1)
-        self.redis.hset(META, "format", FORMAT)
+        atomically(self.redis, ("HDEL", META, "format"), ("HSET", META, "format", FORMAT))
+
+
+def atomically(redis: Any, *commands: Sequence[object]) -> list[Any]:
+    """The raw replies to a transaction that a full Redis must not refuse, as it may free it.
+
+    Before 7.2 a full Redis refuses every MULTI. It runs a script whose first write is a deletion.
+    """
+    counted = (word for command in commands for word in (len(command), *command))
+    return list(redis.eval(_IN_TURN, 0, *counted))
 
 
 @contextmanager

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 
 from rerunwatch.core.spans import Span, Spans
 from rerunwatch.daemon.records import BlindSpell, Checkpoint
-from rerunwatch.daemon.store.connection import LEASE, PREFIX, Store
+from rerunwatch.daemon.store.connection import LEASE, PREFIX, Store, atomically
 from rerunwatch.daemon.store.indexes import pages
 from rerunwatch.daemon.store.libraries import EMPTY, Libraries, whole_library, write_library
 from rerunwatch.daemon.text import short_hash
@@ -212,9 +212,11 @@ class Coverage:
     def library_changes(self, feed: str, since: datetime | None = None) -> list[LibraryChange]:
         """In order, from the one that was in force at `since`."""
         key, score = _CHANGES + feed, _score(since)
-        with self._redis.pipeline() as transaction:
-            transaction.zrevrangebyscore(key, score, -math.inf, start=0, num=1)
-            earlier, later = transaction.zrangebyscore(key, f"({score!r}", math.inf).execute()
+        earlier, later = atomically(
+            self._redis,
+            ("ZREVRANGEBYSCORE", key, score, -math.inf, "LIMIT", 0, 1),
+            ("ZRANGEBYSCORE", key, f"({score!r}", math.inf),
+        )
         return [msgspec.json.decode(record, type=LibraryChange) for record in earlier + later]
 
     def looked_back(
@@ -249,14 +251,15 @@ class Coverage:
     def prune_searches(self, before: datetime) -> None:
         """Forget that anything earlier was searched after it aired."""
         for feed in self.searched_feeds():
-            with self._redis.pipeline() as transaction:
-                for record in self._redis.zrange(_SEARCHES + feed, 0, -1):
-                    search = msgspec.json.decode(record, type=Search)
-                    if search.start < before:
-                        transaction.zrem(_SEARCHES + feed, record)
-                        if search.end > before:
-                            write_search(transaction, feed, replace(search, start=before))
-                transaction.execute()
+            key, commands = _SEARCHES + feed, list[tuple[object, ...]]()
+            for record, score in self._redis.zrange(key, 0, -1, withscores=True):
+                search = msgspec.json.decode(record, type=Search)
+                if search.start < before:
+                    commands.append(("ZREM", key, record))
+                    if search.end > before:
+                        rest = msgspec.json.encode(replace(search, start=before))
+                        commands.append(("ZADD", key, score, rest))
+            atomically(self._redis, *commands)
 
     def prune_live(self, before: datetime) -> None:
         """Delete the spells and libraries of earlier times, which no longer count as watched."""

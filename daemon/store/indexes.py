@@ -88,6 +88,12 @@ for n = 1, #ARGV, 2 do
 end
 touch()
 """
+_DELETE_ROWS = f"""
+{_REMOVE}
+local count = 0
+for n = 1, #ARGV, 2 do count = count + redis.call('HDEL', KEYS[2], ARGV[n]) end
+return count
+"""
 _TRIM = """
 walk('-inf', ARGV[1], false, function(key, ceiling)
     redis.call('ZREMRANGEBYSCORE', key, '-inf', ARGV[1])
@@ -127,6 +133,12 @@ def add(transaction: Any, index: str, scores: Mapping[str, float]) -> None:
 
 def remove(transaction: Any, index: str, scores: Mapping[Any, float]) -> None:
     _run(transaction, _REMOVE, index, *chain.from_iterable(scores.items()))
+
+
+def delete_rows(store: Store, index: str, rows: str, scores: Mapping[Any, float]) -> int:
+    """Remove members and their fields of the hash `rows` at once, even from a full Redis."""
+    members = chain.from_iterable(scores.items())
+    return int(store.redis.eval(_COMMON + _DELETE_ROWS, 2, index, rows, *members))
 
 
 def trim(transaction: Any, index: str, high: str) -> None:

@@ -6,10 +6,16 @@ from typing import Any
 
 import msgspec
 
+from rerunwatch.daemon.errors import UserError
+from rerunwatch.daemon.store.connection import PREFIX
+from rerunwatch.daemon.text import token
+
 Parts = Mapping[str, bytes]
 
 # With Redis's string header this fills a 4 kB allocation. Whole blobs would waste up to a fifth.
 _CHUNK_BYTES = 4096 - 6
+_CHUNKS_AT_ONCE = 256  # a megabyte; Redis holds several copies of a command while it runs
+_DRAFT, _DRAFT_S = PREFIX + "draft:", 60  # which expires if its writer dies
 _READ_PART = """
 local found, size = {}, tonumber(ARGV[2])
 for number, key in ipairs(KEYS) do
@@ -35,6 +41,20 @@ def split(parts: Parts) -> dict[str, bytes]:
     starts = enumerate(range(0, len(whole), _CHUNK_BYTES))
     chunks = {str(number): whole[start : start + _CHUNK_BYTES] for number, start in starts}
     return {"parts": msgspec.json.encode([(name, len(b)) for name, b in parts.items()]), **chunks}
+
+
+def write_parts(redis: Any, transaction: Any, key: str, parts: Parts) -> None:
+    """Queue the replacing of a key. Large parts are sent ahead in pieces, under another name."""
+    fields, draft = list(split(parts).items()), _DRAFT + token()
+    for first in range(0, len(fields), _CHUNKS_AT_ONCE):
+        piece = dict(fields[first : (last := first + _CHUNKS_AT_ONCE)])
+        if last >= len(fields):
+            transaction.hset(draft, mapping=piece).rename(draft, key).persist(key)
+            return
+        with redis.pipeline() as ahead:
+            ahead.hset(draft, mapping=piece).expire(draft, _DRAFT_S).hlen(draft)
+            if ahead.execute()[-1] != last:
+                raise UserError("Redis lost the signatures while they were being stored: try again")
 
 
 def join(fields: Mapping[bytes, bytes]) -> Parts:

@@ -8,9 +8,9 @@ import msgspec
 from msgspec.structs import replace
 
 from rerunwatch.daemon.records import ReferenceRecord
-from rerunwatch.daemon.store.connection import META, PREFIX, Store
+from rerunwatch.daemon.store.connection import META, PREFIX, Store, atomically
 from rerunwatch.daemon.store.parts import Parts as Parts
-from rerunwatch.daemon.store.parts import join, read_part, split
+from rerunwatch.daemon.store.parts import join, read_part, write_parts
 from rerunwatch.daemon.text import token
 from rerunwatch.daemon.times.moments import now
 
@@ -110,10 +110,10 @@ class References:
 
     def every_version(self, *, absent: bool = True) -> list[ReferenceRecord]:
         """By id and version. Without `absent`, these are the ones that are looked for."""
-        with self._redis.pipeline() as transaction:
-            transaction.hvals(_RECORDS).hvals(_ABSENT).hgetall(_REPLACED)
-            current, away, replaced = transaction.execute()
-        kept = []
+        current, away, flat = atomically(
+            self._redis, ("HVALS", _RECORDS), ("HVALS", _ABSENT), ("HGETALL", _REPLACED)
+        )
+        replaced, kept = dict(zip(flat[::2], flat[1::2], strict=True)), []
         for id, latest in _by_id(current + away if absent else current).items():
             kept += [*_decode_list(replaced.get(id.encode(), b"[]")), latest]
         return kept
@@ -186,8 +186,7 @@ class References:
             if old and old.content == reference.content and not remade:
                 new = replace(reference, version=old.version, added=old.added)
                 if parts and old.is_format_1 and not new.is_format_1:  # it is completed
-                    key = signatures_key(new)
-                    transaction.delete(key).hset(key, mapping=split(parts))
+                    write_parts(self._redis, transaction, signatures_key(new), parts)
                 else:  # the stored signatures stay, and so does what is said of them
                     new = replace(new, notes=old.notes)
             elif parts is None:
@@ -196,7 +195,7 @@ class References:
                 new = replace(reference, version=int(self._redis.hget(_VERSIONS, id) or 0) + 1)
                 transaction.hset(_VERSIONS, id, new.version)
                 if has_signatures(new):
-                    transaction.hset(signatures_key(new), mapping=split(parts))
+                    write_parts(self._redis, transaction, signatures_key(new), parts)
                 if old and has_signatures(old):
                     replaced = [*replaced, replace(old, replaced=new.added, absent=None)]
             # Another cut of the same file is a correction, and not other copy.
@@ -219,7 +218,7 @@ class References:
             merged = sorted([*replaced, reference], key=lambda each: each.version)
             if reference not in merged[-MAX_REPLACED:]:
                 return False
-            transaction.hset(signatures_key(reference), mapping=split(parts))
+            write_parts(self._redis, transaction, signatures_key(reference), parts)
             kept[id] = _Versions(latest, merged)
             return True
 

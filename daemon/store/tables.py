@@ -98,9 +98,7 @@ class Table(Generic[Row]):
         """Delete the earlier rows, a page at a time, and count them."""
         period, count = score_range(None, before), 0
         while page := dict(next(pages(store, self.by_time, *period, size=PAGE), ())):
-            with store.redis.pipeline() as transaction:
-                indexes.remove(transaction.hdel(self.key, *page), self.by_time, page)
-                count += transaction.execute()[0]
+            count += indexes.delete_rows(store, self.by_time, self.key, page)
         for field in self._by:
             for value in self.values(store, field):
                 indexes.trim(store.redis, self.index(field, value), period[1])

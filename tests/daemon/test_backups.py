@@ -12,6 +12,7 @@ from rerunwatch.core.formats.packing import pack
 from rerunwatch.core.pictures.images import to_webp
 from rerunwatch.daemon.errors import UserError
 from rerunwatch.daemon.records import RerunRecord, StoredRerun
+from rerunwatch.daemon.store.connection import META
 from rerunwatch.daemon.store.coverage import write_scan
 from rerunwatch.daemon.store.history import HistoryStore, write_rerun
 from rerunwatch.daemon.store.references import References
@@ -88,6 +89,18 @@ def test_a_backup_undoes_pruning_and_remembers_it(commands, store, backup, tmp_p
     commands.run("import", tmp_path / "pruned")
     assert commands.json(*DAYS) == pruned != whole
     commands.run("import", backup)
+    assert commands.json(*DAYS) == whole
+
+
+def test_a_full_redis_can_be_exported_and_pruned(commands, store, backup, tmp_path):
+    whole = commands.json(*DAYS)
+    store.redis.hset(META, "format", 1)
+    store.redis.config_set("maxmemory", 1)
+    commands.run("export", tmp_path / "full")
+    commands.run("prune", "--before", "2024-04-01")
+    assert commands.json("airings", "--since", "2024-01-01") == []
+    store.redis.config_set("maxmemory", 0)
+    commands.run("import", tmp_path / "full")
     assert commands.json(*DAYS) == whole
 
 

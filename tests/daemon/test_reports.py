@@ -138,8 +138,10 @@ def test_new_tags_reach_past_airings_of_every_version(commands, log, store):
     assert tags == [["code=X1"]] * 3
 
 
-def test_pruned_time_no_longer_counts_as_watched(commands, log, store):
+@pytest.mark.parametrize("is_full", [False, True])
+def test_pruned_time_no_longer_counts_as_watched(commands, log, store, is_full):
     write_scan(store.redis, "one", [(utc(at("01 12:00")), utc(at("02 12:00")))], ["cola", "bank"])
+    store.redis.config_set("maxmemory", int(is_full))
     before = contents(store)
     assert commands.run("prune", "--before", "2024-03-02", "--dry-run").stdout.endswith(": 1\n")
     assert contents(store) == before

@@ -7,6 +7,7 @@ import pytest
 import redis
 from msgspec.structs import replace
 
+from rerunwatch.core.airing import Evidence
 from rerunwatch.daemon.app.redis_memory import RedisMemory
 from rerunwatch.daemon.errors import UserError
 from rerunwatch.daemon.journal.transactions import Journal, Message
@@ -17,14 +18,13 @@ from rerunwatch.daemon.records import (
     BreakPlace,
     Checkpoint,
     DifferenceRecord,
-    EvidenceRecord,
     ReferenceRecord,
     ReviewRecord,
 )
 from rerunwatch.daemon.store import indexes, packed_airings
 from rerunwatch.daemon.store.airings import Airings, write_airings
 from rerunwatch.daemon.store.coverage import Coverage, write_scan
-from rerunwatch.daemon.store.references import References
+from rerunwatch.daemon.store.references import References, signatures_key
 from rerunwatch.daemon.times.moments import utc
 
 TIMELINE = "0123456789abcdef0123-arrival"  # as a daemon names them, so it can be packed
@@ -62,7 +62,7 @@ def airing(id, start, part=(0, 10), **fields):
         score=1,
         speed=1,
         alternatives=(),
-        evidence=EvidenceRecord(0, 1, 1, 0, None, None, None, None),
+        evidence=Evidence(0, 1, 1, 0, None, None, None, None),
     )
     return replace(record, **fields)
 
@@ -94,7 +94,7 @@ def typical_airing(rng, start, feed, spot):
         checked=("picture", "lettering", "sound"),
         loudness_lufs=near(-25, 4, 1),
         score=near(0.9, 0.1),
-        evidence=EvidenceRecord(
+        evidence=Evidence(
             *(near(start_s, 1), near(start_s + 1, 1), near(500, 900), near(0, 0.1), near(0, 1)),
             *(near(start_s + 2, 1), near(0, 0.1), near(0, 1)),
         ),
@@ -127,7 +127,7 @@ def test_a_packed_airing_keeps_any_value(store):
         "timeline": [None, "", "-", "0" * 20, "A" * 20, "a" * 20],
         "title": ["", 'Caf\xe9 "{'],
         "alternatives": [("other",)],
-        "evidence": [None, EvidenceRecord(1e9, -1, None, 1 / 7, None, None, 0, None)],
+        "evidence": [None, Evidence(1e9, -1, None, 1 / 7, None, None, 0, None)],
         "break_": [None, BreakPlace("b", 70_000), BreakPlace("b" * 20, None)],
         "review": [ReviewRecord("noted", "note", "me", utc(1), usual)],
     }
@@ -281,3 +281,16 @@ def test_redis_is_nearly_full_by_its_own_limit_or_else_by_its_machines(store, ca
         store.redis.config_set("maxmemory", limit := round(used / share))
         assert state() == (limit, is_full)
     assert caplog.text.count("Redis is nearly full") == 1
+
+
+def test_large_signatures_are_sent_in_pieces_and_appear_whole(store, monkeypatch):
+    references, parts = References(store), {"outline": b"o", "track": random.randbytes(2_500_000)}
+    stored = references.put(reference("film"), parts)
+    assert next(references.signatures([stored]))[1] == parts
+    assert store.redis.ttl(signatures_key(stored)) == -1
+    assert store.redis.info("commandstats")["cmdstat_hlen"]["calls"] == 2
+    assert not store.redis.keys("*draft*")
+    monkeypatch.setattr("rerunwatch.daemon.store.parts._DRAFT_S", 0)
+    with pytest.raises(UserError, match="lost the signatures"):
+        references.put(reference("other"), parts)
+    assert list(references.all()) == ["film"]
