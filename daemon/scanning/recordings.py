@@ -13,8 +13,7 @@ from rerunwatch.core.errors import MediaError
 from rerunwatch.core.sources.borders import Border, borders
 from rerunwatch.daemon.config.settings import Settings
 from rerunwatch.daemon.library.catalogue import Catalogue
-from rerunwatch.daemon.library.indexing import MAX_REFERENCE_S
-from rerunwatch.daemon.records import AiringRecord, BreakRecord
+from rerunwatch.daemon.records import MAX_REFERENCE_S, AiringRecord, BreakRecord
 from rerunwatch.daemon.scanning.cores import Executor, Readings, in_order, local_cores
 from rerunwatch.daemon.scanning.files import RecordedFile, Recording
 from rerunwatch.daemon.scanning.sections import Section, SectionReport, read_section

@@ -57,9 +57,9 @@ def write_workbook(
 
 def _write_rows(body: IO[bytes], width: int, rows: Iterable[Sequence[object]]) -> int:
     """As many as fit on a sheet. Returns how many that were."""
-    from xlsxwriter.utility import xl_col_to_name
+    from xlsxwriter import utility
 
-    columns, row = [xl_col_to_name(number) for number in range(width)], 1
+    columns, row = [utility.xl_col_to_name(number) for number in range(width)], 1
     for row, cells in enumerate(islice(rows, _SHEET_ROWS), 2):
         written = [
             f'<c r="{column}{row}"{_content(cell)}</c>'
