@@ -16,7 +16,8 @@ from rerunwatch.core.sound.loudness import Meter
 MIN_RATE = 4000  # samples a second; a damaged header may state 1, which resampling would blow up
 # From left and right, at the gain of FFmpeg's own mixing down.
 MID_AND_SIDE = np.array([[1, 1], [1, -1]], np.float32) * np.float32(0.5**0.5)
-_MIXING = {1: np.array([[1], [0]], np.float32), 2: MID_AND_SIDE}  # by the number of channels
+# As sharp as FFmpeg's own filter, in half the time. What it lets through is 55 dB down, not 90.
+_FILTER = "filter_size=18:kaiser_beta=5"
 NO_SAMPLES: Floats = np.zeros((2, 0), np.float32)
 
 
@@ -35,11 +36,12 @@ class Resampler:
         self._fifo, self._tick = av.AudioFifo(), Fraction(1, self._rate)
         layout = "stereo" if metered and first.layout.nb_channels == 2 else "mono"
         # In one step, FFmpeg would resample every channel before it mixed them down.
-        self._mixer = _graph(first, *(f"fltp:{rate}:{layout}" for rate in (self._rate, RATE)))
+        mixing, resampling = f"fltp:{self._rate}:{layout}", f"{RATE}:osf=fltp:{_FILTER}"
+        self._mixer = _graph(first, aformat=mixing, aresample=resampling)
         self._metering: tuple[Graph, Meter] | None = None
         if metered:
             channels = [channel.name for channel in first.layout.channels]
-            self._metering = _graph(first, "fltp"), Meter(self._rate, channels)
+            self._metering = _graph(first, aformat="fltp"), Meter(self._rate, channels)
         self._given = 0
         self.push(first)
 
@@ -66,7 +68,7 @@ class Resampler:
             gathered.pts = self._fifo.samples_read - gathered.samples
             gathered.time_base = self._tick
             for rows in _filtered(self._mixer, gathered):
-                new = _MIXING[len(rows)] @ rows
+                new = MID_AND_SIDE @ rows if len(rows) == 2 else np.concatenate([rows, 0 * rows])
                 samples = np.hstack([samples, new]) if samples.size else new
             if self._metering:
                 as_floats, meter = self._metering
@@ -76,8 +78,8 @@ class Resampler:
         return start_s, samples, blocks
 
 
-def _graph(model: av.AudioFrame, *forms: str) -> Graph:
-    """It converts frames to each of these forms in turn."""
+def _graph(model: av.AudioFrame, **filters: str) -> Graph:
+    """These filters in a row, each with its arguments."""
     graph = Graph()
     graph.threads = 1
     source = graph.add_abuffer(
@@ -86,8 +88,8 @@ def _graph(model: av.AudioFrame, *forms: str) -> Graph:
         layout=model.layout.name,
         time_base=Fraction(1, model.sample_rate),
     )
-    filters = [graph.add("aformat", form) for form in forms]
-    graph.link_nodes(source, *filters, graph.add("abuffersink")).configure()
+    nodes = [graph.add(name, arguments) for name, arguments in filters.items()]
+    graph.link_nodes(source, *nodes, graph.add("abuffersink")).configure()
     return graph
 
 
