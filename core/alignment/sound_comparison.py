@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from math import ceil, floor, log
 
 import numpy as np
@@ -9,7 +10,15 @@ import numpy as np
 from rerunwatch.core.alignment.comparison import Line
 from rerunwatch.core.pictures.planes import Floats, Mask, Times
 from rerunwatch.core.sound import beds
-from rerunwatch.core.sound.levels import BAND_RATIO, BANDS, STEP_S, Soundtrack, decibels, is_lost
+from rerunwatch.core.sound.levels import (
+    BAND_RATIO,
+    BANDS,
+    STEP_S,
+    Soundtrack,
+    decibels,
+    is_lost,
+    windows,
+)
 from rerunwatch.core.sound.movement import STEADY_OVER, movement, moving_mean, widened
 
 # Squared decibels in each band by which a sound must move before its movement counts. Codecs and
@@ -21,6 +30,7 @@ SAME = 0.42
 SCORED_OVER = 5  # frames, about a syllable
 COVERED_DB = 5.0  # above its level in the pauses, where a band counts for a third
 _SUBSTEPS = 2  # offsets are tried this many to a frame
+_AT_ONCE = 100  # frames; each is compared with all the sound that any of them may meet
 
 
 def fit(
@@ -35,11 +45,16 @@ def fit(
     seen = movement(decibels(heard.levels(first, last)))
     between = seen[:-1] + seen[1:]
     between *= np.sqrt(np.vdot(seen, seen) / (np.vdot(between, between) + 1))  # or it would lose
-    fine = np.stack([seen[:-1], between], axis=1).reshape(-1, BANDS)
+    fine = np.empty((2 * len(seen) - 1, BANDS), np.float32)
+    fine[::2], fine[1::2] = seen, between
     shifts = np.arange(-reach * _SUBSTEPS, reach * _SUBSTEPS + 1)
-    columns = np.rint((places - first) * _SUBSTEPS).astype(np.intp)[..., None] + shifts
-    products = wanted @ fine.T
-    totals = products[np.arange(len(wanted))[:, None], columns.clip(0, len(fine) - 1)].sum(axis=1)
+    earliest = np.rint((places - first) * _SUBSTEPS).astype(np.intp) + shifts[0]
+    totals = np.zeros((len(lines), len(shifts)), np.float32)
+    for part in (slice(at, at + _AT_ONCE) for at in range(0, len(wanted), _AT_ONCE)):
+        columns = earliest[:, part] - (low := earliest[:, part].min())
+        products = wanted[part] @ fine[low : low + columns.max() + len(shifts)].T
+        starts = columns + np.arange(len(products)) * products.shape[1]
+        totals += np.einsum("lfs->ls", windows(products.ravel(), len(shifts), 1)[starts])
     # Where nothing tells them apart, the earlier line and the smaller shift win.
     which, shift = divmod(int((totals - np.abs(shifts)).argmax()), len(shifts))
     best = lines[which]
@@ -93,10 +108,10 @@ def compare(known: Soundtrack, heard: Soundtrack, frames: range, line: Line) -> 
     pitched, lost = readings(heard, frames, line)
     known_db = decibels(known_levels)
     wanted = movement(known_db)
-    heard_db, seen = max(
-        ((each, movement(each)) for each in pitched),
-        key=lambda pair: -float(np.square(pair[1] - wanted).sum()),
-    )
+    (heard_db, seen), *others = ((each, movement(each)) for each in pitched)
+    for other_db, other in others:
+        if np.vdot(other - seen, other + seen - 2 * wanted) < 0:  # it is nearer
+            heard_db, seen = other_db, other
     return SoundComparison(known_db, heard_db, lost | is_lost(known_levels), wanted, seen)
 
 
@@ -104,7 +119,7 @@ def readings(heard: Soundtrack, frames: range, line: Line) -> tuple[list[Floats]
     """The decibels at some known frames, for each pitch that is possible; and which were lost."""
     places = (line.origin_s + np.arange(frames.start, frames.stop) * STEP_S / line.speed) / STEP_S
     heard_db, lost = _at(heard, places)
-    return [heard_db @ _pitched_back(pitch) for pitch in {1.0, line.speed}], lost
+    return [heard_db, *([heard_db @ _pitched_back(line.speed)] if line.speed != 1 else [])], lost
 
 
 def _at(track: Soundtrack, places: Times) -> tuple[Floats, Mask]:
@@ -118,6 +133,7 @@ def _at(track: Soundtrack, places: Times) -> tuple[Floats, Mask]:
     return between, lost[before] | lost[before + 1]
 
 
+@lru_cache(maxsize=64)
 def _pitched_back(pitch: float) -> Floats:
     """The matrix that takes levels back to the bands that they had before a change of pitch."""
     bands = np.arange(BANDS, dtype=np.float32)

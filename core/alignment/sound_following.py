@@ -19,6 +19,9 @@ WINDOW_S = 12.0  # only so much of a long match is compared again
 GROWTH_S = 3.0  # how far past the match the line is trusted, while its speed is being settled
 MAX_LOOK_BACK_S = 60.0
 OFFSET_REACH_S = 0.12
+# A line that was settled on this much sound is trusted for as long again, up to WINDOW_S.
+SPEED_SHOWN_S = 4.0  # which shows the speed to within 1%
+RESCORED = 12  # frames at the end of a comparison, which lacked the sound that came next
 # In seconds of plain mismatch; a pause of both sounds costs nothing. So much ends a match; so
 # much shows that it has stopped for now; and so much at its own end is a fade, or an echo.
 PATIENCE_S, STOPPED_S, END_SLACK_S = 2.5, 0.4, 0.25
@@ -68,6 +71,7 @@ class SoundAlignment(Generic[Track]):
         self._scores: Floats = np.zeros(0, np.float32)  # of the frames up to `_last` in the window
         self._earlier = np.zeros(2)  # evidence and matched seconds from before the window
         self._window_first = -inf
+        self._trusted_until = -inf  # the frame at which the line is to be settled again
 
     def has_evidence(self, least: float) -> bool:
         return self.stretch.evidence >= max(least, MIN_RATE * self.stretch.telling_s)
@@ -77,13 +81,33 @@ class SoundAlignment(Generic[Track]):
 
     def follow(self, now_s: float) -> None:
         """Take in what has been heard up to a feed time."""
-        while not self.over and self._grow(now_s):
-            pass
+        if not (self.over or self._extend(now_s)):
+            while not self.over and self._grow(now_s):
+                pass
         evidence, matched_s = (self._earlier + _totals(self._scores)).tolist()
         first_s, last_s = self._first * STEP_S, min(self._last * STEP_S, self.track.known[1])
         likeness = min(SAME + evidence / max(last_s - first_s, PATCH_S), 1)
         span = self._start_s, self.line.to_feed(last_s)
         self.stretch = Stretch(*span, first_s, last_s, (), evidence, matched_s, 2 - 2 * likeness)
+
+    def _extend(self, now_s: float) -> bool:
+        """Compare only the new sound. Returns False, and changes nothing, if there is any doubt."""
+        end = round(self.track.known[1] / STEP_S)
+        last = min(self._heard_until(now_s), end)
+        if not self._last < last < self._trusted_until or (last == end and not self.grows):
+            return False
+        first = self._last - RESCORED
+        scores = compare(self.track, self.heard, range(first - RESCORED, last), self.line).scores()
+        ahead, mismatch_s = _reach(scores[RESCORED:], to_own_end=False)
+        if mismatch_s >= STOPPED_S or first + ahead < max(self._last, last - PATCH):
+            return False
+        self._scores = np.concatenate([self._scores[:-RESCORED], scores[RESCORED:][:ahead]])
+        self._last = first + ahead
+        self._forget_oldest()
+        return True
+
+    def _heard_until(self, now_s: float) -> int:
+        return floor(self.line.to_reference(now_s) / STEP_S) - 1
 
     def _grow(self, now_s: float) -> bool:
         """Settle the line, and match a little further both ways. Returns whether it may go on."""
@@ -92,7 +116,7 @@ class SoundAlignment(Generic[Track]):
         oldest_s = max(head_s, self.line.to_reference(now_s - MAX_LOOK_BACK_S))
         lowest, end = ceil(oldest_s / STEP_S - 1e-6), round(tail_s / STEP_S)
         self._settle_line()
-        heard = floor(self.line.to_reference(now_s) / STEP_S) - 1
+        heard, self._trusted_until = self._heard_until(now_s), -inf
         first = int(max(self._first - growth, lowest, self._window_first))
         last = min(self._last + 2 * growth, heard, end)
         if last <= first:
@@ -112,6 +136,8 @@ class SoundAlignment(Generic[Track]):
         if self._first < before[0]:
             self.over = False  # its speed is known better once its start is
             return True
+        if self.matching and (settled := before[1] - before[0]) * STEP_S >= SPEED_SHOWN_S:
+            self._trusted_until = before[1] + min(settled, WINDOW_S / STEP_S)
         self._forget_oldest()
         return self._last > before[1] and last < min(heard, end)
 

@@ -33,7 +33,7 @@ def _band_weights() -> Floats:
     return weights.astype(np.float32)
 
 
-_WEIGHTS = _band_weights()
+_WEIGHTS = _band_weights().repeat(2, axis=0)  # for real and imaginary parts
 
 
 def windows(values: Floats, length: int, step: int) -> Floats:
@@ -52,7 +52,8 @@ def measure_levels(samples: Floats) -> Bytes:
         return np.zeros((0, BANDS), np.uint8)
     # With its default norm, numpy works in double precision and takes six times as long.
     spectra = np.fft.rfft(windows(samples, WINDOW, HOP) * _TAPER, norm="forward")
-    return _as_levels((spectra.real**2 + spectra.imag**2).astype(np.float32, copy=False) @ _WEIGHTS)
+    parts = spectra.astype(np.complex64, copy=False).view(np.float32)
+    return _as_levels(np.square(parts, out=parts) @ _WEIGHTS)
 
 
 def _as_levels(power: Floats) -> Bytes:
@@ -67,7 +68,7 @@ def is_lost(levels: Bytes) -> Mask:
 
 
 def decibels(levels: Bytes) -> Floats:
-    return levels * np.float32(STEP_DB) + np.float32(FLOOR_DB)
+    return levels.astype(np.float32) * STEP_DB + FLOOR_DB
 
 
 def frames_of(span: Span) -> range:
@@ -132,6 +133,8 @@ class Sound:
         return self.first + len(self.frames)
 
     def levels(self, first: int, last: int) -> Bytes:
+        if self.first <= first <= last <= self.last:
+            return self.frames[first - self.first : last - self.first].copy()
         found = np.full((last - first, BANDS), LOST, np.uint8)
         low, high = max(first, self.first), min(last, self.last)
         if low < high:

@@ -1,8 +1,13 @@
 """Feeds and references that have sound alone."""
 
+from itertools import pairwise
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 
+from rerunwatch.core.alignment import sound_following
+from rerunwatch.core.alignment.sound_comparison import fit
 from rerunwatch.core.errors import MediaError
 from rerunwatch.core.history.history import History
 from rerunwatch.core.history.lookback import look_back
@@ -12,6 +17,8 @@ from rerunwatch.core.history.segments import Segment
 from rerunwatch.core.pipeline import FeedPipeline
 from rerunwatch.core.recordings import make_signatures, read, scan
 from rerunwatch.core.references.library import Library
+from rerunwatch.core.sound.levels import RATE as LEVELS_RATE
+from rerunwatch.core.sound.levels import Sound, measure_levels
 from tests.core import sounds
 from tests.core.sounds import RATE, faster, music, silence, spot, voice, write
 from tests.core.test_sound_sources import without
@@ -76,6 +83,32 @@ def test_a_break_is_found_spot_by_spot(air, speed):
     assert [a.end_s for a in airings] == pytest.approx(edges[1:], abs=0.1)
     assert all(a.detected_s - a.start_s < 4 and a.checked == ("sound",) for a in airings)
     assert all(-25 < a.loudness_lufs < -20 for a in airings)
+
+
+def test_batches_are_long_only_in_the_middle_of_a_spot(tmp_path, library):
+    feed = wav(tmp_path / "feed.wav", np.concatenate([voice(5, 3), LONG, voice(6, 6)]))
+    ends = [batch.newest_s for batch, _ in read(feed, FeedPipeline(library))]
+    long = [span for span in pairwise(ends) if span[1] - span[0] > 2.5]
+    assert long
+    assert all(7 < start_s < end_s < 19 for start_s, end_s in long)
+
+
+@pytest.mark.parametrize("speed", [1.0, 1.002, 1.03])
+def test_a_long_match_is_settled_seldom_and_still_ends_exactly(monkeypatch, speed):
+    def heard(samples):
+        return Sound(0, measure_levels(samples[:: RATE // LEVELS_RATE].astype(np.float32)))
+
+    known, settled = np.concatenate([voice(21, 50), voice(22, 10)]), []
+    track = SimpleNamespace(levels=heard(known).levels, known=(0, 59))
+    feed = heard(faster(np.concatenate([known[: 50 * RATE], voice(23, 10)]), speed))
+    monkeypatch.setattr(sound_following, "fit", lambda *a: settled.append(a) or fit(*a))
+    match = sound_following.SoundAlignment(sound_following.SoundHit(1, 0, track, 0), feed)
+    for now_s in range(2, 58):
+        match.follow(now_s)
+    assert match.over
+    assert match.stretch.span == pytest.approx((0, 50 / speed), abs=0.3)
+    assert match.stretch.evidence > 15
+    assert len(settled) < 20
 
 
 def test_another_closing_line_is_a_difference(air):
