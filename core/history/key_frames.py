@@ -181,7 +181,7 @@ class KeyFrameMatch(ReelMatch):
     def follow(self) -> None:
         pictures = self._pictures
         pictures.over = False  # the sound comes later, and may have vouched for more
-        pictures.catch_up()
+        pictures.catch_up(self.proven)
         stalled = self.reel.end_s - pictures.line.to_reference(pictures.newest_s) > MAX_WAIT_S
         self.over = (pictures.over and not self.is_heard) or stalled
         self._measure()

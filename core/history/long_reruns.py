@@ -12,6 +12,7 @@ from rerunwatch.core.history.repeats import MAX_SPOT_S
 from rerunwatch.core.spans import Spans
 
 LONG_S = MAX_SPOT_S  # each showing of a spot is worth its pictures
+RELAY_S = 20.0  # except on a feed that only runs along behind another
 SETTLED_S = 10.0  # of further pictures that match, before the sound takes over again
 ALIKE = 0.8  # the residual within which two key frames may be of one shot
 DOUBT_S = 7.0  # without such a pair or the same sound; the ring must still hold the last of them
@@ -37,10 +38,11 @@ def _may_be_skimmed(match: ReelMatch) -> bool:
     A feed that relays another needs none, since what repeats there is decoded there.
     """
     stretch, source = match.stretch, match.source
+    if _is_relay(match):
+        return stretch.length_s > RELAY_S
     place_s = stretch.reference_end_s
     return stretch.length_s > LONG_S and (
-        _is_relay(match)
-        or not source.was_skimmed((place_s, place_s + MAX_SKIMMED_S))
+        not source.was_skimmed((place_s, place_s + MAX_SKIMMED_S))
         or any(start_s < place_s < end_s - SETTLED_S for start_s, end_s in source.copied)
     )
 

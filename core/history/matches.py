@@ -1,10 +1,12 @@
 """A stretch of a feed that repeats an earlier one, and how it is followed by its pictures."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from rerunwatch.core.alignment.comparison import FAINT, Comparison, Line, targets
 from rerunwatch.core.alignment.following import Alignment, Proposal
-from rerunwatch.core.alignment.stretch import SOME_EVIDENCE, Stretch, exact_residual
+from rerunwatch.core.alignment.stretch import MAX_SKIMMED_S, SOME_EVIDENCE, Stretch, exact_residual
 from rerunwatch.core.history.reels import CUT, MAX_PAIR_S, Mark, Reel
 from rerunwatch.core.history.segments import REPEATED
 from rerunwatch.core.matching import acceptance
@@ -22,6 +24,9 @@ LOOP_SHARE, LOOP_SLACK_S = 1.3, 1.0  # a match that outlasts its own delay by bo
 PATIENCE_S, PATIENCE_EARNED, MAX_PATIENCE_S = 1.0, 1 / 60, 4.0
 OTHER_STILL = 0.015  # the least residual that other lettering on one background adds
 UNSEEN_RESIDUAL = 0.1  # taken where the source has no sample: worse than the same picture gives
+# Weighing a match costs most of the history's time. So one that is sure, and has lasted so long, is
+# weighed only so often while its newest picture is within this residual.
+SETTLED_S, WEIGHED_EVERY_S, GOES_ON_RESIDUAL = 5.0, 10.0, 0.1
 UNKNOWN_SCORE = -0.1  # of a picture that the source's samples may have missed, as in a fast montage
 
 
@@ -102,13 +107,26 @@ class ReelAlignment(Alignment):
     def refuted(self) -> bool:
         return acceptance.is_refuted(self)
 
-    def catch_up(self) -> None:
-        samples = self._comparable_since(self.newest_s + 1e-3)
-        if len(samples):
+    def catch_up(self, is_sure: bool) -> None:
+        if not len(samples := self._comparable_since(self.newest_s + 1e-3)):
+            return
+        if is_sure and self._goes_on(samples):
+            self.samples = Samples.join([self.samples, samples])
+            self._last, place_s = len(self.samples) - 1, self.line.to_reference(self.newest_s)
+            self.stretch = replace(self.stretch, end_s=self.newest_s, reference_end_s=place_s)
+        else:
             self.patience_s = min(
                 PATIENCE_S + PATIENCE_EARNED * self.stretch.length_s, MAX_PATIENCE_S
             )
             self.extend(samples, closely=not self.proven)
+
+    def _goes_on(self, samples: Samples) -> bool:
+        is_due = samples.times[-1] > self._judged_s + WEIGHED_EVERY_S
+        is_unbroken = self.matching and samples.times[0] - self.newest_s < MAX_SKIMMED_S
+        if self.over or is_due or not is_unbroken or self.stretch.length_s < SETTLED_S:
+            return False
+        [known] = self.targets(samples.times[-1:])
+        return 2 - 2 * float(samples.descriptors[-1] @ known) < GOES_ON_RESIDUAL
 
     def _other_stills(self, comparison: Comparison) -> Mask:
         """Still pictures that fit worse than the rest, as another slide of one design does.
@@ -155,5 +173,5 @@ class RerunMatch(ReelAlignment, ReelMatch):
         return found
 
     def follow(self) -> None:
-        self.catch_up()
+        self.catch_up(self.proven)
         self.over |= self.reel.end_s - self.newest_s > MAX_WAIT_S

@@ -131,9 +131,8 @@ class OtherTracks:
     def __init__(self, history: History, reel: Reel) -> None:
         self._history, self._reel, self._near = history, reel, NearStills()
         self._sounds = [RecentSound() for _ in range(MAX_OTHER_TRACKS)]
-        self._matchers: dict[
-            RecentSound, tuple[SoundHistoryMatcher, int]
-        ] = {}  # and its next frame
+        # For each track that is being looked up: its matcher, and the frame that comes next.
+        self._matchers: dict[RecentSound, tuple[SoundHistoryMatcher, int]] = {}
 
     @property
     def running(self) -> list[SoundRerunMatch]:

@@ -158,10 +158,8 @@ class RerunFinder:
             if best in self._running or now_s < end_s + LINGER_S:
                 break
             if best and (border_s := self._border(best, current.start_s, matches)) < end_s:
-                current, end_s = (
-                    self._rerun(best, current.serial, current.thumbnail, border_s),
-                    border_s,
-                )
+                end_s = border_s
+                current = self._rerun(best, current.serial, current.thumbnail, end_s)
             events.append(RerunEvent("end", current))
             self.on_air, self._reported_s = None, end_s
         self._over = [match for match in self._over if match.stretch.end_s > now_s - KEPT_S]
