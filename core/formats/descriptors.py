@@ -7,7 +7,6 @@ low bytes, then all high bytes, each ordered by frequency, block and term. It is
 """
 
 from functools import lru_cache
-from typing import NamedTuple
 
 import numpy as np
 
@@ -18,25 +17,25 @@ from rerunwatch.core.pictures.planes import Floats
 BLOCK = 16  # pictures under one DCT
 CHUNK = 32 * BLOCK  # pictures that are opened together
 _STEP_UNIT = 0.001
-
-_DCT = np.cos(np.pi * np.arange(BLOCK)[:, None] * (np.arange(BLOCK) + 0.5) / BLOCK)
-_DCT = (_DCT / np.linalg.norm(_DCT, axis=1, keepdims=True)).astype(np.float32)
+_SHARE, _FINEST, _COARSEST = 0.05, 0.008, 0.03  # a block's step follows how much it changes
 
 
-class Precision(NamedTuple):
-    """The quantiser's step follows how much a block changes, within these bounds."""
+def dct_matrix(size: int) -> Floats:
+    """Orthonormal, with a row for each frequency."""
+    rows = np.cos(np.pi * np.arange(size)[:, None] * (np.arange(size) + 0.5) / size)
+    matrix: Floats = (rows / np.linalg.norm(rows, axis=1, keepdims=True)).astype(np.float32)
+    return matrix
 
-    share: float = 0.05
-    finest: float = 0.008
-    coarsest: float = 0.03
+
+_DCT = dct_matrix(BLOCK)
 
 
-def encode_chunk(descriptors: Floats, precision: Precision = Precision()) -> bytes:  # noqa: B008
+def encode_chunk(descriptors: Floats) -> bytes:
     """At most CHUNK descriptors: each block's step, then the terms' low and high bytes."""
     padded = np.pad(descriptors, ((0, -len(descriptors) % BLOCK), (0, 0)), "edge")
     blocks = padded.reshape(-1, BLOCK, TERMS)
     change = np.median(np.linalg.norm(blocks[:, 6:] - blocks[:, :-6], axis=2), axis=1)
-    steps = np.rint(np.clip(precision.share * change, *precision[1:]) / _STEP_UNIT)
+    steps = np.rint(np.clip(_SHARE * change, _FINEST, _COARSEST) / _STEP_UNIT)
     scaled = _DCT @ blocks / (steps * _STEP_UNIT)[:, None, None]
     levels = np.trunc(scaled + 0.4 * np.sign(scaled)).astype(np.int16).transpose(1, 0, 2)
     folded = (levels << 1) ^ (levels >> 15)  # so that small negative numbers are small

@@ -39,10 +39,14 @@ def chunk_count(blob: bytes) -> int:
     return int(_HEAD.unpack_from(blob)[1])
 
 
-def deflate(data: bytes) -> bytes:
+def compressor() -> "zlib._Compress":
     # Small numbers among runs of zeros: looking for longer repeats only costs bits.
-    compressor = zlib.compressobj(9, strategy=zlib.Z_RLE)
-    return compressor.compress(data) + compressor.flush()
+    return zlib.compressobj(9, strategy=zlib.Z_RLE)
+
+
+def deflate(data: bytes) -> bytes:
+    stream = compressor()
+    return stream.compress(data) + stream.flush()
 
 
 def inflate(data: bytes) -> bytes:

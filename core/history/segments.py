@@ -6,10 +6,8 @@ outline  JSON with the feed, the reel, the zero of the feed's seconds, the start
          2 searchable, 4 repeated, 8 a lone key frame), and the features.
          With sound, then its patches in the same form, and JSON with the number of its first
          frame, whether it is radio, which has no track, and whether the feed had more tracks.
-track    The milliseconds from each sample to the next, the first from the start, as u32 in four
-         planes of bytes, deflated. The top bit is set for a lone key frame. Then their
-         descriptors, as `formats.descriptors` codes them.
-sound    One mix, as `sound.stored` codes it.
+track    The samples, as `formats.samples` codes them.
+sound    The levels of one track, as `sound.compact` codes them.
 """
 
 import json
@@ -19,27 +17,27 @@ from typing import Self
 import numpy as np
 
 from rerunwatch.core.errors import FormatError
-from rerunwatch.core.formats.descriptors import Precision, decode_chunk, encode_chunk
-from rerunwatch.core.formats.packing import chunk_count, deflate, inflate, pack, unpack
+from rerunwatch.core.formats.packing import chunk_count, pack, unpack
+from rerunwatch.core.formats.samples import decode_samples, encode_samples
 from rerunwatch.core.history.epochs import Epochs
 from rerunwatch.core.pictures.appearance import FEATURES
 from rerunwatch.core.pictures.samples import Samples
 from rerunwatch.core.references.signatures import Table
 from rerunwatch.core.sound import stored
+from rerunwatch.core.sound.compact import decode_sound, encode_sound
 from rerunwatch.core.sound.levels import Sound
 from rerunwatch.core.sound.patches import PATCH_TERMS
 from rerunwatch.core.spans import Span
 
 OPENS_SHOT, SEARCHABLE, REPEATED, LONE = 1, 2, 4, 8
-_LONE_TICK = 2**31
 PIECE, PATCH = (
     np.dtype([("start_s", "<f4"), ("length_s", "<f2"), ("flags", "u1"), ("features", "i1", terms)])
     for terms in (FEATURES, PATCH_TERMS)
 )
-_COARSER = 2  # sound beside pictures: steps of 4 dB save a quarter, and cost 2% of likeness
+# Beside pictures, sound loses 4% of its likeness. Radio, which can be named, loses 1%.
+_SOUND_STEP_DB, _RADIO_STEP_DB = 5.0, 2.0
 _FEATURE_STEP = 12  # beside sound: features deflate to half, and lose under 1% of cosine
 _NO_PATCHES = np.zeros(0, PATCH)
-_PRECISION = Precision(share=0.01, finest=0.007, coarsest=0.012)  # a block spans several shots
 
 
 def _head(feed: str, reel: str, epochs: Epochs, span: Span, loop: Span | None) -> bytes:
@@ -106,16 +104,12 @@ class Segment:
         outline = [_head(feed, reel, epochs, span, loop), pieces.tobytes()]
         parts = {}
         if len(samples):
-            ticks = np.diff(np.rint((samples.times - round(span[0], 3)) * 1000), prepend=0)
-            ticks += samples.is_lone * _LONE_TICK
-            planes = ticks.astype("<u4").view(np.uint8).reshape(-1, 4).T
-            descriptors = encode_chunk(samples.descriptors, _PRECISION)
-            parts["track"] = pack([deflate(planes.tobytes()), descriptors])
+            parts["track"] = encode_samples(samples, round(span[0], 3))
         if sound:
             about = [sound.first, not len(samples), other_tracks]
             outline += [patches.tobytes(), json.dumps(about).encode()]
-            frames, coarser = range(sound.first, sound.last), _COARSER if len(samples) else 1
-            parts[stored.PART] = stored.encode_mixes([sound], frames, coarser)
+            step_db = _SOUND_STEP_DB if len(samples) else _RADIO_STEP_DB
+            parts[stored.PART] = encode_sound(sound.frames, step_db)
         return cls({"outline": pack(outline), **parts})
 
     @property
@@ -135,17 +129,12 @@ class Segment:
 
     def sound(self) -> Sound:
         """Empty if it has none, or that can no longer be had."""
-        if self._first_frame is not None:
-            for mix in stored.decode_mixes(self.parts.get(stored.PART)):
-                return Sound(self._first_frame, mix.levels(0, mix.count))
-        return Sound.empty()
+        if self._first_frame is None or (part := self.parts.get(stored.PART)) is None:
+            return Sound.empty()
+        return Sound(self._first_frame, decode_sound(part))
 
     def samples(self) -> Samples:
         """Empty if the track can no longer be had."""
         if self.radio or (track := self.parts.get("track")) is None:
             return Samples.join([])
-        planes = np.frombuffer(inflate(unpack(track, 0)), np.uint8).reshape(4, -1)
-        lone, ticks = np.divmod(np.ascontiguousarray(planes.T).view("<u4")[:, 0], _LONE_TICK)
-        times = self.start_s + ticks.cumsum() / 1000
-        descriptors = decode_chunk(unpack(track, 1))[: len(times)]
-        return Samples(times, descriptors, lone > 0 if lone.any() else None)
+        return decode_samples(track, self.start_s)

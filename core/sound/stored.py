@@ -22,11 +22,10 @@ COARSENESS = round(2 / STEP_DB)  # steps of 2 dB compare as well as finer ones
 KEPT_RANGE = round(40 / STEP_DB)  # below a frame's loudest band; comparing looks at less
 
 
-def encode_levels(levels: Bytes, coarser: int = 1) -> bytes:
-    """Each level as its change since the frame before, in so many steps at a time."""
+def encode_levels(levels: Bytes) -> bytes:
+    """Each level as its change since the frame before."""
     raised = np.maximum(levels, levels.max(axis=1, keepdims=True).astype(np.int16) - KEPT_RANGE)
-    size = COARSENESS * coarser
-    steps = ((raised + size // 2) // size).clip(1, 255 // size) * coarser * (levels != LOST)
+    steps = ((raised + COARSENESS // 2) // COARSENESS).clip(1, 255 // COARSENESS) * (levels != LOST)
     return deflate(np.diff(steps, axis=0, prepend=0).astype(np.int8).T.tobytes())
 
 
@@ -39,11 +38,11 @@ def decode_levels(chunk: bytes) -> Bytes:
     return levels
 
 
-def encode_mixes(mixes: Sequence[Soundtrack], frames: range, coarser: int = 1) -> bytes:
+def encode_mixes(mixes: Sequence[Soundtrack], frames: range) -> bytes:
     """These frames of each mix, to be numbered from 0."""
     firsts = range(frames.start, frames.stop, CHUNK)
     chunks = [
-        encode_levels(mix.levels(first, min(first + CHUNK, frames.stop)), coarser)
+        encode_levels(mix.levels(first, min(first + CHUNK, frames.stop)))
         for mix in mixes
         for first in firsts
     ]

@@ -20,13 +20,13 @@ silence no rerun, so that the score says what that does to the history.
 import argparse
 import json
 import re
+import tempfile
 from collections import Counter, defaultdict
 from itertools import permutations
 from pathlib import Path
 
 import numpy as np
 
-from rerunwatch.core.formats.packing import deflate
 from rerunwatch.core.history.history import History
 from rerunwatch.core.history.lookback import look_back
 from rerunwatch.core.history.programmes import join_programmes
@@ -36,9 +36,16 @@ from rerunwatch.core.pipeline import FeedPipeline
 from rerunwatch.core.recordings import make_signatures, read
 from rerunwatch.core.references.library import Library
 from rerunwatch.core.spans import overlap_s
-from rerunwatch.daemon.store.history import segment_bytes
+from rerunwatch.daemon.config.settings import Settings
+from rerunwatch.daemon.history.loader import key_of
+from rerunwatch.daemon.history.reruns import describe_rerun
+from rerunwatch.daemon.store.connection import open_store
+from rerunwatch.daemon.store.history import BYTES, HistoryStore, write_rerun
+from rerunwatch.daemon.text import short_hash
+from tests.daemon.servers import Redis
 
 STEP_S = 0.04
+DATE_S = 1.8e9  # of the first feed, since a rerun with dates takes more room
 
 
 def speed_of(stretches):
@@ -209,9 +216,30 @@ def score_looking_back(truth, history, library, faults):
     return [("Past airings found later", f"{share(found, aired)}, {len(false)} false")]
 
 
-def stored_bytes(segment):
-    """As `history_mb` counts them."""
-    return segment_bytes({**segment.parts, "outline": deflate(segment.parts["outline"])})
+def score_size(history, reruns, epochs):
+    """What a real Redis takes, and in brackets what `history_mb` counts."""
+    hours, sizes = sum(reel.end_s for reel in history) / 3600, []
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        Redis(Path(folder), "appendonly no") as server,
+        open_store(Settings(redis_url=server.url)) as store,
+    ):
+
+        def measure():
+            taken = sum(store.redis.memory_usage(key, samples=0) for key in store.redis.scan_iter())
+            counted = int(store.redis.get(BYTES))
+            sizes.append(f"{taken / hours / 1e6:.2f} MB ({counted / hours / 1e6:.2f})")
+
+        HistoryStore(store).add({key_of(s): s.parts for reel in history for s in reel.segments})
+        measure()
+        for feed, rerun in ((name, each) for name in reruns for each in reruns[name]):
+            id = short_hash(feed, rerun.serial)
+            stored = describe_rerun(rerun, id=id, feed=feed, epoch_s=epochs[feed], clock="given")
+            write_rerun(store.redis, stored, rerun.thumbnail)
+        measure()
+    return zip(
+        ("Redis for each feed-hour", "With the reruns and their pictures"), sizes, strict=True
+    )
 
 
 class EveryRerun(RerunFinder):
@@ -223,7 +251,7 @@ class EveryRerun(RerunFinder):
 
 def record(suite, feeds, known):
     """The history of these feeds in turn, and the reruns and the epoch of each."""
-    history, reruns, epochs, end_s = History(), {}, {}, 0.0
+    history, reruns, epochs, end_s = History(), {}, {}, DATE_S
     for name in feeds:
         pipeline, events = FeedPipeline(known, EveryRerun(history, name, name)), []
         pipeline.epoch_s = epochs[name] = end_s + 1
@@ -250,10 +278,7 @@ def run(suite, library, known, verbose=False):
     rows += score_reruns(truth, reruns, faults)
     rows += score_repeats(truth, reruns, epochs, siblings, least, faults)
     rows += score_looking_back(truth, history, library, faults)
-    rates = [3600e-6 * sum(map(stored_bytes, reel.segments)) / reel.end_s for reel in history]
-    rows.append(
-        ("History for each feed-hour", f"{np.mean(rates):.2f} MB, at most {max(rates):.2f}")
-    )
+    rows += score_size(history, reruns, epochs)
     if verbose:
         print(*faults, sep="\n")
     return "| | |\n|---|---|\n" + "".join(f"| {name} | {value} |\n" for name, value in rows)
