@@ -2,6 +2,7 @@
 
 from collections import deque
 from dataclasses import dataclass, field
+from math import inf
 from typing import cast
 
 import av
@@ -9,7 +10,7 @@ import av
 from rerunwatch.core.decoding.decoder import Decoder, Effort
 from rerunwatch.core.decoding.fields import coded_pictures
 from rerunwatch.core.decoding.geometry import Display
-from rerunwatch.core.decoding.stills import Still, StillRequest, decode_still, run_for
+from rerunwatch.core.decoding.stills import Still, StillDecoder, StillRequest, run_for
 from rerunwatch.core.pictures.planes import Pictures
 from rerunwatch.core.pictures.views import View
 from rerunwatch.core.sources.timeline import Packet
@@ -45,6 +46,8 @@ class PacketRing:
         self._older_size = 0
         # Versions, checks and proof often want the same picture.
         self._stills: dict[tuple[float, View], Still | None] = {}
+        self._still_decoder: StillDecoder | None = None  # kept while any of those is
+        self._last_s, self._is_reordered = -inf, False
 
     def hold_for_master(self, reach_s: float) -> None:
         """A master needs fewer seconds than a feed, but may have many times its bit rate."""
@@ -52,6 +55,9 @@ class PacketRing:
 
     def push(self, packet: Packet, time: float) -> None:
         groups = self._groups
+        if time < self._last_s and not self._is_reordered:
+            self._is_reordered, self._still_decoder = True, None
+        self._last_s = time
         if packet.is_keyframe:
             groups.append(_Group(time))
             size = sum(group.size for group in groups)
@@ -61,6 +67,8 @@ class PacketRing:
                 self._older.append(oldest := groups.popleft())
                 size, self._older_size = size - oldest.size, self._older_size + oldest.size
             self._stills = {k: s for k, s in self._stills.items() if k[0] > time - RING_S}
+            if not self._stills:
+                self._still_decoder = None
             while self._older and (
                 self._older[0].start_s < time - self._older_s or self._older_size > MAX_OLDER_BYTES
             ):
@@ -111,8 +119,8 @@ class PacketRing:
         if (key := (origin_s + run[-1].time, request.view)) not in self._stills:
             if len(self._stills) >= STILLS_KEPT:
                 del self._stills[next(iter(self._stills))]
-            geometry = self._display.geometry
-            self._stills[key] = decode_still(self._new_context(), run, request.view, geometry)
+            self._still_decoder = self._still_decoder or StillDecoder(self._new_context())
+            self._stills[key] = self._still_decoder.still(run, request.view, self._display.geometry)
         return self._stills[key]
 
     def _timed(self, groups: list[_Group]) -> list[tuple[float, Packet]]:
@@ -137,7 +145,8 @@ class PacketRing:
             model.width,
             model.height,
         )
-        if model.name == "h264":  # where a stream does not say, FFmpeg loses a picture to learn it
+        # Where a stream does not say how it is reordered, FFmpeg loses a picture to learn it.
+        if model.name == "h264" and self._is_reordered:
             context.reorder_depth = max(model.reorder_depth, REORDERED)
         if model.name not in _SELF_DESCRIBING and model.pix_fmt:
             context.pix_fmt, context.codec_tag = model.pix_fmt, model.codec_tag

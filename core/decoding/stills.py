@@ -16,6 +16,7 @@ from rerunwatch.core.pictures.boxes import Box
 from rerunwatch.core.pictures.images import in_colour
 from rerunwatch.core.pictures.planes import BLACK, NEUTRAL, Bytes
 from rerunwatch.core.pictures.views import View
+from rerunwatch.core.sources.timeline import Packet
 
 if TYPE_CHECKING:
     from PIL.Image import Image
@@ -119,21 +120,40 @@ def run_for(request: StillRequest, pictures: Sequence[CodedPicture]) -> Sequence
     return pictures[earlier[-1] : last + 1] if earlier else []
 
 
-def decode_still(
-    context: av.VideoCodecContext, run: Sequence[CodedPicture], view: View, geometry: Geometry
-) -> Still | None:
-    """The last picture of a run that begins with a key frame, with a new decoder."""
-    time, wanted = run[-1]
-    context.thread_count, found = 1, None
-    damaged = bool((np.diff(sorted(each.time for each in run)) > MAX_STEP_S).any())
-    for packet in [*(packet for each in run for packet in each.packets), None]:
-        context.skip_frame = "DEFAULT" if packet is None or packet in wanted else "NONREF"
-        frames = None
-        with suppress(av.FFmpegError):
-            frames = context.decode(packet)
-        damaged |= frames is None or (packet is not None and packet.is_corrupt)
-        for frame in frames or ():
-            damaged |= frame.is_corrupt
-            if frame.pts == wanted[0].pts:
-                found = frame
-    return Still.of(found, view, geometry, time, run[0].time, damaged) if found else None
+class StillDecoder:
+    """Decodes runs that begin with a key frame. Where it can, it goes on from the last run."""
+
+    def __init__(self, context: av.VideoCodecContext) -> None:
+        self._context, context.thread_count = context, 1
+        self._done: Sequence[CodedPicture] = ()
+        self._damaged = False
+
+    def still(self, run: Sequence[CodedPicture], view: View, geometry: Geometry) -> Still | None:
+        """The run's last picture."""
+        if not (self._done and self._done == run[:-1][: len(self._done)]):
+            self._context.flush_buffers()
+            self._done, self._damaged = (), False
+        time, wanted = run[-1]
+        frame = self._decode([p for each in run[len(self._done) :] for p in each.packets], wanted)
+        self._done = run if frame else ()
+        # A stream with B pictures holds one back until it is told that no more will come.
+        if not (frame := frame or self._decode([None], wanted)):
+            return None
+        has_hole = (np.diff(sorted(each.time for each in run)) > MAX_STEP_S).any()
+        return Still.of(frame, view, geometry, time, run[0].time, self._damaged or bool(has_hole))
+
+    def _decode(
+        self, packets: Sequence[Packet | None], wanted: Sequence[Packet]
+    ) -> av.VideoFrame | None:
+        context, found = self._context, None
+        for packet in packets:
+            context.skip_frame = "DEFAULT" if packet is None or packet in wanted else "NONREF"
+            frames = None
+            with suppress(av.FFmpegError):
+                frames = context.decode(packet)
+            self._damaged |= frames is None or (packet is not None and packet.is_corrupt)
+            for frame in frames or ():
+                self._damaged |= frame.is_corrupt
+                if frame.pts == wanted[0].pts:
+                    found = frame
+        return found

@@ -1,5 +1,6 @@
 """Whatever a feed's decoder skips, the pictures that it gives are the stream's own."""
 
+import random
 from itertools import pairwise
 
 import av
@@ -13,7 +14,7 @@ from rerunwatch.core.analysis.batch import Feedback, Pace
 from rerunwatch.core.analysis.files import batches
 from rerunwatch.core.decoding.fields import coded_pictures
 from rerunwatch.core.decoding.intake import Intake
-from rerunwatch.core.decoding.stills import StillRequest
+from rerunwatch.core.decoding.stills import Still, StillRequest
 from rerunwatch.core.pictures import motion
 from rerunwatch.core.pictures.samples import Samples
 from rerunwatch.core.pictures.views import FULL
@@ -113,6 +114,24 @@ def test_every_picture_of_a_broadcast_can_be_had_from_the_ring(path):
                 key_s = intake.ring.since(0)[0][0]
                 if picture.is_whole and picture.time >= key_s:
                     assert intake.ring.still(request, 0).time == picture.time
+
+
+@pytest.mark.parametrize("encoder", ENCODERS)
+def test_stills_are_exact_in_whatever_order_they_are_asked_for(tmp_path, encoder):
+    codec, options = ENCODERS[encoder]
+    path = streams.saved(tmp_path, streams.mux(clip(1, 2, (160, 96)), codec, options=options))
+    with av.open(path) as container:
+        frames = list(container.decode(video=0))
+    with Source(path) as source:
+        packets = list(source.packets())
+        intake = Intake(packets[0].stream, tick_s := float(packets[0].time_base), False)
+        for packet in packets:
+            intake.ring.push(packet, packet.pts * tick_s)
+        for number in [0, 1, 3, 9, *random.Random(1).sample(range(len(frames)), 12)]:
+            request = StillRequest(*[number / FPS] * 3, FULL)
+            still = intake.ring.still(request, packets[0].pts * tick_s)
+            assert np.array_equal(still.luma, Still.of(frames[number], FULL).luma)
+            assert not still.damaged
 
 
 def test_two_fields_in_a_row_are_one_picture(tmp_path):
