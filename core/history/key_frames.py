@@ -44,7 +44,7 @@ _SHIFTS_S = np.linspace(-0.24, 0.24, 7)  # by which a key frame may lie beside i
 CLEARLY_NEARER = 3  # times, for it to be taken to
 
 
-def _residuals_around(reel: DescriptorTrack, line: Line, seen: Samples) -> Floats:
+def residuals_around(reel: DescriptorTrack, line: Line, seen: Samples) -> Floats:
     """A row for each picture, with its residual at each shift."""
     known = targets(reel, line, (seen.times[:, None] + _SHIFTS_S).ravel())
     known = known.reshape(len(seen), len(_SHIFTS_S), -1)
@@ -79,7 +79,7 @@ class _SourcePictures(ReelAlignment):
         """A key frame often opens a shot, and the reel knows its own cuts only roughly."""
         samples, times = self.samples, self.samples.times.copy()
         if (lone := samples.is_lone).any():
-            residuals = _residuals_around(self.track, self.line, samples[lone])
+            residuals = residuals_around(self.track, self.line, samples[lone])
             nearest = residuals.argmin(axis=1)
             is_astray = residuals[:, len(_SHIFTS_S) // 2] > CLEARLY_NEARER * residuals.min(axis=1)
             is_astray &= residuals[:, len(_SHIFTS_S) // 2] > HEARD_RESIDUAL
@@ -149,7 +149,7 @@ class KeyFrameMatch(ReelMatch):
         start_s, end_s = map(heard.line.to_reference, span)
         if not len(seen := heard.source.samples(start_s, end_s)):
             return None
-        residuals = _residuals_around(reel, line, seen).min(axis=1)
+        residuals = residuals_around(reel, line, seen).min(axis=1)
         if residuals.min() > COVERED_RESIDUAL:
             return None
         seed_s = float(seen.times[(residuals + flatness(seen.descriptors)).argmin()])

@@ -1,17 +1,18 @@
 """Making a reference from a stretch of history."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from types import MappingProxyType
 
 import numpy as np
 
-from rerunwatch.core.alignment.comparison import fit
+from rerunwatch.core.alignment.comparison import Line, fit
 from rerunwatch.core.alignment.following import MIN_GAIN, SPEEDS
 from rerunwatch.core.alignment.gaps import FLAT
 from rerunwatch.core.alignment.stretch import OUTAGE_S, exact_residual
 from rerunwatch.core.errors import MediaError
 from rerunwatch.core.history.history import History
+from rerunwatch.core.history.key_frames import SAME_RESIDUAL, residuals_around
 from rerunwatch.core.history.reels import Mark, Reel, interpolated
 from rerunwatch.core.history.repeats import MAX_SPOT_S, SAME_END_S, Parts, Showing, shown_s
 from rerunwatch.core.history.segments import OPENS_SHOT, SEARCHABLE
@@ -29,6 +30,9 @@ from rerunwatch.core.sound.levels import STEP_S, Sound, frames_of, is_lost
 # A picture that is further from it than that is of something else, such as another end card.
 GUESS_ERROR = 2.0
 EARLY_S = 0.3  # by which a piece may start before the showing that it belongs to
+# Another showing stands in for a stretch if, so near each end, one share of the pictures agree as
+# far as their movement allows, and another share agree closely.
+COMPARED_S, ALIKE_SHARE, SAME_SHARE = 30.0, 0.9, 0.25
 
 
 class _Draft:
@@ -107,6 +111,27 @@ def _was_skimmed(reel: Reel, showing: Showing) -> bool:
     return bool(reel.samples(start_s, start_s + showing.length_s).is_lone.any())
 
 
+def _agree(residuals: Floats) -> bool:
+    """Each row has a picture's residuals at a few shifts, which differ more the faster it moves."""
+    nearest, furthest = residuals.min(axis=1), residuals.max(axis=1)
+    is_alike = nearest < SAME_RESIDUAL + (furthest - nearest)
+    return bool(is_alike.mean() >= ALIKE_SHARE and (nearest < SAME_RESIDUAL).mean() >= SAME_SHARE)
+
+
+def stand_ins(history: History, stretch: Showing, others: Sequence[Showing]) -> Iterator[Showing]:
+    """The other showings that the history holds whole, and that are neither covered nor frozen."""
+    for own in (reel for reel in history if reel.feed == stretch.feed):
+        start_s = _start_in(own, stretch)
+        end_s, reach_s = start_s + stretch.length_s, min(COMPARED_S, stretch.length_s)
+        ends = own.samples(start_s, start_s + reach_s), own.samples(end_s - reach_s, end_s)
+        for other in others if all(map(len, ends)) else ():
+            if found := _find(history, other):
+                speed = other.length_s / stretch.length_s
+                line = Line(start_s - found[1] / speed, speed)
+                if all(_agree(residuals_around(found[0], line, each)) for each in ends):
+                    yield other
+
+
 def _joined(history: History, parts: list[Showing]) -> tuple[Samples, list[Mark]]:
     """The samples and the searchable pieces of these stretches, as if they had aired as one."""
     runs, marks, place_s = [], list[Mark](), 0.0
@@ -115,7 +140,7 @@ def _joined(history: History, parts: list[Showing]) -> tuple[Samples, list[Mark]
             if any(_was_skimmed(reel, part) for reel in history):
                 raise MediaError(
                     "is in the history only as key frames, which are too few to find it by: "
-                    "name a later showing, or add its file"
+                    "name it once it has aired again, or add its file"
                 )
             raise MediaError("is not in the history, or not the whole of it")
         reel, start_s, samples = found

@@ -5,7 +5,7 @@ ends, and atoms that air together are joined again.
 """
 
 from bisect import bisect_left, bisect_right
-from collections import Counter, defaultdict
+from collections import Counter, defaultdict, deque
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from itertools import pairwise
@@ -17,6 +17,7 @@ from rerunwatch.core.spans import uncovered
 SAME_END_S = 1.1  # the reruns of one thing agree on its ends to within this
 TOUCHING_S = 1.5 * SAME_END_S  # between neighbours, each of which may be out at its end
 MIN_ITEM_S = 3.5  # the shortest rerun, less what sampling takes off it
+CLIPPED_S = 0.5  # by which a rerun may fall short of a stretch that it repeats
 MAX_SPOT_S = 125.0  # a long form of two minutes
 # How often, for each time together, an atom must air without its neighbour to be a thing apart.
 APART_ON_CUT, APART_WITHIN_SHOT = 1.05, 2.5
@@ -110,6 +111,23 @@ def _trace(links: Iterable[RerunLink]) -> list[_Copy]:
             if span[1] - span[0] > SAME_END_S
         ]
     return [copy for of_feed in copies.values() for copy in of_feed]
+
+
+def showings_of(stretch: Showing, links: Iterable[RerunLink]) -> Iterator[Showing]:
+    """The other showings of a stretch: those that a rerun joins to it, then to those, and so on."""
+    pairs: dict[str, list[tuple[Showing, Showing, str]]] = defaultdict(list)
+    for name, showing, source, _ in links:
+        pairs[showing.feed].append((showing, source, name))
+        pairs[source.feed].append((source, showing, name))
+    waiting, followed = deque([stretch]), set[str]()
+    while waiting:
+        feed, start_s, end_s = waiting.popleft()
+        for own, other, name in pairs[feed]:
+            holds = own.start_s - CLIPPED_S < start_s < end_s < own.end_s + CLIPPED_S
+            if holds and name not in followed:
+                followed.add(name)
+                waiting.append(other.part(own, start_s, end_s))
+                yield waiting[-1]
 
 
 def _boundaries(copies: list[_Copy]) -> list[tuple[float, float]]:

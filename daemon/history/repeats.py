@@ -74,13 +74,14 @@ def in_order(store: Store, items: Sequence[Item]) -> list[Item]:
     return sorted(marked, key=lambda i: (-i.record.count, min(i.whole, default=()), i.record.id))
 
 
+def link_of(stored: StoredRerun) -> RerunLink:
+    showings = Showing(*stored.showing), Showing(*stored.source)
+    return RerunLink(stored.rerun.id, *showings, stored.on_cuts)
+
+
 def _find(store: Store, archived: Sequence[bytes]) -> _Found:
     reruns = {stored.rerun.id: stored for stored in HistoryStore(store).reruns(archived)}
-    repeats = find_repeats(
-        RerunLink(id, Showing(*each.showing), Showing(*each.source), each.on_cuts)
-        for id, each in reruns.items()
-    )
-    repeats = join_programmes(repeats)
+    repeats = join_programmes(find_repeats(map(link_of, reruns.values())))
     found = dict(zip(_identify(store, repeats), repeats, strict=True))
     feeds, items = _Feeds(store, list(reruns.values())), []
     for id, repeat in found.items():

@@ -24,8 +24,8 @@ def noise(seed, seconds):
     return levels.repeat(3, axis=0).astype(np.uint8)
 
 
-def play(history, name, *shots, sound=None, skimmed=False):
-    """The spans of its reruns. No piece tells of a cut, as when cuts follow each other closely."""
+def reruns_of(history, name, *shots, sound=None, skimmed=False):
+    """The nth feed starts at n thousand seconds. No piece tells of a cut, as in a montage."""
     finder, events = RerunFinder(history, name, name), []
     epoch_s, samples = 1000 * len([*history]), feed(*shots, every=BATCH if skimmed else 3)
     heard = Sound(0, noise([*name.encode()], 60) if sound is None else sound)
@@ -46,7 +46,11 @@ def play(history, name, *shots, sound=None, skimmed=False):
         )
         events += finder.push(batch, epoch_s, [])
     events += finder.flush()
-    return [(each.rerun.start_s, each.rerun.end_s) for each in events if each.type == "end"]
+    return [each.rerun for each in events if each.type == "end"]
+
+
+def play(*arguments, **settings):
+    return [(each.start_s, each.end_s) for each in reruns_of(*arguments, **settings)]
 
 
 def test_a_rerun_of_key_frames_under_other_sound_reaches_to_its_cuts():
