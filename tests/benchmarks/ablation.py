@@ -1,8 +1,14 @@
-"""What is lost on a suite's broadcast feeds when each part of the method is left out."""
+"""What is lost on a suite's broadcast feeds when each part of the method is left out.
 
+python -m tests.benchmarks.ablation SUITE
+"""
+
+import json
+import sys
 from contextlib import ExitStack
 from copy import copy
 from dataclasses import asdict
+from pathlib import Path
 from unittest.mock import patch
 
 import numpy as np
@@ -16,6 +22,7 @@ from rerunwatch.core.pipeline import FeedPipeline
 from rerunwatch.core.references.library import Library
 from rerunwatch.core.references.signatures import quantise_features
 from rerunwatch.core.sources.source import Source
+from tests.benchmarks.reruns import library_of
 from tests.benchmarks.suite.score import Tally, score_feed
 
 NOTHING = slice(0, 0)
@@ -83,12 +90,13 @@ def match(feed, recorded, library, left_out, replaced):
     return [asdict(event.airing) for event in events if event.type == "end"], firsts
 
 
-def run(truth, paths, library):
+def run(suite):
+    truth, library = json.loads((suite / "truth.json").read_text()), library_of(suite)
     libraries = {part: library_without(library, left_out) for part, (left_out, _) in PARTS.items()}
     tallies, firsts = dict.fromkeys(PARTS, Tally()), {part: [] for part in PARTS}
     for name, feed in truth.items():
         if feed["tier"] == "broadcast":
-            with Source(paths[name]) as source:
+            with Source(suite / "feeds" / f"{name}.ts") as source:
                 recorded = list(batches(source, Analyser()))
             for part, changes in PARTS.items():
                 reports, ranked_first = match(feed, recorded, libraries[part], *changes)
@@ -101,3 +109,7 @@ def run(truth, paths, library):
     ]
     head = "| Left out | Pieces ranked right | Found | False | `start` after: median, 95% |"
     return "\n".join([head, "|---" * 5 + "|", *rows])
+
+
+if __name__ == "__main__":
+    print(run(Path(sys.argv[1])))

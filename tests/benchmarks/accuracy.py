@@ -1,9 +1,9 @@
-"""Accuracy beside vPDQ's, what each signature adds, and the three search methods.
+"""Accuracy beside vPDQ's.
 
     python -m tests.benchmarks.accuracy SUITE... --out FOLDER
 
 `tests.benchmarks.suite.make` makes a suite. Needs the `benchmarks` extra. Writes
-accuracy.md, over all the suites, and for the first one the search results and their plot.
+accuracy.md, over all the suites.
 """
 
 import argparse
@@ -18,7 +18,6 @@ from pathlib import Path
 import numpy as np
 
 from rerunwatch.core.recordings import scan
-from tests.benchmarks import ablation, search
 from tests.benchmarks.reruns import library_of
 from tests.benchmarks.suite.score import Tally, score_feed
 from tests.core.watching import watched
@@ -93,7 +92,7 @@ def main():
     parser.add_argument("--alone", action="store_true", help="only rerunwatch's own table")
     arguments = parser.parse_args()
     arguments.out.mkdir(parents=True, exist_ok=True)
-    tallies, hours, alerts, extra = defaultdict(Tally), defaultdict(float), Alerts(), []
+    tallies, hours, alerts = defaultdict(Tally), defaultdict(float), Alerts()
     for suite in arguments.suites:
         truth, library = json.loads((suite / "truth.json").read_text()), library_of(suite)
         feeds = {name: suite / "feeds" / f"{name}.ts" for name in truth}
@@ -106,8 +105,6 @@ def main():
             hours[feed["tier"]] += feed["seconds"] / 3600
             for system, reports in systems.items():
                 tallies[feed["tier"], system] += score_feed(feed["airings"], reports[name])
-        if not (extra or arguments.alone):
-            extra = [ablation.run(truth, feeds, library), search.run(suite, arguments.out)]
     lines = [
         "| | Found | False | For each feed-hour | Both ends within 2 frames"
         " | Complete or partial right | `start` after: median, 95% |",
@@ -119,7 +116,6 @@ def main():
         "",
         ", ".join(f"`{tier}`: {total:.1f} hours" for tier, total in hours.items()) + ".",
         alerts.summary(),
-        *(f"\n{table}" for table in extra),
     ]
     (arguments.out / "accuracy.md").write_text(text := "\n".join(lines) + "\n")
     faults = [f for (_, system), t in tallies.items() if system == "rerunwatch" for f in t.faults]

@@ -57,7 +57,7 @@ class Station:
     def _ingest(self, advert):
         if not (clip := self._out / f"{advert.stem}.mp4").exists():
             unfinished = self._out / "unfinished.mp4"
-            make.ffmpeg("-i", advert, "-vf", FITTED, *make.MASTER, unfinished)
+            make.ffmpeg("-i", advert, "-vf", FITTED, *make.MASTER.split(), unfinished)
             unfinished.rename(clip)
         return clip
 

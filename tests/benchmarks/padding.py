@@ -49,24 +49,32 @@ class Disguise:
         return tables
 
 
-def pad_library(store, real, hours):
-    """Add this many hours, or a little less."""
-    found = list(References(store).signatures(real))
-    signatures = [Signatures(parts) for _, parts in found]
-    disguise = Disguise([each.pieces for each in signatures], seed=round(hours))
-    copies = int(hours * 3600 / sum(reference.duration_s for reference in real))
-    for number, ((reference, parts), each) in enumerate(zip(found, signatures, strict=True)):
+def disguises(real, copies, seed):
+    """For each of these signatures, so many disguises, with only the parts that finding reads."""
+    disguise = Disguise([each.pieces for each in real], seed)
+
+    def of(number, each):
         track = each.descriptors(0, each.count) * disguise.signs(TERMS)
         track = pack([encode_chunk(track[n : n + CHUNK]) for n in range(0, each.count, CHUNK)])
-        head, _, *rest = (unpack(parts["outline"], n) for n in range(4))
-        ends = each.ends.copy()
+        head, _, *rest = (unpack(each.parts["outline"], n) for n in range(4))
+        ends, kept = each.ends.copy(), {name: each.parts[name] for name in ("motion", "card")}
+        for table in disguise.tables(number, copies):
+            ends["descriptor"] = each.ends["descriptor"] * disguise.signs(TERMS)
+            outline = pack([head, table.tobytes(), *rest, b"", b"", ends.tobytes()])
+            yield {"outline": outline, "track": track, **kept}
+
+    return [of(number, each) for number, each in enumerate(real)]
+
+
+def pad_library(store, real, hours):
+    """Add this many hours, or a little less."""
+    signatures = [Signatures(parts) for _, parts in References(store).signatures(real)]
+    copies = int(hours * 3600 / sum(reference.duration_s for reference in real))
+    for reference, own in zip(real, disguises(signatures, copies, round(hours)), strict=True):
         with store.redis.pipeline(transaction=False) as pipeline:
-            for table in disguise.tables(number, copies):
+            for parts in own:
                 copy = msgspec.structs.replace(reference, id=token())
-                ends["descriptor"] = each.ends["descriptor"] * disguise.signs(TERMS)
-                outline = pack([head, table.tobytes(), *rest, b"", b"", ends.tobytes()])
-                fields = split({**parts, "outline": outline, "track": track})
-                pipeline.hset(signatures_key(copy), mapping=fields)
+                pipeline.hset(signatures_key(copy), mapping=split(parts))
                 pipeline.hset(PREFIX + "references", copy.id, msgspec.json.encode(copy))
                 pipeline.hset(PREFIX + "versions", copy.id, copy.version)
             pipeline.execute()

@@ -40,15 +40,22 @@ def looped(feed, minutes, target):
 
 @contextlib.contextmanager
 def peaks_in(folder):
-    """The most memory, in MB, of each process that works in a folder."""
+    """The most memory, in MB, of each process that works in a folder.
+
+    Of the fork that rewrites Redis's file, only the pages that it does not share are counted.
+    """
     peaks, over = {}, threading.Event()
+
+    def kilobytes(folder):
+        if b"aof-rewrite" in (folder / "cmdline").read_bytes():
+            return re.search(r"Private_Dirty:\s*(\d+)", (folder / "smaps_rollup").read_text())[1]
+        return re.search(r"VmHWM:\s*(\d+)", (folder / "status").read_text())[1]
 
     def follow():
         while not over.wait(0.2):
             for pid in set(processes_in(folder)) - {os.getpid()}:
                 with contextlib.suppress(OSError, TypeError):
-                    status = Path(f"/proc/{pid}/status").read_text()
-                    peaks[pid] = int(re.search(r"VmHWM:\s*(\d+)", status)[1]) / 1024
+                    peaks[pid] = max(peaks.get(pid, 0), int(kilobytes(Path(f"/proc/{pid}"))) / 1024)
 
     (thread := threading.Thread(target=follow)).start()
     try:

@@ -3,7 +3,7 @@
     python -m tests.benchmarks.scale SUITE [--hours 10 100 1000] [--history 30] [--only FEED...]
 
 Generated signatures (see padding.py) pad the suite's references, and at the last size a week's
-history. That needs about 15 GB of memory.
+history. That needs about 15 GB of memory. The padding has no posters, lettering or sound.
 """
 
 import argparse
@@ -118,15 +118,15 @@ def main():
         product.settings["history_mb"] = 100_000
         product.run("add", suite / "references")
         real = list(References(store).all().values())
-        print(f"The suite's {len(real)} references alone")
+        used = sum(store.redis.memory_usage(key, samples=0) for key in store.redis.keys("*"))
+        size = used / 1e6 / (sum(each.duration_s for each in real) / 3600)
+        print(f"The suite's {len(real)} references alone: {size:.1f} MB of Redis an hour")
         match(store, suite, truth)
         for wanted in arguments.hours:
             held = sum(each.duration_s for each in References(store).all().values()) / 3600
             pad_library(store, real, wanted - held)
             lengths = [each.duration_s for each in References(store).all().values()]
-            memory, hours = store.redis.info("memory"), sum(lengths) / 3600
-            size = (memory["used_memory"] - memory["used_memory_startup"]) / 1e6 / hours
-            print(f"{hours:.0f} hours, {len(lengths)} references: {size:.2f} MB of Redis an hour")
+            print(f"{sum(lengths) / 3600:.0f} hours, {len(lengths)} references")
             match(store, suite, truth)
             start(product)
         if arguments.history:

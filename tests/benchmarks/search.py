@@ -4,13 +4,13 @@ python -m tests.benchmarks.search SUITE OUT [--hours 1000]
 """
 
 import argparse
+import itertools
 import json
 import random
 import resource
 import tempfile
 import time
 from functools import cache
-from itertools import count, cycle
 from pathlib import Path
 
 import av
@@ -20,13 +20,16 @@ from rerunwatch.core.errors import MediaError
 from rerunwatch.core.formats.descriptors import decode_chunk
 from rerunwatch.core.recordings import make_signatures
 from rerunwatch.core.references.library import Library
+from rerunwatch.core.references.signatures import Signatures
 from rerunwatch.core.search.clip import read_clip
 from rerunwatch.core.search.motion import choose
 from rerunwatch.core.search.ranking import METHODS, Searcher
 from tests.benchmarks.edits import FPS, frames
+from tests.benchmarks.padding import disguises
 
 CLIP_S, CLIPS_OF_AIRING = 5.0, 2
 PAPER_SHOTS = 1682
+TIERS = "broadcast", "hard"
 PLACE_TOLERANCE_S = 0.1
 
 
@@ -81,6 +84,8 @@ def holders(suite, name, start_s):
 def queries(suite):
     """(chain, tier, clip, reference, start in it, right answers)"""
     for chain, truth in json.loads((suite / "truth.json").read_text()).items():
+        if truth["tier"] not in TIERS:
+            continue
         with tempfile.TemporaryDirectory() as folder:
             feed = suite / "feeds" / f"{chain}.ts"
             for path, airing, start_s in cut_clips(feed, truth["airings"], Path(folder)):
@@ -93,14 +98,16 @@ def queries(suite):
                 yield chain, truth["tier"], clip, name, place_s, right
 
 
-def repeated(signatures, enough):
-    """A library that holds the references over and over, until `enough(shots, seconds)`."""
-    library, shots, seconds = Library(), 0, 0.0
-    for number, each in zip(count(), cycle(signatures)):
-        if enough(shots, seconds):
+def padded(signatures, size_of, wanted):
+    """The references, then disguises of them up to a size. Plain copies would be one family."""
+    real, library, size = list(signatures.values()), Library(), 0
+    copies = int(wanted / sum(map(size_of, real)))
+    disguised = itertools.chain.from_iterable(zip(*disguises(real, copies, seed=1), strict=True))
+    for number, each in enumerate(itertools.chain(real, map(Signatures, disguised))):
+        if size >= wanted:
             break
         library.add(f"{number:07}", 1, each)
-        shots, seconds = shots + each.shot_count, seconds + each.duration_s
+        size += size_of(each)
     return library
 
 
@@ -119,7 +126,7 @@ def measure(signatures, asked):
     for name, each in signatures.items():
         library.add(name, 1, each)
     searcher = Searcher(library)
-    large = repeated(signatures.values(), lambda shots, _: shots >= PAPER_SHOTS)
+    large = padded(signatures, lambda each: each.shot_count, PAPER_SHOTS)
     papers = {method: Searcher(large) for method in METHODS}
     rows = []
     for chain, tier, clip, name, place_s, right in asked:
@@ -175,7 +182,7 @@ def plot(rows, path):
     from matplotlib.figure import Figure
 
     figure = Figure((7.2, 3.2), layout="constrained")
-    for axes, tier in zip(figure.subplots(1, 2, sharey=True), ("broadcast", "hard"), strict=True):
+    for axes, tier in zip(figure.subplots(1, 2, sharey=True), TIERS, strict=True):
         for method, style in zip(METHODS, ("o-", "s:", "x--"), strict=True):
             chosen = [row for row in rows if (row["method"], row["tier"]) == (method, tier)]
             if chosen:
@@ -193,38 +200,28 @@ def plot(rows, path):
 
 def at_scale(signatures, clip, hours):
     """One search as the command makes it, with nothing open yet."""
-    library = repeated(signatures.values(), lambda _, seconds: seconds >= hours * 3600)
+    library = padded(signatures, lambda each: each.duration_s, hours * 3600)
     for method in ("lsi", "combined", "motion"):  # the hungriest last
         _, seconds = timed(Searcher(library), clip, method)
         megabytes = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
         yield f"{hours:g} hours, {method}: {seconds:.1f} s, process peak {megabytes:.0f} MB"
 
 
-def references(suite):
-    return {path.stem: make_signatures(path) for path in sorted((suite / "references").iterdir())}
-
-
-def run(suite: Path, out: Path) -> str:
-    """Write search.md, search.json and precision-recall.png into `out`, and return the table."""
-    out.mkdir(parents=True, exist_ok=True)
-    rows = measure(references(suite), queries(suite))
-    (out / "search.json").write_text(json.dumps(rows))
-    (out / "search.md").write_text(table(rows))
-    plot(rows, out / "precision-recall.png")
-    return table(rows)
-
-
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("suite", type=Path)
-    parser.add_argument("out", type=Path)
-    parser.add_argument("--hours", type=float, help="only time one search of a library this long")
+    parser.add_argument("out", type=Path, help="for search.json and precision-recall.png")
+    parser.add_argument("--hours", type=float, help="also time one search of a library this long")
     args = parser.parse_args()
+    args.out.mkdir(parents=True, exist_ok=True)
+    paths = sorted((args.suite / "references").iterdir())
+    signatures = {path.stem: make_signatures(path) for path in paths}
+    rows = measure(signatures, queries(args.suite))
+    (args.out / "search.json").write_text(json.dumps(rows))
+    plot(rows, args.out / "precision-recall.png")
+    print(table(rows), flush=True)
     if args.hours:
-        clip = next(queries(args.suite))[2]
-        print(*at_scale(references(args.suite), clip, args.hours), sep="\n")
-    else:
-        print(run(args.suite, args.out))
+        print(*at_scale(signatures, next(queries(args.suite))[2], args.hours), sep="\n")
 
 
 if __name__ == "__main__":

@@ -2,7 +2,7 @@
 
     python -m tests.benchmarks.soak [--hours 30] [--history]
 
-The timestamps wrap after 26.5 hours. Passes if every airing's ends are right to two frames, and
+The timestamps wrap halfway through. Passes if every airing's ends are right to two frames, and
 the memory and open files of the daemon and its worker end within 10% of the first hour's.
 With `--history` the daemon's memory is only reported, since it holds the history's index.
 """
@@ -22,6 +22,7 @@ from tests.daemon.senders import SPOT_S, SPOTS, channel, pictures
 
 BLOCK_S = 300
 TWO_FRAMES_S = 0.081
+WRAP_S = 2**33 // 90_000
 
 
 def footprint(daemon):
@@ -53,7 +54,7 @@ def main():
             with daemon.process.stdin as pipe:
                 for hour in range(hours):
                     for start_s in range(hour * 3600, (hour + 1) * 3600, BLOCK_S):
-                        pipe.write(shift(block, start_s))
+                        pipe.write(shift(block, (WRAP_S - hours * 1800) % WRAP_S + start_s))
                     footprints.append(footprint(daemon))
                     print(f"hour {hour + 1}: {footprints[-1]}", file=sys.stderr)
             daemon.process.wait()
