@@ -117,6 +117,14 @@ class FeedDates:
             return False
         return self._tie(feed_s).since > self._machine.known_since
 
+    def was_better(self, feed_s: float) -> bool:
+        """Whether it was read before a pause, by which its tie is out until the clock is set."""
+        tie, paused_at = self._tie(feed_s), self._machine.paused_at
+        if paused_at is None or tie.since <= paused_at:
+            return False
+        offsets = [offset for offset, at in tie.earlier if at <= paused_at]
+        return bool(offsets) and feed_s + offsets[-1] < paused_at
+
     def moment(self, feed_s: float) -> Moment:
         last = utc(self.timestamp(feed_s))
 

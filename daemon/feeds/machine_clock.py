@@ -10,7 +10,7 @@ import logging
 import math
 import time
 from collections.abc import Callable, Hashable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import NamedTuple
 
@@ -158,8 +158,9 @@ class MachineClock:
         ties = list(self._ties.values())
         running = Spans(_kept_pace(tie, 0) for tie in ties)
         surely_running = Spans(_kept_pace(tie, _SEEMING_S) for tie in ties)
+        idling = self._running_without_backlogs()
         gains = [tie for tie in ties if tie.gained_s > GAIN_S]
-        set_at, unsure = -math.inf, []
+        set_at, unsure, meanwhile = -math.inf, [], {}
         for step in self._steps:
             is_overdue = finally_ or now - step.at > _PATIENCE_S
             earliest = max(set_at, step.at - _CORRECTED_WITHIN_S)
@@ -176,45 +177,70 @@ class MachineClock:
                 step.shift = Shift(at, step.by_s, step.at) if is_overdue or step.shift else None
             elif own := [t for t in gains if _fits(t, step) and t.since > earliest]:
                 step.is_measured = True
-                step.shift = _measured(step, own, earliest, running, surely_running)
+                step.shift = _measured(step, own, earliest, running, idling)
                 gains = [tie for tie in gains if tie not in own or tie.before > step.shift.at]
             elif set_at == -math.inf and GAIN_S < self._behind_s < step.by_s + GAIN_S:
                 step.shift = Shift(-math.inf, step.by_s, step.at, -math.inf)
             else:
-                places = list(Spans([(earliest, step.at)]) - self._running_without_backlogs())
+                places = list(Spans([(earliest, step.at)]) - idling)
+                shift = _among(step, places, _likeliest(places, gains, _unbroken(ties)))
                 if is_overdue or step.shift or not places or places[-1][1] < step.at:
-                    step.shift = _among(step, places, _unbroken(ties))
-                else:
+                    step.shift = shift
+                else:  # the readers may yet tell, but if the daemon ends first, this date stands
                     unsure.append(places[0][0])
-            set_at = step.at
-        self.shifts = tuple(step.shift for step in self._steps if step.shift)
+                    meanwhile[step.at] = shift._replace(unknown=None)
+            gains, set_at = _unexplained(gains, step.shift), step.at
+        self.shifts = tuple(filter(None, (s.shift or meanwhile.get(s.at) for s in self._steps)))
         recent = [tie for tie in gains if tie.gained_s < LONGEST_LOSS_S and self._is_recent(tie)]
-        paused = [t.before for t in recent if list(Spans([(t.before, t.since)]) - surely_running)]
-        self.paused_at = min(paused, default=None)
-        self.unsure_since = min([*paused, *unsure], default=None)
+        paused = [(t.before, t.since) for t in recent]
+        paused = [span for span in paused if list(Spans([span]) - surely_running)]
+        firsts = (next(iter(Spans([span]) - running), span)[0] for span in paused)
+        self.paused_at = min(firsts, default=None)
+        self.unsure_since = min([*(first for first, _ in paused), *unsure], default=None)
         is_open = recent or (self._steps and now - self._steps[-1].at < _CORRECTED_WITHIN_S)
         self._due = now + _AGAIN_S if is_open else math.inf
 
     def _running_without_backlogs(self) -> Spans:
-        """What kept pace just before it gained may only have seemed to."""
+        """A reader that is catching up only seems to keep pace: it is never idle, or then gains."""
         ties = self._ties.items()
         gained = {
             (connection, tie.before) for (connection, _), tie in ties if tie.gained_s > GAIN_S
         }
-        return Spans(_kept_pace(t, _SEEMING_S * ((c, t.until) in gained)) for (c, _), t in ties)
+        spans, idle_later = [], set()
+        for (connection, _), tie in reversed(ties):
+            end = connection, tie.until
+            if end in idle_later or tie.idle_at >= tie.since:
+                busy_s = 0 if end in idle_later else tie.until - tie.idle_at
+                spans.append(_kept_pace(tie, max(busy_s, _SEEMING_S * (end in gained))))
+                idle_later |= {(connection, tie.before)} if _follows_on(tie) else set()
+        return Spans(spans)
+
+
+def _follows_on(tie: Tie) -> bool:
+    return tie.before > -math.inf and abs(tie.gained_s) <= GAIN_S
 
 
 def _kept_pace(tie: Tie, margin_s: float) -> Span:
-    follows_on = tie.before > -math.inf and abs(tie.gained_s) <= GAIN_S
-    return (tie.before if follows_on else tie.since) - _INSTANT_S, max(
-        tie.since, tie.until - margin_s
+    first = tie.before if _follows_on(tie) else tie.since
+    return first - _INSTANT_S, max(tie.since, tie.until - margin_s)
+
+
+def _unexplained(gains: list[Tie], shift: Shift | None) -> list[Tie]:
+    """A reader that was behind through several pauses gains them all at once, or a part of one."""
+    if not shift or shift.paused_after is None:
+        return gains
+    left = (
+        replace(tie, gained_s=tie.gained_s - shift.by_s * (tie.before <= shift.at < tie.since))
+        for tie in gains
     )
+    return [tie for tie in left if tie.gained_s > GAIN_S]
 
 
 def _unbroken(ties: list[Tie]) -> Spans:
-    """When some feed was being read, if late, and no feed's timestamps broke off."""
+    """What some feed has read of, if late, where no feed's timestamps broke off."""
+    read = Spans((tie.since, tie.to_s + tie.offset) for tie in ties)
     breaks = (t for t in ties if t.before > -math.inf and abs(t.gained_s) > GAIN_S)
-    return Spans((t.since, t.heard) for t in ties) - Spans((t.before, t.since) for t in breaks)
+    return read - Spans((t.before, t.since) for t in breaks)
 
 
 def _fits(tie: Tie, step: _Step) -> bool:
@@ -223,29 +249,39 @@ def _fits(tie: Tie, step: _Step) -> bool:
 
 
 def _measured(
-    step: _Step, gains: list[Tie], earliest: float, running: Spans, surely_running: Spans
+    step: _Step, gains: list[Tie], earliest: float, running: Spans, idling: Spans
 ) -> Shift:
-    """A pause that feeds have measured, unless others kept pace all through it."""
-    gain = min(gains, key=lambda tie: (tie.since, -tie.before))
-    first, last = max(earliest, gain.before), min(step.at, gain.since) - _INSTANT_S
-    if places := list(Spans([(first, last)]) - running):
-        return _among(step, places)
-    if places := list(Spans([(max(earliest, first - _SEEMING_S), last)]) - surely_running):
-        return _among(
-            step, [min(places, key=lambda place: max(place[0] - first, first - place[1]))]
-        )
-    return _on_the_spot(step)._replace(unknown=(first, step.at + _INSTANT_S))
+    """A pause that feeds have measured. If another seemed to keep pace, its place is in doubt."""
+    gains = sorted(gains, key=lambda tie: (tie.since, -tie.before))
+    spans = [(max(earliest, t.before), min(step.at, t.since) - _INSTANT_S) for t in gains]
+    for first, last in spans:
+        if places := list(Spans([(first, last)]) - running):
+            return _among(step, places, places[-1])
+        for start in first, max(earliest, first - _SEEMING_S):
+            if places := list(Spans([(start, last)]) - idling):
+                return _among(step, places, places[-1])._replace(unknown=(start, last))
+    first, last = spans[0]  # others surely kept pace all through it
+    return Shift(last, step.by_s, step.at, unknown=(first, step.at + _INSTANT_S))
 
 
-def _among(step: _Step, places: list[Span], unbroken: Spans | None = None) -> Shift:
-    """If several places are possible, no date between them is trusted.
+def _likeliest(places: list[Span], gains: list[Tie], unbroken: Spans) -> Span | None:
+    """Where most feeds gained, if by other lengths, and then the last.
 
-    They are dated by the last, leaving out any that a reader was only too far behind to rule out.
+    A place that a reader was only too far behind to rule out comes after all others.
     """
-    if not places:
+
+    def evidence(place: Span) -> tuple[int, bool, Span]:
+        gained = sum(tie.before < place[1] and place[0] < tie.since for tie in gains)
+        return gained, bool(list(Spans([place]) - unbroken)), place
+
+    return max(places, key=evidence, default=None)
+
+
+def _among(step: _Step, places: list[Span], likeliest: Span | None) -> Shift:
+    """If several places are possible, no date between them is trusted."""
+    if not likeliest:
         return _on_the_spot(step)
-    likely = [each for each in places if not unbroken or list(Spans([each]) - unbroken)]
-    first, (start, end) = places[0][0], (likely or places)[-1]
+    first, (start, end) = places[0][0], likeliest
     unknown = (first, places[-1][1]) if len(places) > 1 else None
     return Shift(
         end - _INSTANT_S if start > -math.inf else start, step.by_s, step.at, first, unknown

@@ -31,7 +31,7 @@ class Redater:
             del self._timelines[next(iter(self._timelines))]
 
     def airing(self, record: AiringRecord) -> AiringRecord:
-        if not (dates := self._dates(record)):
+        if not (dates := self._dates(record)) or dates.was_better(_end_s(record)):
             return record
         new = _dated(record, dates)
         if record.start and record.end and new.start and _has_one_zero(record):
@@ -40,7 +40,7 @@ class Redater:
         return new if _has_moved(record, new) else record
 
     def break_(self, record: BreakRecord) -> BreakRecord:
-        if not (dates := self._dates(record)):
+        if not (dates := self._dates(record)) or dates.was_better(_end_s(record)):
             return record
         new = replace(_dated(record, dates), spots=tuple(_dated(s, dates) for s in record.spots))
         return new if _has_moved(record, new) else record

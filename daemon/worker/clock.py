@@ -47,8 +47,8 @@ class Tie:
     gained_s: float = 0.0
     earlier: tuple[OnTime, ...] = ()  # the larger offsets that these timestamps have had
     is_sure: bool = True  # not so after a jump or a gain, until the reader has caught up
-    to_s: float = 0.0  # its newest packet,
-    heard: float = 0.0  # and when that was read
+    to_s: float = 0.0  # its newest packet
+    idle_at: float = -math.inf  # when a packet was last on time while the reader had time to spare
 
 
 @dataclass(slots=True)
@@ -74,8 +74,9 @@ class ArrivalClock:
         self._offset = self._expected = math.inf  # the latter by the timestamps, from `_before`
         self._from_s = self._last_s = self._on_time_s = self._last_arrival = 0.0
         self._before = self._since = self._until = self._counted_at = -math.inf
-        self._cut_at = self._cut_s = -math.inf
+        self._cut_at = self._cut_s = self._idle_at = -math.inf
         self._is_measured = False  # a packet has been on time since the timestamps last broke off
+        self._may_be_backlog = False  # what was stepped over, until the reader has caught up
         self._candidate, self._count, self._needed = OnTime(math.inf, 0), 0, _FIRM
         self._firm: OnTime | None = None
         self._earlier: deque[OnTime] = deque(maxlen=_EARLIER_KEPT)
@@ -110,7 +111,7 @@ class ArrivalClock:
         if self.lag_s < late_s:
             self._note_on_time(arrival, idle)
         delay = self._lasting_delay(feed_s, arrival, late_s, idle)
-        return self._step_over(delay, arrival) if delay else None
+        return self._step_over(delay, arrival, idle) if delay else None
 
     def cut(self, last_s: float, arrival: float, closed_s: float | None = None) -> None:
         """Packets are missing after here, or the timestamps jumped by `closed_s` and were joined.
@@ -145,6 +146,7 @@ class ArrivalClock:
     def _tie(self) -> Tie:
         is_known = self._is_measured and self._expected < math.inf
         gained_s = self._expected - self._offset if is_known else 0
+        is_doubted = gained_s > GAIN_S or self._may_be_backlog
         return Tie(
             self._from_s,
             self._offset,
@@ -154,9 +156,9 @@ class ArrivalClock:
             self._until,
             gained_s,
             tuple(self._earlier),
-            self._is_measured and bool(gained_s <= GAIN_S or self._firm or self._count),
+            self._is_measured and bool(not is_doubted or self._firm or self._count),
             self._last_s,
-            self._last_arrival,
+            self._idle_at,
         )
 
     def _note_on_time(self, arrival: float, idle: bool) -> None:
@@ -167,10 +169,11 @@ class ArrivalClock:
             self._since = self._since if self._firm else arrival
             self._candidate, self._count, self._counted_at = now, 0, arrival
         elif idle and arrival - self._counted_at >= 1:
-            self._count, self._counted_at = self._count + 1, arrival
+            self._count, self._counted_at, self._may_be_backlog = self._count + 1, arrival, False
             if self._count >= self._needed:
                 self._firm, self._candidate = self._candidate, now
                 self._count, self._needed = 0, _FIRM
+        self._idle_at = arrival if idle else self._idle_at
         self._until, self._is_measured, self._late = arrival, True, None
 
     def _lasting_delay(
@@ -193,7 +196,7 @@ class ArrivalClock:
                     return delay
         return None
 
-    def _step_over(self, delay: _Delay, arrival: float) -> tuple[float, float] | None:
+    def _step_over(self, delay: _Delay, arrival: float, idle: bool) -> tuple[float, float] | None:
         last_s = max(self._on_time_s, self._cut_s)  # what came late before a cut had only waited
         is_known = self._from_s == last_s + _JUST_AFTER_S and last_s == self._cut_s
         if not is_known:
@@ -203,7 +206,8 @@ class ArrivalClock:
         self._firm, self._needed, self._is_measured = None, _FIRM_AFTER_HOLE, False
         self._steady, self._on_time_s = None, self._last_s
         self._earlier.clear()
-        self._note_on_time(arrival, idle=True)
+        self._note_on_time(arrival, idle)
+        self._may_be_backlog = not idle
         self._since = max(delay.since_arrival, self._before)
         return None if is_known or self._programme else (last_s, self._from_s + _JUST_AFTER_S)
 

@@ -33,6 +33,7 @@ SEGMENT_S, WINDOW_S = 2, 10
 EVIDENCE = Evidence(0, 0, 0, 0, 0, 0, 0, 0)
 METRICS = Metrics()
 KINDS = ("udp", "tcp", "hls")  # lose what a pause holds up, keep it, and keep some, in bursts
+FAULTS = ("pause", "pause", "step", "restart", "kill", "crash", "slow", "busy", "outage")
 
 
 class Log:
@@ -222,9 +223,16 @@ class Watcher:
         self.arrivals, self.connect_at = None, self.world.running_s + self.world.rng.uniform(1, 4)
 
     def stop(self):
-        coverage = self.coverage
         self.lose("daemon_stopped")
-        coverage.leave()
+        self.coverage.leave()
+        self.kill()
+
+    def kill(self):
+        coverage = self.coverage
+        if self.arrivals and self.is_watched:  # the next daemon logs what the checkpoint has on air
+            self._end_sighting()
+            self._log_events()
+            self.ledger.abandon(self.ledger.on_air)
         self.log.write()
         times = {"watched_until": coverage.settled_until, "first_watched": coverage.first_watched}
         blind = coverage.blind_spells.spell
@@ -252,9 +260,9 @@ class World:
         self.watchers = [Watcher(self, kind, machine) for kind in self.kinds]
         return self
 
-    def stop(self):
+    def stop(self, killed=False):
         for watcher in self.watchers:
-            watcher.stop()
+            (watcher.kill if killed else watcher.stop)()
         self.watchers = []
 
     def run(self, seconds):
@@ -293,6 +301,7 @@ class World:
         """What the log of a stopped daemon says that is not so, and does not say it doubts."""
         for kind, log in self.logs.items():
             doubted, dates = self.spells(kind), self.dates(kind)
+            doubted.append((log.checkpoint.blind.start.timestamp() - ZERO, math.inf))
             slots = [slot for slot, *_ in dates]
 
             def is_doubted(date, true, doubted=doubted):
@@ -345,19 +354,24 @@ def storm(seed, faults=12, kinds=KINDS, fastest=30):
 
     for _ in range(faults):
         run(rng.uniform(0, 20))
-        fault = rng.choice(["pause", "pause", "step", "restart", "crash", "slow", "slow", "outage"])
+        fault = rng.choice(FAULTS)
         watcher, size = rng.choice(world.watchers), rng.randrange(5, 25)
-        if fault in ("pause", "step", "restart") and right_at < math.inf:
+        if fault in ("pause", "step", "restart", "kill") and right_at < math.inf:
             run(right_at - world.running_s + 5)
+        elif fault == "kill":
+            run(5)  # the clock may only just have been put right
         if fault == "pause":
             world.pause(size)
         elif fault == "step":
             world.set_clock(size := rng.choice([-3600, -600, -40, 40, 600, 3600]))
-        elif fault == "restart":
-            world.stop()
+        elif fault in ("restart", "kill"):
+            world.stop(killed=fault == "kill")
             world.run(size / 2).start()
         elif fault == "crash":
             watcher.lose("decoder_failed")
+        elif fault == "busy":
+            for each in world.watchers:
+                world.hold_up(each, size * rng.uniform(1, 2))
         elif fault == "slow":
             world.hold_up(watcher, size)
         else:

@@ -98,6 +98,41 @@ def test_airings_and_breaks_follow_a_clock_that_is_wrong_for_minutes(by_s):
     assert len(world.logs["udp"].breaks) == len(world.seen_breaks["udp"])
 
 
+def test_a_daemon_that_is_killed_soon_after_a_step_has_followed_it():
+    world = World(1, ["udp"])
+    world.pause(22)
+    world.start().watchers[0].connect_at = 3
+    world.set_clock()
+    world.run(20).stop(killed=True)
+    assert errors(world, "udp") == pytest.approx([0], abs=0.5)
+
+
+def test_a_pause_does_not_move_the_dates_that_were_given_before_it():
+    world = World(1, ["udp", "tcp"]).start().run(30)
+    world.cut_source("tcp", 12)
+    world.timestamps_go_on = False  # so that its new tie is not firm for a while
+    world.run(30).pause(9)
+    world.run(10).stop(killed=True)
+    before = [date - true for _, date, true in world.dates("tcp") if true < 45]
+    assert before == pytest.approx([0] * 4, abs=0.5)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_reader_that_never_catches_up_after_a_pause_vouches_for_no_wrong_date(kind):
+    world = World(1, [kind], fastest=2).start().run(30)
+    world.hold_up(world.watchers[0], 120)
+    world.run(27).pause(21)
+    world.run(8).set_clock()
+    world.run(145).stop()
+    assert list(world.faults()) == []
+
+
+# Each was once dated wrongly or lost, outside any blind spell.
+@pytest.mark.parametrize("seed", [65, 74, 94, 112])
+def test_pauses_that_pile_up_while_readers_are_behind(seed):
+    assert list(storm(seed, fastest=(3, 30)[seed % 2]).faults()) == []
+
+
 def test_a_daemon_that_stops_before_its_clock_is_put_right_says_so():
     world = World(1, ["udp"]).start().run(30)
     world.pause(20)
