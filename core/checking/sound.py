@@ -74,7 +74,7 @@ class SoundCheck:
             return Needs(listen_s=self._from_s)
         last = self._last
         is_done = last and last.is_final and self._sighting.reference in last.verdicts
-        if not (self._last and is_done and self._last.part.span == rest.span):
+        if not (self._last and is_done and self._last.part == rest):
             self._last = self._compare(rest)
         is_heard = self._last.is_final or (batch.last and bool(batch.sound))
         return Needs(listen_s=self._from_s, waiting=not is_heard, late_s=self._late_s(self._last))

@@ -1,5 +1,6 @@
 """Following a still, whose place in time only the changes of picture around it can tell."""
 
+from collections import deque
 from collections.abc import Callable, Iterable
 from math import inf
 
@@ -18,6 +19,7 @@ CHANGED, LASTING_S = 0.01, 0.8
 HALFWAY = 0.25  # of the residual across a change: the middle of a fade or a dissolve
 # A picture that stays for a whole number of showings is that many, unless the feed may be frozen.
 MAX_SHOWINGS, ON_TIME_S = 4, 0.3
+REMEMBERED, TELLS_SPEED_S = 5, 2.0  # airings, and the movement from which one shows its speed
 
 
 def change_s(samples: Samples, time: float, backward: bool) -> float | None:
@@ -35,10 +37,43 @@ def change_s(samples: Samples, time: float, backward: bool) -> float | None:
     return None
 
 
+class FeedSpeeds:
+    """The usual speeds at which a feed has lately played its spots."""
+
+    def __init__(self) -> None:
+        self._seen: deque[float] = deque(maxlen=REMEMBERED)
+
+    def note(self, airing: Sighting) -> None:
+        is_timed = isinstance(airing, Slide) and airing.is_alone
+        if is_timed or airing.stretch.telling_s > TELLS_SPEED_S:
+            self._seen.append(min(SPEEDS, key=lambda each: abs(each - airing.line.speed)))
+
+    @property
+    def likely(self) -> list[float]:
+        """The likeliest first. Any is possible until one has been seen."""
+        speeds = dict.fromkeys([1.0, *self._seen]) if self._seen else SPEEDS
+        return sorted(speeds, key=self._seen.count, reverse=True)
+
+
 class Slide(Sighting):
     """It starts where its picture comes, or where the showing before it ends."""
 
-    showing = 0  # how many came before it with no change of picture to be seen
+    def __init__(
+        self,
+        reference: Reference,
+        view: View,
+        proposal: Proposal,
+        since: Callable[[float], Samples],
+        before: "Slide | None",
+        speeds: FeedSpeeds,
+    ) -> None:
+        # A run is the showings that have no change of picture to be seen between them.
+        self.showing: int = before.showing + 1 if before else 0  # how many came earlier
+        self._run_start_s: float = before._run_start_s if before else proposal.line.origin_s
+        self._speeds = speeds  # only the feed's own, as each lets some freezes pass for a run
+        self.is_alone = False  # it came and went on time, with no further showing
+        self._has_gone = False  # the run's end has been seen
+        super().__init__(reference, view, proposal, since)
 
     @classmethod
     def at(
@@ -48,20 +83,20 @@ class Slide(Sighting):
         proposal: Proposal,
         since: Callable[[float], Samples],
         known: Iterable[Sighting],
+        speeds: FeedSpeeds,
     ) -> "Slide | None":
         """The showing that a proposal lies in. None if that is known, or has no start."""
         signatures, seed_s = reference.signatures, proposal.seed_s
         earliest_s = seed_s - signatures.duration_s
-        start_s, showing = change_s(since(earliest_s - MARGIN_S), seed_s, backward=True), 0
+        start_s, before = change_s(since(earliest_s - MARGIN_S), seed_s, backward=True), None
         start_s = -inf if start_s is None else start_s - signatures.lit[0]
         for other in (each for each in known if isinstance(each, Slide)):
             if other.reference.family is reference.family and other.outlasts(start_s):
-                start_s, showing = other.end_s, other.showing + 1
-        if not earliest_s < start_s <= seed_s or showing >= MAX_SHOWINGS:
+                start_s, before = other.end_s, other
+        if not earliest_s < start_s <= seed_s or (before and before.showing + 1 >= MAX_SHOWINGS):
             return None
-        slide = cls(reference, view, proposal._replace(line=Line(start_s, 1.0)), since)
-        slide.showing = showing
-        return slide
+        proposal = proposal._replace(line=Line(start_s, speeds.likely[0]))
+        return cls(reference, view, proposal, since, before, speeds)
 
     @property
     def end_s(self) -> float:
@@ -73,7 +108,8 @@ class Slide(Sighting):
 
     @property
     def repeatable_s(self) -> float:
-        return (MAX_SHOWINGS - self.showing - 1) * self.signatures.duration_s + ON_TIME_S
+        showings_s = (MAX_SHOWINGS - self.showing) * self.signatures.duration_s
+        return self.line.origin_s + showings_s / min(self._speeds.likely) + ON_TIME_S - self.end_s
 
     @property
     def is_held_over(self) -> bool:
@@ -82,17 +118,32 @@ class Slide(Sighting):
         unheard_s = sum(each.reference_end_s - each.reference_start_s for each in unheard)
         return self.showing > 0 and unheard_s > self.signatures.duration_s / 2
 
+    def extend(self, samples: Samples, closely: bool) -> None:
+        was_over = self.over
+        super().extend(samples, closely)
+        if was_over and not self._has_gone:  # the picture may go only after further showings
+            self.refit(0)
+
     def refit(self, reach_s: float) -> None:
-        (lit_start_s, lit_end_s), picture_s = self.signatures.lit, self.track.step_s
-        origin_s, speed = self.line.origin_s, 1.0
+        """All the showings of a run share one speed, which its two ends tell."""
+        (lit_start_s, lit_end_s), length_s = self.signatures.lit, self.signatures.duration_s
         came_s, went_s = (change_s(self.samples, self._seed_s, way) for way in (True, False))
+        half_s, speeds = self.track.step_s / 2, self._speeds.likely
+        speed, shift_s = speeds[0], 0.0
         if came_s is not None and not self.showing:
-            origin_s = came_s + picture_s / 2 - lit_start_s
+            self._run_start_s = came_s + half_s - lit_start_s
         if went_s is not None:
-            late = {each: went_s + picture_s / 2 - origin_s - lit_end_s / each for each in SPEEDS}
-            nearest = min(SPEEDS, key=lambda each: abs(late[each]))
-            if abs(late[nearest]) < ON_TIME_S:
-                speed, origin_s = (1.0, origin_s + late[1]) if self.showing else (nearest, origin_s)
+            self._has_gone, run_s = True, went_s + half_s - self._run_start_s
+            late = {
+                (last, each): run_s - (last * length_s + lit_end_s) / each
+                for last in range(self.showing, MAX_SHOWINGS)
+                for each in (speeds if last else SPEEDS)
+            }
+            last, nearest = best = min(late, key=lambda each: abs(late[each]))
+            if abs(late[best]) < ON_TIME_S:
+                speed, shift_s = nearest, late[best] * (0 < self.showing == last)
+                self.is_alone = not last
+        origin_s = self._run_start_s + self.showing * length_s / speed + shift_s
         self.line, self.slack = Line(origin_s, speed), 1
         self._judge()
 
@@ -106,7 +157,7 @@ class Slide(Sighting):
         if (went_s := change_s(self.samples, last_s, backward=False)) is None:
             waited_s = self.newest_s - self.stretch.end_s
             return 0 if has_aired and waited_s > self.repeatable_s + LASTING_S else None
-        held_s, length_s = max(went_s - self.stretch.end_s, 0), self.signatures.duration_s
+        held_s, length_s = max(went_s - self.stretch.end_s, 0), self.end_s - self.line.origin_s
         on_time = abs(held_s - round(held_s / length_s) * length_s) < ON_TIME_S
         if has_aired or (on_time and held_s < self.repeatable_s and self.complete):
             return 0

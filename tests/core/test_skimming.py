@@ -83,8 +83,6 @@ def compare(path, library, within_s, whole=True, context=None):
     "seed", [*range(24), *(pytest.param(n, marks=pytest.mark.slow) for n in range(24, 300))]
 )
 def test_skimming_finds_what_full_decoding_does(signatures, tmp_path, seed):
-    if seed == 88:
-        pytest.xfail("skimming stops in time, but the look-up misses these cuts at this phase")
     rng = random.Random(seed)
     name, fps = rng.choice(list(spots())), rng.choice([25, 25, 25, 50, 12.5, 5])
     spot, cut = spots()[name], rng.choice(["whole", "whole", "head", "tail"])

@@ -6,12 +6,12 @@ import pytest
 from rerunwatch.core.alignment.comparison import Line, targets
 from rerunwatch.core.alignment.following import Proposal
 from rerunwatch.core.alignment.visible import seen_in
-from rerunwatch.core.matching.slides import Slide
+from rerunwatch.core.matching.slides import FeedSpeeds, Slide
 from rerunwatch.core.pictures.samples import Samples
 from rerunwatch.core.pictures.views import View
 from tests.core.studio import Studio, airing, card, clip, hold, lettered, summary
 
-LENGTH_S = 3.2
+LENGTH_S, SMALL = 3.2, (256, 144)
 TEMPLATES = {"plain": card(("LOCAL OFFERS", 0.2, 0.3)), "photograph": clip(5, 1)[0] // 2}
 KNOWN = "Hill Tyres $49", "Oak Roofs $72", "Hill Tyres $69"
 
@@ -66,6 +66,34 @@ def test_a_feed_that_freezes_on_a_slide_shows_it_once(studio, template, lengths)
     assert summary(found) == [airing(KNOWN[1], 1, 1 + LENGTH_S)]
 
 
+def small_slide(text, seconds=10):
+    return hold(card(("LOCAL OFFERS", 0.2, 0.3), (text, 0.1, 0.6), size=SMALL), seconds)
+
+
+@pytest.mark.parametrize(
+    ("speed", "order"),
+    [(25 / 24, (0, 2)), pytest.param(24 / 25, (0, 0, 0), marks=pytest.mark.slow)],
+)
+def test_a_run_of_slides_is_found_at_the_feed_s_speed(tmp_path, speed, order):
+    studio = Studio(tmp_path)
+    for number in set(order):
+        studio.add(KNOWN[number], small_slide(KNOWN[number]))
+    run = [picture for number in order for picture in small_slide(KNOWN[number])]
+    shown = [run[int(number)] for number in np.arange(0, len(run) - 0.5, speed)]
+    assert summary(studio.airings(clip(900, 1, SMALL), shown, clip(901, 2, SMALL))) == [
+        airing(KNOWN[number], 1 + 10 * place / speed, 1 + 10 * (place + 1) / speed, within=0.09)
+        for place, number in enumerate(order)
+    ]
+
+
+def test_a_freeze_is_no_sped_up_run_on_a_feed_of_normal_speed(tmp_path):
+    (studio := Studio(tmp_path)).add("slide", small_slide(KNOWN[0]))
+    studio.add("spot", spot := clip(1, 5, SMALL))
+    events = studio.events(spot, small_slide(KNOWN[0], 20 * 24 / 25), clip(901, 2, SMALL))
+    found = [each.airing for each in events if each.type == "end"]
+    assert summary(found) == [airing("spot", 0, 5), airing("slide", 5, 15)]
+
+
 @pytest.mark.parametrize(("change_s", "start_s", "showing"), [(10.6, 10.6, 0), (9, 11, 1)])
 def test_a_slide_starts_where_a_sped_up_one_gives_way(tmp_path, change_s, start_s, showing):
     """The one before may not know its speed yet. No usual speed explains an earlier change."""
@@ -77,7 +105,8 @@ def test_a_slide_starts_where_a_sped_up_one_gives_way(tmp_path, change_s, start_
 
     def found(seed_s, known):
         samples = Samples(times, shown)[times < seed_s + 0.5]
-        return Slide.at(reference, view, Proposal(Line(0, 1), 1, seed_s), samples.between, known)
+        proposal = Proposal(Line(0, 1), 1, seed_s)
+        return Slide.at(reference, view, proposal, samples.between, known, FeedSpeeds())
 
     second = found(11.4, [found(2, [])])
     assert (second.line.origin_s, second.showing) == (pytest.approx(start_s, abs=0.1), showing)
