@@ -34,9 +34,7 @@ def _one_at_a_time(runs: Iterable[Run], silence_s: float) -> Iterator[tuple[Send
                 current, taken = waiting.take_busiest()
                 yield current, taken
             yield current, [b""]
-        elif address == current[0] and set(map(ssrc_of, datagrams)) == {
-            current[1]
-        }:  # as nearly always
+        elif address == current[0] and set(map(ssrc_of, datagrams)) == {current[1]}:
             bare_in_a_row = 0 if current[1] else bare_in_a_row + len(datagrams)
             waiting.clear()
             yield current, datagrams

@@ -12,6 +12,7 @@ import threading
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack
+from math import exp
 from queue import Empty, SimpleQueue
 from urllib.parse import parse_qsl, urlsplit
 
@@ -26,6 +27,10 @@ _SOCKET_BYTES = 4 << 20
 # Work that is done in bursts finds the caches warm. A socket of that size holds four times this
 # much of a 40 Mb/s multiplex, so it is visited no more often.
 _BATCH_S = 0.22  # out of step with every usual picture rate, so that some pictures arrive on time
+# A sender that leaves no gap this long, for so long, paces its datagrams and sends no bursts.
+_GAP_S, _PACED_AFTER_S, _RETRY_S = 0.012, 1.0, 10.0
+_RATE_OVER_S = 0.2
+_MAX_FILL = 1 / 8  # of a small buffer in one pause; the kernel counts a datagram about twice
 _TAKEOVER_S = 1.0  # of a sender's silence, before another is listened to
 # Linux's numbers, which Python 3.11 does not name.
 _IP_ADD_SOURCE_MEMBERSHIP, _MCAST_JOIN_SOURCE_GROUP, _IP_MULTICAST_ALL = 39, 46, 49
@@ -87,6 +92,40 @@ def _join_ipv6(listener: socket.socket, senders: list[str]) -> None:
         listener.setsockopt(socket.IPPROTO_IPV6, _MCAST_JOIN_SOURCE_GROUP, request)
 
 
+class Visits:
+    """Waits between visits to a socket. Waking for each datagram costs more than decoding does.
+
+    A large buffer is visited at a steady pace. So is a small one, more often, while its sender is
+    paced and not too fast. Otherwise a burst could fill it, so each datagram is waited for.
+    """
+
+    def __init__(self, listener: socket.socket) -> None:
+        self._buffer_bytes = listener.getsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF)
+        self._pause_s = _BATCH_S * min(self._buffer_bytes / _SOCKET_BYTES, 1)
+        self._readable, self._never = select.poll(), select.poll()
+        self._readable.register(listener, select.POLLIN)
+        self._visited = self._trial_from = time.monotonic()
+        self._gapless_s = 0.0
+        self._rate = 0.0  # bytes a second
+
+    def wait(self, taken_bytes: int) -> None:
+        now = time.monotonic()
+        elapsed_s, self._visited = now - self._visited, now
+        self._rate = self._rate * exp(-elapsed_s / _RATE_OVER_S) + taken_bytes / _RATE_OVER_S
+        if self._buffer_bytes >= _SOCKET_BYTES:
+            self._never.poll(self._pause_s * 1000)
+        elif now < self._trial_from:
+            self._readable.poll(_BATCH_S * 1000)
+        elif self._gapless_s < _PACED_AFTER_S:
+            self._gapless_s += min(elapsed_s, _GAP_S)  # what it slept through proves nothing
+            if not self._readable.poll(_GAP_S * 1000):
+                self._trial_from, self._gapless_s = now + _RETRY_S, 0
+        elif taken_bytes and self._rate * self._pause_s < _MAX_FILL * self._buffer_bytes:
+            self._never.poll(self._pause_s * 1000)
+        else:
+            self._trial_from, self._gapless_s = now + _RETRY_S, 0
+
+
 class _Receiver:
     """What arrives while the queue is full is lost, as it would be on the wire."""
 
@@ -128,15 +167,13 @@ class _Receiver:
 
     def _runs(self) -> Iterator[Run]:
         """With one that has no address whenever no more datagrams are waiting."""
-        listener, inbox = self._listener, inbox_of(self._listener)
-        roomy = listener.getsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF) >= _SOCKET_BYTES
-        readable = select.poll()
-        if not roomy:
-            readable.register(listener, select.POLLIN)
+        inbox, visits, taken_bytes = inbox_of(self._listener), Visits(self._listener), 0
         while not self._closed:
-            readable.poll(_BATCH_S * 1000)
+            visits.wait(taken_bytes)
+            taken_bytes = 0
             for run in inbox.take():
                 if self._closed:
                     return
+                taken_bytes += sum(map(len, run[1]))
                 yield run
             yield b"", []

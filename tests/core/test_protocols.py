@@ -14,6 +14,7 @@ import threading
 import time
 import traceback
 from contextlib import ExitStack, contextmanager, suppress
+from types import SimpleNamespace
 from urllib.request import parse_http_list, parse_keqv_list
 
 import av
@@ -21,7 +22,7 @@ import pytest
 import trustme
 
 from rerunwatch.core.errors import MediaError
-from rerunwatch.core.sources import senders
+from rerunwatch.core.sources import senders, udp
 from rerunwatch.core.sources.datagrams import Inbox, inbox_of
 from rerunwatch.core.sources.probe import probe
 from rerunwatch.core.sources.rtp import without_rtp
@@ -118,6 +119,34 @@ def test_udp_goes_on_beside_a_thread_that_never_lets_go(port):
             for batch in batches:
                 size += len(batch)
     assert size == 15_000 * 1316
+
+
+@pytest.mark.parametrize(
+    ("every_s", "size", "pauses"),
+    [(0.0025, 1316, True), (0.04, 21_000, False), (0.00026, 1316, False)],
+    ids=["paced", "a burst for each picture", "a whole multiplex"],
+)
+def test_a_small_buffer_is_left_alone_only_if_it_cannot_fill(monkeypatch, every_s, size, pauses):
+    now, paused = [0.0], []
+
+    def until_readable(timeout_ms):
+        now[0] += min(left_s := every_s - now[0] % every_s + 1e-9, timeout_ms / 1000)
+        return left_s < timeout_ms / 1000
+
+    def pause(timeout_ms):
+        paused.append(timeout_ms / 1000)
+        now[0] += timeout_ms / 1000
+
+    monkeypatch.setattr(udp, "time", SimpleNamespace(monotonic=lambda: now[0]))
+    with socket.socket(type=socket.SOCK_DGRAM) as listener:
+        listener.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 212_992)
+        visits, taken = udp.Visits(listener), 0
+    visits._readable, visits._never = (SimpleNamespace(poll=f) for f in (until_readable, pause))
+    while now[0] < 12:
+        new, taken = int(now[0] / every_s) - taken, int(now[0] / every_s)
+        visits.wait(new * size)
+    assert sum(paused) > 10 if pauses else not paused
+    assert max(paused, default=0) < 0.025
 
 
 def test_a_udp_port_is_refused_while_taken_and_free_again_after(port):
