@@ -46,11 +46,9 @@ class Meter:
         """Takes a row for each channel. Gives each new block's end, in seconds, and its power."""
         samples = np.concatenate([self._rest, samples], axis=1)
         count = samples.shape[1] // self._step
-        whole, self._rest = (
-            samples[:, : count * self._step],
-            samples[:, count * self._step :].copy(),
-        )
-        spectra = np.fft.rfft(whole.reshape(len(whole), count, self._step), norm="forward")
+        self._rest = samples[:, count * self._step :].copy()
+        whole = samples[:, : count * self._step].reshape(len(samples), count, self._step)
+        spectra = np.fft.rfft(whole, norm="forward")
         parts = spectra.astype(np.complex64, copy=False).view(np.float32)
         powers = self._weights @ (np.square(parts, out=parts) @ _weighting(self._rate, self._step))
         steps, first = self._last + powers.tolist(), self._steps - len(self._last)

@@ -18,13 +18,14 @@ MIN_RATE = 4000  # samples a second; a damaged header may state 1, which resampl
 MID_AND_SIDE = np.array([[1, 1], [1, -1]], np.float32) * np.float32(0.5**0.5)
 # As sharp as FFmpeg's own filter, in half the time. What it lets through is 55 dB down, not 90.
 _FILTER = "filter_size=18:kaiser_beta=5"
+_MAX_GATHERED = 100_000  # samples of all channels: FFmpeg keeps buffers for the most that it met
 NO_SAMPLES: Floats = np.zeros((2, 0), np.float32)
 
 
 class Resampler:
     """For an unbroken run of frames of one form, which starts with `first` at `start_s`.
 
-    Frames are gathered until they are wanted: one by one, they cost three times as much.
+    Frames are gathered for up to a second or two: one by one, they cost three times as much.
     Samples have two rows: the mono mix, and the side, which is how left and right differ. The
     side is zero unless the sound is stereo and `metered`, as it is inside airings.
     """
@@ -42,6 +43,9 @@ class Resampler:
         if metered:
             channels = [channel.name for channel in first.layout.channels]
             self._metering = _graph(first, aformat="fltp"), Meter(self._rate, channels)
+        self._most = _MAX_GATHERED // first.layout.nb_channels
+        self._samples: list[Floats] = []
+        self._blocks: list[tuple[float, float]] = []
         self._given = 0
         self.push(first)
 
@@ -59,23 +63,32 @@ class Resampler:
             self._fifo.write(frame)
         except ValueError:
             return False
+        if self._fifo.samples > self._most:
+            self._convert()
         return True
 
     def take(self) -> tuple[float, Floats, list[tuple[float, float]]]:
         """When the new samples start, the samples, and each new block's end and power."""
-        start_s, samples, blocks = self.start_s + self._given / RATE, NO_SAMPLES, []
-        if gathered := self._fifo.read():
-            gathered.pts = self._fifo.samples_read - gathered.samples
-            gathered.time_base = self._tick
-            for rows in _filtered(self._mixer, gathered):
-                new = MID_AND_SIDE @ rows if len(rows) == 2 else np.concatenate([rows, 0 * rows])
-                samples = np.hstack([samples, new]) if samples.size else new
-            if self._metering:
-                as_floats, meter = self._metering
-                for rows in _filtered(as_floats, gathered):
-                    blocks += [(self.start_s + end_s, power) for end_s, power in meter.push(rows)]
+        self._convert()
+        start_s, samples = (
+            self.start_s + self._given / RATE,
+            np.hstack([NO_SAMPLES, *self._samples]),
+        )
+        blocks, self._blocks, self._samples = self._blocks, [], []
         self._given += samples.shape[1]
         return start_s, samples, blocks
+
+    def _convert(self) -> None:
+        if not (gathered := self._fifo.read()):
+            return
+        gathered.pts, gathered.time_base = self._fifo.samples_read - gathered.samples, self._tick
+        for rows in _filtered(self._mixer, gathered):
+            both = MID_AND_SIDE @ rows if len(rows) == 2 else np.concatenate([rows, 0 * rows])
+            self._samples.append(both)
+        if self._metering:
+            as_floats, meter = self._metering
+            for rows in _filtered(as_floats, gathered):
+                self._blocks += [(self.start_s + end_s, power) for end_s, power in meter.push(rows)]
 
 
 def _graph(model: av.AudioFrame, **filters: str) -> Graph:
