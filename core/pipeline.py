@@ -143,10 +143,7 @@ class FeedPipeline:
     def _find_airings(self, batch: Batch) -> Outcome:
         if batch.radio is not None:
             radio, airings = self._radio, self._radio.push(batch)
-            pace = Pace(relaxed=radio.is_in_hand)
-            return Outcome(
-                airings, Feedback(pace=pace, listen_s=radio.listen_s, urgent=radio.is_ending)
-            )
+            return Outcome(airings, Feedback(listen_s=radio.listen_s, urgent=radio.is_ending))
         matcher, ended = self._matcher, self._radio.flush()  # a service may gain pictures
         airings = ended + matcher.push(batch, partial(self._checker.push, batch))
         feedback = replace(

@@ -10,7 +10,7 @@ import av
 import numpy as np
 from av.audio.stream import AudioStream
 
-from rerunwatch.core.analysis.batch import RADIO_BATCH_S, Batch, Feedback
+from rerunwatch.core.analysis.batch import Batch, Feedback
 from rerunwatch.core.analysis.pieces import PIECE_S, KeyFrameCloser, Piece, PieceCloser
 from rerunwatch.core.decoding.geometry import Display
 from rerunwatch.core.decoding.intake import Intake
@@ -29,6 +29,8 @@ from rerunwatch.core.spans import Span
 
 SILENT_BATCH_S = 3.0  # packets that give no picture for this long still make a batch
 MAX_PICTURES = 512
+# Usually, and while an `end` waits. Much of radio's cost is by the batch, but alerts wait for one.
+RADIO_BATCH_S = 2.0, 1.0
 
 OnPicture = Callable[[av.VideoFrame, Display, float], None]  # at full size, with its feed time
 
@@ -60,7 +62,7 @@ class Analyser:
         self.all_sound = all_sound
         self._sound = SoundReader(sound, every_track=all_sound)
         self._radio_frame: int | None = None  # the next to be heard, while the feed is radio
-        self._radio_batch_s = RADIO_BATCH_S
+        self._tick: tuple[object, float] = None, 0.0  # a stream, and its time base
         self._intake: Intake | None = None
         self._pieces, self._key_frames = PieceCloser(), KeyFrameCloser()
         self._origin_s: float | None = None  # the stream's own time at the feed's zero
@@ -132,7 +134,6 @@ class Analyser:
     def apply(self, feedback: Feedback) -> None:
         """Do as the pipeline asks after each batch."""
         self._sound.listen(feedback.listen_s)
-        self._radio_batch_s = feedback.radio_batch_s
         self.all_sound, self._urgent = feedback.all_sound, feedback.urgent
         if (intake := self._intake) is None or self._origin_s is None:
             return
@@ -155,21 +156,25 @@ class Analyser:
         """A packet's place in the feed, once there is a first picture to count from."""
         if self._origin_s is None or packet.pts is None:
             return None
-        if (intake := self._intake) and packet.stream is intake.stream:
-            return packet.pts * intake.decoder.tick_s - self._origin_s
-        return packet.pts * float(packet.time_base) - self._origin_s
+        return self._time_of(packet) - self._origin_s
 
     def intake_at(self, feed_s: float) -> tuple[Intake | None, float] | None:
         """Where the pictures' packets are kept, and a feed time in their own seconds."""
         return None if self._origin_s is None else (self._intake, self._origin_s + feed_s)
 
+    def _time_of(self, packet: Packet) -> float:
+        if packet.stream is not self._tick[0]:  # asking a packet for its time base is slow
+            self._tick = packet.stream, float(packet.time_base)
+        return (packet.pts or 0) * self._tick[1]
+
     def _push_radio(self, packet: Packet) -> Batch | None:
-        time = (packet.pts or 0) * float(packet.time_base)
+        time = self._time_of(packet)
         if self._radio_frame is None:
             self._origin_s, self._emitted_s = time - self._start_s, time
             self._radio_frame = ceil(self._start_s / STEP_S)
-        self._newest_s = max(self._newest_s, time)
-        if time - self._emitted_s >= self._radio_batch_s:
+        if time > self._newest_s:
+            self._newest_s = time
+        if time - self._emitted_s >= RADIO_BATCH_S[self._urgent]:
             return self._radio_batch(end_of_feed=False)
         return None
 

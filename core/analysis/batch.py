@@ -1,6 +1,7 @@
 """What passes between the analyser and the pipeline."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import NamedTuple
 
 from rerunwatch.core.analysis.pieces import Piece
@@ -11,17 +12,13 @@ from rerunwatch.core.sound.levels import Sound
 from rerunwatch.core.sources.cues import Cue
 from rerunwatch.core.spans import Span
 
-# Much of radio's cost is by the batch, but alerts wait for one. These are its usual length, that
-# while an `end` waits, and that in the middle of a spot.
-RADIO_BATCH_S, URGENT_RADIO_BATCH_S, RELAXED_RADIO_BATCH_S = 2.0, 1.0, 4.0
-
 
 class Pace(NamedTuple):
     """How closely the matcher wants a feed decoded."""
 
     skim_s: float = 0.0  # key frames this far apart will do; 0 for the whole pipeline
     replay_s: float = 0.0  # where that takes up again, if the feed was being skimmed
-    relaxed: bool = False  # an airing is well in hand, so fewer pictures, or batches, will do
+    relaxed: bool = False  # an airing is well in hand, so fewer pictures will do
 
 
 @dataclass(frozen=True)  # slots would make it several times slower to pickle
@@ -35,12 +32,6 @@ class Feedback:
     listen_s: float | None = None  # the sound is needed from this time on
     all_sound: bool = False  # and all the rest, as on radio
     urgent: bool = False  # an `end` waits for these, so the next batch is due at once
-
-    @property
-    def radio_batch_s(self) -> float:
-        if self.urgent:
-            return URGENT_RADIO_BATCH_S
-        return RELAXED_RADIO_BATCH_S if self.pace.relaxed else RADIO_BATCH_S
 
 
 @dataclass(frozen=True)
@@ -68,7 +59,7 @@ class Batch:
     all_sound: bool = False  # no sound is skipped, so history keeps it
     radio: range | None = None  # the frames of sound that are new, if the feed has sound alone
 
-    @property
+    @cached_property
     def times(self) -> Times:
         """The moments that it shows: those of its pictures, or on radio of its sound."""
         if self.radio is None:

@@ -8,7 +8,7 @@ from itertools import count
 
 from rerunwatch.core.airing import PROGRAMME_S, Airing, Event
 from rerunwatch.core.alignment.sound_following import SPEED_SHOWN_S, SoundFinder, SoundHit
-from rerunwatch.core.analysis.batch import RELAXED_RADIO_BATCH_S, Batch
+from rerunwatch.core.analysis.batch import Batch
 from rerunwatch.core.matching import voice_overs
 from rerunwatch.core.matching.matcher import Timer
 from rerunwatch.core.matching.overlaps import OWN_S
@@ -21,6 +21,7 @@ from rerunwatch.core.sound.levels import RECENT_S, STEP_S, RecentSound, Soundtra
 from rerunwatch.core.spans import Span, overlap_s
 
 TIED_EVIDENCE = 0.1  # one other word costs more
+NEXT_SPOT_S = 3.0  # measuring on for so long costs less than going back for the next spot
 REMEMBERED = 64  # ends of spots and pauses; RECENT_S seldom holds more
 
 
@@ -66,26 +67,14 @@ class RadioMatcher:
     @property
     def listen_s(self) -> float | None:
         """From when on the loudness is needed."""
-        starts = (each.stretch.start_s for each in self._open if each.is_proven)
-        return min((start_s // 2 * 2 - 2 for start_s in starts), default=None)  # it holds still
+        lately = (each for each in self._reported if each.stretch.end_s > self._now_s - NEXT_SPOT_S)
+        starts = (each.stretch.start_s for each in [*self._open, *lately] if each.is_proven)
+        return min((start_s // 1 - 1 for start_s in starts), default=None)  # it holds still
 
     @property
     def is_ending(self) -> bool:
         """Whether an `end` waits for more sound."""
         return any(each.sighting.over or not each.sighting.matching for each in self._started)
-
-    @property
-    def is_in_hand(self) -> bool:
-        """Whether a spot is on air that will outlast a long batch, so that no alert is due."""
-        running = [each for each in self._finder.running if each.is_under_way]
-        left_s = (each.line.to_feed(each.track.known[1]) - self._now_s for each in running)
-        spots = [each.sighting for each in self._started]
-        if self.is_ending or min(left_s, default=0) < RELAXED_RADIO_BATCH_S:
-            return False
-        # A programme may have spots inside, and a voice-over is sought once the speed has shown.
-        return bool(spots) and all(
-            each.known_s <= PROGRAMME_S and each.stretch.length_s >= SPEED_SHOWN_S for each in spots
-        )
 
     @property
     def _open(self) -> list[RadioSighting]:

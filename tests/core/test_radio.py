@@ -1,6 +1,5 @@
 """Feeds and references that have sound alone."""
 
-from itertools import pairwise
 from types import SimpleNamespace
 
 import numpy as np
@@ -83,14 +82,6 @@ def test_a_break_is_found_spot_by_spot(air, speed):
     assert [a.end_s for a in airings] == pytest.approx(edges[1:], abs=0.1)
     assert all(a.detected_s - a.start_s < 4 and a.checked == ("sound",) for a in airings)
     assert all(-25 < a.loudness_lufs < -20 for a in airings)
-
-
-def test_batches_are_long_only_in_the_middle_of_a_spot(tmp_path, library):
-    feed = wav(tmp_path / "feed.wav", np.concatenate([voice(5, 3), LONG, voice(6, 6)]))
-    ends = [batch.newest_s for batch, _ in read(feed, FeedPipeline(library))]
-    long = [span for span in pairwise(ends) if span[1] - span[0] > 2.5]
-    assert long
-    assert all(7 < start_s < end_s < 19 for start_s, end_s in long)
 
 
 @pytest.mark.parametrize("speed", [1.0, 1.002, 1.03])
