@@ -1,7 +1,8 @@
 """Named runs of bytes under one key, which can be read one at a time."""
 
 import io
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import count, islice
 from typing import Any
 
 import msgspec
@@ -37,24 +38,32 @@ return found
 
 def split(parts: Parts) -> dict[str, bytes]:
     """A hash's fields: the parts end to end in numbered chunks, and their names and lengths."""
-    whole = b"".join(parts.values())
-    starts = enumerate(range(0, len(whole), _CHUNK_BYTES))
-    chunks = {str(number): whole[start : start + _CHUNK_BYTES] for number, start in starts}
-    return {"parts": msgspec.json.encode([(name, len(b)) for name, b in parts.items()]), **chunks}
+    return dict(_fields(parts))
+
+
+def _fields(parts: Parts) -> Iterator[tuple[str, bytes]]:
+    yield "parts", msgspec.json.encode([(name, len(part)) for name, part in parts.items()])
+    numbers, rest = map(str, count()), b""
+    for part in parts.values():
+        for start in range(0, len(part), _CHUNK_BYTES):
+            if len(rest := rest + part[start : start + _CHUNK_BYTES]) >= _CHUNK_BYTES:
+                yield next(numbers), rest[:_CHUNK_BYTES]
+                rest = rest[_CHUNK_BYTES:]
+    if rest:
+        yield next(numbers), rest
 
 
 def write_parts(redis: Any, transaction: Any, key: str, parts: Parts) -> None:
     """Queue the replacing of a key. Large parts are sent ahead in pieces, under another name."""
-    fields, draft = list(split(parts).items()), _DRAFT + token()
-    for first in range(0, len(fields), _CHUNKS_AT_ONCE):
-        piece = dict(fields[first : (last := first + _CHUNKS_AT_ONCE)])
-        if last >= len(fields):
-            transaction.hset(draft, mapping=piece).rename(draft, key).persist(key)
-            return
+    fields, draft, sent = _fields(parts), _DRAFT + token(), 0
+    piece = dict(islice(fields, _CHUNKS_AT_ONCE))
+    while following := dict(islice(fields, _CHUNKS_AT_ONCE)):
         with redis.pipeline() as ahead:
             ahead.hset(draft, mapping=piece).expire(draft, _DRAFT_S).hlen(draft)
-            if ahead.execute()[-1] != last:
+            if ahead.execute()[-1] != (sent := sent + len(piece)):
                 raise UserError("Redis lost the signatures while they were being stored: try again")
+        piece = following
+    transaction.hset(draft, mapping=piece).rename(draft, key).persist(key)
 
 
 def join(fields: Mapping[bytes, bytes]) -> Parts:

@@ -24,6 +24,7 @@ from rerunwatch.daemon.records import (
 from rerunwatch.daemon.store import indexes, packed_airings
 from rerunwatch.daemon.store.airings import Airings, write_airings
 from rerunwatch.daemon.store.coverage import Coverage, write_scan
+from rerunwatch.daemon.store.parts import join, split
 from rerunwatch.daemon.store.references import References, signatures_key
 from rerunwatch.daemon.times.moments import utc
 
@@ -281,6 +282,17 @@ def test_redis_is_nearly_full_by_its_own_limit_or_else_by_its_machines(store, ca
         store.redis.config_set("maxmemory", limit := round(used / share))
         assert state() == (limit, is_full)
     assert caplog.text.count("Redis is nearly full") == 1
+
+
+def test_parts_are_stored_end_to_end_in_full_chunks():
+    rng = random.Random(1)
+    for _ in range(200):
+        sizes = rng.choices([0, 1, 4089, 4090, 4091, 8180, 9000], k=rng.randrange(5))
+        parts = {f"part {number}": rng.randbytes(size) for number, size in enumerate(sizes)}
+        fields = {name.encode(): value for name, value in split(parts).items()}
+        assert join(fields) == parts
+        assert len(fields) == 1 + -(-sum(sizes) // 4090)
+        assert all(len(fields[b"%d" % number]) == 4090 for number in range(sum(sizes) // 4090))
 
 
 def test_large_signatures_are_sent_in_pieces_and_appear_whole(store, monkeypatch):
