@@ -4,11 +4,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from math import isnan
 
+import numpy as np
+
 from rerunwatch.core.airing import Evidence
-from rerunwatch.core.analysis.pieces import Piece
+from rerunwatch.core.analysis.pieces import PIECE_S, Piece
 from rerunwatch.core.pictures import motion
-from rerunwatch.core.pictures.descriptors import visible
-from rerunwatch.core.pictures.planes import Floats
+from rerunwatch.core.pictures.descriptors import describe, describe_views, visible
+from rerunwatch.core.pictures.planes import Floats, Pictures
 from rerunwatch.core.pictures.views import View
 from rerunwatch.core.references.library import Family, Library, Reference
 from rerunwatch.core.references.signatures import FEATURE_SCALE
@@ -21,6 +23,7 @@ SAME_PLACE_S = 10.0  # hits in one reference that are aligned in one sweep
 REACH_S = 2.5  # a place's pictures are compared with a single one for this long either way
 OPENING_BACK_S = 60.0  # a piece that opens a shot may be found anywhere in a still that long
 FAR_WORSE_TIMES, FAR_WORSE_BY = 2.0, 0.05  # such a hit, near a better one, is only its neighbour
+SAME_SHOT = 0.5  # the cosine between two pictures in a row, below which a cut may part them
 RANKED = 6  # candidates whose neighbour and motion are compared
 KEPT, TIE = 3, 0.025  # the best few are aligned, and all that tie with the best: its siblings
 NEIGHBOUR_WEIGHT, MAX_NEIGHBOUR_DISTANCE = 0.3, 0.4  # a spot may follow anything
@@ -47,6 +50,10 @@ class Candidate:
         if hit.view == self.view:
             self.starts = min(first_s, start_s), max(last_s, start_s)
         return hit.view == self.view
+
+    def covers(self, start_s: float) -> bool:
+        """Whether aligning it would try this start too."""
+        return self.starts[0] - PIECE_S < start_s < self.starts[1] + PIECE_S
 
     def nearest(self, seen: Floats) -> tuple[float, Floats]:
         """The time and descriptor of the picture around its best piece that is most like one."""
@@ -90,6 +97,27 @@ class Lookup:
                 siblings.append(hit)
                 found.append(hit)
         return found
+
+    def by_picture(
+        self, library: Library, pictures: Pictures, known: list[Candidate]
+    ) -> list[Candidate]:
+        """One more place, from one of its pictures. Quick cuts leave a piece's mean to chance."""
+        seen = describe(pictures, self._views[0])
+        if (np.vecdot(seen[1:], seen[:-1]) > SAME_SHOT).all():
+            return []
+        picture, index = pictures.nearest(pictures.times.mean()), library.key_frame_index()
+        seen = describe_views(picture, tuple(self._views))[:, 0]
+        if index is None or not (hits := index.query(seen, index.min_cosine)):
+            return []
+        reference, hit = library.owner(hits[0]), hits[0]
+        start_s = hit.time - (float(picture.times[0]) - self.piece.start_s)
+        if any(
+            each.reference.family is reference.family and each.covers(start_s) for each in known
+        ):
+            return []
+        (row,) = hit.signatures.piece_at(np.array([hit.time])).tolist()
+        view = self._views[hit.query]
+        return [Candidate(reference, view, row, (start_s, start_s), 1 - hit.cosine)]
 
     def ranked(self, shortlist: list[Candidate]) -> list[Candidate]:
         """The candidates worth aligning, the likeliest first."""

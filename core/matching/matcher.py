@@ -255,6 +255,7 @@ class Matcher:
             shortlist = lookup.shortlist(self._library)
             candidates = lookup.ranked([c for c in shortlist if c.reference.family not in known])
             if len(pictures) and not followed:
+                candidates += lookup.by_picture(self._library, pictures, candidates)
                 middle = pictures.nearest((piece.start_s + piece.end_s) / 2)
                 candidates += self._obscured.piece(piece, middle)
         for candidate, proposal in self._best_proposals(candidates, piece):

@@ -12,7 +12,7 @@ from rerunwatch.core.index.pieces import Index
 from rerunwatch.core.pictures.descriptors import TERMS
 from rerunwatch.core.pictures.planes import Indices, Mask
 from rerunwatch.core.references import families
-from rerunwatch.core.references.key_frames import KeyFrameIndex
+from rerunwatch.core.references.key_frames import KeyFrameHit, KeyFrameIndex
 from rerunwatch.core.references.signatures import Signatures
 from rerunwatch.core.references.sound_index import SoundIndex
 
@@ -85,6 +85,7 @@ class Library:
         self._references: dict[str, dict[int, Reference]] = {}
         self._key_frame_index = KeyFrameIndex()
         self._families: dict[int, Family] = {}  # by their members' keys
+        self._owners: dict[Signatures, Reference] = {}  # of what the key-frame index holds
 
     def __len__(self) -> int:
         return len(self._references)
@@ -114,6 +115,9 @@ class Library:
     def key_frame_index(self) -> KeyFrameIndex | None:
         """The index of single pictures, or None while it lacks any. Each call builds it further."""
         return self._key_frame_index if self._key_frame_index.build(self.seconds) else None
+
+    def owner(self, hit: KeyFrameHit) -> Reference:
+        return self._owners[hit.signatures]
 
     @cached_property
     def seconds(self) -> float:
@@ -152,6 +156,7 @@ class Library:
         if (own := reference.family.members[reference]).any():
             self.index.add(reference, signatures.pieces["features"], own.nonzero()[0])
             self._key_frame_index.add(signatures, own)
+            self._owners[signatures] = reference
 
     def _leave(self, reference: Reference) -> None:
         family = reference.family
@@ -164,6 +169,7 @@ class Library:
         for each in leaving:
             self.index.remove(each)
             self._key_frame_index.remove(each.signatures)
+            self._owners.pop(each.signatures, None)
             del family.members[each]
             each.found_family()
         family.tracks = None

@@ -102,6 +102,16 @@ def test_skimming_finds_what_full_decoding_does(signatures, tmp_path, seed):
     )
 
 
+@pytest.mark.parametrize("start_s", [0.16, 0.32, 0.64])
+def test_quick_cuts_are_found_promptly_wherever_the_pieces_fall(signatures, tmp_path, start_s):
+    feed = part(filler(), 0, 1 + start_s) + spots()["quick cuts"] + part(filler(), 0, 1)
+    data = streams.mux(feed, "mpeg2video", options={"g": "12", "sc_threshold": "1000000000"})
+    (library := Library()).add("quick cuts", 1, signatures["quick cuts"])
+    (found,) = airings(streams.saved(tmp_path, data), library, skim=False)
+    assert found.complete
+    assert found.detected_s < found.start_s + 2.6
+
+
 @pytest.mark.parametrize("late", [False, True])
 @pytest.mark.parametrize("gop", [25, 50])
 def test_intra_refresh(signatures, tmp_path, gop, late):
