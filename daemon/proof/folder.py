@@ -4,13 +4,14 @@ Proof is always written to a folder. With a bucket, it waits there only until it
 """
 
 import contextlib
-import io
+import mmap
 import os
 import re
 import shutil
 import tempfile
 import time
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 from typing import IO, TYPE_CHECKING
 
@@ -22,6 +23,7 @@ if TYPE_CHECKING:  # a feed's worker has no need of it
 _OURS = re.compile(r"[0-9a-f]{16,20}\.((json|ts|shots)(\.more)?|part)")
 _MORE = ".more"  # such a file is to be added to the end of an object
 _GROWING_S = 60  # it is sent once it has not grown for this long, as the object is sent anew
+_SOUGHT, _COMPARED = 64, 1 << 20  # bytes of it, to find where it is in the object, and to be sure
 _ABANDONED_S = 600  # a draft that is in use grows every few seconds
 _SLACK = 0.9  # trimmed to this share of the cap, so that not every write lists the folder
 _FREE_SHARE, _FREE_BYTES = 0.1, 5e9
@@ -68,15 +70,17 @@ class ProofFolder:
 
     def read(self, airing: str) -> bytes:
         """Empty if nothing is kept."""
-        self._copy(self.path(airing), data := io.BytesIO(), is_patient=False)
-        return data.getvalue()
+        with tempfile.SpooledTemporaryFile() as data:
+            self._copy(self.path(airing), data, is_patient=False)
+            data.seek(0)
+            return data.read()
 
     def file(self, airing: str, scratch: Path) -> Path | None:
         """What is kept, as a file on this machine. That may take a copy in a scratch folder."""
         path = self.path(airing)
         if not self._bucket:
             return path if path.exists() else None
-        with (scratch / path.name).open("wb") as copy:
+        with (scratch / path.name).open("w+b") as copy:
             self._copy(path, copy, is_patient=False)
             return scratch / path.name if copy.tell() else None
 
@@ -126,7 +130,9 @@ class ProofFolder:
             if not is_patient:
                 self._bucket.expect_answer()
             self._bucket.copy(self._key(path), target)
-        _copy_file(_more(path), target)
+        with contextlib.suppress(FileNotFoundError), _more(path).open("rb") as more:
+            more.seek(_added_already(target, more))
+            shutil.copyfileobj(more, target)
 
     def _key(self, path: Path) -> str:
         return f"{self.folder.name}/{path.name}"
@@ -157,6 +163,21 @@ def _surplus(
 
 def _more(path: Path) -> Path:
     return path.with_name(path.name + _MORE)
+
+
+def _added_already(kept: IO[bytes], more: IO[bytes]) -> int:
+    """How many of its first bytes end what is kept. A send may have worked, and the file stayed."""
+    kept.flush()
+    if not (kept.tell() and os.fstat(more.fileno()).st_size):
+        return 0
+    mapped = partial(mmap.mmap, length=0, access=mmap.ACCESS_READ)
+    with mapped(kept.fileno()) as old, mapped(more.fileno()) as new:
+        at = max(len(old) - len(new), 0)
+        while (at := old.find(new[:_SOUGHT], at)) >= 0:
+            if (compared := old[at : at + _COMPARED]) == new[: len(compared)]:
+                return len(old) - at
+            at += 1
+    return 0
 
 
 def _copy_file(path: Path, target: IO[bytes]) -> bool:
