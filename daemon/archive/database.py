@@ -48,13 +48,16 @@ class Database:
         self._connection: Any = None
         self._blocks: list[Block] | None = None
         self._listing = threading.Lock()
+        self._trying = threading.RLock()  # after a failure, only one thread waits for the next
         self._fresh_until = self._resting_until = self._quiet_until = 0.0
 
     @contextmanager
     def blocks(self) -> Iterator[list[Block]]:
         """The oldest first. Whatever fails in Lance meanwhile becomes an ArchiveError."""
-        if self.problem and time.monotonic() < self._resting_until:
-            raise ArchiveError(self.problem)
+        if (problem := self.problem) and (
+            time.monotonic() < self._resting_until or not self._trying.acquire(blocking=False)
+        ):
+            raise ArchiveError(problem)
         try:
             yield self._listed()
         except _FAILURES as error:
@@ -62,7 +65,11 @@ class Database:
             self.problem = f"cannot use the archive at {self.place}: {cause}"
             self._fresh_until, self._resting_until = 0.0, time.monotonic() + _REST_S
             raise ArchiveError(self.problem) from None
-        self.problem = None
+        else:
+            self.problem = None
+        finally:
+            if problem:
+                self._trying.release()
 
     def _listed(self) -> list[Block]:
         with self._listing:

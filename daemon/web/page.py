@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import inspect
+from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
@@ -15,6 +16,7 @@ from aiohttp import web
 from aiohttp.typedefs import Handler
 
 from rerunwatch.core.errors import FormatError
+from rerunwatch.daemon.config.buckets import is_bucket
 from rerunwatch.daemon.errors import UserError
 from rerunwatch.daemon.proof.bucket import BucketError
 from rerunwatch.daemon.web.access import Access
@@ -39,15 +41,32 @@ _HEADERS = {
 }
 
 
+class _Queue:
+    """It has threads of its own: however busy the page is, the recorder finds one free."""
+
+    def __init__(self) -> None:
+        self._threads, self._waiting = ThreadPoolExecutor(2, "page"), 0
+
+    async def call(self, answer: partial[Any]) -> object:
+        if self._waiting >= _MAX_WAITING:
+            raise Refusal(503, "too many requests at once")
+        self._waiting += 1
+        try:
+            if inspect.iscoroutinefunction(answer):
+                return await answer()
+            return await asyncio.wrap_future(self._threads.submit(answer))
+        finally:
+            self._waiting -= 1
+
+
 class Page:
     def __init__(self, daemon: DaemonParts) -> None:
         self.access = Access(daemon.settings())
         self._store, self._jobs = daemon.store, Jobs(daemon.settings)
         self._api = api_routes(daemon, self.access, self._jobs)
         self._api.append(ApiRoute("GET", "openapi.json", self._describe))
-        # Its own threads: however busy the page is, the recorder finds one free.
-        self._threads = ThreadPoolExecutor(2, "page")
-        self._waiting = 0
+        self._settings = daemon.settings
+        self._queues: dict[tuple[str, ...], _Queue] = defaultdict(_Queue)
 
     def routes(self) -> list[web.RouteDef]:
         files = [path for path in _STATIC.rglob("*") if path.suffix in _MEDIA]
@@ -103,7 +122,9 @@ class Page:
         async with contextlib.AsyncExitStack() as stack:
             if "folder" in wanted:
                 known["folder"] = await stack.enter_async_context(self._jobs.folder())
-            found = await self._call(partial(route.answer, **{n: known[n] for n in wanted}))
+            found = await self._queue(route).call(
+                partial(route.answer, **{n: known[n] for n in wanted})
+            )
             if isinstance(found, Download):
                 return await _send(request, found, route.media)
         if isinstance(found, web.Response):
@@ -113,16 +134,11 @@ class Page:
         body = found if isinstance(found, bytes) else msgspec.json.encode(found)
         return web.Response(body=body, content_type=route.media, headers=_HEADERS)
 
-    async def _call(self, answer: partial[Any]) -> object:
-        if self._waiting >= _MAX_WAITING:
-            raise Refusal(503, "too many requests at once")
-        self._waiting += 1
-        try:
-            if inspect.iscoroutinefunction(answer):
-                return await answer()
-            return await asyncio.wrap_future(self._threads.submit(answer))
-        finally:
-            self._waiting -= 1
+    def _queue(self, route: ApiRoute) -> _Queue:
+        """An object store that hangs holds up only the requests that need it."""
+        settings = self._settings()
+        remote = (name for name in route.reads.split() if is_bucket(getattr(settings, name)))
+        return self._queues[tuple(remote)]
 
 
 async def _file(path: Path, _: web.Request) -> web.Response:

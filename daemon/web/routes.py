@@ -36,6 +36,7 @@ from rerunwatch.daemon.web.timeline import TimelineReader
 
 JSON, _WEBP, _CSV = "application/json", "image/webp", "text/csv"
 _PAGED, _PERIOD, _FILTERS = "limit cursor", "since until day", "feed reference tag verdict"
+_TIMELINE = f"{_FILTERS} search order marks {_PERIOD} {_PAGED}"
 
 
 @dataclass(frozen=True)
@@ -46,6 +47,7 @@ class ApiRoute:
     parameters: str = ""  # those of `Query` that it heeds
     media: str = JSON
     public: bool = False
+    reads: str = ""  # the settings that may send it to an object store
 
 
 @dataclass(frozen=True)
@@ -142,16 +144,16 @@ def api_routes(daemon: DaemonParts, access: Access, jobs: Jobs) -> list[ApiRoute
         ApiRoute("GET", "feeds", feeds.feeds, f"search order {_PAGED}"),
         ApiRoute("GET", "feed/picture", feeds.picture, "id v", _WEBP),
         ApiRoute("POST", "feed/remove", changing.remove_feed),
-        ApiRoute("GET", "timeline", timeline, f"{_FILTERS} search order marks {_PERIOD} {_PAGED}"),
+        ApiRoute("GET", "timeline", timeline, _TIMELINE, reads="archive"),
         ApiRoute("GET", "airings", airings.airings, f"{_FILTERS} {_PERIOD} {_PAGED}"),
         ApiRoute("GET", "airings.csv", files.airings, f"{_FILTERS} {_PERIOD}", _CSV),
-        ApiRoute("GET", "airing", airings.airing, "id"),
-        ApiRoute("GET", "airing/picture", airings.picture, "id v", _WEBP),
-        ApiRoute("GET", "airing/clip", files.clip, "id", "video/mp2t"),
+        ApiRoute("GET", "airing", airings.airing, "id", reads="proof_dir"),
+        ApiRoute("GET", "airing/picture", airings.picture, "id v", _WEBP, reads="proof_dir"),
+        ApiRoute("GET", "airing/clip", files.clip, "id", "video/mp2t", reads="proof_dir"),
         ApiRoute("GET", "airing/video", files.video, "id", "video/mp4"),
         ApiRoute("GET", "airing/evidence", files.evidence, "id", "application/pdf"),
         ApiRoute("POST", "airing/review", changing.review),
-        ApiRoute("GET", "reruns", records.reruns, f"feed {_PERIOD} {_PAGED}"),
+        ApiRoute("GET", "reruns", records.reruns, f"feed {_PERIOD} {_PAGED}", reads="archive"),
         ApiRoute("GET", "reruns.csv", files.reruns, f"feed {_PERIOD}", _CSV),
         ApiRoute("GET", "blind-spells", records.blind_spells, f"feed {_PERIOD} {_PAGED}"),
         ApiRoute("GET", "blind-spells.csv", files.blind_spells, f"feed {_PERIOD}", _CSV),
@@ -161,8 +163,8 @@ def api_routes(daemon: DaemonParts, access: Access, jobs: Jobs) -> list[ApiRoute
         ApiRoute("POST", "reference/edit", changing.edit),
         ApiRoute("POST", "reference/remove", changing.remove),
         ApiRoute("GET", "repeats", repeats.repeats, f"feed ignored {_PAGED}"),
-        ApiRoute("GET", "repeat/picture", repeats.picture, "id", _WEBP),
-        ApiRoute("GET", "repeat/pictures", repeats.pictures, "id"),
+        ApiRoute("GET", "repeat/picture", repeats.picture, "id", _WEBP, reads="proof_dir archive"),
+        ApiRoute("GET", "repeat/pictures", repeats.pictures, "id", reads="proof_dir archive"),
         ApiRoute("POST", "repeat/name", changing.name),
         ApiRoute("POST", "repeat/ignore", changing.ignore),
         ApiRoute("GET", "bookings", records.bookings, f"feed problems {_PERIOD} {_PAGED}"),

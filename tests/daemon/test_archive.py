@@ -237,6 +237,13 @@ def test_history_waits_for_an_archive_that_is_away_while_there_is_room(site, sto
     assert (len(site.column("segments", "key")), site.history.is_empty()) == (8, True)
 
 
+def test_only_one_thread_waits_for_an_archive_that_has_failed(site):
+    site.archive.database.problem = "it hung"
+    with site.archive.database.blocks(), ThreadPoolExecutor() as threads:
+        assert str(threads.submit(site.archive.has_radio).exception()) == "it hung"
+    assert not site.archive.has_radio()
+
+
 @pytest.mark.parametrize("is_new", [True, False], ids=["with a new archive", "later"])
 def test_a_lower_limit_loses_nothing_before_the_archive_has_caught_up(site, monkeypatch, is_new):
     monkeypatch.setattr(stored, "_SPARE_BYTES", 0)

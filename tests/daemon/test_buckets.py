@@ -2,9 +2,11 @@
 
 import json
 import os
+import random
 import socket
 import sys
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
 import httpx
@@ -96,6 +98,37 @@ def test_proof_waits_for_a_store_that_is_away(tmp_path, caplog):
         assert proof.clips.read("a") == b"first second"
         with pytest.raises(bucket.BucketError):  # it may have some, so "none" would be a guess
             proof.read("b")
+
+
+def test_what_is_added_to_a_clip_is_added_once_though_an_answer_is_lost(tmp_path, monkeypatch):
+    def put_without_answer(key, source):
+        objects[key] = source.read()
+        if is_lost:
+            raise bucket.BucketError("does not answer")
+
+    objects, pieces = {}, [random.Random(n).randbytes(188 * 5) for n in range(4)]
+    proof = kept(tmp_path, **KEYS, s3_endpoint="http://127.0.0.1:1")
+    monkeypatch.setattr(proof.bucket, "put", put_without_answer)
+    monkeypatch.setattr(proof.bucket, "copy", lambda key, to: to.write(objects.get(key, b"")))
+    monkeypatch.setattr(proof.bucket, "files", lambda _: [])
+    for number, is_lost in enumerate((False, True, True, False)):  # noqa: B007
+        put(proof.clips, "a", pieces[number], append=number > 0)
+        send(proof)
+        assert proof.clips.read("a") == b"".join(pieces[: number + 1])
+    assert [*objects.values()] == [b"".join(pieces)]
+    assert not [*proof.clips.folder.iterdir()]
+
+
+@pytest.mark.slow
+def test_a_store_that_hangs_holds_up_only_the_requests_that_need_it(product, udp):
+    with dead_store(hangs=True) as settings, ThreadPoolExecutor(4) as threads:
+        product.settings |= settings | {"proof_dir": "s3://bucket/proof"}
+        daemon = product.watch(f"one={udp.url}")
+        asked = [threads.submit(daemon.get, "/api/airing/picture?id=a") for _ in range(4)]
+        time.sleep(0.5)
+        assert daemon.get("/api/airings")[0] == 200
+        assert not any(each.done() for each in asked)
+        daemon.kill()
 
 
 @pytest.mark.slow
