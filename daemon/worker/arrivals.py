@@ -61,10 +61,12 @@ class Arrivals:
             # After a jump, nothing can put right the dates that were still unsure before it.
             if jumped and step_s and (unsure_s := self.clock.unsure_after_s) is not None:
                 self._holes.append(Hole(unsure_s, feed_s, "signal_lost"))
+            overflowed = not idle and self.clock.lag_s > _CAUGHT_UP_S
+            if overflowed and (first_s := self.clock.never_kept_pace_from_s) is not None:
+                self._holes.append(Hole(first_s, feed_s, "overload"))
             self.clock.cut(last_s, arrival, closed_s if jumped else None)
             self._dropped_a_jump |= jumped
             if not self.dropping:
-                overflowed = not idle and self.clock.lag_s > _CAUGHT_UP_S
                 cause: Cause = "overload" if overflowed else "signal_lost"
                 self._holes.append(Hole(last_s, feed_s, cause, jumped))
         if hidden := self.clock.arrived(feed_s, arrival, idle=idle):

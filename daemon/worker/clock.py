@@ -91,6 +91,12 @@ class ArrivalClock:
         """The feed second after which nothing has yet shown the dates to be right."""
         return None if self._programme or self._tie().is_sure else self._from_s - _JUST_AFTER_S
 
+    @property
+    def never_kept_pace_from_s(self) -> float | None:
+        """The connection's first feed second, if all that it has given may be an old backlog."""
+        is_new = self._before == -math.inf and not (self._programme or self._firm or self._count)
+        return self._from_s if is_new and self._until - self._since < _STEADY_S else None
+
     def arrived(self, feed_s: float, arrival: float, *, idle: bool) -> tuple[float, float] | None:
         """Note a packet that is newer than all before it. Returns the ends of a hidden hole."""
         if feed_s - self._from_s > TIE_S or self._offset == math.inf:

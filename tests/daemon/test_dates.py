@@ -2,6 +2,7 @@
 
 import pytest
 
+from rerunwatch.daemon.worker.arrivals import Arrivals
 from tests.daemon.simulation import KINDS, ZERO, World, storm
 
 
@@ -125,6 +126,16 @@ def test_a_reader_that_never_catches_up_after_a_pause_vouches_for_no_wrong_date(
     world.run(8).set_clock()
     world.run(145).stop()
     assert list(world.faults()) == []
+
+
+@pytest.mark.parametrize(("on_time_s", "blind_from_s"), [(0, 0), (2, 3)])
+def test_a_first_backlog_that_overload_cuts_off_is_not_vouched_for(on_time_s, blind_from_s):
+    arrivals = Arrivals(20)
+    for feed_s in (number / 25 for number in range(76)):
+        is_late = feed_s > on_time_s
+        arrivals.arrived(feed_s, 100 + feed_s + 5 * is_late, idle=not is_late)
+    arrivals.arrived(11, 109, idle=False)
+    assert min(hole.from_s for hole in arrivals.take_holes()) == blind_from_s
 
 
 # Each was once dated wrongly or lost, outside any blind spell.
