@@ -141,8 +141,12 @@ class LiveCoverage:
         self.timeline = FeedDates(self._machine)
 
     def resume(self, first_s: float) -> None:
-        """A connection's first picture has come."""
-        self._holes.clear()
+        """A connection's first picture has come, or the first since it was lost.
+
+        That may have waited in the decoder since before a hole which has been logged already.
+        """
+        ahead = (hole for hole in self._holes if first_s < hole[1] < math.inf)
+        self._holes = deque(ahead, _REMEMBERED)
         self._resumed_s, self._is_dated = first_s, self.timeline.clock == "programme"
         if not self._last:
             self.blind_spells.end(self._machine.moment())

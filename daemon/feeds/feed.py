@@ -32,7 +32,7 @@ from rerunwatch.daemon.proof.writer import ProofWriter
 from rerunwatch.daemon.records import AiringRecord, Cause, Checkpoint, FeedState, OnAir
 from rerunwatch.daemon.text import token
 from rerunwatch.daemon.times.moments import now
-from rerunwatch.daemon.worker.messages import Reply, Report
+from rerunwatch.daemon.worker.messages import Hole, Reply, Report
 
 log = logging.getLogger(__name__)
 
@@ -71,6 +71,7 @@ class Feed:
         self._recording: str | None = None
         self._states = StateTracker(self.name, metrics)
         self._has_had_pictures = False
+        self._dropped: list[Hole] = []  # by overload, and reported while it had no pictures
         self._detail = ""
         self._counter = BatchCounter(self.name, metrics)
         self._break_since_s: float | None = None  # of one that is, or may prove to be, under way
@@ -176,19 +177,22 @@ class Feed:
             await self.lose("source_down", f"the source {NO_VIDEO}")
             return Reply()
         self._has_had_pictures |= len(batch.pictures) > 0
-        if times := batch.times.tolist():
+        dropped = [hole for hole in report.holes if hole.cause == "overload"]
+        if (times := batch.times.tolist()) or dropped:  # either accounts for the time until now
             self.heard_at = time.monotonic()
         if matching.emptied:
             await self.lose("store_lost", "Redis lost every reference")
             return Reply()
         if self._pipeline is None:
             if not times:
+                self._dropped = dropped or self._dropped
                 return Reply()
             self._follow_clock()
             self._see(times[0])
         pipeline, settings = self._pipeline, self._settings()
         assert pipeline
-        for hole in report.holes:
+        holes, self._dropped = self._dropped + report.holes, []
+        for hole in holes:
             coverage.note_hole(hole)
             if hole.jumped:
                 self._ledger.note_break(hole.to_s)

@@ -15,6 +15,7 @@ from rerunwatch.daemon.store.libraries import version_id
 from rerunwatch.daemon.times.moments import utc
 from rerunwatch.daemon.worker.arrivals import Arrivals
 from rerunwatch.daemon.worker.clock import Tie
+from rerunwatch.daemon.worker.messages import Hole
 
 ZERO = 1_800_000_000
 
@@ -257,3 +258,14 @@ def test_every_reference_that_came_or_went_between_two_batches_cuts_its_airing_o
     assert all(is_cut_off(*each) for each in [("comes too", 1), ("goes", 1), ("comes", 1)])
     assert is_cut_off("recut", 2)
     assert not any(is_cut_off(*each) for each in [("stays", 1), ("recut", 1), ("comes", 1, 35)])
+
+
+def test_a_dropped_backlog_is_not_the_sources_loss_when_older_pictures_follow(machine):
+    machine.start().play(10)
+    feed = machine.feed
+    feed.note_hole(Hole(10.5, 40, "overload"))
+    feed.finish(10)
+    feed.lose("overload", "")
+    feed.resume(10.2)  # it had waited in the decoder
+    feed.note_pictures([10.2, 10.5, 40], 0.04)
+    assert {spell.cause for spell in Coverage(machine.store).closed_spells("one")} == {"overload"}
