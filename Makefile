@@ -1,6 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
 TESTS ?= -n 4 --dist worksteal
+# pip would compile on one core, and also the libraries' large folders that we do not import.
+COMPILE := $(BIN)/python -m compileall -q -j 0 -x '/(tests|lexers|f2py|distutils)/' core daemon .venv/lib
 
 .PHONY: install demo test test-browser test-slow test-oldest lint
 
@@ -41,11 +43,11 @@ $(BIN)/python:
 	$(PYTHON) -m venv .venv
 
 .venv/installed: pyproject.toml | $(BIN)/python
-	$(BIN)/python -m pip install --quiet --editable .
-	$(BIN)/python -m compileall -q core daemon
+	$(BIN)/python -m pip install --quiet --no-compile --editable .
+	-$(COMPILE)
 	touch $@
 
 .venv/installed-%: pyproject.toml | $(BIN)/python
-	$(BIN)/python -m pip install --quiet --editable '.[$*]'
-	$(BIN)/python -m compileall -q core daemon
+	$(BIN)/python -m pip install --quiet --no-compile --editable '.[$*]'
+	-$(COMPILE)
 	touch $@
