@@ -112,9 +112,10 @@ def test_what_redis_never_got_is_logged_and_in_a_blind_spell(
 
 @pytest.mark.slow
 def test_a_flushed_redis_is_not_taken_for_a_quiet_day(product, store, subscriber, spots, udp):
+    stream = channel((1, 2), "cola", (2, 170), size=(160, 90))  # or the feed is down meanwhile
     daemon = product.watch(f"one={udp.url}")
     wait_for(udp.has_listener)
-    udp.play(channel((1, 2), "cola", (2, 170), size=(160, 90)), speed=3)
+    udp.play(stream, speed=3)
     wait_for(lambda: ends(subscriber))
     store.redis.flushall()
     wait_for(lambda: subscriber.on("one/state", cause="store_lost"))
