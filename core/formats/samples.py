@@ -37,7 +37,7 @@ def _grades(samples: Samples) -> Bytes:
 
 
 def encode_samples(samples: Samples, start_s: float) -> bytes:
-    ticks = np.diff(np.rint((samples.times - start_s) * 1000), prepend=0)
+    ticks = np.diff(np.rint((samples.times - start_s) * 1000).clip(0), prepend=0)
     ticks += samples.is_lone * _LONE_TICK
     planes, grades = ticks.astype("<u4").view(np.uint8).reshape(-1, 4).T, _grades(samples)
     levels = (np.rint(samples.descriptors[grades == n] / step) for n, step in enumerate(_STEPS))
@@ -49,7 +49,9 @@ def encode_samples(samples: Samples, start_s: float) -> bytes:
 def decode_samples(track: bytes, start_s: float) -> Samples:
     if len(planes := np.frombuffer(inflate(unpack(track, 0)), np.uint8)) % 4:
         raise FormatError("a part of the history is damaged")
-    lone, ticks = np.divmod(planes.reshape(4, -1).T.copy().view("<u4")[:, 0], _LONE_TICK)
+    words = planes.reshape(4, -1).T.copy().view("<u4")[:, 0]
+    words[words == 2**32 - 1] = 0  # in format 1, rounding could put the first before the start
+    lone, ticks = np.divmod(words, _LONE_TICK)
     if chunk_count(track) == 2:
         descriptors = decode_chunk(unpack(track, 1))[: len(ticks)]
     else:

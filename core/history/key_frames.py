@@ -35,6 +35,7 @@ COVERED_RESIDUAL, COVERED_SCORE, LEAST_SCORE = 1.2, 0.1, -0.15
 # Such pictures prove a rerun if there are so many, they differ so much from their mean, and the
 # two showings' differences correlate so well. Those of other pictures correlate at about 0.
 VARIED_PICTURES, VARIED, ALIKE_CHANGES = 3, 0.01, 0.6
+_SKEWS_S = np.array([0, -SKEW_S / 2, SKEW_S / 2])  # at which they are compared
 AWAITED_S = 10.0  # of pictures that do not match, for as long as the sound still does
 SOUND_SHORT_S = 1.5  # a pause or a fade may end a match of sound this long before its pictures
 GUIDED_S = 8.0  # past its end, a match of sound still tells the line; it also lags the pictures
@@ -72,6 +73,9 @@ class _SourcePictures(ReelAlignment):
         heard = self._heard[-1] if self._heard else None
         if heard and heard.stretch.end_s > self.stretch.reference_end_s - GUIDED_S:
             self.move_to(heard.line.inverse, SKEW_S)
+            if self.stretch.residual > UNLIKE:  # under a banner, every offset fits as badly
+                self.line = heard.line.inverse
+                self._judge()
         else:
             super().refit(reach_s)
 
@@ -109,10 +113,14 @@ class _SourcePictures(ReelAlignment):
         seen = self.samples[within][self._under_sound()[within]]
         if len(seen) < VARIED_PICTURES:
             return False
-        one, other = (d - d.mean(axis=0) for d in (seen.descriptors, self.targets(seen.times)))
-        spreads = float(np.vdot(one, one)), float(np.vdot(other, other))
-        is_varied = min(spreads) > VARIED * len(seen)
-        return is_varied and float(np.vdot(one, other)) > ALIKE_CHANGES * sqrt(prod(spreads))
+        one = seen.descriptors - seen.descriptors.mean(axis=0)
+        shifted = self.targets((seen.times + _SKEWS_S[:, None]).ravel()).reshape(-1, *one.shape)
+        for other in shifted - shifted.mean(axis=1, keepdims=True):
+            spreads = float(np.vdot(one, one)), float(np.vdot(other, other))
+            is_varied = min(spreads) > VARIED * len(seen)
+            if is_varied and float(np.vdot(one, other)) > ALIKE_CHANGES * sqrt(prod(spreads)):
+                return True
+        return False
 
     def _judge(self) -> None:
         super()._judge()

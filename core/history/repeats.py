@@ -6,13 +6,13 @@ ends, and atoms that air together are joined again.
 
 from bisect import bisect_left, bisect_right
 from collections import Counter, defaultdict, deque
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import pairwise
 from statistics import fmean, median
 from typing import NamedTuple
 
-from rerunwatch.core.spans import uncovered
+from rerunwatch.core.spans import Span, uncovered
 
 SAME_END_S = 1.1  # the reruns of one thing agree on its ends to within this
 TOUCHING_S = 1.5 * SAME_END_S  # between neighbours, each of which may be out at its end
@@ -52,6 +52,16 @@ def shown_s(showing: Showing, parts: Parts) -> float:
     return sum(part.length_s for part in parts.get(showing, [showing]))
 
 
+class OtherSource(NamedTuple):
+    """Another earlier showing of a rerun's pictures, or of some of them."""
+
+    feed: str
+    from_s: float  # into the rerun
+    to_s: float
+    start_s: float  # on the clock that all feeds share
+    end_s: float
+
+
 class RerunLink(NamedTuple):
     """A rerun."""
 
@@ -59,6 +69,7 @@ class RerunLink(NamedTuple):
     showing: Showing
     source: Showing
     on_cuts: tuple[bool, bool]
+    other_sources: Sequence[OtherSource] = ()
 
 
 @dataclass(frozen=True, slots=True)
@@ -91,32 +102,57 @@ class _Atom:
     links: list[tuple[float, str]] = field(default_factory=list)  # how far into each it lies
 
 
-def _trace(links: Iterable[RerunLink]) -> list[_Copy]:
-    copies: dict[str, list[_Copy]] = defaultdict(list)
+_Copies = dict[str, list[_Copy]]  # by feed, in order of time
+
+
+def _firsts(showing: Showing, copies: _Copies) -> list[tuple[Span, Showing]]:
+    """Each part of a showing, with the first showing of its pictures."""
+    known, parts = copies[showing.feed], []
+    first = bisect_right(known, showing.start_s, key=lambda copy: copy.showing.end_s)
+    last = bisect_left(known, showing.end_s, key=lambda copy: copy.showing.start_s)
+    for copy in known[first:last]:
+        span = max(copy.showing.start_s, showing.start_s), min(copy.showing.end_s, showing.end_s)
+        parts.append((span, copy.first.part(copy.showing, *span)))
+    new = uncovered(showing[1:], (span for span, _ in parts))
+    parts += [(span, Showing(showing.feed, *span)) for span in new]
+    return [(span, original) for span, original in sorted(parts) if span[1] - span[0] > SAME_END_S]
+
+
+def _trace(links: Iterable[RerunLink]) -> _Copies:
+    copies: _Copies = defaultdict(list)
     for link in sorted(links, key=lambda link: link.showing.end_s):
-        source, known = link.source, copies[link.source.feed]
-        if min(source.length_s, link.showing.length_s) < SAME_END_S:
-            continue
-        first = bisect_right(known, source.start_s, key=lambda copy: copy.showing.end_s)
-        last = bisect_left(known, source.end_s, key=lambda copy: copy.showing.start_s)
-        parts = []
-        for copy in known[first:last]:
-            span = max(copy.showing.start_s, source.start_s), min(copy.showing.end_s, source.end_s)
-            parts.append((span, copy.first.part(copy.showing, *span)))
-        new = uncovered(source[1:], (span for span, _ in parts))
-        parts += [(span, Showing(source.feed, *span)) for span in new]
-        copies[link.showing.feed] += [
-            _Copy(link.showing.part(source, *span), original, link)
-            for span, original in sorted(parts)
-            if span[1] - span[0] > SAME_END_S
-        ]
-    return [copy for of_feed in copies.values() for copy in of_feed]
+        if min(link.source.length_s, link.showing.length_s) >= SAME_END_S:
+            copies[link.showing.feed] += [
+                _Copy(link.showing.part(link.source, *span), original, link)
+                for span, original in _firsts(link.source, copies)
+            ]
+    return copies
+
+
+def _missed(links: list[RerunLink], copies: _Copies) -> Iterator[RerunLink]:
+    """Links between first showings that a later rerun has shown to be of the same pictures."""
+    linked: dict[str, list[Span]] = defaultdict(list)
+    for link in links:
+        for feed, from_s, to_s, *dates in link.other_sources:
+            own_feed, start_s, _ = link.showing
+            own, source = Showing(own_feed, start_s + from_s, start_s + to_s), Showing(feed, *dates)
+            for span, one in _firsts(own, copies):
+                there = source.part(own, *span)
+                for part, other in _firsts(there, copies):
+                    earlier, later = sorted([one.part(there, *part), other], key=lambda s: s.end_s)
+                    if earlier.feed == later.feed and later.start_s < earlier.end_s - SAME_END_S:
+                        continue
+                    for new in uncovered(later[1:], linked[later.feed]):
+                        if new[1] - new[0] > SAME_END_S:
+                            linked[later.feed].append(new)
+                            pair = Showing(later.feed, *new), earlier.part(later, *new)
+                            yield RerunLink(link.name, *pair, link.on_cuts)
 
 
 def showings_of(stretch: Showing, links: Iterable[RerunLink]) -> Iterator[Showing]:
     """The other showings of a stretch: those that a rerun joins to it, then to those, and so on."""
     pairs: dict[str, list[tuple[Showing, Showing, str]]] = defaultdict(list)
-    for name, showing, source, _ in links:
+    for name, showing, source, *_ in links:
         pairs[showing.feed].append((showing, source, name))
         pairs[source.feed].append((source, showing, name))
     waiting, followed = deque([stretch]), set[str]()
@@ -147,9 +183,9 @@ def _boundaries(copies: list[_Copy]) -> list[tuple[float, float]]:
     return [(median(time for time, _ in near), fmean(cut for _, cut in near)) for near in clusters]
 
 
-def _atoms(copies: list[_Copy]) -> Iterator[_Atom]:
+def _atoms(copies: _Copies) -> Iterator[_Atom]:
     by_feed: dict[str, list[_Copy]] = defaultdict(list)
-    for copy in copies:
+    for copy in (copy for of_feed in copies.values() for copy in of_feed):
         by_feed[copy.first.feed].append(copy)
     for feed, own in by_feed.items():
         boundaries = _boundaries(own)
@@ -210,7 +246,10 @@ def most_aired_first(repeats: Iterable[Repeat]) -> list[Repeat]:
 
 def find_repeats(links: Iterable[RerunLink]) -> list[Repeat]:
     """The things that repeat, the most often aired first."""
-    atoms = _atoms(_trace(links))
+    copies = _trace(links := list(links))
+    if missed := list(_missed(links, copies)):
+        copies = _trace(links + missed)
+    atoms = _atoms(copies)
     timeline = sorted(((s, atom) for atom in atoms for s in atom.showings), key=lambda p: p[0])
     chains = _chains(timeline)
     place = {

@@ -1,21 +1,26 @@
 """One feed's batches in, reruns out: a `start`, and then an `end`."""
 
 from collections import deque
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from itertools import count
+from itertools import count, islice
 from math import inf
 from typing import Literal
 
+import numpy as np
+
+from rerunwatch.core.alignment.gaps import FROZEN_RESIDUAL
 from rerunwatch.core.alignment.stretch import MAX_SKIMMED_S, exact_residual
 from rerunwatch.core.analysis.batch import Batch
 from rerunwatch.core.history.history import History
-from rerunwatch.core.history.matches import HeardMatch, ReelMatch
+from rerunwatch.core.history.matches import OTHER_STILL, HeardMatch, ReelMatch
 from rerunwatch.core.history.matching import HistoryMatcher
 from rerunwatch.core.history.pacing import Pacer
 from rerunwatch.core.history.radio import OtherTracks, SoundHistoryMatcher
 from rerunwatch.core.history.recorder import HistoryRecorder
 from rerunwatch.core.history.reels import Reel
-from rerunwatch.core.history.segments import LONE, OPENS_SHOT, Segment
+from rerunwatch.core.history.repeats import OtherSource
+from rerunwatch.core.history.segments import LONE, OPENS_SHOT, REPEATED, Segment
 from rerunwatch.core.pictures import images
 from rerunwatch.core.pictures.planes import Pictures
 from rerunwatch.core.spans import Span, uncovered
@@ -28,6 +33,7 @@ MAX_LOOP_S = 120.0  # what comes round less often than this is a rerun, and no h
 SAME_END_S = 0.7  # two matches of the same pictures start or end within this
 MIN_PART_S = 1.0  # a shorter part, beside what a reference explains, is only its imprecise edge
 CUT_BEFORE_S, CUT_AFTER_S = 0.3, 0.5  # skipped pictures put a cut this far from a match's end
+MAX_OTHER_SOURCES = 3
 THUMBNAIL_SIZE, THUMBNAIL_QUALITY = (160, 90), 50
 
 
@@ -47,6 +53,7 @@ class Rerun:
     score: float
     on_cuts: tuple[bool, bool]  # whether both showings have a cut at the start, and at the end
     thumbnail: bytes | None  # WebP
+    other_sources: tuple[OtherSource, ...] = ()  # once it is over
 
 
 @dataclass(frozen=True, slots=True)
@@ -57,9 +64,44 @@ class RerunEvent:
 
 def _cuts_at(reel: Reel, time: float) -> bool:
     """Key frames show a cut only once the next one comes."""
-    return any(
-        mark.flags & OPENS_SHOT and (mark.flags & LONE or mark.start_s < time + CUT_AFTER_S)
-        for mark in reel.marks(time - CUT_BEFORE_S, time + MAX_SKIMMED_S)
+    marks = reel.marks(time - CUT_BEFORE_S, time + MAX_SKIMMED_S)
+    if any(mark.flags & OPENS_SHOT and mark.flags & LONE for mark in marks):
+        return True
+    near = time - CUT_BEFORE_S, time + CUT_AFTER_S
+    return bool(reel.cuts(*near)) or _changes_slide(reel, near)
+
+
+def _changes_slide(reel: Reel, span: Span) -> bool:
+    """Two slides of one design differ too little for a cut to be seen between them."""
+    seen = reel.samples(span[0] - CUT_AFTER_S, span[1] + CUT_AFTER_S).descriptors
+    changes: list[float] = sorted((2 - 2 * np.vecdot(seen[1:], seen[:-1])).tolist())
+    return len(changes) > 2 and changes[-2] < FROZEN_RESIDUAL and changes[-1] > OTHER_STILL
+
+
+def _other_sources(
+    rerun: Rerun, best: ReelMatch | None, matches: list[ReelMatch]
+) -> Iterator[OtherSource]:
+    """Further matches of its pictures, with what was not known to be a rerun itself."""
+    taken = [best] if best else []
+    for match in sorted(matches, key=lambda each: -each.stretch.length_s):
+        start_s = max(match.stretch.start_s, rerun.start_s)
+        end_s = min(match.stretch.end_s, rerun.end_s or 0)
+        is_known = any(match.lies_on(each.source, each.line, end_s, SAME_END_S) for each in taken)
+        if end_s - start_s < MIN_RERUN_S - SAMPLING_S or is_known:
+            continue
+        source, span = match.source, _source_span(match, start_s, end_s)
+        if sum(not mark.flags & REPEATED for mark in source.marks(*span)) > 1:
+            taken.append(match)
+            offsets = start_s - rerun.start_s, end_s - rerun.start_s
+            times = (*offsets, *map(source.clock, span))
+            yield OtherSource(source.feed, *(round(float(time), 3) for time in times))
+
+
+def _source_span(match: ReelMatch, start_s: float, end_s: float) -> Span:
+    stretch, speed = match.stretch, match.line.speed
+    return (
+        stretch.reference_start_s + (start_s - stretch.start_s) * speed,
+        stretch.reference_end_s - (stretch.end_s - end_s) * speed,
     )
 
 
@@ -160,7 +202,8 @@ class RerunFinder:
             if best and (border_s := self._border(best, current.start_s, matches)) < end_s:
                 end_s = border_s
                 current = self._rerun(best, current.serial, current.thumbnail, end_s)
-            events.append(RerunEvent("end", current))
+            others = islice(_other_sources(current, best, matches), MAX_OTHER_SOURCES)
+            events.append(RerunEvent("end", replace(current, other_sources=tuple(others))))
             self.on_air, self._reported_s = None, end_s
         self._over = [match for match in self._over if match.stretch.end_s > now_s - KEPT_S]
         return events
@@ -221,8 +264,7 @@ class RerunFinder:
     ) -> Rerun:
         stretch, (start_s, end_s) = match.stretch, self._span(match)
         end_s = min(end_s, until_s)
-        source_start_s = stretch.reference_start_s + (start_s - stretch.start_s) * match.line.speed
-        source_end_s = stretch.reference_end_s - (stretch.end_s - end_s) * match.line.speed
+        source_start_s, source_end_s = _source_span(match, start_s, end_s)
         cut_at_start = _cuts_at(match.reel, start_s) and _cuts_at(match.source, source_start_s)
         cut_at_end = _cuts_at(match.reel, end_s) and _cuts_at(match.source, source_end_s)
         return Rerun(

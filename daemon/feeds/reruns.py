@@ -184,7 +184,9 @@ class Reruns:
             old, own_s = each.rerun, each.reel.zero_s(each.rerun.start_s, each.epoch_s)
             if max(abs(own_s - each.epoch_s), abs(source_s - old.source_epoch_s)) > LEAP_S:
                 delay_s = round(own_s + old.start_s - source_s - old.source_start_s, 3)
-                each.rerun = replace(old, source_epoch_s=source_s, delay_s=delay_s)
+                each.rerun = replace(
+                    old, source_epoch_s=source_s, delay_s=delay_s, other_sources=()
+                )
                 each.epoch_s, stored = own_s, self._describe(each.reel, each.rerun, own_s)
                 self._recorder.announce("rerun", "end", stored.rerun, (stored, None))
 

@@ -11,6 +11,7 @@ from msgspec.structs import replace
 from rerunwatch.core.history.programmes import join_programmes
 from rerunwatch.core.history.repeats import (
     SAME_END_S,
+    OtherSource,
     Repeat,
     RerunLink,
     Showing,
@@ -76,7 +77,8 @@ def in_order(store: Store, items: Sequence[Item]) -> list[Item]:
 
 def link_of(stored: StoredRerun) -> RerunLink:
     showings = Showing(*stored.showing), Showing(*stored.source)
-    return RerunLink(stored.rerun.id, *showings, stored.on_cuts)
+    others = [OtherSource(*each) for each in stored.other_sources]
+    return RerunLink(stored.rerun.id, *showings, stored.on_cuts, others)
 
 
 def _find(store: Store, archived: Sequence[bytes]) -> _Found:

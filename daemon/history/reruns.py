@@ -58,7 +58,7 @@ def describe_rerun(
         score=float(rerun.score),
     )
     epochs = round(float(epoch_s), 3), round(float(source_epoch_s), 3)
-    return StoredRerun(record, *epochs, rerun.on_cuts)
+    return StoredRerun(record, *epochs, rerun.on_cuts, rerun.other_sources)
 
 
 def _rounded(seconds: float | None) -> float | None:

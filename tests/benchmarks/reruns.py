@@ -158,6 +158,7 @@ def score_repeats(truth, reruns, epochs, siblings, least, faults):
                 r.source_epoch_s + r.source_end_s,
             ),
             r.on_cuts,
+            r.other_sources,
         )
         for name in reruns
         for r in reruns[name]

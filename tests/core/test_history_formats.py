@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from rerunwatch.core.alignment.comparison import Line
 from rerunwatch.core.alignment.sound_comparison import compare
 from rerunwatch.core.errors import FormatError
+from rerunwatch.core.formats.descriptors import encode_chunk
 from rerunwatch.core.formats.numbers import deflate_numbers, inflate_numbers
 from rerunwatch.core.formats.packing import deflate, pack, unpack
 from rerunwatch.core.formats.samples import decode_samples, encode_samples
@@ -55,6 +56,14 @@ def test_samples_stay_close_and_closest_where_they_are_slow_or_alone(count, pace
     assert restored.times == pytest.approx(samples.times)
     assert restored.is_lone.tolist() == samples.is_lone.tolist()
     assert (residuals < np.where(samples.is_lone | (pace < 0.1), 0.0005, 0.007)).all()
+
+
+def test_a_first_sample_that_rounding_puts_before_the_start_stays_there():
+    times, rows = np.array([122.6225 - 1e-9, 122.7226]), walk(2, 0.3, 1).descriptors
+    old_ticks = np.array([2**32 - 1, 101], "<u4").view(np.uint8).reshape(-1, 4).T
+    format_1 = pack([deflate(old_ticks.tobytes()), encode_chunk(rows)])
+    for track in encode_samples(Samples(times, rows, np.ones(2, bool)), 122.623), format_1:
+        assert decode_samples(track, 122.623).times == pytest.approx(times, abs=0.002)
 
 
 @quickly

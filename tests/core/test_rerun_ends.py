@@ -81,3 +81,27 @@ def test_a_slow_scene_under_a_banner_is_a_rerun_if_it_moves_alike(is_same):
     covered = unit(slow(10 if is_same else 11) + 0.45 * banner)
     spans = play(history, "second", moving(4, 3), covered, moving(5, 6), sound=sounds[1])
     assert np.ravel(spans) == pytest.approx([3, 15] * is_same, abs=0.3)
+
+
+def test_a_rerun_names_another_first_showing_that_has_only_its_sound_to_match_by():
+    history, spot = History(), moving(1, 12)
+    covered, found = unit(spot + still(9, 12)), []
+    for seed, (shown, line) in enumerate([(covered, 1), (spot, 2), (spot, 1)], 3):
+        sound = np.concatenate([noise(seed, 3), noise(line, 12), noise(seed + 10, 9)])
+        shots = moving(seed, 3), shown, moving(seed + 10, 9)
+        found.append(reruns_of(history, f"{seed}", *shots, sound=sound))
+    assert found[:2] == [[], []]
+    [rerun] = found[2]
+    [other] = rerun.other_sources
+    assert {rerun.source_feed, other.feed} == {"3", "4"}
+    assert (other.start_s % 1000, other.end_s % 1000) == pytest.approx((3, 15), abs=0.4)
+
+
+def test_a_change_of_slide_is_a_cut():
+    history, slides = History(), [unit(still(1, 6) + 0.15 * still(n, 6)) for n in (2, 3, 4)]
+    for seed, after in enumerate(slides[1:], 5):
+        sound = np.concatenate([noise(seed, 3), noise(1, 6), noise(seed + 10, 9)])
+        reruns = reruns_of(history, f"{seed}", moving(seed, 3), slides[0], after, sound=sound)
+    assert [(each.end_s, each.on_cuts) for each in reruns] == [
+        (pytest.approx(9, abs=0.3), (True, True))
+    ]

@@ -28,7 +28,7 @@ from tests.daemon.test_history import SMALL, dated, empty  # noqa: F401
 ZERO = datetime(2020, 1, 2, tzinfo=UTC).timestamp()
 
 
-def rerun(store, start_s, source_s, length_s, thumbnail=None, id=None):
+def rerun(store, start_s, source_s, length_s, thumbnail=None, id=None, others=()):
     times = {"start": start_s, "end": start_s + length_s}
     times |= {"source_start": source_s, "source_end": source_s + length_s}
     record = RerunRecord(
@@ -42,7 +42,7 @@ def rerun(store, start_s, source_s, length_s, thumbnail=None, id=None):
         **{name: utc(ZERO + time) for name, time in times.items()},
         **{f"{name}_s": time for name, time in times.items()},
     )
-    write_rerun(store.redis, StoredRerun(record, ZERO, ZERO, (True, True)), thumbnail)
+    write_rerun(store.redis, StoredRerun(record, ZERO, ZERO, (True, True), others), thumbnail)
 
 
 @pytest.fixture
@@ -82,6 +82,16 @@ def test_a_programme_with_other_breaks_is_listed_with_its_parts(store, commands)
     parts = [[(p["start_s"], p["end_s"]) for p in each["parts"]] for each in item["showings"]]
     assert parts == [[(0, 400), (520, 820)], [(5000, 5400), (5490, 5790)]]
     assert update_items(store) == stored_items(store)
+
+
+def test_a_rerun_of_two_first_showings_makes_them_one_item(store, commands):
+    rerun(store, 2000, 0, 30)
+    rerun(store, 3000, 1000, 30)
+    assert [item["count"] for item in commands.json("repeats")] == [2, 2]
+    for start_s in 4000, 5000:
+        rerun(store, start_s, 0, 30, others=[("one", 0, 30, ZERO + 1000, ZERO + 1030)])
+    [item] = commands.json("repeats")
+    assert [each["start_s"] for each in item["showings"]] == pytest.approx(range(0, 6000, 1000))
 
 
 def test_a_stored_id_outlasts_the_first_showing(log, commands):
