@@ -45,7 +45,7 @@ from rerunwatch.daemon.text import short_hash
 from tests.daemon.servers import Redis
 
 STEP_S = 0.04
-DATE_S = 1.8e9  # of the first feed, since a rerun with dates takes more room
+DATE_S = 1.7e9  # of the first feed, since a rerun with dates takes more room
 
 
 def speed_of(stretches):
