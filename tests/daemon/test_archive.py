@@ -20,7 +20,7 @@ from rerunwatch.core.history.segments import PIECE, REPEATED, SEARCHABLE, Segmen
 from rerunwatch.core.pictures.samples import Samples
 from rerunwatch.core.sound.levels import BANDS, Sound
 from rerunwatch.daemon.archive import blocks, database, index, writing
-from rerunwatch.daemon.archive.entries import ArchiveError
+from rerunwatch.daemon.archive.entries import ArchiveError, stored_at
 from rerunwatch.daemon.config import extras
 from rerunwatch.daemon.config.settings import Settings, load_settings
 from rerunwatch.daemon.errors import UserError
@@ -212,9 +212,9 @@ def test_old_time_expires_a_block_at_a_time(site, monkeypatch):
     monkeypatch.setattr(writing, "BLOCK_SKETCHES", 1)
     site.add([segment("one", 0, 1)])
     site.move()
-    between_s = time.time()
     site.add([segment("one", 1, 2)])
     site.move()
+    between_s = np.mean([*map(stored_at, site.column("segments", "number"))])
     writer = writing.ArchiveWriter(site.archive.database, site.store.identity(), 1, lambda: None)
     writer.expire(between_s + 86400)
     assert (site.showings(1), site.showings(2)) == ([], [place_of("one", 30)])
