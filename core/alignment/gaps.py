@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from rerunwatch.core.pictures.descriptors import flatness
-from rerunwatch.core.pictures.planes import Floats, Mask, Times
+from rerunwatch.core.pictures.planes import Floats, Indices, Mask, Times
 from rerunwatch.core.spans import Span
 
 FLAT = 0.5  # the flatness above which a picture shows nothing
@@ -47,15 +47,22 @@ def idle_pictures(times: Times, seen: Floats) -> Mask:
 
 
 def left_behind(idle: Mask, seen: Floats, known: Floats, residuals: Floats) -> Mask:
-    """The idle pictures from which the reference has moved on since their spell began."""
+    """The idle pictures from which the reference has moved on since the feed last kept up."""
     begins = idle.copy()
     begins[1:] &= ~idle[:-1]
-    first = np.maximum.accumulate(np.where(begins, np.arange(len(idle)), 0))
+    first = _latest(begins)
+    # A freeze begins with the reference's first move, which may come before its first picture.
+    late = residuals > MOVED_RESIDUAL + MOVED_TIMES * residuals[np.maximum(first - 1, 0)]
+    # A slow scene is idle too, and what it moved before a freeze must not count against that.
+    first = _latest(begins | (~late & (residuals < residuals[first] + SEEN_RESIDUAL)))
     moved = _residuals(known, known[first]) - MOVED_TIMES * _residuals(seen, seen[first])
     worse = idle & (residuals > residuals[first])
     proven = np.zeros_like(idle)
     proven[first[worse & (moved > MOVED_RESIDUAL)]] = True
-    # A freeze begins with the reference's first move, which may come before its first picture.
-    late = residuals > MOVED_RESIDUAL + MOVED_TIMES * residuals[np.maximum(first - 1, 0)]
     behind: Mask = idle & proven[first] & (late | (worse & (moved > SEEN_RESIDUAL)))
     return behind
+
+
+def _latest(mask: Mask) -> Indices:
+    """For each place, the last one up to it that is set."""
+    return np.maximum.accumulate(np.where(mask, np.arange(len(mask)), 0))

@@ -5,6 +5,7 @@ import pytest
 
 from rerunwatch.core.alignment.comparison import Line, compare, fit, targets, without_bias
 from rerunwatch.core.alignment.following import SPEEDS
+from rerunwatch.core.alignment.gaps import MOVED_RESIDUAL
 from rerunwatch.core.alignment.stretch import extent, measure
 from rerunwatch.core.pictures.descriptors import unit
 from rerunwatch.core.pictures.samples import Samples
@@ -12,6 +13,7 @@ from tests.core.tracks import STEP_S, black, feed, held, moving, part, reference
 
 SPOT, BEFORE, AFTER = moving(1, 10), moving(2, 2), moving(3, 3)
 TRACK, LINE = reference("spot", SPOT).signatures, Line(2.0, 1.0)
+DRIFT = 0.08  # radians a second, at which pictures still count as idle
 
 
 def compared(samples, track=TRACK):
@@ -92,6 +94,18 @@ def test_a_gap_is_crossed_only_when_asked(filler):
     assert [gap.reference for gap in stretch.gaps] == [pytest.approx((4, 7), abs=0.15)]
     assert stretch.span == pytest.approx((2, 12))
     assert stretch_of(samples, cross_gaps=False)[0].end_s == pytest.approx(6, abs=0.15)
+
+
+@pytest.mark.parametrize("frozen", [True, False])
+def test_a_freeze_in_a_scene_that_only_drifts_is_a_gap(frozen):
+    turn = np.arange(len(SPOT))[:, None] * STEP_S * DRIFT
+    spot = unit(np.cos(turn) * still(1, 10) + np.sin(turn) * still(2, 10)).astype(np.float32)
+    middle = held(spot[99], 3) if frozen else part(spot, 4, 7)
+    samples = feed(BEFORE, part(spot, 0, 4), middle, part(spot, 7, 10), AFTER)
+    comparison = compared(samples, reference("slow", spot).signatures)
+    absent_s = samples.times[comparison.absent] - LINE.origin_s
+    shows_s = 4 + MOVED_RESIDUAL**0.5 / DRIFT  # until then, the reference has hardly moved on
+    assert [*absent_s[:1], *absent_s[-1:]] == pytest.approx([shows_s, 7] * frozen, abs=0.15)
 
 
 def test_time_without_pictures_is_missing():
