@@ -92,7 +92,8 @@ class LiveCoverage:
         if not (self._last and self._resumed):
             return self.watched_until
         settled = max(self._resumed(), self._last() - _UNSETTLED)
-        unsure = filter(None, [self._unsure_since(), self.timeline.unsure_after])
+        dates = self.timeline
+        unsure = filter(None, [self._unsure_since(), dates.unsure_after, dates.stale_after])
         return min([settled, *(moment() for moment in unsure)])
 
     @property
@@ -182,6 +183,7 @@ class LiveCoverage:
     def finish(self, last_s: float) -> None:
         """No more pictures come on this connection."""
         self._holes.append((last_s, math.inf))
+        self.timeline.finish()
         if self._last:
             self._last = self.timeline.unsure_after or self._last
         if self._unknown:
@@ -250,7 +252,8 @@ class LiveCoverage:
         stepped = machine.shifts != self._shifts
         self._shifts, self._paused_at = machine.shifts, machine.paused_at
         firsts = [dates.first_s_after(min(changed)) for dates in self._timelines if changed]
-        firsts += [dates.take_moved_s() for dates in islice(reversed(self._timelines), 2)]
+        newest = islice(reversed(self._timelines), 2)
+        firsts += [dates.take_moved_s(finally_=finally_) for dates in newest]
         since_s = min(firsts, default=math.inf)
         if self._first and self.first_watched and self._first() < self.first_watched - _LITTLE:
             self._follow_changes()  # a backlog counts as watched from when it aired

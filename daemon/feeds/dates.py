@@ -31,7 +31,8 @@ class FeedDates:
         self._machine, self._connection = machine, object()
         self._ties: deque[Tie] = deque(maxlen=_TIES_KEPT)
         self._noted: Tie | None = None  # the newest, as it was when it last moved
-        self._moved_s = math.inf
+        self._moved_s, self._moved_by_s = math.inf, 0.0  # from where and how far, until taken
+        self._is_finished = False
         self._fell = -math.inf, -math.inf  # the last tie to fall far: its start, and the moment
 
     @property
@@ -49,12 +50,18 @@ class FeedDates:
         is_sure = not self._ties or self._ties[-1].is_sure
         return None if is_sure else self.moment(self._ties[-1].from_s - _JUST_AFTER_S)
 
+    @property
+    def stale_after(self) -> Moment | None:
+        """From where the dates that were given are far out, and wait for the ties to be steady."""
+        return self.moment(self._moved_s) if self._moved_by_s > GAIN_S else None
+
     def add(self, tie: Tie) -> None:
         if tie.clock != self.clock:
             self._ties.clear()
         while self._ties and self._ties[-1].from_s >= tie.from_s:
             self._ties.pop()
         self._ties.append(tie)
+        self._is_finished = False
         if tie.clock == "arrival":
             self._machine.note_tie(self._connection, tie)
             if tie.earlier and tie.earlier[0].offset - tie.offset > GAIN_S:
@@ -64,14 +71,22 @@ class FeedDates:
             is_same = old and (old.from_s, old.since) == (tie.from_s, tie.since)
             if not (old and is_same and abs(tie.offset - old.offset) < _SAME_ZERO_S):
                 self._noted, self._moved_s = tie, min(self._moved_s, tie.from_s)
+                if old and old.from_s == tie.from_s:
+                    self._moved_by_s += old.offset - tie.offset
 
-    def take_moved_s(self) -> float:
+    def finish(self) -> None:
+        """No more ties will come, so the last is the best, even in the middle of a backlog."""
+        self._is_finished = True
+
+    def take_moved_s(self, *, finally_: bool = False) -> float:
         """The feed second from which ties have changed, once they are steady; else infinity."""
-        if self._moved_s == math.inf or self.is_settling:
+        if self._moved_s == math.inf:
             return math.inf
-        if self._ties[-1].until - self._ties[-1].since < _STEADY_S:
+        # By the machine's clock, as a source that falls silent sends no packet to show it.
+        is_steady = self._machine.monotonic() - self._ties[-1].since >= _STEADY_S
+        if not finally_ and (self.is_settling or not (is_steady or self._is_finished)):
             return math.inf
-        moved_s, self._moved_s = self._moved_s, math.inf
+        moved_s, self._moved_s, self._moved_by_s = self._moved_s, math.inf, 0.0
         return moved_s
 
     def first_s_after(self, moment: float) -> float:

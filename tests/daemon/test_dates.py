@@ -1,5 +1,7 @@
 """Every date in the log is true or lies in a blind spell, whatever befalls the machine's clock."""
 
+import math
+
 import pytest
 
 from rerunwatch.daemon.worker.arrivals import Arrivals
@@ -136,6 +138,47 @@ def test_a_first_backlog_that_overload_cuts_off_is_not_vouched_for(on_time_s, bl
         arrivals.arrived(feed_s, 100 + feed_s + 5 * is_late, idle=not is_late)
     arrivals.arrived(11, 109, idle=False)
     assert min(hole.from_s for hole in arrivals.take_holes()) == blind_from_s
+
+
+def catching_up(backlog_s, fastest):
+    """A reader whose source begins with a buffer, so that its dates fall until it has caught up."""
+    world = World(1, ["tcp"], fastest).run(52).start()
+    [watcher] = world.watchers
+    watcher._connect()
+    watcher.next -= backlog_s
+    return world, watcher
+
+
+@pytest.mark.parametrize(("fastest", "for_s"), [(2, 20), (30, 1.25)])
+@pytest.mark.parametrize("ending", ["lost", "stopped", "silent"])
+def test_airings_get_the_best_dates_of_a_reader_that_never_caught_up(ending, fastest, for_s):
+    """Looking back goes by those, and would log each airing a second time."""
+    world, watcher = catching_up(50, fastest)
+    world.run(for_s)
+    if ending == "lost":
+        watcher.lose("source_down")
+        watcher.connect_at = math.inf
+        world.run(4 if fastest == 30 else 0.25)  # other feeds get time to show a pause
+    elif ending == "stopped":
+        world.stop()
+    else:
+        watcher.queue.clear()
+        world.cut_source("tcp", 10)
+        world.run(4).stop(killed=True)
+    airings = watcher.log.entries.by_id.values()
+    best = [watcher.coverage.timeline.timestamp(each.start_s) for each in airings]
+    assert len(best) >= 3
+    assert [each.start.timestamp() for each in airings] == pytest.approx(best, abs=0.5, rel=0)
+
+
+def test_dates_that_wait_to_be_corrected_are_not_vouched_for():
+    world, watcher = catching_up(50, fastest=2)
+    world.run(20)
+    first = min(each.start for each in watcher.log.entries.by_id.values())
+    assert watcher.coverage.settled_until < first
+    world.run(50)
+    assert watcher.coverage.settled_until.timestamp() - ZERO > world.true_s - 7
+    assert_true(world)
 
 
 # Each was once dated wrongly or lost, outside any blind spell.
