@@ -15,6 +15,7 @@ MAX_PICTURE_S = 0.5  # the most time that one picture speaks for
 LONE_PICTURE_S = 0.04  # what one speaks for when there is no other to tell the rate
 OUTAGE_S = 0.95  # longer than any encoder leaves between anchors
 MAX_SKIMMED_S = 2.65  # between two key frames, in a feed that was skimmed without a break
+GUESSED_S = 0.37  # between a sparse track's true pictures, so a shorter mismatch may be its own
 BAD_SCORE = -0.4  # below it, a picture is plainly not the reference's
 MOVED_ALONG = 0.5  # above it, the feed has changed as the reference has, so it is not frozen
 SAME_TIME_S = 1e-4  # rounding may move a picture's time by this much
@@ -259,12 +260,13 @@ def measure(
     shares = shares_of(times)[within]
     shown = comparison.residuals[within][~comparison.absent[within]]
     residuals = np.sort(shown if len(shown) else comparison.residuals[within])
+    gaps = _gaps(comparison, times, within, line, picture_s)
     return Stretch(
         start_s,
         end_s,
         line.to_reference(start_s),
         line.to_reference(end_s),
-        gaps=_gaps(comparison, times, within, line, picture_s),
+        gaps=tuple(gap for gap in gaps if not track.sparse or gap.feed_s > GUESSED_S),
         evidence=float(comparison.evidence[within] @ shares),
         telling_s=float(comparison.telling[within] @ shares),
         residual=float(residuals[len(residuals) // 2]),

@@ -7,7 +7,7 @@ from math import inf
 import numpy as np
 
 from rerunwatch.core.airing import Difference
-from rerunwatch.core.alignment.comparison import FAINT, UNLIKE, Line, targets
+from rerunwatch.core.alignment.comparison import FAINT, QUICK_S, UNLIKE, Line, targets
 from rerunwatch.core.matching.obscured_views import BAND_STEP
 from rerunwatch.core.pictures import images
 from rerunwatch.core.pictures.descriptors import describe, flatness, visible
@@ -20,6 +20,7 @@ from rerunwatch.core.spans import Span
 COVERED_TIMES, COVERED_BY = 2.5, 0.01
 BRIDGED_S = 2.0  # a graphic may not show against a shot of its own colour
 MIN_COVERED_S = 0.6  # anything briefer is taken for damage
+MIN_PROVEN_S = 2.0  # of a programme's pictures, as a few guessed ones may be further off still
 SAME_PICTURE_S = 0.13  # a feed's picture this near to a thumbnail's time is compared with it
 GRAPHIC_LEVELS = 12.0  # of 255, by which a graphic differs more than the rest of the picture does
 GRAPHIC_SHARE = 0.4  # of the fullest row or column, that one of the graphic's own has
@@ -33,6 +34,13 @@ def residuals(pictures: Pictures, view: View, signatures: Signatures, line: Line
     known = visible(targets(signatures, line, times), view)
     found: Floats = 2 - 2 * np.vecdot(describe(pictures, view), known).max(axis=0)
     return found
+
+
+def _guess_errors(pictures: Pictures, signatures: Signatures, line: Line) -> Floats:
+    """A programme's guessed pictures may be off by as much as it moves around them."""
+    around = targets(signatures, line, pictures.times + np.linspace(-QUICK_S, QUICK_S, 7)[:, None])
+    errors: Floats = 2 - 2 * np.vecdot(around, around[len(around) // 2]).min(axis=0)
+    return errors
 
 
 def _bands(view: View) -> list[Box]:
@@ -69,6 +77,7 @@ class Spell:
     start_s: float
     end_s: float
     view: View
+    unproven_s: float  # how many more seconds of pictures must show it beyond doubt
     differences: Floats = field(default_factory=lambda: np.zeros((), np.float32))  # summed
     compared: int = 0  # thumbnails
 
@@ -95,7 +104,8 @@ class Covered:
 
     @property
     def spells(self) -> list[Spell]:
-        return [each for each in self._spells if each.end_s - each.start_s >= MIN_COVERED_S]
+        proven = (each for each in self._spells if each.unproven_s <= 0)
+        return [each for each in proven if each.end_s - each.start_s >= MIN_COVERED_S]
 
     def push(self, pictures: Pictures, view: View, signatures: Signatures, line: Line) -> None:
         if not len(pictures):
@@ -106,14 +116,20 @@ class Covered:
         self.seen_s = float(pictures.times[-1])
         plain = View(*view.frame)
         whole, clear = (residuals(pictures, v, signatures, line) for v in (plain, view))
-        apart = (whole > COVERED_TIMES * clear + COVERED_BY) & (clear < UNLIKE)
-        apart &= flatness(describe(pictures, plain)) < FAINT[0]
+        excess = whole - (COVERED_TIMES * clear + COVERED_BY)
+        apart = (excess > 0) & (clear < UNLIKE) & (flatness(describe(pictures, plain)) < FAINT[0])
+        # In a programme, whatever moves fast in one part of the picture looks like a graphic.
+        needed_s = MIN_PROVEN_S if signatures.sparse else 0
+        proofs = 2 * halves * (excess > _guess_errors(pictures, signatures, line))
         covered = pictures[apart]
         times = (covered.times - line.origin_s) * line.speed
-        for time, half_s in zip(times.tolist(), halves[apart].tolist(), strict=True):
+        rows = np.column_stack([times, halves[apart], proofs[apart]])
+        for time, half_s, proof_s in rows.tolist():
             if not self._spells or time > self._spells[-1].end_s + BRIDGED_S:
-                self._spells.append(Spell(time - half_s, time, view))
-            self._spells[-1].end_s, self._spells[-1].view = time + half_s, view
+                self._spells.append(Spell(time - half_s, time, view, needed_s))
+            spell = self._spells[-1]
+            spell.end_s, spell.view = time + half_s, view
+            spell.unproven_s -= proof_s
         if not len(times):
             return
         stored = signatures.thumbnail_times

@@ -8,6 +8,7 @@ from math import inf
 import numpy as np
 
 from rerunwatch.core.alignment.following import LOOK_BACK_S
+from rerunwatch.core.alignment.stretch import OUTAGE_S
 from rerunwatch.core.pictures.planes import Pictures
 from rerunwatch.core.pictures.samples import Samples
 from rerunwatch.core.pictures.views import View
@@ -15,6 +16,14 @@ from rerunwatch.core.pictures.views import View
 DENSE_S = 12.0  # for which every picture stays; nearly all airings are found sooner
 SPARSE_STEP_S = 0.55  # between the older pictures that stay: enough to cross a still
 MAX_SKIMMED = 64  # key frames, which reach about as far as an alignment looks back
+
+
+def _thinned(pictures: Pictures) -> Pictures:
+    """The first in each step, and any without which the feed would seem to have had an outage."""
+    slots = pictures.times // SPARSE_STEP_S
+    is_first = slots.searchsorted(slots) == np.arange(len(slots))
+    is_needed = np.diff(pictures.times, append=inf) > OUTAGE_S - SPARSE_STEP_S
+    return pictures[is_first | is_needed]
 
 
 class Recent:
@@ -37,9 +46,7 @@ class Recent:
         self._skimmed.clear()
         self._dense.append(pictures)
         while self._dense[0].times[-1] < newest_s - DENSE_S:
-            old = self._dense.popleft()
-            slots = old.times // SPARSE_STEP_S
-            self._sparse.append(old[slots.searchsorted(slots) == np.arange(len(slots))])
+            self._sparse.append(_thinned(self._dense.popleft()))
         while self._sparse and self._sparse[0].times[0] < newest_s - LOOK_BACK_S:
             self._sparse.popleft()
 

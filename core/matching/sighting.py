@@ -130,7 +130,8 @@ class Sighting(Alignment):
         old = Samples(self.samples.times, visible(self.samples.descriptors, view))
         before = 2 - 2 * np.vecdot(self.samples.descriptors, self.targets(old.times))
         after = 2 - 2 * np.vecdot(old.descriptors, targets(track, self.line, old.times))
-        kept = old[after < np.minimum(exact_residual(before), UNLIKE)]
+        fits = after < np.minimum(exact_residual(before), UNLIKE)
+        kept = old[fits | (old.times < samples.times[0])]  # a hole would count as an outage
         self.view = view
         self.reviewed.clear()
         self.start_over(track, samples.merged(kept))

@@ -46,7 +46,7 @@ def playout(footage, work):
 
 def score(library, clean, spans, name):
     chain = CHAINS[name]
-    options = "-vf", chain.filters, *chain.encoder.split()
+    options = "-vf", chain.filters.format(size=0.5, place=0.5), *chain.encoder.split()
     feed = made(clean.with_name(f"{name}.ts"), "-i", clean, *options)
     found = [event.airing for event in scan(feed, library) if event.type == "end"]
     errors, once = [], 0

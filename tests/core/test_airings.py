@@ -283,3 +283,4 @@ def test_a_two_hour_film(studio):
     film = footage(8, 7200, size, fps=25 * 1.001)  # as when 24 a second airs at 23.976
     found = studio.airings(clip(900, 3, size), film, clip(901, 3, size))
     assert summary(found) == [airing("film", 3, 3 + 7207.2, within=2 * FRAME)]
+    assert found[0].differences == ()

@@ -1,15 +1,20 @@
 """References that are long enough to be read with few of their pictures."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
 from rerunwatch.core import masters
+from rerunwatch.core.alignment.stretch import OUTAGE_S
 from rerunwatch.core.analysis.pieces import PIECE_S
 from rerunwatch.core.decoding import ring
+from rerunwatch.core.matching.recent import Recent
+from rerunwatch.core.pictures.planes import Pictures
 from rerunwatch.core.recordings import make_signatures, scan
 from rerunwatch.core.references import builder, soundtrack, trimmed
 from rerunwatch.core.references.library import Library
-from rerunwatch.core.synthetic import encode
+from rerunwatch.core.synthetic import encode, footage
 from tests.core.sounds import voice, write
 from tests.core.streams import pictures
 from tests.core.studio import bars
@@ -44,6 +49,32 @@ def test_a_programme_is_trimmed_and_found_to_the_frame(master, thinly, tmp_path)
     assert (whole.start_s, whole.end_s) == pytest.approx((4, 49), abs=0.041)
     assert (part.start_s, part.end_s) == pytest.approx((53, 53 + 303 / FPS), abs=0.081)
     assert part.reference_start_s == pytest.approx(308 / FPS, abs=0.081)
+
+
+def test_what_moves_fast_in_a_programme_is_no_graphic_but_a_banner_is(thinly, tmp_path):
+    film, other = [each.copy() for each in footage(31, 3, SIZE, 8 * FPS)], pictures(3.04, 32, SIZE)
+    for number, picture in enumerate(film[300:450]):
+        left = int(42 + 40 * np.sin(0.45 * number))
+        picture[23:36, left : left + 12] = 255
+    encode(film, tmp_path / "master.ts")
+    (library := Library()).add("film", 1, make_signatures(tmp_path / "master.ts"))
+    for picture in film[75:200]:
+        picture[39:] = 140, 0, 0
+    encode(other + film + other, tmp_path / "feed.ts")
+    [found] = (e.airing for e in scan(tmp_path / "feed.ts", library) if e.type == "end")
+    assert found.complete
+    spans = {(each.reference_start_s, each.reference_end_s) for each in found.differences}
+    assert list(spans) == [pytest.approx((3, 8), abs=0.5)]
+
+
+@pytest.mark.parametrize("step_s", [0.04, 0.12, 0.36, 0.48, 0.52])
+def test_older_pictures_are_never_thinned_to_an_outage(step_s):
+    recent, times = Recent(), np.arange(0, 60, step_s)
+    for batch in np.array_split(times, 30):
+        recent.push(replace(Pictures.blank(len(batch)), times=batch))
+    kept = recent.since(0).times
+    assert np.diff(kept).max() < OUTAGE_S
+    assert np.count_nonzero(kept < 40) < 3 * 40
 
 
 @pytest.fixture(scope="module")
