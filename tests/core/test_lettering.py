@@ -8,6 +8,8 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from rerunwatch.core.checking.lettering import versions
+from rerunwatch.core.checking.lettering.cases import Seen
 from rerunwatch.core.checking.lettering.comparison import Comparer
 from rerunwatch.core.checking.lettering.texts import Lettering
 from rerunwatch.core.decoding.ring import PacketRing
@@ -117,6 +119,28 @@ def test_scenery_that_is_a_picture_late_is_not_other_lettering_and_hides_no_digi
     (studio := Studio(tmp_path)).add("spot", passing(0, TERMS))
     assert kinds(aired(studio, passing(1, TERMS))) == []
     assert kinds(aired(studio, passing(1, TERMS.replace("18", "16")))) == ["lettering"]
+
+
+def test_a_glint_that_is_a_picture_late_is_not_other_lettering_and_hides_no_digit(tmp_path):
+    """It lies within the line's rows, as another glyph would."""
+
+    def glinting(late, terms):
+        pictures = [card(size=SIZE).copy() for _ in range(50)]
+        for number, picture in enumerate(pictures[late::10]):
+            left = 270 + 60 * (number % 2)
+            picture[328:335, left : left + 4] = 255
+        return part(scene(), 0, 1.6) + [lettered(each, (terms, 0.04, 0.92)) for each in pictures]
+
+    (studio := Studio(tmp_path)).add("spot", glinting(0, TERMS))
+    assert kinds(aired(studio, glinting(1, TERMS))) == []
+    assert kinds(aired(studio, glinting(1, TERMS.replace("18", "16")))) == ["lettering"]
+
+
+def test_versions_are_also_compared_where_the_background_favours_none(studio):
+    text = Lettering.of(studio.library["spot"].signatures).texts[0]
+    pool = [Seen(text.at_s + later_s, None) for later_s in (0.4, 0.04, 0, 60)]
+    assert versions._pictures(text, pool) == [pool[2], pool[0]]
+    assert versions._pictures(text, pool[1:]) == [pool[2], pool[1]]
 
 
 def test_a_line_that_is_added_to_the_end_card_is_a_difference(studio):

@@ -16,6 +16,7 @@ from rerunwatch.core.pictures.boxes import Box
 from rerunwatch.core.spans import Span
 
 APART_S = 0.2  # between two pictures, for a ticker to have moved
+PICTURE_S = 0.04  # by which a change of picture rate may move a picture
 SAME_PICTURE_S = 0.021
 KEY_FRAME_S = 2.0  # most feeds have a key frame this often
 
@@ -92,4 +93,9 @@ def examine(text: Text, lettering: Lettering, span: Span, own_s: float) -> Exami
         verdict = Verdict.UNCLEAR
         if other and other.still is not seen.still:
             verdict = comparer.confirm(reading, seen.still, other.still)
+    if verdict is Verdict.DIFFERENT and comparer.is_within_unrest(reading):
+        for time in (seen.time - PICTURE_S, seen.time + PICTURE_S):
+            beside = yield Look(time, time, time)
+            if beside and comparer.is_explained(reading, beside.still):
+                return [TextResult(Verdict.UNCLEAR, text.span, text.line, text, seen.still)]
     return [TextResult(verdict, text.span, text.line, text, seen.still)]

@@ -99,6 +99,16 @@ class Comparer:
             least = max(least, float(min(np.mean((one - other) ** 2), LASTING * np.mean(one**2))))
         return reading.verdict if np.mean(one * other) > least else Verdict.UNCLEAR
 
+    def is_within_unrest(self, reading: Reading) -> bool:
+        """Whether the reference itself changes as much, so that the picture may be one off."""
+        return bool((reading.fit.misfit < SAME_UNREST * self._unrest_near())[reading.wrong].all())
+
+    def is_explained(self, reading: Reading, still: Still) -> bool:
+        """Whether another picture has the stored strokes where the reading did not."""
+        fits = reading.fit, self.template.fit(still.luma, reading.fit.place, still.visible)
+        one, other = (fit.misfit[reading.wrong] for fit in fits)
+        return bool(other.max() < MIN_PEAK and np.mean(other**2) < LASTING * np.mean(one**2))
+
     def is_cut(self, still: Still) -> bool:
         line = self.text.line
         return (line & still.visible).area < 0.9 * line.area
@@ -150,10 +160,13 @@ class Comparer:
         So where the first picture has it out of place, the second must differ by more than the
         reference itself does at another moment.
         """
-        unrest = self.text.unrest_by_column(self.template.width)
-        near = np.maximum.reduce([np.roll(unrest, way * UNREST_COLUMNS) for way in (-1, 0, 1)])
-        usual = self._spilt(reading.fit) & (second.misfit < SAME_UNREST * near)
+        usual = self._spilt(reading.fit) & (second.misfit < SAME_UNREST * self._unrest_near())
         return bool(usual[reading.wrong].all())
+
+    def _unrest_near(self) -> Floats:
+        unrest = self.text.unrest_by_column(self.template.width)
+        near: Floats = np.max([np.roll(unrest, way * UNREST_COLUMNS) for way in (-1, 0, 1)], axis=0)
+        return near
 
     def _spilt(self, fit: TextFit) -> Mask:
         """What moves behind a line is seldom confined to its rows, as another glyph is."""

@@ -2,13 +2,12 @@
 
 from collections.abc import Iterator, Mapping, Sequence, Set
 
-from rerunwatch.core.checking.lettering.cases import Seen
+from rerunwatch.core.checking.lettering.cases import APART_S, Seen
 from rerunwatch.core.checking.lettering.contests import Contest, Wording
 from rerunwatch.core.checking.lettering.texts import Lettering, Text
 from rerunwatch.core.references.library import Reference
 
 FEW = 8  # wordings of one place; so many show whether it is worth opening all the others
-PICTURES = 2  # that are tried for one place
 
 
 def ruled_out(
@@ -21,14 +20,20 @@ def ruled_out(
     running = dict(letterings)
     # Once the place that varies has decided, the others need not be opened.
     for place in sorted(places, key=lambda text: (text not in wrong, -text.worth)):
-        start_s, end_s = place.inner_span
-        near = [seen for seen in pool if start_s <= seen.time <= end_s]
-        near.sort(key=lambda seen: abs(seen.time - place.at_s))
-        for seen in near[:PICTURES]:
+        for seen in _pictures(place, pool):
             if len(running) > 1:
                 for version in list(_losers(running, place, wrong, seen)):
                     del running[version]
     return letterings.keys() - running.keys()
+
+
+def _pictures(place: Text, pool: Sequence[Seen]) -> list[Seen]:
+    """One near its own moment, and one apart from that, whose background no longer favours it."""
+    start_s, end_s = place.inner_span
+    near = [seen for seen in pool if start_s <= seen.time <= end_s]
+    near.sort(key=lambda seen: abs(seen.time - place.at_s))
+    others = sorted(near[1:], key=lambda seen: abs(seen.time - near[0].time) < APART_S / 2)
+    return near[:1] + others[:1]
 
 
 def _losers(
