@@ -216,7 +216,7 @@ class StoredRerun(Struct, frozen=True, array_like=True):
     epoch_s: float  # the zero of its seconds, on the clock that all feeds share
     source_epoch_s: float
     on_cuts: tuple[bool, bool]
-    other_sources: tuple[tuple[str, float, float, float, float], ...] = ()  # core's `OtherSource`
+    other_sources: tuple[tuple[str, float, float, float, float, float], ...] = ()  # `OtherSource`
 
     @property
     def showing(self) -> tuple[str, float, float]:

@@ -60,6 +60,7 @@ class OtherSource(NamedTuple):
     to_s: float
     start_s: float  # on the clock that all feeds share
     end_s: float
+    epoch_s: float  # the zero of its feed's seconds, on that clock
 
 
 class RerunLink(NamedTuple):
@@ -133,7 +134,7 @@ def _missed(links: list[RerunLink], copies: _Copies) -> Iterator[RerunLink]:
     """Links between first showings that a later rerun has shown to be of the same pictures."""
     linked: dict[str, list[Span]] = defaultdict(list)
     for link in links:
-        for feed, from_s, to_s, *dates in link.other_sources:
+        for feed, from_s, to_s, *dates, _ in link.other_sources:
             own_feed, start_s, _ = link.showing
             own, source = Showing(own_feed, start_s + from_s, start_s + to_s), Showing(feed, *dates)
             for span, one in _firsts(own, copies):

@@ -93,7 +93,7 @@ def _other_sources(
         if sum(not mark.flags & REPEATED for mark in source.marks(*span)) > 1:
             taken.append(match)
             offsets = start_s - rerun.start_s, end_s - rerun.start_s
-            times = (*offsets, *map(source.clock, span))
+            times = (*offsets, *map(source.clock, span), source.clock(span[0]) - span[0])
             yield OtherSource(source.feed, *(round(float(time), 3) for time in times))
 
 

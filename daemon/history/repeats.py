@@ -137,6 +137,8 @@ class _Feeds:
         for each in reruns:
             self._zeros[each.rerun.feed].append((each.showing[1], each.epoch_s))
             self._zeros[each.rerun.source_feed].append((each.source[1], each.source_epoch_s))
+            for other in map(OtherSource._make, each.other_sources):
+                self._zeros[other.feed].append((other.start_s, other.epoch_s))
         exists = cache(References(store).get)
         self._named: dict[str, list[tuple[float, float]]] = {}
         self._breaks: dict[str, list[tuple[float, float]]] = {}

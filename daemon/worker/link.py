@@ -82,4 +82,4 @@ def work(connection: socket.socket, job: Callable[..., object], *arguments: obje
     try:
         link.send(job(link, *arguments))
     except Exception as error:  # a traceback printed here would not be cleared of credentials
-        link.send(WorkerError(f"the decoder failed: {type(error).__name__}: {error}"))
+        link.send(WorkerError(f"the worker process failed: {type(error).__name__}: {error}"))

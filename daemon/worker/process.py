@@ -86,12 +86,12 @@ class Worker:
         except TimeoutError:
             message = False
         except (asyncio.IncompleteReadError, OSError):
-            raise WorkerError("the decoder crashed") from None
+            raise WorkerError("the worker process crashed") from None
         self._patience_s = _SILENT_S
         if message is not False:
             self._overdue = None
         elif self._is_hung():
-            raise WorkerError("the decoder hung")
+            raise WorkerError("the worker process hung")
         else:
             self._patience_s = _ASLEEP_S
         if isinstance(message, WorkerError):
@@ -128,7 +128,7 @@ async def start_worker(job: Callable[..., object], *arguments: object) -> AsyncI
             process = _processes.Process(target=work, args=(theirs, job, *arguments), daemon=True)
             await asyncio.get_running_loop().run_in_executor(_starter, process.start)
         except (OSError, EOFError) as error:
-            raise WorkerError(f"no decoder could be started: {error}") from error
+            raise WorkerError(f"no worker process could be started: {error}") from error
         stack.callback(process.kill)
         _running.add(process.pid)
         stack.callback(_running.discard, process.pid)

@@ -94,7 +94,7 @@ def test_a_rerun_names_another_first_showing_that_has_only_its_sound_to_match_by
     [rerun] = found[2]
     [other] = rerun.other_sources
     assert {rerun.source_feed, other.feed} == {"3", "4"}
-    assert (other.start_s % 1000, other.end_s % 1000) == pytest.approx((3, 15), abs=0.4)
+    assert (other.start_s - other.epoch_s, other.end_s % 1000) == pytest.approx((3, 15), abs=0.4)
 
 
 def test_a_change_of_slide_is_a_cut():

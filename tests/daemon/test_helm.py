@@ -202,11 +202,12 @@ def test_an_api_server_accepts_the_chart_and_its_pods_as_restricted(kubectl):
 
 
 def test_the_daemon_works_as_the_pods_user_with_only_its_writable_folders(
-    redis_server, broker, subscriber, http, spots, tmp_path
+    redis_server, broker, subscriber, http, spots, tmp_path, tmp_path_factory
 ):
     servers = {"redis_url": redis_server.url, "mqtt_url": broker.url}
     objects, _ = render({"settings": servers | {"feeds": [f"one={http.url}"], "clips": True}})
-    pod, root = objects["StatefulSet"]["spec"]["template"]["spec"], tmp_path / "pod"
+    pod = objects["StatefulSet"]["spec"]["template"]["spec"]
+    root = tmp_path_factory.mktemp("pod")  # short, as the path of a socket in TMPDIR has to be
     environment = pod_environment(objects, root) | {"RERUNWATCH_HTTP": "127.0.0.1:0"}
     environment |= {"TMPDIR": f"{root}/tmp", "HOME": "/nonexistent", "PATH": os.environ["PATH"]}
     [container], user = pod["containers"], pod["securityContext"]["runAsUser"]

@@ -89,9 +89,17 @@ def test_a_rerun_of_two_first_showings_makes_them_one_item(store, commands):
     rerun(store, 3000, 1000, 30)
     assert [item["count"] for item in commands.json("repeats")] == [2, 2]
     for start_s in 4000, 5000:
-        rerun(store, start_s, 0, 30, others=[("one", 0, 30, ZERO + 1000, ZERO + 1030)])
+        rerun(store, start_s, 0, 30, others=[("one", 0, 30, ZERO + 1000, ZERO + 1030, ZERO)])
     [item] = commands.json("repeats")
     assert [each["start_s"] for each in item["showings"]] == pytest.approx(range(0, 6000, 1000))
+
+
+@pytest.mark.parametrize("feed", ["two", "one"])
+def test_a_showing_that_is_only_another_source_is_listed_in_its_own_seconds(store, commands, feed):
+    rerun(store, 2000, 0, 30, others=[(feed, 0, 30, ZERO + 1000, ZERO + 1030, ZERO + 900)])
+    [item] = commands.json("repeats")
+    listed = [(each["feed"], each["start_s"]) for each in item["showings"]]
+    assert listed == [("one", 0), (feed, 100), ("one", 2000)]
 
 
 def test_a_stored_id_outlasts_the_first_showing(log, commands):
