@@ -99,6 +99,27 @@ def test_a_live_playlist_is_joined_at_its_end_and_followed_until_it_freezes():
     assert str(error) == "has a frozen playlist: no new segment for 3 s"
 
 
+def test_a_playlist_that_is_found_frozen_gives_nothing_unless_it_has_dates():
+    with pytest.raises(MediaError, match="frozen"):
+        play(playlist([0], end=False), segments(), timeout_s=1)
+    with_date = playlist([dated("2026-03-01T12:00:00Z"), 0], end=False)
+    assert len(play(with_date, segments(), timeout_s=1)[0]) == 12
+
+
+@pytest.mark.parametrize(
+    ("waits", "sequel"),
+    [
+        (5, playlist([0, 1])),
+        (1, playlist([0, "#EXT-X-DISCONTINUITY", 1])),
+        (1, playlist([7], 30)),
+    ],
+    ids=["late", "after a break", "after a gap"],
+)
+def test_an_undated_segment_without_a_prompt_sequel_may_be_old_and_is_left_out(waits, sequel):
+    index = changing(*[playlist([0], end=False)] * waits, sequel)
+    assert len(play(index, segments())[0]) == 12
+
+
 def test_a_playlist_that_froze_gives_nothing_again_until_it_moves():
     frozen, moving = playlist(range(3), end=False), playlist(range(4))
     with pytest.raises(MediaError, match="frozen"):
@@ -108,15 +129,15 @@ def test_a_playlist_that_froze_gives_nothing_again_until_it_moves():
 
 
 def test_segments_that_left_the_window_unseen_stay_a_gap():
-    index = changing(playlist([0], end=False), playlist([30, 31], 30))
-    packets, _, error = play(index, segments(16))
-    assert shown(packets) == [*range(12), *range(360, 384)]
+    before = playlist([0], end=False), playlist([0, 1], end=False)
+    packets, _, error = play(changing(*before, playlist([30, 31], 30)), segments(16))
+    assert shown(packets) == [*range(24), *range(360, 384)]
     assert isinstance(error, SourceEnded)
 
 
 def test_a_packager_that_restarts_its_numbering():
-    index = changing(playlist([5], 5000, end=False), playlist([0, 1]))
-    assert shown(play(index, segments())[0]) == list(range(36))
+    before = playlist([5], 5000, end=False), playlist([5, 6], 5000, end=False)
+    assert shown(play(changing(*before, playlist([0, 1])), segments())[0]) == list(range(48))
 
 
 def test_the_cheapest_rendition_that_is_large_enough_is_read():
@@ -205,6 +226,7 @@ def test_a_remote_playlist_cannot_have_local_files_read(tmp_path, route):
 
 
 def test_only_a_playlist_without_an_end_is_live():
-    routes = {"/0": segments()[0], "/live": playlist([0], end=False), "/done": playlist([0])}
+    live = playlist([dated("2026-03-01T12:00:00Z"), 0], end=False)
+    routes = {"/0": segments()[0], "/live": live, "/done": playlist([0])}
     with serve(routes) as server, Source(f"{server}/live") as a, Source(f"{server}/done") as b:
         assert (a.live, b.live) == (True, False)

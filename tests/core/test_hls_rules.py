@@ -108,11 +108,12 @@ def test_a_redundant_variant_takes_over_with_nothing_lost(then):
     asked = itertools.count()
 
     def main(request):
-        is_up = next(asked) == 0 or then == "freezes"
-        return playlist([0], end=False) if is_up else request.reply(b"", 404)
+        if (number := next(asked)) > 1 and then == "fails":
+            return request.reply(b"", 404)
+        return playlist([0, 1] if number else [0], end=False)
 
-    extra = {"/tv/a": main, "/tv/b": playlist([0, 1, 2])}
-    assert shown(play(master("a", "b"), segments(), extra)[0]) == list(range(36))
+    extra = {"/tv/a": main, "/tv/b": playlist([0, 1, 2, 3])}
+    assert shown(play(master("a", "b"), segments(), extra)[0]) == list(range(48))
 
 
 def test_a_redirect_that_opens_a_session_is_followed_once():

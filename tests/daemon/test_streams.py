@@ -2,6 +2,7 @@
 
 import threading
 import time
+from datetime import UTC, datetime
 from itertools import chain
 
 import pytest
@@ -95,7 +96,8 @@ def test_times_stay_right_through_wraps_jumps_and_changes_of_format(product, tmp
 
 def test_a_live_playlist_that_ends_is_not_replayed_as_a_recording(product, subscriber, http):
     http.files["/0.ts"] = channel((1, 2), "cola", (2, 6))
-    playlist = b"#EXTM3U\n#EXT-X-TARGETDURATION:1\n#EXTINF:16,\n0.ts\n"
+    date = f"#EXT-X-PROGRAM-DATE-TIME:{datetime.now(UTC).isoformat()}"
+    playlist = f"#EXTM3U\n#EXT-X-TARGETDURATION:1\n{date}\n#EXTINF:16,\n0.ts\n".encode()
     http.files["/live.m3u8"] = playlist
     daemon = product.watch(f"one={http.url}/live.m3u8")
     wait_for(lambda: subscriber.on("one/airing", type="end"))

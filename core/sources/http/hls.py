@@ -138,11 +138,8 @@ class _Follower:
         self._failures: list[MediaError] = []
 
     def items(self, only_new: bool) -> Iterator[Item]:
-        # A live playlist is joined at its newest segment; what is older has already aired.
         listed = self._playlist.segments
-        steps = list(map(PlaylistUpdate, listed if self._playlist.ended else listed[-1:]))
-        if only_new and self._live:
-            steps = [PlaylistUpdate(step.segment) for step in self._wait_for_more()[-1:]]
+        steps = self._join(only_new) if self._live else list(map(PlaylistUpdate, listed))
         while True:
             for segment, before in steps:
                 if before:
@@ -153,6 +150,21 @@ class _Follower:
             steps = self._wait_for_more()
         if self._failures:
             raise self._failures[-1]
+
+    def _join(self, only_new: bool) -> list[PlaylistUpdate]:
+        """Where a live playlist is joined: at its newest segment, as older ones have aired.
+
+        That one may be hours old. Without a date, only a prompt sequel shows that it is not.
+        """
+        newest = [] if only_new else list(map(PlaylistUpdate, self._playlist.segments[-1:]))
+        if newest and newest[0].segment.date:
+            return newest
+        overdue_at = time.monotonic() + _OVERDUE_TARGETS * self._playlist.target_s
+        more = self._wait_for_more()
+        breaks_off = any(before or segment.discontinuity for segment, before in more[:1])
+        if newest and time.monotonic() < overdue_at and not breaks_off:
+            return newest + more
+        return [PlaylistUpdate(step.segment) for step in more[-1:]]
 
     def _wait_for_more(self) -> list[PlaylistUpdate]:
         target_s, began = self._playlist.target_s, time.monotonic()
