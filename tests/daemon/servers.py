@@ -177,6 +177,13 @@ class Subscriber:
         payloads = map(json.loads, self.raw(topic))
         return [payload for payload in payloads if fields.items() <= payload.items()]
 
+    def latest(self, topic, **fields):
+        """The last `start` and `end` of each id. A feed that is played fast looks like a backlog,
+        so its `end` messages come again with corrected dates when it stops."""
+        return list(
+            {(each["id"], each["type"]): each for each in self.on(topic, **fields)}.values()
+        )
+
     def raw(self, topic):
         return [
             message.payload

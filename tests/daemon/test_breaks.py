@@ -154,7 +154,7 @@ def test_watch_publishes_a_break_and_its_positions(product, subscriber, http, fo
     wait_for(http.has_listener)
     http.play((folder / "cued.ts").read_bytes(), 12)
     wait_for(lambda: subscriber.on("one/break", type="end"))
-    start, end = messages = subscriber.on("one/break")
+    start, end = messages = subscriber.latest("one/break")
     for message in messages:
         check("break", message)
     assert (start["id"], start["end"], start["cued"]) == (end["id"], None, True)

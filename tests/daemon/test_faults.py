@@ -30,8 +30,7 @@ def three_spots():
 
 
 def ends(subscriber):
-    """The references of the airings that ended, in order, a redelivery counting once."""
-    return list({a["id"]: a["reference"] for a in subscriber.on("+/airing", type="end")}.values())
+    return [airing["reference"] for airing in subscriber.latest("+/airing", type="end")]
 
 
 def stored(product):
@@ -79,7 +78,8 @@ def test_alerts_go_on_without_redis(product, redis_server, subscriber, udp, thre
     assert stored(product) == list(SPOTS)
     assert daemon.metric("store_losses_total") == 0
     daemon.stop()
-    assert len(subscriber.on("one/airing", type="end")) == 3
+    sent = subscriber.raw("one/airing")
+    assert ends(subscriber) == list(SPOTS) and len(set(sent)) == len(sent)
 
 
 @pytest.mark.slow

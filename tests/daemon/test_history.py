@@ -47,7 +47,7 @@ def test_a_rerun_across_a_restart_becomes_an_item_and_then_a_reference(
     empty.run("watch", "a=" + dated(http, (tapes / "a.ts").read_bytes(), "2020-01-02"))
     empty.run("watch", "b=" + dated(http, (tapes / "b.ts").read_bytes(), "2020-01-03"))
     wait_for(lambda: subscriber.on("b/rerun", type="end"))
-    start, end = subscriber.on("+/rerun")
+    start, end = subscriber.latest("+/rerun")
     assert (start["type"], start["id"], start["end"]) == ("start", end["id"], None)
     assert (end["source_feed"], end["clock"]) == ("a", "programme")
     assert (end["duration_s"], end["delay_s"]) == pytest.approx((8, 86402), abs=0.3)

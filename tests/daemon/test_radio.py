@@ -38,7 +38,7 @@ def test_a_radio_station_is_watched_as_television_is(product, subscriber, http, 
     http.hang_up()
     wait_for(lambda: subscriber.on("fm/blind") and subscriber.on("fm/state")[-1]["state"] == "down")
 
-    start, end = subscriber.on("fm/airing")
+    start, end = subscriber.latest("fm/airing")
     assert (start["type"], end["reference"], end["complete"]) == ("start", "offer", True)
     assert (end["start_s"], end["end_s"]) == pytest.approx((4, 12), abs=0.1)
     states = [message["state"] for message in subscriber.on("fm/state")]

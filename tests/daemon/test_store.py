@@ -268,7 +268,8 @@ def test_redis_is_nearly_full_by_its_own_limit_or_else_by_its_machines(store, ca
     memory = RedisMemory(store, metrics := Metrics())
 
     def state(**changes):
-        memory.note(store.redis.info("memory") | changes)
+        # Redis frees the buffer that the ballast came in whenever it likes.
+        memory.note(store.redis.info("memory") | {"used_memory": used} | changes)
         limit = metrics.registry.get_sample_value("rerunwatch_redis_memory_limit_bytes")
         return limit, bool(memory.warnings)
 

@@ -37,7 +37,7 @@ def test_a_multiplex_is_read_once_for_all_its_feeds(product, subscriber, http, s
     product.watch(tmp_path / "list.m3u")
     wait_for(http.has_listener)
     http.play(services, speed=3)
-    wait_for(lambda: len(subscriber.on("+/airing", type="end")) == 2)
+    wait_for(lambda: len(subscriber.latest("+/airing", type="end")) == 2)
     found = {a["feed"]: (a["reference"], round(a["start_s"])) for a in product.json("airings")}
     assert found == {"one": ("cola", 2), "two": ("bank", 3)}
     [spell] = wait_for(lambda: subscriber.on("pay/blind"))
@@ -65,7 +65,7 @@ def test_a_buffer_that_is_sent_again_adds_no_airing(product, subscriber, http, r
     wait_for(lambda: subscriber.on("one/airing", type="end", reference="bank"))
     found = [(a["reference"], a["complete"]) for a in product.json("airings")]
     assert found == [("cola", True), ("bank", True)]
-    assert len(subscriber.on("one/airing", type="end")) == 2
+    assert len(subscriber.latest("one/airing", type="end")) == 2
 
 
 def test_a_service_is_never_guessed(product, services, tmp_path):

@@ -84,8 +84,8 @@ def test_every_kind_of_source_gives_what_scan_gives(product, subscriber, udp, ht
     scanned = product.json("scan", file)
     assert [airing["reference"] for airing in scanned] == ["cola", "cola", "bank"]
     for name in feeds:
-        wait_for(lambda: len(subscriber.on(f"{name}/airing", type="end")) >= 3)  # noqa: B023
-        assert measured(subscriber.on(f"{name}/airing", type="end")) == measured(scanned), name
+        wait_for(lambda: len(subscriber.latest(f"{name}/airing", type="end")) >= 3)  # noqa: B023
+        assert measured(subscriber.latest(f"{name}/airing", type="end")) == measured(scanned), name
     first = subscriber.on("hls/airing", type="end")[0]
     assert first["clock"] == "programme"
     assert timestamp(first["start"]) - timestamp("2020-01-02T18:00Z") == pytest.approx(3, abs=0.081)
