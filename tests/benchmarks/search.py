@@ -200,11 +200,12 @@ def plot(rows, path):
 
 def at_scale(signatures, clip, hours):
     """One search as the command makes it, with nothing open yet."""
-    library = padded(signatures, lambda each: each.duration_s, hours * 3600)
     for method in ("lsi", "combined", "motion"):  # the hungriest last
+        library = padded(signatures, lambda each: each.duration_s, hours * 3600)
         _, seconds = timed(Searcher(library), clip, method)
         megabytes = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
         yield f"{hours:g} hours, {method}: {seconds:.1f} s, process peak {megabytes:.0f} MB"
+        del library
 
 
 def main():
