@@ -158,7 +158,7 @@ def test_an_airing_that_a_fault_splits_has_proof_of_both_parts(product, subscrib
     http.play(channel((1, 3), (60, 30), (2, 15)))
     wait_for(lambda: time.time() > http.began + 13 and subscriber.on("one/airing"))
     http.hang_up()
-    wait_for(lambda: len(subscriber.latest("one/airing", type="end")) == 2)
+    wait_for(lambda: any(end["coverage"] > 0.5 for end in subscriber.on("one/airing", type="end")))
     daemon.stop()
     [airing] = product.json("airings")
     folder = tmp_path / "data/proof"
