@@ -16,6 +16,7 @@ from rerunwatch.core.references.signatures import Table
 from rerunwatch.core.sound.patches import PATCH_TERMS
 
 MIN_COSINE = 0.72  # below it, a piece is not worth aligning
+PROBES = 24  # cells, fewer than in the library: a large history is usual, and each feed asks it
 
 
 class HistoryHit(NamedTuple):
@@ -35,8 +36,8 @@ class MarkIndex:
     ) -> None:
         """`table` gives a segment's marks, which have so many `terms`."""
         self._reels, self._table = reels, table
-        self._firsts: Index[Segment | Overflow] = Index()
-        self._repeats: Index[Segment | Overflow] = Index()
+        self._firsts: Index[Segment | Overflow] = Index(PROBES)
+        self._repeats: Index[Segment | Overflow] = Index(PROBES)
         self._unsealed = Unsealed(terms)
         self._overflows: list[Overflow] = []
 

@@ -11,8 +11,8 @@ Ids = NDArray[np.int64]
 Found = tuple[Floats, Indices, Ids]  # for each hit: its cosine, its query and its id
 
 CELL_BITS = 7  # for each half of a vector
-PROBES = 24  # cells visited for each query
-MAX_COMPARED = 3_000  # vectors in a search for the nearest few, however full the cells are
+PROBES = 96  # cells visited for each query; a partly hidden picture lies far from its own cell
+COMPARED_A_PROBE = 125  # vectors in a search for the nearest few, however full the cells are
 
 
 class FlatSearch:
@@ -40,7 +40,7 @@ class FlatSearch:
 class CellSearch:
     """faiss's inverted multi-index, with a byte for each term. Its cost hardly grows with size."""
 
-    def __init__(self, sample: Floats) -> None:
+    def __init__(self, sample: Floats, probes: int) -> None:
         import faiss  # slow to load, and most libraries never need it
 
         faiss.omp_set_num_threads(1)
@@ -51,7 +51,7 @@ class CellSearch:
         quantiser = cast(Any, faiss.downcast_index(index.quantizer))
         index.by_residual, quantiser.pq.cp.niter = False, 8
         index.train(sample[:, self._order])
-        self._index = index
+        self._index, self._probes = index, probes
 
     def add(self, ids: Ids, vectors: Floats) -> None:
         self._index.add_with_ids(vectors[:, self._order], ids)
@@ -64,7 +64,7 @@ class CellSearch:
         queries, radius = queries[:, self._order], 2 - 2 * floor
         if count is None:
             return self._search_all(queries, radius)
-        self._index.nprobe, self._index.max_codes = PROBES, MAX_COMPARED
+        self._index.nprobe, self._index.max_codes = self._probes, self._probes * COMPARED_A_PROBE
         distances, ids = self._index.search(queries, count)
         which, places = (distances < radius).nonzero()
         return 1 - distances[which, places] / 2, which, ids[which, places]
@@ -73,7 +73,7 @@ class CellSearch:
         # Thousands of copies of one piece are shared out among hundreds of cells around it.
         to_cells, _ = self._index.quantizer.search(queries, self._index.nlist)
         near = int(np.count_nonzero(to_cells < radius, axis=1).max())
-        self._index.nprobe, self._index.max_codes = PROBES + near, 0
+        self._index.nprobe, self._index.max_codes = self._probes + near, 0
         limits, distances, ids = self._index.range_search(queries, radius)
         hits = np.diff(limits.astype(np.intp))
         return 1 - distances / 2, np.repeat(np.arange(len(queries)), hits), ids

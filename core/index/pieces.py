@@ -9,7 +9,7 @@ from typing import Generic, NamedTuple, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from rerunwatch.core.index.neighbours import CellSearch, FlatSearch, Ids
+from rerunwatch.core.index.neighbours import PROBES, CellSearch, FlatSearch, Ids
 from rerunwatch.core.pictures.descriptors import unit
 from rerunwatch.core.pictures.planes import Floats
 
@@ -66,13 +66,15 @@ def _blocks(entries: list[_Entry[Owner]]) -> Iterator[tuple[Ids, Floats]]:
 class _Fit(Generic[Owner]):
     """A basis and cells that suit the entries as they were at one time, and the vectors in them."""
 
-    def __init__(self, entries: dict[int, _Entry[Owner]], size: int) -> None:
+    def __init__(self, entries: dict[int, _Entry[Owner]], size: int, probes: int) -> None:
         stride = size // MAX_SCANNED + 1
         chosen = list(entries.values())[:: stride if len(entries) > 100 * stride else 1]
         sample = np.concatenate([features for _, features in _blocks(chosen)])
         sample = sample[:: len(sample) // (2 * MAX_SCANNED) + 1]
         self.basis = lsi_basis(sample)
-        self.vectors = CellSearch(sample @ self.basis) if stride > 1 else FlatSearch(DIMENSIONS)
+        self.vectors = (
+            CellSearch(sample @ self.basis, probes) if stride > 1 else FlatSearch(DIMENSIONS)
+        )
         self.waiting = deque(entries)  # serials, to be added
         self.newest = self.waiting[-1]
         self._entries = entries
@@ -107,8 +109,8 @@ class _Fit(Generic[Owner]):
 class Index(Generic[Owner]):
     """Rows of features, each belonging to an owner. Changes are applied by the next query."""
 
-    def __init__(self) -> None:
-        self._serials = count()
+    def __init__(self, probes: int = PROBES) -> None:
+        self._probes, self._serials = probes, count()
         self._serial_of: dict[Owner, int] = {}
         self._entries: dict[int, _Entry[Owner]] = {}
         self._fits: list[_Fit[Owner]] = []  # the one in use, and any that is being filled
@@ -187,7 +189,8 @@ class Index(Generic[Owner]):
         return unit(features @ self._fits[0].basis)
 
     def _refit(self) -> None:
-        self._fits, self._fitted = [*self._fits[:1], _Fit(self._entries, self._size)], self._size
+        self._fits = [*self._fits[:1], _Fit(self._entries, self._size, self._probes)]
+        self._fitted = self._size
 
     def _is_outgrown(self) -> bool:
         """Whether most rows are new to the fit, by growth or by replacement, or it is too small."""

@@ -35,6 +35,17 @@ def rows_of(rng, shape, spread):
     return quantise_features(unit((rng.normal(size=(*shape, FEATURES)) * spread).astype("f")))
 
 
+def test_cells_find_most_rows_from_a_copy_as_unlike_as_a_partly_hidden_picture():
+    rng, index, spread = np.random.default_rng(2), Index(), np.exp(-np.arange(FEATURES) / 16)
+    features = rows_of(rng, (2 * MAX_SCANNED // ROWS, ROWS), spread)
+    for owner, rows in enumerate(features):
+        index.add(owner, rows)
+    noise = unit(rows_of(rng, features.shape[:1], spread).astype("f"))
+    copies = unit(unit(features[:, 0].astype("f")) + noise / 2)
+    found = [[hit.owner for hit in index.query(copy[None], 1, 0.6)] for copy in copies]
+    assert np.mean([owners == [owner] for owner, owners in enumerate(found)]) > 0.85
+
+
 @pytest.mark.parametrize("at_once", [True, False])
 def test_a_large_index_whose_rows_are_replaced_is_fitted_again(at_once):
     rng, index, owners = np.random.default_rng(1), Index(), MAX_SCANNED // ROWS + 20
