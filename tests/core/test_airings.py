@@ -162,8 +162,7 @@ def test_blank_and_frozen_pictures_are_no_airings(studio):
     pictures = black(12), bars(12), hold(frozen, 20), grain[::-1] * 50, after()
     # Until it has outstayed its length, a frozen picture cannot be told from a slide.
     raised = {(each.type, each.airing.reference) for each in studio.events(before(), *pictures)}
-    withdrawn = product(["withdrawn"], ("slide", "studio", "mixed"))  # it may name an alternative
-    assert raised <= {("start", "slide"), ("start", "studio"), *withdrawn}
+    assert raised <= set(product(("start", "withdrawn"), ("slide", "studio")))
 
 
 @pytest.mark.parametrize(
