@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import time
 
 from rerunwatch.daemon.errors import UserError
 from rerunwatch.daemon.servers.shared import SharedServer
@@ -9,6 +10,7 @@ from rerunwatch.daemon.servers.shared import SharedServer
 log = logging.getLogger(__name__)
 
 _EVERY_S = 1.0
+_DELETING_S = 1.0  # a deletion that is still under way would take the new files too
 _SETTLED_ROUNDS = 10  # a server that stops again sooner is still in the same trouble
 
 
@@ -16,9 +18,6 @@ async def keep_running(server: SharedServer) -> None:
     said, quiet_rounds = None, 0
     while True:
         await asyncio.sleep(_EVERY_S)
-        if await asyncio.to_thread(server.was_deleted):
-            log.error("%s was deleted: the private %s starts anew", server.folder, server.name)
-            await asyncio.to_thread(server.start_anew)
         if trouble := await asyncio.to_thread(_revive, server):
             if trouble != said:
                 log.warning("The private %s %s", server.name, trouble)
@@ -29,9 +28,14 @@ async def keep_running(server: SharedServer) -> None:
 
 def _revive(server: SharedServer) -> str | None:
     try:
-        if not server.revive():
+        if server.was_deleted():
+            time.sleep(_DELETING_S)
+            server.start_anew()
+            trouble = f"has started anew, because {server.folder} was deleted"
+        elif server.revive():
+            trouble = "had stopped; starting it again"
+        else:
             return server.mend()
-        trouble = "had stopped; starting it again"
     except (OSError, UserError) as error:
         trouble = f"cannot be started: {error}"
     return "; ".join(filter(None, [trouble, server.disk_problem()]))

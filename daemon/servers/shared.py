@@ -16,6 +16,7 @@ _START_TIMEOUT_S = 600  # a large store takes minutes to load
 _STOP_TIMEOUT_S = 40
 _ATTEMPTS = 2  # the second may mend what the log of the first shows
 _LOW_DISK_BYTES = 32e6  # Redis takes a failed write back, which leaves this much free at most
+_LOCK_FILES = ("users.lock", "running.lock")
 _OWN_FOLDERS = {"proof", "redis", "mosquitto"}
 
 
@@ -28,6 +29,7 @@ class SharedServer(ABC):
         self.folder = data_folder.absolute() / self.name
         self._launcher: subprocess.Popen[bytes] | None = None
         self._held = contextlib.ExitStack()
+        self._lock_files: list[os.stat_result] = []  # none while this is not a user
 
     @abstractmethod
     def command(self) -> list[str]:
@@ -44,9 +46,9 @@ class SharedServer(ABC):
         with contextlib.ExitStack() as stack:
             try:
                 self._make_folders()
-                self._users = self._open_lock("users.lock")
+                self._users = self._open_lock("users.lock", os.O_CREAT)
                 stack.callback(os.close, self._users)
-                self._server = self._open_lock("running.lock")
+                self._server = self._open_lock("running.lock", os.O_CREAT)
                 stack.callback(os.close, self._server)
                 stack.callback(self._leave)
                 fcntl.flock(self._users, fcntl.LOCK_SH)
@@ -56,6 +58,7 @@ class SharedServer(ABC):
                     f"cannot use the data folder {self.folder.parent}: {error.strerror}"
                 ) from None
             self._held = stack.pop_all()
+        self._lock_files = [os.fstat(self._users), os.fstat(self._server)]
         return self
 
     def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
@@ -70,11 +73,14 @@ class SharedServer(ABC):
     def was_deleted(self) -> bool:
         """The server would go on writing to files that nobody can open again."""
         try:
-            return not os.path.samestat(os.fstat(self._users), (self.folder / "users.lock").stat())
+            found = [(self.folder / name).stat() for name in _LOCK_FILES]
         except FileNotFoundError:
             return True
+        return not self._lock_files or not all(map(os.path.samestat, self._lock_files, found))
 
     def start_anew(self) -> None:
+        """If this fails, the server still counts as deleted."""
+        self._lock_files = []
         self._held.close()
         self.__enter__()
 
@@ -94,6 +100,7 @@ class SharedServer(ABC):
 
     def revive(self) -> bool:
         """Start the server if none is running, and say whether that was needed."""
+        # A new lock file in place of a deleted one would let a second server run beside the first.
         running = self._open_lock("running.lock")
         try:
             if not _try_lock(running, fcntl.LOCK_EX):
@@ -149,8 +156,8 @@ class SharedServer(ABC):
             data.chmod(0o700)
         self.folder.mkdir(mode=0o700, exist_ok=True)
 
-    def _open_lock(self, name: str) -> int:
-        return os.open(self.folder / name, os.O_RDONLY | os.O_CREAT, 0o600)
+    def _open_lock(self, name: str, flags: int = 0) -> int:
+        return os.open(self.folder / name, os.O_RDONLY | flags, 0o600)
 
     def _running(self) -> bool:
         try:

@@ -1,3 +1,6 @@
+import asyncio
+import contextlib
+import errno
 import os
 import random
 import shutil
@@ -12,7 +15,8 @@ import pytest
 from rerunwatch.daemon.config.settings import Settings
 from rerunwatch.daemon.errors import UserError
 from rerunwatch.daemon.servers import programs
-from rerunwatch.daemon.servers.private import PrivateMosquitto, free_port
+from rerunwatch.daemon.servers.private import PrivateMosquitto, PrivateRedis, free_port
+from rerunwatch.daemon.servers.restarting import keep_running
 from rerunwatch.daemon.store.connection import open_store
 from tests.daemon.product import processes_in
 from tests.daemon.servers import Subscriber, accepts, wait_for
@@ -120,6 +124,38 @@ def test_files_deleted_under_a_running_store_are_written_again(tmp_path):
         wait_for(lambda: not store.redis.info()["aof_rewrite_in_progress"])
         store.redis.rpush("numbers", 2)
     assert stored_numbers(tmp_path) == [1, 2]
+
+
+@pytest.mark.parametrize("first", ["users.lock", "running.lock"])
+def test_a_folder_that_is_being_deleted_gets_no_second_server(tmp_path, first):
+    with PrivateRedis(tmp_path) as server:
+        running = set(processes_in(tmp_path))
+        (server.folder / first).unlink()
+        assert server.was_deleted()
+        with contextlib.suppress(FileNotFoundError):
+            assert not server.revive()
+        assert set(processes_in(tmp_path)) == running
+        assert not (server.folder / first).exists()
+
+
+def test_a_deleted_folder_that_cannot_be_made_at_once_is_made_later(tmp_path, caplog):
+    async def keep_until(said):
+        keeping = asyncio.create_task(keep_running(server))
+        await asyncio.to_thread(wait_for, lambda: said in caplog.text or keeping.done())
+        assert keeping.cancel()
+
+    def fail_once():
+        del server.command
+        raise FileNotFoundError(errno.ENOENT, "gone again")
+
+    with PrivateRedis(tmp_path) as server:
+        server.command = fail_once
+        shutil.rmtree(server.folder)
+        asyncio.run(keep_until("has started anew"))
+        assert "gone again" in caplog.text
+        assert server.answers()
+        assert not server.was_deleted()
+    wait_for(lambda: not processes_in(tmp_path))
 
 
 def test_a_broker_that_may_not_read_its_settings_runs_without(tmp_path, monkeypatch, caplog):
