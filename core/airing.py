@@ -106,7 +106,10 @@ class Airing:
 
 @dataclass(frozen=True, slots=True)
 class Event:
-    """Each `start` is followed by exactly one `end` or `withdrawn` with the same serial."""
+    """Each `start` is followed by exactly one `end` or `withdrawn` with the same serial.
+
+    A `withdrawn` repeats the airing of its `start`.
+    """
 
     type: Literal["start", "end", "withdrawn"]
     airing: Airing

@@ -3,7 +3,7 @@
 from collections import deque
 from collections.abc import Iterable
 from contextlib import nullcontext
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import count
 
 from rerunwatch.core.airing import PROGRAMME_S, Airing, Event
@@ -30,6 +30,7 @@ class _Started:
     serial: int
     sighting: RadioSighting
     detected_s: float
+    start: Airing = field(init=False)  # as announced; another sighting may have taken over since
 
 
 class RadioMatcher:
@@ -162,8 +163,11 @@ class RadioMatcher:
         for sighting in sorted(ready, key=lambda each: (each.from_head, each.merit), reverse=True):
             others = [*self._reported, *(started.sighting for started in self._started)]
             if not any(_are_rivals(sighting, other) for other in others):
-                self._started.append(_Started(next(self._serials), sighting, self._now_s))
-                events.append(Event("start", _as_started(self._airing(self._started[-1]))))
+                self._started.append(
+                    started := _Started(next(self._serials), sighting, self._now_s)
+                )
+                started.start = _as_started(self._airing(started))
+                events.append(Event("start", started.start))
         return events
 
     def _report(self, settled: list[RadioSighting]) -> list[Event]:
@@ -181,7 +185,7 @@ class RadioMatcher:
                 started.sighting = heirs[0]
             else:
                 self._started.remove(started)
-                events.insert(0, Event("withdrawn", self._airing(started)))
+                events.insert(0, Event("withdrawn", started.start))
         self._reported = [s for s in self._reported if s.stretch.end_s > self._now_s - RECENT_S]
         return events
 

@@ -1,7 +1,7 @@
 """Turning sightings into airings: one `start`, then one `end` or `withdrawn`."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import count
 
 from rerunwatch.core.airing import Airing, Difference, Event, Findings
@@ -32,6 +32,7 @@ class _Started:
     sighting: Sighting
     alternatives: set[Reference]
     detected_s: float
+    start: Airing = field(init=False)  # as announced; another sighting may have taken over since
 
 
 def _merit(sighting: Sighting) -> tuple[bool, int, float]:
@@ -130,11 +131,12 @@ class Tracker:
                 if unexplained_s(sighting, [other]) < OWN_S and other.stretch.evidence > 0
             ]
             started = self._open(sighting, _versions([sighting, *alike]), now_s)
-            events.append(Event("start", self._airing(started, sighting, ended=False)))
+            events.append(Event("start", started.start))
         return events
 
     def _open(self, sighting: Sighting, alternatives: set[Reference], now_s: float) -> _Started:
         started = _Started(next(self._serials), sighting, alternatives, now_s)
+        started.start = self._airing(started, sighting, ended=False)
         self._started.append(started)
         return started
 
@@ -158,7 +160,7 @@ class Tracker:
                 started.sighting = max(heirs, key=_merit)
             else:
                 self._started.remove(started)
-                events.insert(0, Event("withdrawn", self._airing(started, started.sighting, True)))
+                events.insert(0, Event("withdrawn", started.start))
         return events
 
     def _best_of(self, accepted: list[Sighting]) -> tuple[Sighting, set[Reference], list[Sighting]]:
@@ -224,7 +226,7 @@ class Tracker:
             started = (own or inherited)[0]
         else:
             started = self._open(winner, tied, now_s)
-            events.append(Event("start", self._airing(started, winner, ended=False)))
+            events.append(Event("start", started.start))
         self._started.remove(started)
         started.alternatives = tied
         return [*events, Event("end", self._airing(started, winner, ended=True))]

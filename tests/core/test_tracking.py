@@ -83,9 +83,11 @@ def test_an_airing_starts_once_and_ends_once():
 def test_a_start_that_comes_to_nothing_is_withdrawn():
     samples = feed(BEFORE, part(BODY, 0, 2), AFTER)
     tracker, found = Tracker(Recent()), seen(SPOT, samples, until_s=3.8)
-    assert summary(tracker.update([found], [], 4)[0]) == [("start", "spot", 1)]
+    (start,), _ = tracker.update([found], [], 4)
     found.extend(samples.between(3.8), closely=True)
-    assert summary(tracker.update([], [found], 9)[0]) == [("withdrawn", "spot", 1)]
+    (withdrawn,), _ = tracker.update([], [found], 9)
+    assert summary([start, withdrawn]) == [("start", "spot", 1), ("withdrawn", "spot", 1)]
+    assert withdrawn.airing == start.airing
 
 
 def test_siblings_share_one_start_and_the_one_that_aired_ends_it():
