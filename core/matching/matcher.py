@@ -285,6 +285,11 @@ class Matcher:
     def _take_up(self, candidate: Candidate, proposal: Proposal, lookup: Lookup) -> None:
         reference, view = candidate.reference, candidate.view
         kin = [each for each in self._running if each.reference.family is reference.family]
+        # Any picture of a still may fit best, and one in a showing that is over hides the next.
+        last_s = lookup.piece.end_s - MIN_MATCH_S
+        repeatable = (each for each in kin if each.over and each.repeatable_s)
+        if any(proposal.seed_s < each.stretch.end_s < last_s for each in repeatable):
+            proposal = proposal._replace(seed_s=last_s)
         going_on = (each for each in kin if not each.over)
         if known := already_followed(going_on, proposal):
             self._try_view(known, view)

@@ -74,6 +74,11 @@ class Slide(Sighting):
         self.is_alone = False  # it came and went on time, with no further showing
         self._has_gone = False  # the run's end has been seen
         super().__init__(reference, view, proposal, since)
+        # It began this early if the run turns out to be sped up.
+        soonest_s = self._run_start_s + self.showing * self.signatures.duration_s / max(SPEEDS)
+        if before and soonest_s - MARGIN_S < self.samples.times[0]:
+            self.samples = since(soonest_s - MARGIN_S)
+            self.refit(0)
 
     @classmethod
     def at(
@@ -108,8 +113,8 @@ class Slide(Sighting):
 
     @property
     def repeatable_s(self) -> float:
-        showings_s = (MAX_SHOWINGS - self.showing) * self.signatures.duration_s
-        return self.line.origin_s + showings_s / min(self._speeds.likely) + ON_TIME_S - self.end_s
+        longest_s = MAX_SHOWINGS * self.signatures.duration_s / min(self._speeds.likely)
+        return self._run_start_s + longest_s + ON_TIME_S - self.end_s
 
     @property
     def is_held_over(self) -> bool:
@@ -145,6 +150,9 @@ class Slide(Sighting):
                 self.is_alone = not last
         origin_s = self._run_start_s + self.showing * length_s / speed + shift_s
         self.line, self.slack = Line(origin_s, speed), 1
+        if self._has_gone and not origin_s <= self._seed_s < self.end_s:
+            # The run's speed has moved this showing off the picture by which it was found.
+            self._seed_s = (origin_s + self.end_s) / 2
         self._judge()
 
     def leaves_at(self, backward: bool) -> float | None:

@@ -6,6 +6,7 @@ import pytest
 from rerunwatch.core.alignment.comparison import Line, targets
 from rerunwatch.core.alignment.following import Proposal
 from rerunwatch.core.alignment.visible import seen_in
+from rerunwatch.core.analysis.pieces import PIECE_S
 from rerunwatch.core.matching.slides import FeedSpeeds, Slide
 from rerunwatch.core.pictures.samples import Samples
 from rerunwatch.core.pictures.views import View
@@ -41,7 +42,8 @@ def test_slides_back_to_back_or_repeated_each_start_while_they_are_on(studio, te
         airing(KNOWN[number], 1 + LENGTH_S * place, 1 + LENGTH_S * (place + 1))
         for place, number in enumerate(order)
     ]
-    assert all(each.detected_s < each.end_s and not each.alternatives for each in found)
+    assert all(each.detected_s < each.start_s + 2 * PIECE_S < each.end_s for each in found)
+    assert not any(each.alternatives for each in found)
 
 
 def complete(events):
@@ -71,17 +73,22 @@ def small_slide(text, seconds=10):
 
 
 @pytest.mark.parametrize(
-    ("speed", "order"),
-    [(25 / 24, (0, 2)), pytest.param(24 / 25, (0, 0, 0), marks=pytest.mark.slow)],
+    ("speed", "order", "length_s"),
+    [
+        (25 / 24, (0, 2), 10),
+        (25 / 24, (0, 0, 0, 0), 15),
+        pytest.param(24 / 25, (0, 0, 0), 10, marks=pytest.mark.slow),
+        pytest.param(24 / 25, (0, 0, 0, 0), 30, marks=pytest.mark.slow),
+    ],
 )
-def test_a_run_of_slides_is_found_at_the_feed_s_speed(tmp_path, speed, order):
-    studio = Studio(tmp_path)
+def test_a_run_of_slides_is_found_at_the_feed_s_speed(tmp_path, speed, order, length_s):
+    studio, each_s = Studio(tmp_path), length_s / speed
     for number in set(order):
-        studio.add(KNOWN[number], small_slide(KNOWN[number]))
-    run = [picture for number in order for picture in small_slide(KNOWN[number])]
+        studio.add(KNOWN[number], small_slide(KNOWN[number], length_s))
+    run = [picture for number in order for picture in small_slide(KNOWN[number], length_s)]
     shown = [run[int(number)] for number in np.arange(0, len(run) - 0.5, speed)]
     assert summary(studio.airings(clip(900, 1, SMALL), shown, clip(901, 2, SMALL))) == [
-        airing(KNOWN[number], 1 + 10 * place / speed, 1 + 10 * (place + 1) / speed, within=0.09)
+        airing(KNOWN[number], 1 + each_s * place, 1 + each_s * (place + 1), within=0.09)
         for place, number in enumerate(order)
     ]
 
