@@ -139,7 +139,9 @@ def airings(
                 write_table(rows, airing_csv(selection, days, keys), format, [watched])
             else:
                 columns = WITH_IDS if ids else AIRING_COLUMNS
-                print_rows(rows, columns, json=json, empty="No airings.", live=False)
+                doubtful = selection.doubtful_times
+                marked = {"Aired": lambda a: _aired(a) + ", time in doubt" * (a in doubtful)}
+                print_rows(rows, {**columns, **marked}, json=json, empty="No airings.", live=False)
     print_summary(format, watched)
 
 

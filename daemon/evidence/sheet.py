@@ -16,6 +16,7 @@ from rerunwatch.daemon.proof import pairs
 from rerunwatch.daemon.proof.kept import KeptProof
 from rerunwatch.daemon.proof.snapshots import BLOCK_S, Snapshot
 from rerunwatch.daemon.records import AiringRecord, DifferenceRecord
+from rerunwatch.daemon.reports.doubtful_times import DoubtfulTimes
 from rerunwatch.daemon.reports.findings import Finding
 from rerunwatch.daemon.reports.spots import Spots
 from rerunwatch.daemon.store.airings import Airings
@@ -44,7 +45,9 @@ class EvidenceSheet:
         airing, booking = case.airing, case.booking
         facts = [("Feed", case.feed), *(wording.booking_facts(booking) if booking else ())]
         if airing:
-            facts += wording.airing_facts(airing)
+            facts += wording.airing_facts(
+                airing, airing in DoubtfulTimes(self._store, airing.start)
+            )
             blocks += [*_findings(airing), *self._pictures(airing)]
         title = airing.title if airing else ""
         if booking:

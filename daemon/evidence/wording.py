@@ -5,7 +5,7 @@ from typing import Literal
 
 from rerunwatch.daemon.evidence.cases import EvidenceCase
 from rerunwatch.daemon.records import AiringRecord, DifferenceRecord, ReviewRecord
-from rerunwatch.daemon.reports.findings import Finding
+from rerunwatch.daemon.reports.findings import TIME_IN_DOUBT, Finding
 from rerunwatch.daemon.reports.spreadsheets import differences_of, review_of
 
 Tone = Literal["good", "bad", "unsure"]
@@ -88,7 +88,7 @@ def booking_facts(booking: Finding) -> Facts:
 
 def _unsaid(booking: Finding) -> str:
     """Its note, less what the sheet gives a place of its own."""
-    note = booking.note
+    note = booking.note.replace(TIME_IN_DOUBT, "")
     for said in (
         (differences_of(booking.airing), review_of(booking.airing)) if booking.airing else ()
     ):
@@ -96,7 +96,7 @@ def _unsaid(booking: Finding) -> str:
     return "; ".join(filter(None, note.split("; ")))
 
 
-def airing_facts(airing: AiringRecord) -> Facts:
+def airing_facts(airing: AiringRecord, is_time_in_doubt: bool) -> Facts:
     start, end_s = airing.start, airing.end_s or airing.start_s
     span = f"{time_of_day(start, airing.start_s)} to {time_of_day(airing.end, end_s)}"
     length = f" of {airing.reference_duration_s:.2f} s" if airing.reference_duration_s else ""
@@ -105,6 +105,7 @@ def airing_facts(airing: AiringRecord) -> Facts:
         ("Aired", dated(start) if start else "In a recording that has no date"),
         ("Exact time", f"{span}, which is {end_s - airing.start_s:.2f} s"),
         ("Timed by", _CLOCKS[airing.clock] if airing.clock else ""),
+        ("In doubt", "The monitor cannot vouch for these times." if is_time_in_doubt else ""),
         ("Reference", f"{airing.reference}, version {airing.version}"),
         ("Tags", ", ".join(airing.tags)),
         ("Seen", f"{airing.coverage:.0%}{length}" if airing.evidence else ""),

@@ -20,14 +20,12 @@ from rerunwatch.daemon.journal.recorder import Recorder
 from rerunwatch.daemon.library.matching import Held
 from rerunwatch.daemon.monitoring.metrics import Metrics
 from rerunwatch.daemon.records import Cause, Checkpoint
-from rerunwatch.daemon.store.coverage import LibraryChange, Retraction, spell_after
+from rerunwatch.daemon.store.coverage import UNSETTLED, LibraryChange, Retraction, spell_after
 from rerunwatch.daemon.store.libraries import version_id
 from rerunwatch.daemon.worker.messages import Hole
 
 log = logging.getLogger(__name__)
 
-# An airing this young may not have been recognised yet, so a kill's blind spell reaches back.
-_UNSETTLED = timedelta(seconds=5)
 _LITTLE = timedelta(seconds=0.1)
 _NEAR_S = 1.5  # pictures decode badly for this long around a hole
 _HEAD_S = 3.0  # an airing that was joined midway may be picked up this much later
@@ -91,7 +89,7 @@ class LiveCoverage:
     def settled_until(self) -> datetime | None:
         if not (self._last and self._resumed):
             return self.watched_until
-        settled = max(self._resumed(), self._last() - _UNSETTLED)
+        settled = max(self._resumed(), self._last() - UNSETTLED)
         dates = self.timeline
         unsure = filter(None, [self._unsure_since(), dates.unsure_after, dates.stale_after])
         return min([settled, *(moment() for moment in unsure)])
@@ -110,8 +108,8 @@ class LiveCoverage:
     def may_repeat(self, dates: FeedDates, feed_s: float) -> bool:
         """Whether a picture's date says nothing of its distance from those before it."""
         reached = self._reached
-        if reached and reached > self._opened() + _UNSETTLED:  # the clock is behind an earlier one
-            return dates.moment(feed_s)() < reached + _UNSETTLED or dates.may_repeat(feed_s)
+        if reached and reached > self._opened() + UNSETTLED:  # the clock is behind an earlier one
+            return dates.moment(feed_s)() < reached + UNSETTLED or dates.may_repeat(feed_s)
         return dates.may_repeat(feed_s)
 
     def undated(self) -> None:
@@ -215,7 +213,7 @@ class LiveCoverage:
             if not self.blind_spells.spell:
                 detail = "references that are not in memory cannot be fetched from Redis"
                 log.error("%s: %s", self._feed, detail)
-                start_s = max(feed_s - 2 * _UNSETTLED.total_seconds(), self._resumed_s)
+                start_s = max(feed_s - 2 * UNSETTLED.total_seconds(), self._resumed_s)
                 self.blind_spells.begin(self._moment(start_s), "store_away", detail)
         elif reachable:
             self.blind_spells.end(self._moment(feed_s))

@@ -16,6 +16,7 @@ _ALWAYS_COUNTED = ("aired", "partial", "wrong version", "wrong time", "missed", 
 # How the value of a verdict's bookings is named. The others aired with a fault.
 _VALUE_NAMES = {"aired": "aired as booked", "missed": "did not run", "not watched": "not watched"}
 _FAULTY = "ran with a fault"
+TIME_IN_DOUBT = "its time is in doubt, because it lies in a blind spell"
 
 
 class Finding(Struct, frozen=True, kw_only=True, gc=False):
@@ -38,8 +39,9 @@ class Finding(Struct, frozen=True, kw_only=True, gc=False):
 
     @property
     def is_problem(self) -> bool:
-        """Doubt about what aired is one too."""
-        return self.verdict != "aired" or bool(self.airing and self.airing.alternatives)
+        """Doubt about what aired, or when, is one too."""
+        in_doubt = TIME_IN_DOUBT in self.note or bool(self.airing and self.airing.alternatives)
+        return self.verdict != "aired" or in_doubt
 
 
 def unreadable(row: UnreadableRow) -> Finding:

@@ -11,7 +11,8 @@ from typing import NamedTuple
 
 from rerunwatch.core.spans import Span
 from rerunwatch.daemon.records import AiringRecord
-from rerunwatch.daemon.reports.findings import Finding, Verdict
+from rerunwatch.daemon.reports.doubtful_times import DoubtfulTimes
+from rerunwatch.daemon.reports.findings import TIME_IN_DOUBT, Finding, Verdict
 from rerunwatch.daemon.reports.pairing import pair
 from rerunwatch.daemon.reports.selection import spelled_like
 from rerunwatch.daemon.reports.slots import Slot
@@ -84,6 +85,7 @@ class Reconciliation:
             if airing.start
         }
         self._starts = {id: a.start.timestamp() for id, a in self._airings.items() if a.start}
+        self._doubtful_times = DoubtfulTimes(store, period[0])
         self._spots = Spots(References(store), self._airings.values())
         meant = cache(lambda spot, lengths_s: self._spots.meant(spot, lengths_s, ids))
         self._slots: list[Slot] = []
@@ -251,7 +253,7 @@ class Reconciliation:
             if self._is_cut_off(airing):
                 verdict = "not watched" if verdict == "partial" else verdict
                 notes.append("a blind spell hid the rest")
-        notes += _remarks(airing, slot.references) if airing else []
+        notes += self._remarks(airing, slot.references) if airing else []
         ran = airing.reference if airing else min(slot.references, default="")
         lengths_s = booking.lengths_s
         length_s = self._spots.length_s(ran) if ran and lengths_s else 0
@@ -280,6 +282,22 @@ class Reconciliation:
             columns=booking.columns,
         )
 
+    def _remarks(self, airing: AiringRecord, booked: frozenset[str] = frozenset()) -> list[str]:
+        remarks = [differences_of(airing)] if airing.differences else []
+        if airing.outdated:
+            remarks.append(f"version {airing.version} had been replaced")
+        if airing.alternatives:
+            others = (
+                name for name in (airing.reference, *airing.alternatives) if name not in booked
+            )
+            named = (booked and ", ".join(others)) or ", ".join(airing.alternatives)
+            remarks.append(f"it could not be told from {named}")
+        if airing in self._doubtful_times:
+            remarks.append(TIME_IN_DOUBT)
+        if airing.review:
+            remarks.append(review_of(airing))
+        return remarks
+
     def _unbooked(self) -> list[Finding]:
         """On each feed, from its first booked day to its last."""
         by_feed = defaultdict(list)
@@ -290,7 +308,7 @@ class Reconciliation:
             Finding(
                 verdict="not booked",
                 feed=airing.feed,
-                note="; ".join(_remarks(airing)),
+                note="; ".join(self._remarks(airing)),
                 airing=airing,
             )
             for airing in sorted(self._free.values(), key=lambda airing: self._starts[airing.id])
@@ -301,19 +319,6 @@ class Reconciliation:
 def _is_right(airing: AiringRecord) -> bool:
     """Whether it is the current copy of its reference, however badly that aired."""
     return not (airing.outdated or airing.is_wrong_version)
-
-
-def _remarks(airing: AiringRecord, booked: frozenset[str] = frozenset()) -> list[str]:
-    remarks = [differences_of(airing)] if airing.differences else []
-    if airing.outdated:
-        remarks.append(f"version {airing.version} had been replaced")
-    if airing.alternatives:
-        others = (name for name in (airing.reference, *airing.alternatives) if name not in booked)
-        named = (booked and ", ".join(others)) or ", ".join(airing.alternatives)
-        remarks.append(f"it could not be told from {named}")
-    if airing.review:
-        remarks.append(review_of(airing))
-    return remarks
 
 
 def _booked_days(bookings: Sequence[Booking], days: Days) -> Window:

@@ -9,6 +9,7 @@ from itertools import islice
 from rerunwatch.core.spans import Span
 from rerunwatch.daemon.errors import UserError
 from rerunwatch.daemon.records import AiringRecord, BlindSpell, RerunRecord
+from rerunwatch.daemon.reports.doubtful_times import DoubtfulTimes
 from rerunwatch.daemon.reports.watched import (
     known_feeds,
     share_of_spans,
@@ -93,6 +94,7 @@ class Selection:
         self._rejected = rejected
         self._log, self._since, self._until = Airings(store), since, until
         self.end = min(until or now(), now())  # first, so that what was watched reaches it
+        self.doubtful_times = DoubtfulTimes(store, since)
         known, library = known_feeds(store), References(store)
         self._feeds = _known(feeds, known, "feed")
         aired = self._log.references() if references or each_reference else []

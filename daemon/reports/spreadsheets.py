@@ -121,6 +121,7 @@ def airing_csv(selection: "Selection", days: Days, keys: Iterable[str]) -> Colum
         "review": review_of,
         "break": lambda a: a.break_ and a.break_.id,
         "position": lambda a: a.break_ and a.break_.position,
+        "time_in_doubt": lambda a: "yes" if a in selection.doubtful_times else "",
     }
     return _extended(own, _tag_columns(keys), "tag:")
 

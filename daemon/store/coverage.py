@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from datetime import datetime
+from datetime import datetime, timedelta
 from itertools import chain
 from typing import Any
 
@@ -17,6 +17,9 @@ from rerunwatch.daemon.store.indexes import pages
 from rerunwatch.daemon.store.libraries import EMPTY, Libraries, whole_library, write_library
 from rerunwatch.daemon.text import short_hash
 from rerunwatch.daemon.times.moments import span, utc
+
+# An airing this young may not have been recognised yet, so a kill's blind spell reaches back.
+UNSETTLED = timedelta(seconds=5)
 
 _CHECKPOINTS = PREFIX + "feeds"
 _SPELLS = PREFIX + "blind:"  # scored by end, which finds every spell that reaches into a period

@@ -9,6 +9,7 @@ from rerunwatch.daemon.library.catalogue import Catalogue
 from rerunwatch.daemon.proof.pairs import DifferingPair, Pair
 from rerunwatch.daemon.proof.writer import ProofWriter
 from rerunwatch.daemon.records import AiringRecord, BreakRecord
+from rerunwatch.daemon.reports.doubtful_times import DoubtfulTimes
 from rerunwatch.daemon.reports.selection import has_tag
 from rerunwatch.daemon.reports.spreadsheets import aired
 from rerunwatch.daemon.store.airings import AIRINGS, REVIEWED, WAITING, Airings, review_state
@@ -28,6 +29,7 @@ class AiringDetails(Struct):
     large: list[Pair]
     clip: bool
     break_: BreakRecord | None = field(name="break")
+    time_in_doubt: bool
 
 
 def is_wanted(query: Query, airing: AiringRecord) -> bool:
@@ -65,7 +67,8 @@ class AiringList:
             proof, clip = self._proof.read(airing.id), self._proof.clips.has(airing.id)
             breaks = BREAKS.get(self._store, [airing.break_.id] if airing.break_ else [])
             pictures = proof.pairs, proof.differing, proof.large
-            return AiringDetails(airing, *pictures, clip, next(iter(breaks), None))
+            in_doubt = airing in DoubtfulTimes(self._store, airing.start)
+            return AiringDetails(airing, *pictures, clip, next(iter(breaks), None), in_doubt)
         return None
 
     def picture(self, query: Query) -> bytes | None:

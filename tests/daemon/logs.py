@@ -34,12 +34,12 @@ def air(store, when, spot="cola", feed="one", part=(0, 10), dated=True, **fields
     write_airing(store.redis, msgspec.json.decode(msgspec.json.encode(record), type=AiringRecord))
 
 
-def watch(store, feed, first, last, blind=()):
+def watch(store, feed, first, last, blind=(), cause="source_down"):
     stopped = BlindSpell(id="end", feed=feed, start=utc(at(last)), cause="daemon_stopped")
     times = {"first_watched": utc(at(first)), "watched_until": utc(at(last))}
     write_checkpoint(store.redis, Checkpoint(feed=feed, daemon="d", blind=stopped, **times))
     for start, end in blind:
-        spell = {"start": utc(at(start)), "end": utc(at(end)), "cause": "source_down"}
+        spell = {"start": utc(at(start)), "end": utc(at(end)), "cause": cause}
         write_coverage(store.redis, BlindSpell(id=start, feed=feed, **spell))
 
 

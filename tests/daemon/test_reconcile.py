@@ -16,6 +16,7 @@ from rerunwatch.daemon.store.references import References
 from rerunwatch.daemon.times.moments import utc
 from tests.daemon.logs import air, at, stock, watch
 from tests.daemon.senders import pictures
+from tests.daemon.test_evidence import read
 from tests.daemon.test_store import reference
 
 
@@ -60,6 +61,35 @@ def test_each_verdict(reconcile, store, commands, tmp_path):
     table = commands.run("reconcile", schedule, "--problems", "--tolerance", "1h").stdout
     assert "7 booked: 2 aired, 1 partial, 1 wrong version, 0 wrong time, 1 missed," in table
     assert "Watched: 98.8% of 2024-03-01" in table
+
+
+@pytest.mark.parametrize(
+    ("cause", "start", "clock", "in_doubt"),
+    [
+        ("clock_stepped", "12:00:02", "arrival", True),
+        ("clock_stepped", "12:00:02", "programme", False),
+        ("source_down", "12:00:30", "arrival", True),
+        ("source_down", "12:00:00", "arrival", False),
+        ("source_down", "12:00:59.8", "arrival", False),
+        ("daemon_killed", "12:00:02", "arrival", False),
+        ("daemon_killed", "12:00:30", "arrival", True),
+        ("store_lost", "12:00:30", "arrival", False),
+    ],
+)
+def test_an_airing_in_a_spell_of_unsure_dates_is_said_to_be_in_doubt(
+    commands, store, tmp_path, cause, start, clock, in_doubt
+):
+    stock(store, "cola")
+    watch(store, "one", "01 00:00", "09 00:00", blind=[("02 12:00", "02 12:01")], cause=cause)
+    air(store, f"02 {start}", clock=clock)
+    (schedule := tmp_path / "schedule.csv").write_text("feed,spot,time\none,cola,2024-03-02 12:00")
+    [finding] = commands.json("reconcile", schedule)
+    assert (finding["verdict"], "time is in doubt" in finding["note"]) == ("aired", in_doubt)
+    assert len(commands.json("reconcile", schedule, "--problems")) == in_doubt
+    assert ("time in doubt" in commands.run("airings").stdout) == in_doubt
+    assert commands.csv("airings")[0]["time_in_doubt"] == "yes" * in_doubt
+    commands.run("evidence", finding["airing"]["id"], "--out", tmp_path / "out")
+    assert ("cannot vouch" in read(*(tmp_path / "out").iterdir())[0]) == in_doubt
 
 
 def test_one_airing_settles_one_booking_and_the_likeliest(reconcile, store):

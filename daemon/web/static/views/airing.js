@@ -62,12 +62,13 @@ function breakOf({ break: found, airing }) {
   return found && [h("h3", "Its break"), h("p.faint", `${started(found)}${found.cued ? ", cued" : ""}`), h("ol.break", found.spots.map(spot))];
 }
 
-function facts(airing) {
+function facts({ airing, time_in_doubt }) {
   const { review, start, end, feed, reference } = airing;
   const near = (time, by) => new Date(Date.parse(time) + by).toISOString();
   const around = start ? { since: near(start, -AROUND_MS), until: near(end ?? start, AROUND_MS) } : { last: "all" };
   const listed = {
     Start: started(airing),
+    "In doubt": time_in_doubt && "Its time may be wrong, because it lies in a blind spell.",
     Length: seconds(airing.end_s - airing.start_s),
     Feed: h("a", { href: link("live", { feed, ...around }) }, feed),
     Reference: [h("a", { href: link("live", { reference, last: "all" }) }, reference), `, version ${airing.version}`],
@@ -101,7 +102,7 @@ export function airingPanel(details, decided) {
     h(
       "div.columns",
       h("div.stack", referenceBar(airing), differing.map(differingPair), proofPairs(pairs)),
-      h("div.stack", clip && player(airing.id, webp(pairs[pairs.length >> 1]?.aired)), facts(airing), evidence(details), breakOf(details)),
+      h("div.stack", clip && player(airing.id, webp(pairs[pairs.length >> 1]?.aired)), facts(details), evidence(details), breakOf(details)),
     ),
   );
 }
