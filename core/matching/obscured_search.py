@@ -25,7 +25,7 @@ from rerunwatch.core.pictures.descriptors import (
     unit,
     visibility,
 )
-from rerunwatch.core.pictures.planes import Floats, Indices, Pictures
+from rerunwatch.core.pictures.planes import Floats, Pictures
 from rerunwatch.core.pictures.views import WINDOWBOX, View
 from rerunwatch.core.references.key_frames import KeyFrameHit, KeyFrameIndex
 from rerunwatch.core.references.library import Library
@@ -106,8 +106,7 @@ class ObscuredSearch:
             seen = describe_views(picture, views)[:, 0]
             if hits := index.query(seen, depth.key_frame_cosine):
                 known = unit(np.array([hit.descriptor for hit in hits], np.float32))
-                queries = np.array([hit.query for hit in hits])
-                if found := _identify(picture, own, views, seen, known, queries):
+                if found := _identify(picture, own, views, seen, known):
                     return [hits[each.row] for each in found]
         return []
 
@@ -120,7 +119,7 @@ class ObscuredSearch:
                 known = np.array(
                     [each[1] for each in map(Candidate.nearest, places, seen[queries])]
                 )
-                if found := _identify(picture, own, views, seen, known, queries):
+                if found := _identify(picture, own, views, seen, known):
                     return [replace(places[each.row], view=each.view) for each in found]
         return []
 
@@ -149,12 +148,16 @@ class ObscuredSearch:
 
 
 def _identify(
-    picture: Pictures, own: View, views: Views, seen: Floats, known: Floats, queries: Indices
+    picture: Pictures, own: View, views: Views, seen: Floats, known: Floats
 ) -> list[Found]:
-    """Each known picture was found by one of the rough views, in which `seen` describes it."""
-    pairs = np.stack([seen[queries], known], axis=1)
-    here, there = unit(pairs @ _weighting(views)[0][queries]).swapaxes(0, 1)
-    residuals = np.where(flatness(here) < FLAT, 2 - 2 * np.vecdot(here, there), np.inf)
+    """`seen` describes the picture in each rough view.
+
+    All are tried, because an index may rank a known picture best in a view that hides nothing.
+    """
+    weights = _weighting(views)[0]
+    here, there = unit(seen[:, None] @ weights), unit(known @ weights)
+    by_view = np.where(flatness(here) < FLAT, 2 - 2 * np.vecdot(here, there), np.inf)
+    queries, residuals = by_view.argmin(axis=0), by_view.min(axis=0)
     rows = residuals.argsort()[:SETTLED]
     rows = rows[residuals[rows] < ROUGH_RESIDUAL]
     # Only fine views tell a zoom from a graphic, so the best of each kind is settled.

@@ -1,5 +1,6 @@
 """Spots under graphics, zoomed, or between blurred sides."""
 
+from dataclasses import replace
 from itertools import chain
 
 import numpy as np
@@ -71,6 +72,18 @@ def test_a_spot_under_a_graphic_is_complete_and_covered(studio, region, graphics
         found = [e.airing for e in scan(path, studio.library, skim=skim) if e.type == "end"]
         assert summary(found) == WHOLE
         assert covered(found[0]) == [near(0, 6, region)]
+
+
+def test_a_covered_picture_is_known_even_if_the_plain_view_ranked_it_best(studio, monkeypatch):
+    places = ObscuredSearch._places
+
+    def in_plain_view(search, piece, views, depth):
+        return [replace(each, view=views[0]) for each in places(search, piece, views, depth)]
+
+    monkeypatch.setattr(ObscuredSearch, "_places", in_plain_view)
+    path = studio.file(chain(BEFORE, under(SPOT, (0, 0.65, 1, 0.35)), AFTER))
+    found = [e.airing for e in scan(path, studio.library, skim=False) if e.type == "end"]
+    assert summary(found) == WHOLE
 
 
 @pytest.mark.parametrize(
