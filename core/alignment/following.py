@@ -19,6 +19,7 @@ from rerunwatch.core.alignment.comparison import (
 )
 from rerunwatch.core.alignment.gaps import FROZEN_S, Gap, idle_pictures
 from rerunwatch.core.alignment.stretch import (
+    GUESSED_S,
     MAX_SILENCE_S,
     SAME_TIME_S,
     Stretch,
@@ -264,7 +265,10 @@ class Alignment:
             ]
             resumed_s = float(lost.times[0])
         hidden = place_s, max(line.to_reference(resumed_s), place_s)
-        self._past = replace(stretch, gaps=(*stretch.gaps, Gap((stretch.end_s, resumed_s), hidden)))
+        gap = Gap((stretch.end_s, resumed_s), hidden)
+        # A guessed picture may stand this far from its place, so the feed need not have slipped.
+        is_guessed = track.sparse and max(gap.feed_s, gap.reference_s) < GUESSED_S / 2
+        self._past = stretch if is_guessed else replace(stretch, gaps=(*stretch.gaps, gap))
         self.samples, self.line, self._seed_s = lost, line, proposal.seed_s
         self._judge()
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from rerunwatch.core.alignment.comparison import Line, compare, fit, targets, without_bias
-from rerunwatch.core.alignment.following import SPEEDS
+from rerunwatch.core.alignment.following import SPEEDS, Alignment, Proposal
 from rerunwatch.core.alignment.gaps import MOVED_RESIDUAL
 from rerunwatch.core.alignment.stretch import extent, measure
 from rerunwatch.core.pictures.descriptors import unit
@@ -112,3 +112,16 @@ def test_time_without_pictures_is_missing():
     samples = feed(BEFORE, SPOT, AFTER)
     stretch, _ = stretch_of(samples[(samples.times < 5) | (samples.times > 8)])
     assert stretch.missing_s == pytest.approx(3, abs=0.15)
+
+
+@pytest.mark.parametrize(
+    ("sparse", "dropped_s", "missing_s"), [(False, 0.12, 0.12), (True, 0.12, 0), (True, 0.32, 0.32)]
+)
+def test_a_slip_is_a_gap_unless_guessed_pictures_may_explain_it(sparse, dropped_s, missing_s):
+    (track := reference("long", rows := moving(4, 30)).signatures).sparse = sparse
+    samples = feed(BEFORE, part(rows, 0, 20), part(rows, 20 + dropped_s, 30), AFTER)
+    found = Alignment(track, Proposal(LINE, 1, 3), samples.between(0, 21.9).between)
+    for start_s in np.arange(21.9, 33, 1.2):
+        found.extend(samples.between(start_s, start_s + 1.2), closely=False)
+    assert found.stretch.end_s == pytest.approx(32 - dropped_s, abs=0.1)
+    assert found.stretch.missing_s == pytest.approx(missing_s, abs=0.01)
