@@ -27,7 +27,7 @@ from rerunwatch.core.matching.overlaps import is_outrun
 from rerunwatch.core.matching.recent import DENSE_S, Recent
 from rerunwatch.core.matching.sighting import Sighting
 from rerunwatch.core.matching.skimmer import Skimmer
-from rerunwatch.core.matching.slides import LASTING_S, FeedSpeeds, Slide
+from rerunwatch.core.matching.slides import LASTING_S, FeedMemory, Slide
 from rerunwatch.core.matching.tracker import Tracker
 from rerunwatch.core.matching.view_search import ViewSearch, is_standard, refined
 from rerunwatch.core.pictures.planes import Pictures
@@ -62,7 +62,7 @@ class Matcher:
         self._recent, self._view_search = recent or Recent(), ViewSearch()
         self._skimmer = Skimmer(library, self._view_search)
         self._obscured = ObscuredSearch(library, self._view_search)
-        self._tracker, self._speeds = Tracker(self._recent), FeedSpeeds()
+        self._tracker, self._memory = Tracker(self._recent), FeedMemory()
         self._running: list[Sighting] = []
         self._finished: list[Sighting] = []
         self._neighbour: Piece | None = None
@@ -131,7 +131,7 @@ class Matcher:
                 graphics.note_graphics(sighting, self._recent)
                 graphics.disown_other_card(sighting, self._recent)
                 self._view_search.remember(sighting.view)
-                self._speeds.note(sighting)
+                self._memory.note(sighting)
         finished = self._finished + over
         events, self._finished = self._tracker.update(self._running, finished, self._now_s)
         return events
@@ -328,4 +328,4 @@ class Matcher:
             return Sighting(reference, view, proposal, since)
         if view.covers:  # graphics may hide all that tells it from another
             return None
-        return Slide.at(reference, view, proposal, since, self._running, self._speeds)
+        return Slide.at(reference, view, proposal, since, self._running, self._memory)

@@ -71,6 +71,16 @@ def holds(longer: Sighting, sighting: Sighting) -> bool:
     return own_s >= (SAME_END_S if telling else MIN_PARTIAL_S)
 
 
+def is_other_slide(sighting: Sighting, others: Iterable[Sighting]) -> bool:
+    """Whether it is a still with wrong lettering, which another reference's proves to be right."""
+    if not (sighting.signatures.still and sighting.is_lettered_wrong):
+        return False
+    return any(
+        each.is_lettered_right and not each.is_programme and shared_s(sighting, each) > OWN_S
+        for each in others
+    )
+
+
 def is_outrun(sighting: Sighting, others: Iterable[Sighting]) -> bool:
     """Whether it broke off where another, such as a sibling, has gone on: its ends are moot."""
     own = sighting.stretch

@@ -109,6 +109,14 @@ class Sighting(Alignment):
         return sorted(found, key=lambda each: each.reference_start_s)
 
     @property
+    def is_lettered_wrong(self) -> bool:
+        return any(each.kind == "lettering" for each in self.differences)
+
+    @property
+    def is_lettered_right(self) -> bool:
+        return "lettering" in self.findings.checked and not self.is_lettered_wrong
+
+    @property
     def from_head(self) -> bool:
         return self.stretch.reference_start_s <= self.signatures.lit[0] + COMPLETE_SLACK_S
 

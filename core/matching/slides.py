@@ -9,6 +9,8 @@ import numpy as np
 from rerunwatch.core.alignment.comparison import UNLIKE, Line
 from rerunwatch.core.alignment.following import MARGIN_S, SPEEDS, Proposal
 from rerunwatch.core.matching.sighting import Sighting
+from rerunwatch.core.pictures.descriptors import visible
+from rerunwatch.core.pictures.planes import Floats
 from rerunwatch.core.pictures.samples import Samples
 from rerunwatch.core.pictures.views import View
 from rerunwatch.core.references.library import Reference
@@ -16,17 +18,25 @@ from rerunwatch.core.references.library import Reference
 # Other lettering on one template changes a picture by this residual, and coding by less. Damage
 # may change it by more, but not for this long.
 CHANGED, LASTING_S = 0.01, 0.8
+# A smaller change counts if it is the one between two known slides, which coding does not make.
+MIN_KNOWN_CHANGE, KNOWN_SLIDES = 0.001, 100
 HALFWAY = 0.25  # of the residual across a change: the middle of a fade or a dissolve
 # A picture that stays for a whole number of showings is that many, unless the feed may be frozen.
 MAX_SHOWINGS, ON_TIME_S = 4, 0.3
 REMEMBERED, TELLS_SPEED_S = 5, 2.0  # airings, and the movement from which one shows its speed
 
 
-def change_s(samples: Samples, time: float, backward: bool) -> float | None:
-    """When the picture at a time came, or went. None if the samples do not show it."""
+def change_s(samples: Samples, time: float, known: Floats, backward: bool) -> float | None:
+    """When the picture at a time came, or went. None if the samples do not show it.
+
+    `known` has the steps by which its descriptor would change to or from other slides.
+    """
     at = min(int(samples.times.searchsorted(time - 1e-4)), len(samples) - 1)
     outward = samples[at::-1] if backward else samples[at:]
     residuals = 2 - 2 * (outward.descriptors @ outward.descriptors[0])
+    along = np.abs((outward.descriptors - outward.descriptors[0]) @ known.T)
+    is_known = (2 * along - residuals[:, None] > np.vecdot(known, known) / 2).any(axis=1)
+    residuals = np.maximum(residuals, 2 * CHANGED * is_known)
     away = np.abs(outward.times - outward.times[0])
     for first in np.flatnonzero(np.diff(residuals > CHANGED, prepend=False))[::2]:
         after = residuals[first : away.searchsorted(away[first] + LASTING_S)]
@@ -37,11 +47,24 @@ def change_s(samples: Samples, time: float, backward: bool) -> float | None:
     return None
 
 
-class FeedSpeeds:
-    """The usual speeds at which a feed has lately played its spots."""
+class FeedMemory:
+    """The usual speeds at which a feed has lately played its spots, and the slides it resembled."""
 
     def __init__(self) -> None:
         self._seen: deque[float] = deque(maxlen=REMEMBERED)
+        self._slides: dict[str, Floats] = {}  # the oldest first
+
+    def steps_from(self, slide: Reference, view: View) -> Floats:
+        """To each remembered slide that is too like it for a plain change. It is remembered too."""
+        middle = slide.signatures.count // 2
+        self._slides.pop(slide.name, None)
+        self._slides[slide.name] = slide.signatures.descriptors(middle, middle + 1)[0]
+        if len(self._slides) > KNOWN_SLIDES:
+            del self._slides[next(iter(self._slides))]
+        pictures = visible(np.array(list(self._slides.values())), view)
+        steps: Floats = pictures - pictures[-1]
+        sizes = np.vecdot(steps, steps)
+        return steps[(sizes > MIN_KNOWN_CHANGE) & (sizes < 2 * CHANGED)]
 
     def note(self, airing: Sighting) -> None:
         is_timed = isinstance(airing, Slide) and airing.is_alone
@@ -49,7 +72,7 @@ class FeedSpeeds:
             self._seen.append(min(SPEEDS, key=lambda each: abs(each - airing.line.speed)))
 
     @property
-    def likely(self) -> list[float]:
+    def speeds(self) -> list[float]:
         """The likeliest first. Any is possible until one has been seen."""
         speeds = dict.fromkeys([1.0, *self._seen]) if self._seen else SPEEDS
         return sorted(speeds, key=self._seen.count, reverse=True)
@@ -65,12 +88,12 @@ class Slide(Sighting):
         proposal: Proposal,
         since: Callable[[float], Samples],
         before: "Slide | None",
-        speeds: FeedSpeeds,
+        feed: FeedMemory,
     ) -> None:
         # A run is the showings that have no change of picture to be seen between them.
         self.showing: int = before.showing + 1 if before else 0  # how many came earlier
         self._run_start_s: float = before._run_start_s if before else proposal.line.origin_s
-        self._speeds = speeds  # only the feed's own, as each lets some freezes pass for a run
+        self._feed = feed  # only its own speeds, as each lets some freezes pass for a run
         self.is_alone = False  # it came and went on time, with no further showing
         self._has_gone = False  # the run's end has been seen
         super().__init__(reference, view, proposal, since)
@@ -88,20 +111,24 @@ class Slide(Sighting):
         proposal: Proposal,
         since: Callable[[float], Samples],
         known: Iterable[Sighting],
-        speeds: FeedSpeeds,
+        feed: FeedMemory,
     ) -> "Slide | None":
         """The showing that a proposal lies in. None if that is known, or has no start."""
         signatures, seed_s = reference.signatures, proposal.seed_s
         earliest_s = seed_s - signatures.duration_s
-        start_s, before = change_s(since(earliest_s - MARGIN_S), seed_s, backward=True), None
+        samples, steps = since(earliest_s - MARGIN_S), feed.steps_from(reference, view)
+        start_s, before = change_s(samples, seed_s, steps, backward=True), None
         start_s = -inf if start_s is None else start_s - signatures.lit[0]
+        came_s = start_s
         for other in (each for each in known if isinstance(each, Slide)):
+            if other.is_lettered_wrong and other.line.origin_s < came_s - ON_TIME_S:
+                continue  # it began on another slide's picture
             if other.reference.family is reference.family and other.outlasts(start_s):
                 start_s, before = other.end_s, other
         if not earliest_s < start_s <= seed_s or (before and before.showing + 1 >= MAX_SHOWINGS):
             return None
-        proposal = proposal._replace(line=Line(start_s, speeds.likely[0]))
-        return cls(reference, view, proposal, since, before, speeds)
+        proposal = proposal._replace(line=Line(start_s, feed.speeds[0]))
+        return cls(reference, view, proposal, since, before, feed)
 
     @property
     def end_s(self) -> float:
@@ -113,7 +140,7 @@ class Slide(Sighting):
 
     @property
     def repeatable_s(self) -> float:
-        longest_s = MAX_SHOWINGS * self.signatures.duration_s / min(self._speeds.likely)
+        longest_s = MAX_SHOWINGS * self.signatures.duration_s / min(self._feed.speeds)
         return self._run_start_s + longest_s + ON_TIME_S - self.end_s
 
     @property
@@ -132,8 +159,8 @@ class Slide(Sighting):
     def refit(self, reach_s: float) -> None:
         """All the showings of a run share one speed, which its two ends tell."""
         (lit_start_s, lit_end_s), length_s = self.signatures.lit, self.signatures.duration_s
-        came_s, went_s = (change_s(self.samples, self._seed_s, way) for way in (True, False))
-        half_s, speeds = self.track.step_s / 2, self._speeds.likely
+        came_s, went_s = (self._change_s(self._seed_s, way) for way in (True, False))
+        half_s, speeds = self.track.step_s / 2, self._feed.speeds
         speed, shift_s = speeds[0], 0.0
         if came_s is not None and not self.showing:
             self._run_start_s = came_s + half_s - lit_start_s
@@ -162,7 +189,7 @@ class Slide(Sighting):
         # Its lettering proves a first showing, however long the feed then freezes on it.
         is_read = "lettering" in self.findings.checked and not self.differences
         has_aired = is_read and self.complete and not self.showing
-        if (went_s := change_s(self.samples, last_s, backward=False)) is None:
+        if (went_s := self._change_s(last_s, backward=False)) is None:
             waited_s = self.newest_s - self.stretch.end_s
             return 0 if has_aired and waited_s > self.repeatable_s + LASTING_S else None
         held_s, length_s = max(went_s - self.stretch.end_s, 0), self.end_s - self.line.origin_s
@@ -170,3 +197,7 @@ class Slide(Sighting):
         if has_aired or (on_time and held_s < self.repeatable_s and self.complete):
             return 0
         return inf if self.showing else held_s
+
+    def _change_s(self, time: float, backward: bool) -> float | None:
+        steps = self._feed.steps_from(self.reference, self.view)
+        return change_s(self.samples, time, steps, backward)

@@ -11,6 +11,7 @@ from rerunwatch.core.matching.overlaps import (
     encloses,
     holds,
     is_explained,
+    is_other_slide,
     preference,
     same_stretch,
     shared_s,
@@ -144,7 +145,12 @@ class Tracker:
         accepted = sorted(filter(acceptance.is_airing, settled), key=_merit, reverse=True)
         going_on = [other for other in open_ if other.stretch.evidence > 0]
         longer = [*accepted, *filter(acceptance.is_airing, going_on), *self._reported]
-        accepted = [each for each in accepted if not any(holds(other, each) for other in longer)]
+        longer = [each for each in longer if not is_other_slide(each, longer)]
+        accepted = [
+            each
+            for each in accepted
+            if each in longer and not any(holds(other, each) for other in longer)
+        ]
         events = []
         winners = []
         while accepted:

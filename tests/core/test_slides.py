@@ -1,5 +1,7 @@
 """Slides on one template, with little or nothing to show where one gives way to the next."""
 
+from itertools import accumulate, pairwise
+
 import numpy as np
 import pytest
 
@@ -7,7 +9,7 @@ from rerunwatch.core.alignment.comparison import Line, targets
 from rerunwatch.core.alignment.following import Proposal
 from rerunwatch.core.alignment.visible import seen_in
 from rerunwatch.core.analysis.pieces import PIECE_S
-from rerunwatch.core.matching.slides import FeedSpeeds, Slide
+from rerunwatch.core.matching.slides import FeedMemory, Slide
 from rerunwatch.core.pictures.samples import Samples
 from rerunwatch.core.pictures.views import View
 from tests.core.studio import Studio, airing, card, clip, hold, lettered, summary
@@ -93,6 +95,22 @@ def test_a_run_of_slides_is_found_at_the_feed_s_speed(tmp_path, speed, order, le
     ]
 
 
+@pytest.mark.parametrize(
+    "order",
+    [(0, 0), (0, 1, 1), *(pytest.param(o, marks=pytest.mark.slow) for o in [(1, 1, 0), (1, 0, 0)])],
+)
+def test_slides_of_two_lengths_on_one_template_are_told_apart(tmp_path, order):
+    studio, slides = Studio(tmp_path), [small_slide(KNOWN[0], 5), small_slide(KNOWN[1], 10)]
+    for name, pictures in zip(KNOWN, slides, strict=False):
+        studio.add(name, pictures)
+    events = studio.events(clip(900, 1, SMALL), *(slides[n] for n in order), clip(901, 2, SMALL))
+    found = sorted((e.airing for e in events if e.type == "end"), key=lambda each: each.start_s)
+    edges = list(accumulate((len(slides[number]) / 25 for number in order), initial=1))
+    assert summary(found) == [
+        airing(KNOWN[number], *span) for number, span in zip(order, pairwise(edges), strict=True)
+    ]
+
+
 def test_a_freeze_is_no_sped_up_run_on_a_feed_of_normal_speed(tmp_path):
     (studio := Studio(tmp_path)).add("slide", small_slide(KNOWN[0]))
     studio.add("spot", spot := clip(1, 5, SMALL))
@@ -113,7 +131,7 @@ def test_a_slide_starts_where_a_sped_up_one_gives_way(tmp_path, change_s, start_
     def found(seed_s, known):
         samples = Samples(times, shown)[times < seed_s + 0.5]
         proposal = Proposal(Line(0, 1), 1, seed_s)
-        return Slide.at(reference, view, proposal, samples.between, known, FeedSpeeds())
+        return Slide.at(reference, view, proposal, samples.between, known, FeedMemory())
 
     second = found(11.4, [found(2, [])])
     assert (second.line.origin_s, second.showing) == (pytest.approx(start_s, abs=0.1), showing)
