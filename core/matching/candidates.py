@@ -12,6 +12,7 @@ from rerunwatch.core.pictures import motion
 from rerunwatch.core.pictures.descriptors import describe, describe_views, visible
 from rerunwatch.core.pictures.planes import Floats, Pictures
 from rerunwatch.core.pictures.views import View
+from rerunwatch.core.references.key_frames import KeyFrameHit
 from rerunwatch.core.references.library import Family, Library, Reference
 from rerunwatch.core.references.signatures import FEATURE_SCALE
 from rerunwatch.core.spans import Span
@@ -76,6 +77,15 @@ class Candidate:
         return max(shot_start_s, first_s - back_s), min(shot_end_s, last_s + SAME_PLACE_S)
 
 
+def pictured(
+    library: Library, piece: Piece, picture: Pictures, hit: KeyFrameHit, view: View
+) -> Candidate:
+    """Where a piece lies, going by a hit for one of its pictures."""
+    start_s = hit.time - (float(picture.times[0]) - piece.start_s)
+    (row,) = hit.signatures.piece_at(np.array([hit.time])).tolist()
+    return Candidate(library.owner(hit), view, row, (start_s, start_s), 1 - hit.cosine)
+
+
 class Lookup:
     """One piece, with the one before it, against the library."""
 
@@ -109,15 +119,9 @@ class Lookup:
         seen = describe_views(picture, tuple(self._views))[:, 0]
         if index is None or not (hits := index.query(seen, index.min_cosine)):
             return []
-        reference, hit = library.owner(hits[0]), hits[0]
-        start_s = hit.time - (float(picture.times[0]) - self.piece.start_s)
-        if any(
-            each.reference.family is reference.family and each.covers(start_s) for each in known
-        ):
-            return []
-        (row,) = hit.signatures.piece_at(np.array([hit.time])).tolist()
-        view = self._views[hit.query]
-        return [Candidate(reference, view, row, (start_s, start_s), 1 - hit.cosine)]
+        new = pictured(library, self.piece, picture, hits[0], self._views[hits[0].query])
+        kin = (each for each in known if each.reference.family is new.reference.family)
+        return [] if any(each.covers(new.starts[0]) for each in kin) else [new]
 
     def ranked(self, shortlist: list[Candidate]) -> list[Candidate]:
         """The candidates worth aligning, the likeliest first."""

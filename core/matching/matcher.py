@@ -257,7 +257,8 @@ class Matcher:
             if len(pictures) and not followed:
                 candidates += lookup.by_picture(self._library, pictures, candidates)
                 middle = pictures.nearest((piece.start_s + piece.end_s) / 2)
-                candidates += self._obscured.piece(piece, middle)
+                obscured = self._obscured
+                candidates += obscured.piece(piece, middle) or obscured.by_picture(piece, middle)
         for candidate, proposal in self._best_proposals(candidates, piece):
             if len(self._running) < MAX_SIGHTINGS:
                 self._take_up(candidate, proposal, lookup)

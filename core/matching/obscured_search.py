@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from rerunwatch.core.analysis.pieces import Piece
-from rerunwatch.core.matching.candidates import REACH_S, Candidate
+from rerunwatch.core.matching.candidates import REACH_S, Candidate, pictured
 from rerunwatch.core.matching.obscured_views import (
     covered_views,
     rough_views,
@@ -101,13 +101,13 @@ class ObscuredSearch:
     def __init__(self, library: Library, view_search: ViewSearch) -> None:
         self._library, self._view_search = library, view_search
 
-    def key_frame(self, picture: Pictures, index: KeyFrameIndex) -> list[KeyFrameHit]:
+    def key_frame(self, picture: Pictures, index: KeyFrameIndex) -> list[tuple[KeyFrameHit, View]]:
         for own, views, depth in self._searches(picture):
             seen = describe_views(picture, views)[:, 0]
             if hits := index.query(seen, depth.key_frame_cosine):
                 known = unit(np.array([hit.descriptor for hit in hits], np.float32))
                 if found := _identify(picture, own, views, seen, known):
-                    return [hits[each.row] for each in found]
+                    return [(hits[each.row], each.view) for each in found]
         return []
 
     def piece(self, piece: Piece, picture: Pictures) -> list[Candidate]:
@@ -122,6 +122,12 @@ class ObscuredSearch:
                 if found := _identify(picture, own, views, seen, known):
                     return [replace(places[each.row], view=each.view) for each in found]
         return []
+
+    def by_picture(self, piece: Piece, picture: Pictures) -> list[Candidate]:
+        """Graphics may change a piece's colours and edges too much, and its pictures less."""
+        index = self._library.key_frame_index()
+        hits = self.key_frame(picture, index)[:1] if index else []
+        return [pictured(self._library, piece, picture, *each) for each in hits]
 
     def _searches(self, picture: Pictures) -> Iterator[tuple[View, Views, _Depth]]:
         """Each has the view that the video would have without any graphics."""

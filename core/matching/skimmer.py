@@ -77,7 +77,7 @@ class Skimmer:
             or self._follows(each, now_s)
         ]
         self._earlier.append((now_s, found))
-        worthy = worthy or self._obscured.key_frame(picture, index)
+        worthy = worthy or [hit for hit, _ in self._obscured.key_frame(picture, index)]
         places = [each.time for each in worthy] + self._look_up(batch.pieces)
         if not (places or index.is_whole) and batch.pieces:
             hidden = self._obscured.piece(batch.pieces[-1], picture)

@@ -74,13 +74,19 @@ def test_a_spot_under_a_graphic_is_complete_and_covered(studio, region, graphics
         assert covered(found[0]) == [near(0, 6, region)]
 
 
-def test_a_covered_picture_is_known_even_if_the_plain_view_ranked_it_best(studio, monkeypatch):
+@pytest.mark.parametrize("is_piece_found", [True, False])
+def test_a_covered_spot_is_found_by_a_piece_in_the_plain_view_or_by_one_picture(
+    studio, monkeypatch, is_piece_found
+):
     places = ObscuredSearch._places
 
-    def in_plain_view(search, piece, views, depth):
-        return [replace(each, view=views[0]) for each in places(search, piece, views, depth)]
+    def poorly(search, piece, views, depth):
+        found = places(search, piece, views, depth) * is_piece_found
+        return [replace(each, view=views[0]) for each in found]
 
-    monkeypatch.setattr(ObscuredSearch, "_places", in_plain_view)
+    monkeypatch.setattr(ObscuredSearch, "_places", poorly)
+    if is_piece_found:
+        monkeypatch.setattr(ObscuredSearch, "by_picture", lambda *_: [])
     path = studio.file(chain(BEFORE, under(SPOT, (0, 0.65, 1, 0.35)), AFTER))
     found = [e.airing for e in scan(path, studio.library, skim=False) if e.type == "end"]
     assert summary(found) == WHOLE
