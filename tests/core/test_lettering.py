@@ -1,9 +1,11 @@
 """Prices, numbers and lines of text: right, wrong, covered and unreadable."""
 
+from dataclasses import replace
 from functools import cache
 from io import BytesIO
 from itertools import chain
 
+import av
 import numpy as np
 import pytest
 from PIL import Image
@@ -12,8 +14,11 @@ from rerunwatch.core.checking.lettering import versions
 from rerunwatch.core.checking.lettering.cases import Seen
 from rerunwatch.core.checking.lettering.comparison import Comparer
 from rerunwatch.core.checking.lettering.texts import Lettering
+from rerunwatch.core.decoding.geometry import AS_CODED
 from rerunwatch.core.decoding.ring import PacketRing
+from rerunwatch.core.decoding.stills import Still
 from rerunwatch.core.errors import FormatError
+from rerunwatch.core.pictures.views import FULL
 from rerunwatch.core.references.library import Library
 from tests.core.studio import Studio, airing, card, clip, hold, lettered, part, summary
 
@@ -141,6 +146,28 @@ def test_versions_are_also_compared_where_the_background_favours_none(studio):
     pool = [Seen(text.at_s + later_s, None) for later_s in (0.4, 0.04, 0, 60)]
     assert versions._pictures(text, pool) == [pool[2], pool[0]]
     assert versions._pictures(text, pool[1:]) == [pool[2], pool[1]]
+
+
+@pytest.mark.parametrize(
+    ("later_s", "boldness", "is_unclear", "is_decided"),
+    [(0, 10, True, True), (0.4, 40, False, True), (0.4, 40, True, False), (0.4, 10, False, False)],
+)
+def test_only_a_bold_line_that_fits_rules_out_one_from_another_moment(
+    studio, tmp_path, later_s, boldness, is_unclear, is_decided
+):
+    def with_terms_alone(signatures, later_s):
+        lettering = Lettering.of(signatures)
+        text = max(lettering.texts, key=lambda each: each.line.top * each.plain)
+        text = text._replace(at_s=1.6 + later_s, boldness=boldness, unrest=bytes([100]))
+        return replace(lettering, texts=[text])
+
+    own = with_terms_alone(studio.library["spot"].signatures, 0)
+    other = with_terms_alone(Studio(tmp_path).add("other", spot(TERMS.upper())), later_s)
+    frame = av.VideoFrame.from_ndarray(spot()[40]).reformat(format="yuv420p")
+    pool = [Seen(1.6, Still.of(frame, FULL, AS_CODED, 1.6))]
+    unclear = set(own.texts * is_unclear)
+    out = versions.ruled_out({"own": own, "other": other}, own.texts, set(), unclear, pool)
+    assert out == ({"other"} if is_decided else set())
 
 
 def test_a_line_that_is_added_to_the_end_card_is_a_difference(studio):

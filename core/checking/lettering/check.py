@@ -25,7 +25,7 @@ from rerunwatch.core.matching.sighting import Sighting
 from rerunwatch.core.references.library import Reference
 from rerunwatch.core.spans import Span, overlap_s
 
-OTHERS = 4  # versions whose lines are looked for too, where the one that is followed has none
+OTHERS = 4  # versions whose lines are looked for too
 
 
 class LetteringCheck:
@@ -71,10 +71,9 @@ class LetteringCheck:
             self.findings, self._results = Findings(), []
             return
         own = [*self._own_cases(lettering), *self._addition_cases(reference, lettering)]
-        cases = own + [self._case(text, its) for text, its in self._other_texts(lettering)]
-        for case in cases:
-            while case.look and self._has_answer(case.look):
-                case.answer(self._answers[case.look])
+        self._answer(own)
+        self._answer(others := [self._case(*each) for each in self._other_texts(lettering)])
+        cases = own + others
         for look in sorted({case.look for case in cases if case.look}, key=_narrowest):
             self._ask(look)
         results = [result for case in own for result in case.results]
@@ -82,6 +81,11 @@ class LetteringCheck:
         if not (self._chosen or len(self._sighting.versions) == 1):
             results = [each for each in results if each.span in self._contested]
         self._report(results, lettering)
+
+    def _answer(self, cases: list[Case]) -> None:
+        for case in cases:
+            while case.look and self._has_answer(case.look):
+                case.answer(self._answers[case.look])
 
     def _report(self, results: list[TextResult], lettering: Lettering) -> None:
         found = self.findings.differences
@@ -130,10 +134,19 @@ class LetteringCheck:
             yield self._cases[reference, slot]
 
     def _other_texts(self, lettering: Lettering) -> Iterator[tuple[Text, Lettering]]:
+        """Where the one that is followed has no line, or a bold one that cannot be judged."""
         others = self._sighting.versions[1:]
+        judged = [text for text in lettering.texts if text.plain and text in self._cases]
+        unclear = self._texts_that_are(Verdict.UNCLEAR, judged)
         for version in others[:: len(others) // OTHERS + 1]:
             if its := self._lettering(version):
-                yield from ((text, its) for text in self._aired(its) if lettering.lacks(text))
+                for text in self._aired(its):
+                    if lettering.lacks(text) or any(_is_rival(own, text) for own in unclear):
+                        yield text, its
+
+    def _texts_that_are(self, verdict: Verdict, texts: list[Text]) -> set[Text]:
+        results = (each for text in texts for each in self._cases[text].results)
+        return {each.text for each in results if each.text and each.verdict is verdict}
 
     def _has_answer(self, look: Look) -> bool:
         """Whether a picture at hand will do, or none is to be had."""
@@ -168,14 +181,19 @@ class LetteringCheck:
         if len(sighting.versions) < 2 or not (lettering := self._lettering(sighting.reference)):
             return
         places = self._aired(lettering) + [text for text, _ in self._other_texts(lettering)]
-        results = [each for text in places for each in self._cases[text].results]
-        wrong = {each.text for each in results if each.text and each.verdict is Verdict.DIFFERENT}
+        wrong = self._texts_that_are(Verdict.DIFFERENT, places)
+        unclear = self._texts_that_are(Verdict.UNCLEAR, places)
         # The feed may well be nearer to a replaced version than to a poorer copy of the same spot.
         rivals = [
             e for e in sighting.versions if wrong or e is sighting.reference or not e.replaced
         ]
         letterings = {each: its for each in rivals if (its := self._lettering(each))}
-        sighting.rule_out(versions.ruled_out(letterings, places, wrong, self._pool))
+        sighting.rule_out(versions.ruled_out(letterings, places, wrong, unclear, self._pool))
+
+
+def _is_rival(own: Text, other: Text) -> bool:
+    """One that was pictured at the same moment is contested in the pictures that are at hand."""
+    return other.at_s != own.at_s and versions.shares_place(own, other)
 
 
 def _narrowest(look: Look) -> tuple[float, float]:

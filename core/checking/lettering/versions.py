@@ -14,15 +14,16 @@ def ruled_out(
     letterings: Mapping[Reference, Lettering],
     places: Sequence[Text],
     wrong: Set[Text],
+    unclear: Set[Text],
     pool: Sequence[Seen],
 ) -> set[Reference]:
-    """The versions that did not air. `wrong` are those of the places' texts that did not."""
+    """The versions that did not air. `wrong` and `unclear` are verdicts on the places' texts."""
     running = dict(letterings)
     # Once the place that varies has decided, the others need not be opened.
     for place in sorted(places, key=lambda text: (text not in wrong, -text.worth)):
         for seen in _pictures(place, pool):
             if len(running) > 1:
-                for version in list(_losers(running, place, wrong, seen)):
+                for version in list(_losers(running, place, wrong, unclear, seen)):
                     del running[version]
     return letterings.keys() - running.keys()
 
@@ -37,11 +38,15 @@ def _pictures(place: Text, pool: Sequence[Seen]) -> list[Seen]:
 
 
 def _losers(
-    running: Mapping[Reference, Lettering], place: Text, wrong: Set[Text], seen: Seen
+    running: Mapping[Reference, Lettering],
+    place: Text,
+    wrong: Set[Text],
+    unclear: Set[Text],
+    seen: Seen,
 ) -> Iterator[Reference]:
     owners: dict[Wording, list[Reference]] = {}
     for version, lettering in running.items():
-        wording = tuple(text for text in lettering.texts if _shares_place(place, text))
+        wording = tuple(text for text in lettering.texts if shares_place(place, text))
         owners.setdefault(wording, []).append(version)
     lacking = [each for each in owners.pop((), []) if running[each].lacks(place)]
     wordings = list(owners)
@@ -52,6 +57,7 @@ def _losers(
         if not beaten:
             return
     best, plainly, beaten = Contest(wordings).judge(seen.still)
+    beaten = {each for each in beaten if _is_fair(wordings[best], wordings[each], unclear)}
     if not wrong.isdisjoint(wordings[best]):
         plainly = False
     elif plainly:
@@ -64,7 +70,15 @@ def _losers(
         yield from owners[wordings[number]]
 
 
-def _shares_place(text: Text, other: Text) -> bool:
+def _is_fair(winner: Wording, loser: Wording, unclear: Set[Text]) -> bool:
+    """Of two that were pictured at other moments, one may win by what moves behind it."""
+    texts = winner + loser
+    if len({text.at_s for text in texts}) == 1 or not any(text.moving for text in texts):
+        return True
+    return any(text.plain for text in texts) and unclear.isdisjoint(winner)
+
+
+def shares_place(text: Text, other: Text) -> bool:
     if not other.start_s <= text.at_s <= other.end_s:
         return False
     shared, taller = text.line & other.line, max(text.line.height, other.line.height)
