@@ -65,6 +65,20 @@ def test_a_logo_inside_a_tall_line_is_not_other_lettering(tmp_path):
     assert found.complete and "lettering" not in kinds(found)
 
 
+@pytest.mark.parametrize(
+    ("price", "has_logo", "differences"),
+    [("$46.99", True, []), ("$96.99", True, ["lettering"]), ("$96.99", False, ["lettering"])],
+)
+def test_a_price_in_a_logo_s_corner_is_still_read(tmp_path, price, has_logo, differences):
+    def priced(price, has_logo):
+        picture = np.roll(card((price, 0.1, 0.23), size=SIZE), 175, axis=1)
+        picture[20 : 20 + 42 * has_logo, 520:576] = 235
+        return part(scene(), 0, 2) + hold(picture, 1.6)
+
+    (studio := Studio(tmp_path)).add("spot", priced("$46.99", has_logo=False))
+    assert kinds(aired(studio, priced(price, has_logo))) == differences
+
+
 def test_right_lettering_is_checked_from_a_few_pictures(studio, monkeypatch):
     requests, still = [], PacketRing.still
     monkeypatch.setattr(PacketRing, "still", lambda *each: requests.append(each) or still(*each))
@@ -100,6 +114,7 @@ def test_a_line_that_is_left_out_is_a_difference(studio):
     [
         ("     " + TERMS + "  H", {"boldness": 12}),
         (TERMS.replace("18", "16"), {"unrest": bytes([155])}),
+        (TERMS[::-1], {"boldness": 12, "unrest": bytes([10] * 9 + [200])}),
     ],
 )
 def test_what_may_be_scenery_is_not_other_lettering(studio, monkeypatch, terms, change):

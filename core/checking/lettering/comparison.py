@@ -130,8 +130,10 @@ class Comparer:
     def _wrong(self, fit: TextFit, hidden: Mask, still: Still) -> Mask:
         line, lines = self.template.line, self._lines(still)
         along: Floats = fit.misfit.max(axis=0)
-        along = along[line.slices[1]][((along > 0) & ~hidden)[line.slices[1]]]
-        mostly_hidden = hidden[line.slices[1]].mean() > MOSTLY_HIDDEN
+        # Glyphs that fit are in sight, however near to graphics they stand.
+        spoilt = mean_along((along >= MAX_SAME).astype("f"), self.template.window, 0) > 0
+        mostly_hidden = (hidden & spoilt)[line.slices[1]].mean() > MOSTLY_HIDDEN
+        along = along[line.slices[1]][((along > 0) & ~(hidden & spoilt))[line.slices[1]]]
         if lines < MIN_LINES or len(along) < line.height or mostly_hidden:
             return np.zeros(fit.misfit.shape, bool)
         noise = float(np.percentile(along, 30))
@@ -141,7 +143,9 @@ class Comparer:
         if self.text.promised and lines >= SURE_LINES and fit.gain < GONE and not hidden.any():
             wrong |= fit.misfit > 1
         if not self.text.plain:
-            wrong &= self._rewritable(fit)
+            # Bold scenery that is amiss all along the line is a picture or two off its time.
+            is_off = self._unrest_near().max() > MAX_CONFINED and np.median(along) > MAX_SAME
+            wrong &= self._rewritable(fit) & (not is_off)
         least = max(MIN_PEAK if self.text.plain else MIN_SCENERY_PEAK, MIN_LEVELS / fit.contrast)
         possible = self._unexplained(fit) & ~hidden
         peaks = (wrong & possible & (fit.misfit > least)).astype(np.float32)

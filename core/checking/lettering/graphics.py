@@ -28,7 +28,8 @@ LONG_LINE = 10  # times its height; a shorter and faint one may be scenery, with
 STUB = 2  # times its height; a shorter and faint one may also be under a panel at either side
 TALL_LINE = 0.15  # of the picture's height, which leaves room for a logo
 SPILL = 0.45  # of the line's contrast: strokes that coding did not make
-SHOWING_THROUGH = 0.6  # the share of the line's own strokes that such a logo leaves
+# The share of a line's strokes that a logo leaves where they misfit. Another glyph leaves less.
+SHOWING_THROUGH = 0.35
 
 
 class Backdrop(NamedTuple):
@@ -107,9 +108,11 @@ def _under_logo(template: Template, fit: TextFit, still: Still, plain: bool) -> 
         return aside if template.line.width < STUB * template.line.height else cornered
     known = template.strokes * np.clip(fit.gain, *GAINS)
     reach = 2 * template.line.height + 1
-    shared, own = (mean_along((known * o).mean(axis=0), reach, 0) for o in (fit.seen, known))
-    misfit = fit.misfit.max(axis=0)
-    wide = mean_along((misfit > SPILL).astype("f"), reach, 0) > MIN_FOREIGN
+    spoilt = fit.misfit.max(axis=0) > SPILL
+    wide = mean_along(spoilt.astype("f"), reach, 0) > MIN_FOREIGN
+    # Weighted by the misfit, or the glyphs beside a changed one would seem to show through.
+    weighted = known * fit.misfit**2
+    shared, own = (mean_along((weighted * o).mean(axis=0), reach, 0) for o in (fit.seen, known))
     shows_through = wide & (shared > SHOWING_THROUGH * own)
     inside = _fits_beyond_corner(template, fit, visible)
     return np.asarray(cornered & (spills(template, fit) | shows_through | inside))
