@@ -134,14 +134,15 @@ class LetteringCheck:
             yield self._cases[reference, slot]
 
     def _other_texts(self, lettering: Lettering) -> Iterator[tuple[Text, Lettering]]:
-        """Where the one that is followed has no line, or a bold one that cannot be judged."""
+        """Where the one that is followed has no line, or a bold one that does not fit."""
         others = self._sighting.versions[1:]
         judged = [text for text in lettering.texts if text.plain and text in self._cases]
-        unclear = self._texts_that_are(Verdict.UNCLEAR, judged)
+        amiss = self._texts_that_are(Verdict.UNCLEAR, judged)
+        amiss |= self._texts_that_are(Verdict.DIFFERENT, judged)
         for version in others[:: len(others) // OTHERS + 1]:
             if its := self._lettering(version):
                 for text in self._aired(its):
-                    if lettering.lacks(text) or any(_is_rival(own, text) for own in unclear):
+                    if lettering.lacks(text) or any(_is_rival(own, text) for own in amiss):
                         yield text, its
 
     def _texts_that_are(self, verdict: Verdict, texts: list[Text]) -> set[Text]:
