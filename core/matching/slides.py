@@ -62,9 +62,9 @@ class FeedMemory:
         if len(self._slides) > KNOWN_SLIDES:
             del self._slides[next(iter(self._slides))]
         pictures = visible(np.array(list(self._slides.values())), view)
-        steps: Floats = pictures - pictures[-1]
-        sizes = np.vecdot(steps, steps)
-        return steps[(sizes > MIN_KNOWN_CHANGE) & (sizes < 2 * CHANGED)]
+        sizes = np.vecdot(steps := pictures - pictures[-1], steps)
+        small: Floats = steps[(sizes > MIN_KNOWN_CHANGE) & (sizes < 2 * CHANGED)]
+        return small
 
     def note(self, airing: Sighting) -> None:
         is_timed = isinstance(airing, Slide) and airing.is_alone
