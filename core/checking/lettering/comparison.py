@@ -122,18 +122,18 @@ class Comparer:
     def _fits(self, fit: TextFit, still: Still) -> bool:
         """Whether every glyph has now been seen: what moves behind one spoils it only at times."""
         large = self._lines(still) >= MIN_LINES
-        spoilt = (fit.misfit.max(axis=0) >= MAX_SAME).astype("f")
+        spoilt = fit.misfit.max(axis=0) >= MAX_SAME
         if self._is_sharp(fit) and large and spoilt.mean() < 0.5:
-            self._proven |= mean_along(spoilt, self.template.window, 0) == 0
+            self._proven |= ~self._near(spoilt)
         return bool(self._proven.all())
 
     def _wrong(self, fit: TextFit, hidden: Mask, still: Still) -> Mask:
         line, lines = self.template.line, self._lines(still)
         along: Floats = fit.misfit.max(axis=0)
         # Glyphs that fit are in sight, however near to graphics they stand.
-        spoilt = mean_along((along >= MAX_SAME).astype("f"), self.template.window, 0) > 0
-        mostly_hidden = (hidden & spoilt)[line.slices[1]].mean() > MOSTLY_HIDDEN
-        along = along[line.slices[1]][((along > 0) & ~(hidden & spoilt))[line.slices[1]]]
+        unseen = hidden & self._near(along >= MAX_SAME)
+        mostly_hidden = unseen[line.slices[1]].mean() > MOSTLY_HIDDEN
+        along = along[line.slices[1]][((along > 0) & ~unseen)[line.slices[1]]]
         if lines < MIN_LINES or len(along) < line.height or mostly_hidden:
             return np.zeros(fit.misfit.shape, bool)
         noise = float(np.percentile(along, 30))
@@ -174,8 +174,11 @@ class Comparer:
 
     def _spilt(self, fit: TextFit) -> Mask:
         """What moves behind a line is seldom confined to its rows, as another glyph is."""
-        spills = graphics.spills(self.template, fit).astype("f")
-        return np.asarray(mean_along(spills, self.template.window, 0) > 0)
+        return self._near(graphics.spills(self.template, fit))
+
+    def _near(self, columns: Mask) -> Mask:
+        """These, and those whose window reaches them."""
+        return np.asarray(mean_along(columns.astype("f"), self.template.window, 0) > 0)
 
     def _unexplained(self, fit: TextFit) -> Mask:
         unrest = self.text.unrest_by_column(self.template.width)
