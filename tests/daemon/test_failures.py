@@ -87,8 +87,7 @@ def test_a_deleted_data_folder_is_made_anew_with_the_latest_records(fresh, spots
         udp.play(channel((1, 2), "cola", (2, 6)), speed=8)
         wait_for(lambda: subscriber.on("one/airing", type="end"))
     shutil.rmtree(data, ignore_errors=True)  # a folder stays if a file is written to it meanwhile
-    wait_for(lambda: all(f"{name} was deleted" in daemon.log for name in ("redis", "mosquitto")))
-    wait_for(lambda: daemon.metric("store_losses_total"))
+    wait_for(lambda: daemon.log.count("was deleted") == 2 and daemon.metric("store_losses_total"))
     daemon.stop()
     assert [airing["reference"] for airing in fresh.json("airings")] == ["cola"]
     wait_for(lambda: not processes_in(tmp_path))
